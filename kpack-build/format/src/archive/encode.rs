@@ -1,0 +1,80 @@
+//! Turns a code object into what an archive stores. This is the slow step, so it stands apart from
+//! the writer and runs on any thread.
+
+use crate::Result;
+use std::fmt;
+use zstd::zstd_safe::{CParameter, compress_bound};
+
+/// The largest window that every zstd decoder accepts by default. Kernels that come from one
+/// template repeat over many megabytes.
+const WINDOW_LOG: u32 = 27;
+
+/// How an archive stores its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    /// As they are.
+    None,
+    /// Each as one zstd frame, with its content size and a checksum.
+    Zstd {
+        /// The zstd level.
+        level: i32,
+    },
+}
+
+/// A code object, ready to store.
+#[derive(Clone, Debug)]
+pub struct Encoded {
+    pub(super) stored: Vec<u8>,
+    pub(super) size: u64,
+    pub(super) hash: u128,
+}
+
+impl Encoded {
+    /// The [`hash`](crate::hash) of the code object.
+    pub fn hash(&self) -> u128 {
+        self.hash
+    }
+}
+
+/// Encodes code objects, and keeps its tables from one to the next.
+pub struct Encoder {
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+    scratch: Vec<u8>,
+}
+
+impl Encoder {
+    /// An encoder for archives of this `compression`.
+    pub fn new(compression: Compression) -> Result<Self> {
+        let Compression::Zstd { level } = compression else {
+            return Ok(Self { zstd: None, scratch: Vec::new() });
+        };
+        let mut zstd = zstd::bulk::Compressor::new(level)?;
+        zstd.set_parameter(CParameter::ChecksumFlag(true))?;
+        zstd.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
+        Ok(Self { zstd: Some(zstd), scratch: Vec::new() })
+    }
+
+    /// Hashes and compresses `object`.
+    pub fn encode(&mut self, object: &[u8]) -> Result<Encoded> {
+        let hash = crate::hash(object);
+        let bytes = match &mut self.zstd {
+            None => object,
+            Some(zstd) => {
+                self.scratch.clear();
+                self.scratch.try_reserve(compress_bound(object.len()))?;
+                zstd.compress_to_buffer(object, &mut self.scratch)?;
+                &self.scratch
+            }
+        };
+        let mut stored = Vec::new();
+        stored.try_reserve_exact(bytes.len())?;
+        stored.extend_from_slice(bytes);
+        Ok(Encoded { stored, size: object.len() as u64, hash })
+    }
+}
+
+impl fmt::Debug for Encoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Encoder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,117 @@
+use super::toc::{Blob, Entry, Kind, Metadata, SCHEME_NONE, SCHEME_ZSTD, Toc};
+use super::{Compression, Encoded, HEADER_SIZE, MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
+use crate::{Error, ErrorKind, Result};
+use std::collections::{BTreeSet, HashMap};
+use std::io::{Seek, SeekFrom, Write};
+
+/// Writes an archive from start to end, holding only its table of contents in memory.
+///
+/// ```
+/// use kpack_format::archive::{Archive, Compression, Encoder, Writer};
+///
+/// let compression = Compression::Zstd { level: 3 };
+/// let mut bytes = std::io::Cursor::new(Vec::new());
+/// let mut writer = Writer::new(&mut bytes, compression)?;
+/// let ordinal = writer.store(&Encoder::new(compression)?.encode(b"code")?)?;
+/// writer.list("lib/libx.so#0", "gfx90a", ordinal, "hipv4-amdgcn-amd-amdhsa--gfx90a");
+/// writer.finish("libx", "gfx90a")?;
+///
+/// let archive = Archive::new(bytes.get_ref().as_slice())?;
+/// let entry = archive.entry("lib/libx.so#0", "gfx90a").unwrap();
+/// assert_eq!(archive.read(entry)?, b"code");
+/// # Ok::<(), kpack_format::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Writer<W> {
+    output: W,
+    zstd: bool,
+    position: u64,
+    /// By ordinal: where each object is, and its decoded size.
+    objects: Vec<(Blob, u64)>,
+    ordinals: HashMap<u128, u32>,
+    toc: Toc,
+}
+
+impl<W: Write + Seek> Writer<W> {
+    /// Starts an archive in the empty `output`.
+    pub fn new(mut output: W, compression: Compression) -> Result<Self> {
+        let zstd = compression != Compression::None;
+        // The header, and the count of frames, are known only at the end.
+        let position = output.seek(SeekFrom::Start(HEADER_SIZE + if zstd { 4 } else { 0 }))?;
+        let (objects, ordinals, toc) = Default::default();
+        Ok(Self { output, zstd, position, objects, ordinals, toc })
+    }
+
+    /// Stores `object` unless the same code is already there, and returns its ordinal.
+    pub fn store(&mut self, object: &Encoded) -> Result<u32> {
+        if let Some(&ordinal) = self.ordinals.get(&object.hash) {
+            return Ok(ordinal);
+        }
+        let (ordinal, size) = (self.objects.len() as u32, object.stored.len() as u64);
+        let offset = self.position + if self.zstd { 4 } else { 0 };
+        if self.zstd {
+            if offset + size - HEADER_SIZE > MAX_ZSTD_SIZE || ordinal == MAX_FRAMES {
+                let message = "it would pass the loader's limit of 4 GiB or 1,048,576 objects in a \
+                               compressed archive; compression \"none\" has no such limit";
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            self.output.write_all(&(size as u32).to_le_bytes())?;
+        }
+        self.output.write_all(&object.stored)?;
+        self.position = offset + size;
+        let xxh3_128 = (!self.zstd).then(|| format!("{:032x}", object.hash));
+        self.objects.push((Blob { offset, size, xxh3_128 }, object.size));
+        self.ordinals.insert(object.hash, ordinal);
+        Ok(ordinal)
+    }
+
+    /// Lists `name` even if it gets no target, to show that its code is absent and not lost.
+    pub fn declare(&mut self, name: &str) {
+        self.toc.toc.entry(name.to_owned()).or_default();
+    }
+
+    /// Lists a stored object under `name` and `target`. It came from the bundle entry `entry_id`.
+    ///
+    /// # Panics
+    ///
+    /// If [`store`](Self::store) did not return `ordinal`.
+    pub fn list(&mut self, name: &str, target: &str, ordinal: u32, entry_id: &str) {
+        let entry = Entry {
+            kind: Kind::Hsaco,
+            ordinal,
+            original_size: self.objects[ordinal as usize].1,
+            metadata: Some(Metadata { target: Some(entry_id.to_owned()) }),
+        };
+        self.toc.toc.entry(name.to_owned()).or_default().insert(target.to_owned(), entry);
+    }
+
+    /// Writes the table of contents and the header, and returns the archive's size.
+    pub fn finish(mut self, group_name: &str, family: &str) -> Result<u64> {
+        let count = self.objects.len() as u32;
+        let targets: BTreeSet<_> = self.toc.toc.values().flat_map(|row| row.keys()).collect();
+        let toc = Toc {
+            format_version: VERSION,
+            group_name: group_name.to_owned(),
+            gfx_arch_family: family.to_owned(),
+            gfx_arches: targets.into_iter().cloned().collect(),
+            toc: self.toc.toc,
+            compression_scheme: Some(if self.zstd { SCHEME_ZSTD } else { SCHEME_NONE }.to_owned()),
+            blobs: (!self.zstd).then(|| self.objects.into_iter().map(|(blob, _)| blob).collect()),
+            zstd_offset: self.zstd.then_some(HEADER_SIZE),
+            zstd_size: self.zstd.then_some(self.position - HEADER_SIZE),
+        };
+        let toc = rmp_serde::to_vec_named(&toc).expect("strings and numbers always encode");
+        self.output.write_all(&toc)?;
+
+        let mut header =
+            [MAGIC.as_slice(), &VERSION.to_le_bytes(), &self.position.to_le_bytes()].concat();
+        header.resize(HEADER_SIZE as usize, 0);
+        if self.zstd {
+            header.extend(count.to_le_bytes());
+        }
+        self.output.rewind()?;
+        self.output.write_all(&header)?;
+        self.output.flush()?;
+        Ok(self.position + toc.len() as u64)
+    }
+}

@@ -1,0 +1,110 @@
+//! The compressed bundle, versions 1 to 3: a header, then one plain bundle as a zlib or zstd stream.
+
+use crate::source::read_array;
+use crate::{Error, ErrorKind, RangeReader, ReadAt, Result};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+
+pub(super) const MAGIC: &[u8; 4] = b"CCOB";
+
+const MAX_DECODED_SIZE: u64 = 256 << 30;
+
+#[derive(Clone, Debug)]
+pub(super) struct Ccob {
+    zlib: bool,
+    pub(super) stream: Range<u64>,
+    pub(super) decoded_size: u64,
+}
+
+type Input<S> = BufReader<RangeReader<S>>;
+
+pub(super) enum Decoder<S> {
+    Zlib(flate2::bufread::ZlibDecoder<Input<S>>),
+    Zstd(zstd::Decoder<'static, Input<S>>),
+}
+
+impl Ccob {
+    pub(super) fn parse<S: ReadAt + ?Sized>(source: &S, room: Range<u64>) -> Result<Self> {
+        let unsupported = |what: String| Error::new(ErrorKind::Unsupported, what);
+        let mut reader = RangeReader::new(source, room.start + MAGIC.len() as u64..room.end);
+        let version = u16::from_le_bytes(read_array(&mut reader)?);
+        let zlib = match u16::from_le_bytes(read_array(&mut reader)?) {
+            0 => true,
+            1 => false,
+            method => return Err(unsupported(format!("unknown compression method {method}"))),
+        };
+        let mut size = || match version {
+            3 => read_array(&mut reader).map(u64::from_le_bytes),
+            _ => read_array(&mut reader).map(|bytes| u32::from_le_bytes(bytes).into()),
+        };
+        let total_size = match version {
+            1 => None,
+            2 | 3 => Some(size()?),
+            _ => return Err(unsupported(format!("unknown compressed bundle version {version}"))),
+        };
+        let decoded_size = size()?;
+        if decoded_size > MAX_DECODED_SIZE {
+            return Err(Error::invalid(format!(
+                "{decoded_size} decoded bytes; the limit is 256 GiB"
+            )));
+        }
+        // LLVM does not check this hash either, and other writers leave it zero.
+        read_array::<8>(&mut reader)?;
+        let mut ccob = Self { zlib, stream: reader.position()..room.end, decoded_size };
+        ccob.stream.end = match total_size {
+            Some(total_size) => room.start.saturating_add(total_size),
+            None => ccob.find_end(source)?,
+        };
+        if ccob.stream.is_empty() || ccob.stream.end > room.end {
+            return Err(Error::invalid("its compressed size does not fit the data"));
+        }
+        Ok(ccob)
+    }
+
+    /// Version 1 stores no compressed size.
+    fn find_end<S: ReadAt + ?Sized>(&self, source: &S) -> Result<u64> {
+        let mut decoder = self.decoder(source)?;
+        decoder.expect_end(self.decoded_size)?;
+        let input = match &decoder {
+            Decoder::Zlib(decoder) => decoder.get_ref(),
+            Decoder::Zstd(decoder) => decoder.get_ref(),
+        };
+        Ok(input.get_ref().position() - input.buffer().len() as u64)
+    }
+
+    pub(super) fn decoder<S: ReadAt>(&self, source: S) -> Result<Decoder<S>> {
+        let input =
+            BufReader::with_capacity(64 << 10, RangeReader::new(source, self.stream.clone()));
+        if self.zlib {
+            return Ok(Decoder::Zlib(flate2::bufread::ZlibDecoder::new(input)));
+        }
+        let mut decoder = zstd::Decoder::with_buffer(input)?.single_frame();
+        // LLVM decodes in one call, which allows any window.
+        decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;
+        Ok(Decoder::Zstd(decoder))
+    }
+}
+
+impl<S: ReadAt> Decoder<S> {
+    /// Decodes and drops up to `count` bytes, and returns how many there were.
+    pub(super) fn skip(&mut self, count: u64) -> io::Result<u64> {
+        io::copy(&mut self.take(count), &mut io::sink())
+    }
+
+    /// Checks that exactly `count` bytes are left, and the stream's checksum if it has one.
+    pub(super) fn expect_end(&mut self, count: u64) -> Result<()> {
+        if self.skip(count + 1)? != count {
+            return Err(Error::invalid("it does not decode to the size in its header"));
+        }
+        Ok(())
+    }
+}
+
+impl<S: ReadAt> Read for Decoder<S> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Zlib(decoder) => decoder.read(buffer),
+            Self::Zstd(decoder) => decoder.read(buffer),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+use super::ccob::Decoder;
+use super::{Bundle, Entry, located};
+use crate::source::read_into;
+use crate::{RangeReader, ReadAt, Result};
+use std::fmt;
+
+/// Reads the payloads of one bundle. A compressed bundle is decoded once if they are asked for in
+/// offset order, and only as far as needed.
+pub struct PayloadReader<'a, S> {
+    bundle: &'a Bundle,
+    source: S,
+    /// The decoder, and how many bytes it has given.
+    stream: Option<(Decoder<S>, u64)>,
+}
+
+impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
+    /// A reader for `bundle`, which was found in `source`.
+    pub fn new(bundle: &'a Bundle, source: S) -> Self {
+        Self { bundle, source, stream: None }
+    }
+
+    /// Reads the payload of `entry` into `scratch`, and returns that part of it.
+    pub fn read<'b>(&mut self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        let start = self.bundle.range.start;
+        self.read_payload(entry, scratch).map_err(|error| located(start, error))
+    }
+
+    fn read_payload<'b>(&mut self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        if entry.size == 0 {
+            return Ok(&[]);
+        }
+        let Some(ccob) = &self.bundle.ccob else {
+            let range = self.bundle.range.start + entry.offset..self.bundle.range.end;
+            return read_into(&mut RangeReader::new(&self.source, range), entry.size, scratch);
+        };
+        let (mut decoder, position) = match self.stream.take() {
+            Some((decoder, position)) if position <= entry.offset => (decoder, position),
+            _ => (ccob.decoder(self.source.clone())?, 0),
+        };
+        decoder.skip(entry.offset - position)?;
+        let payload = read_into(&mut decoder, entry.size, scratch)?;
+        self.stream = Some((decoder, entry.offset + entry.size));
+        Ok(payload)
+    }
+
+    /// Decodes the rest of a compressed bundle, since only its end shows whether it was intact.
+    pub fn finish(self) -> Result<()> {
+        let (Some(ccob), Some((mut decoder, position))) = (&self.bundle.ccob, self.stream) else {
+            return Ok(());
+        };
+        let rest = ccob.decoded_size - position;
+        decoder.expect_end(rest).map_err(|error| located(self.bundle.range.start, error))
+    }
+}
+
+impl<S> fmt::Debug for PayloadReader<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PayloadReader").field("bundle", self.bundle).finish_non_exhaustive()
+    }
+}

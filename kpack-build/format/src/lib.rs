@@ -1,0 +1,36 @@
+//! The formats between a HIP compiler and the HIP runtime: GPU target IDs, offload bundles, the
+//! marker in a split binary, `.kpack` archives, and the rule that picks a code object for a device.
+//!
+//! This crate knows nothing of ELF or PE. For host binaries and install trees, see `kpack-build`.
+//!
+//! ```
+//! use kpack_format::{TargetId, lookup};
+//!
+//! let bundle: [TargetId; 2] = ["gfx11-generic".parse()?, "gfx1100".parse()?];
+//! assert_eq!(lookup::select(&bundle, &"gfx1100".parse()?), Some(1));
+//! assert_eq!(lookup::select(&bundle, &"gfx1151".parse()?), Some(0));
+//! assert_eq!(lookup::select(&bundle, &"gfx90a:xnack-".parse()?), None);
+//! # Ok::<(), kpack_format::Error>(())
+//! ```
+
+pub mod archive;
+#[cfg(feature = "bundle")]
+pub mod bundle;
+mod error;
+pub mod lookup;
+mod marker;
+mod source;
+pub mod target;
+
+pub use error::{Error, ErrorKind, Result};
+pub use marker::Marker;
+pub use source::{RangeReader, ReadAt};
+pub use target::TargetId;
+
+/// The largest code object that is read or written: 16 GiB.
+pub const MAX_OBJECT_SIZE: u64 = 16 << 30;
+
+/// The XXH3-128 hash by which code objects are told apart.
+pub fn hash(bytes: &[u8]) -> u128 {
+    twox_hash::XxHash3_128::oneshot(bytes)
+}

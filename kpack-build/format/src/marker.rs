@@ -1,0 +1,67 @@
+use crate::{Error, ErrorKind, Result};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+use std::io::Read;
+
+/// What a split binary holds in place of its device code: where its archives are, and its name in
+/// them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    /// Archive paths, absolute or relative to the binary's real folder. See [`Self::PLACEHOLDER`].
+    #[serde(rename = "kpack_search_paths", deserialize_with = "strings")]
+    pub search_paths: Vec<String>,
+    /// The binary's name in an archive, before `#` and a wrapper's index.
+    pub kernel_name: String,
+}
+
+/// Loaders pass over elements that are not strings.
+fn strings<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Element {
+        Text(String),
+        Other(IgnoredAny),
+    }
+    let text = |element| match element {
+        Element::Text(text) => Some(text),
+        Element::Other(_) => None,
+    };
+    Ok(Vec::deserialize(from)?.into_iter().filter_map(text).collect())
+}
+
+impl Marker {
+    /// What a loader replaces with the device's target in a search path.
+    pub const PLACEHOLDER: &str = "@GFXARCH@";
+
+    /// The most bytes that a loader reads.
+    pub const MAX_SIZE: usize = 64 << 10;
+
+    /// Reads a marker, and no byte beyond it.
+    pub fn read(reader: impl Read) -> Result<Self> {
+        let bad =
+            |cause: String| Error::new(ErrorKind::MessagePack, format!("bad marker: {cause}"));
+        let mut decoder = rmp_serde::Deserializer::new(reader.take(Self::MAX_SIZE as u64));
+        decoder.set_max_depth(32);
+        let marker = Self::deserialize(&mut decoder).map_err(|error| bad(error.to_string()))?;
+        if marker.search_paths.is_empty() {
+            return Err(bad("it has no search path".into()));
+        }
+        Ok(marker)
+    }
+
+    /// The marker as MessagePack.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        rmp_serde::to_vec_named(self).expect("strings always encode")
+    }
+
+    /// The name in an archive of the code for a wrapper that holds `index`.
+    pub fn key(kernel_name: &str, index: u32) -> String {
+        format!("{kernel_name}#{index}")
+    }
+
+    /// The reverse of [`Self::key`].
+    pub fn split_key(key: &str) -> Option<(&str, u32)> {
+        let (kernel_name, index) = key.rsplit_once('#')?;
+        Some((kernel_name, index.parse().ok()?))
+    }
+}

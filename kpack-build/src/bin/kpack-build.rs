@@ -1,0 +1,5 @@
+//! The `kpack-build` program.
+
+fn main() -> std::process::ExitCode {
+    kpack_build::cli::main()
+}

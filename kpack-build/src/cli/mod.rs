@@ -1,0 +1,119 @@
+//! The command line. It is in the library only so that the programs can share it.
+
+mod options;
+
+use crate::error::Result;
+use crate::{Targets, extract, inspect, verify};
+use clap::{Parser, Subcommand};
+use options::{Common, Packing, Selection};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Moves the GPU code of HIP binaries into per-target .kpack archives
+#[derive(Debug, Parser)]
+#[command(name = "kpack-build", version, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Write one tree: host binaries, archives, and everything else as it was
+    Pack {
+        /// An install tree, or one binary
+        tree: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR", required_unless_present = "in_place")]
+        output: Option<PathBuf>,
+        /// Change the tree itself
+        #[arg(long, conflicts_with = "output")]
+        in_place: bool,
+        #[command(flatten)]
+        packing: Packing,
+    },
+    /// Write DIR/host and one DIR/<package> per GPU family
+    Split {
+        /// An install tree, or one binary
+        tree: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        #[command(flatten)]
+        packing: Packing,
+    },
+    /// Check that every split binary finds intact code
+    Verify {
+        /// A packed tree, or one binary or archive
+        tree: PathBuf,
+        /// Also check that each device gets the same bytes as from this fat original
+        #[arg(long, value_name = "FAT_TREE")]
+        against: Option<PathBuf>,
+        #[command(flatten)]
+        selection: Selection,
+    },
+    /// Show targets and sizes
+    Inspect {
+        /// A tree, a fat or split binary, a bundle or an archive
+        path: PathBuf,
+        /// Only these targets, globs or families, and the generic code that serves them
+        #[arg(long, value_name = "A,B")]
+        targets: Option<Targets>,
+    },
+    /// Write code objects to files of their own
+    Extract {
+        /// A tree, a fat or split binary, a bundle or an archive
+        path: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        /// Only these targets, globs or families, and the generic code that serves them
+        #[arg(long, value_name = "A,B")]
+        targets: Option<Targets>,
+        /// Replace different files of the same name
+        #[arg(long)]
+        overwrite: bool,
+    },
+}
+
+/// Runs `kpack-build`. The exit code is 0, 1 for a failure, or 2 for wrong usage.
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    common.start_threads().and_then(|()| run(command, &common)).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command, common: &Common) -> Result<ExitCode> {
+    match command {
+        Command::Pack { tree, output, packing, .. } => {
+            let report = match output {
+                Some(output) => packing.packer(common)?.pack(tree, output)?,
+                None => packing.packer(common)?.pack_in_place(tree)?,
+            };
+            common.print(&report)?;
+        }
+        Command::Split { tree, output, packing } => {
+            let report = packing.packer(common)?.split(tree, output)?;
+            common.print(&report)?;
+        }
+        Command::Verify { tree, against, selection } => {
+            let verification = verify(tree, against.as_deref(), selection.config()?.targets())?;
+            verification.problems.iter().for_each(|problem| eprintln!("error: {problem}"));
+            common.print(&verification)?;
+            if !verification.problems.is_empty() {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Inspect { path, targets } => {
+            common.print(&inspect(path, &targets.unwrap_or_default())?)?
+        }
+        Command::Extract { path, output, targets, overwrite } => {
+            common.print(&extract(path, output, &targets.unwrap_or_default(), overwrite)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,124 @@
+//! The flags that several commands share.
+
+use crate::error::{Error, Result};
+use crate::{Config, Packer, Targets};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+/// For every command.
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Common options")]
+pub(super) struct Common {
+    /// The number of threads [default: one per core]
+    #[arg(short, long, global = true, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Print only errors
+    #[arg(short, long, global = true)]
+    quiet: bool,
+}
+
+impl Common {
+    pub fn start_threads(&self) -> Result<()> {
+        let threads = self.jobs.map_or(0, NonZeroUsize::get);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(Error::new)
+    }
+
+    pub fn print(&self, result: &(impl Display + Serialize)) -> Result<()> {
+        let text = match (self.json, self.quiet) {
+            (true, _) => serde_json::to_string_pretty(result).map_err(Error::new)? + "\n",
+            (_, true) => return Ok(()),
+            _ => result.to_string(),
+        };
+        print(text.as_bytes())
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub(super) fn print(bytes: &[u8]) -> Result<()> {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::at("standard output", error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The manifest, and the choice of targets.
+#[derive(Args, Debug)]
+pub(super) struct Selection {
+    /// The manifest [default: ./kpack.toml if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only these targets, globs or families, and the generic code that serves them
+    #[arg(long, value_name = "A,B")]
+    pub targets: Option<Targets>,
+}
+
+impl Selection {
+    pub fn config(&self) -> Result<Config> {
+        let mut config = self.config.as_ref().map_or_else(|| Config::discover(""), Config::load)?;
+        if let Some(targets) = &self.targets {
+            config.set_targets(targets.clone());
+        }
+        Ok(config)
+    }
+}
+
+/// For the commands that split binaries.
+#[derive(Args, Debug)]
+pub(super) struct Packing {
+    #[command(flatten)]
+    selection: Selection,
+    /// The archives' folder, from the tree's root [default: lib/kpack]
+    #[arg(long, value_name = "DIR")]
+    archive_dir: Option<String>,
+    /// Report what would be done, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Fail if a binary that is not excluded would stay fat
+    #[arg(long)]
+    strict: bool,
+    /// Split even if the HIP runtime at hand has no kpack loader
+    #[arg(long)]
+    assume_runtime: bool,
+    /// Replace files in the output folder that are not from an earlier run
+    #[arg(long)]
+    overwrite: bool,
+}
+
+impl Packing {
+    /// Its progress bar is drawn only on a terminal, and is cleared when the packer is dropped.
+    pub fn packer(&self, common: &Common) -> Result<Packer> {
+        let mut config = self.selection.config()?;
+        if let Some(dir) = &self.archive_dir {
+            config.set_archive_dir(dir)?;
+        }
+        let mut packer = Packer::new(config);
+        packer
+            .dry_run(self.dry_run)
+            .strict(self.strict)
+            .assume_runtime(self.assume_runtime)
+            .overwrite(self.overwrite);
+        if !common.quiet {
+            let template = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
+            let style = ProgressStyle::with_template(template).expect("the template is valid");
+            let bar =
+                ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+            packer.on_progress(move |done, total| {
+                bar.update(|state| {
+                    state.set_len(total);
+                    state.set_pos(done.max(state.pos()));
+                });
+            });
+        }
+        Ok(packer)
+    }
+}

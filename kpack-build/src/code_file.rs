@@ -1,0 +1,249 @@
+//! One file with device code, whatever holds it.
+
+use crate::error::{At, Error, Result};
+use crate::host::{Fat, Format, Host, Split};
+use crate::input::{Input, parent};
+use crate::installed::{Finder, Installed};
+use crate::reason::Reason;
+use crate::stream::{self, Wanted};
+use kpack_format::Marker;
+use kpack_format::archive::{self, Archive};
+use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
+use rayon::prelude::*;
+use serde::Serialize;
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+/// A fat or split binary, a standalone bundle, an archive, or a file that is none of these.
+///
+/// ```no_run
+/// let file = kpack_build::CodeFile::open("librocsparse.so")?;
+/// println!("{:?}, fat: {}, marker: {:?}", file.format(), file.is_fat(), file.marker());
+/// for object in file.code_objects()? {
+///     let code = file.read(&object)?;
+///     println!("bundle {} has {} bytes for {}", object.bundle, code.len(), object.target);
+/// }
+/// # Ok::<(), kpack_build::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct CodeFile {
+    pub(crate) input: Input,
+    format: Format,
+    pub(crate) content: Content,
+}
+
+#[derive(Debug)]
+pub(crate) enum Content {
+    None,
+    Fat(Fat),
+    Split(Split, Vec<Installed>),
+    Bundles(Vec<Bundle>),
+    Archive,
+}
+
+/// One code object of a [`CodeFile`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CodeObject {
+    /// The target ID, such as `gfx90a:xnack-`. For code that is not HIP's own, the entry ID.
+    pub target: String,
+    /// The position of its bundle in the binary.
+    pub bundle: u32,
+    /// In an archive, the name of the binary that it belongs to.
+    pub kernel_name: Option<String>,
+    /// Its size.
+    pub size: u64,
+    /// Its size in an archive.
+    pub stored_size: Option<u64>,
+    #[serde(skip)]
+    pub(crate) extension: &'static str,
+    #[serde(skip)]
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    /// The position of its entry in its bundle.
+    Bundle(usize),
+    Archive(PathBuf, archive::Entry),
+}
+
+pub(crate) fn open_archive(path: &Path) -> Result<Archive<File>> {
+    Archive::new(File::open(path).at(path)?).at(path)
+}
+
+impl CodeFile {
+    /// Reads the file's headers. A file without device code is no error.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Input::single(path.as_ref())?, &Finder::default())
+    }
+
+    pub(crate) fn new(input: Input, finder: &Finder) -> Result<Self> {
+        let file = input.open()?;
+        let read = || -> Result<_> {
+            let format = Format::of(&file)?;
+            let content = match (format, Host::examine(&file, format)?) {
+                (_, Some(Host::Fat(fat))) => Content::Fat(fat),
+                (_, Some(Host::Split(split))) => {
+                    let archives = finder.archives(&split.marker, parent(&input.source));
+                    Content::Split(split, archives)
+                }
+                (Format::Bundle, _) => {
+                    Content::Bundles(bundle::scan(&file, 0..input.stat.size)?.bundles)
+                }
+                (Format::Archive, _) => Content::Archive,
+                _ => Content::None,
+            };
+            Ok((format, content))
+        };
+        let (format, content) = read().at(&input.source)?;
+        Ok(Self { input, format, content })
+    }
+
+    /// What kind of file it is.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Whether it is a binary with its device code inside.
+    pub fn is_fat(&self) -> bool {
+        matches!(self.content, Content::Fat(_))
+    }
+
+    /// For a fat binary, what keeps it from being split.
+    pub fn obstacle(&self) -> Option<&Reason> {
+        if let Content::Fat(fat) = &self.content { fat.rewriter.as_ref().err() } else { None }
+    }
+
+    /// The marker of a split binary.
+    pub fn marker(&self) -> Option<&Marker> {
+        if let Content::Split(split, _) = &self.content { Some(&split.marker) } else { None }
+    }
+
+    /// The real paths of the archives that its code is in: a split binary's, or the file itself.
+    pub fn archives(&self) -> Vec<&Path> {
+        match &self.content {
+            Content::Split(_, archives) => archives.iter().map(|it| it.real.as_path()).collect(),
+            Content::Archive => vec![&self.input.source],
+            _ => Vec::new(),
+        }
+    }
+
+    fn bundles(&self) -> &[Bundle] {
+        match &self.content {
+            Content::Fat(Fat { bundles, .. }) | Content::Bundles(bundles) => bundles,
+            _ => &[],
+        }
+    }
+
+    /// Its code objects, each once. Those of a split binary are those of the archives that are there.
+    pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
+        let mut objects: Vec<_> =
+            (0..).zip(self.bundles()).flat_map(|(at, it)| in_bundle(at, it)).collect();
+        let mut seen = HashSet::new();
+        for path in self.archives() {
+            let wanted = |it: &CodeObject| {
+                self.marker().is_none_or(|m| it.kernel_name.as_ref() == Some(&m.kernel_name))
+            };
+            // A closed archive lists an object under every target that it serves.
+            let is_new = |it: &CodeObject| {
+                seen.insert((it.kernel_name.clone(), it.bundle, it.target.clone()))
+            };
+            objects.extend(in_archive(path)?.into_iter().filter(wanted).filter(is_new));
+        }
+        Ok(objects)
+    }
+
+    /// Reads one of its [`code_objects`](Self::code_objects).
+    pub fn read(&self, object: &CodeObject) -> Result<Vec<u8>> {
+        let Wanted { bundle, entry, .. } = match &object.place {
+            Place::Archive(path, entry) => return open_archive(path)?.read(entry).at(path),
+            Place::Bundle(_) => self
+                .wanted(object)
+                .ok_or_else(|| Error::at(&self.input.source, "no such code object"))?,
+        };
+        let (file, mut code) = (self.input.open()?, Vec::new());
+        PayloadReader::new(bundle, &file).read(entry, &mut code).at(&self.input.source)?;
+        Ok(code)
+    }
+
+    fn wanted(&self, object: &CodeObject) -> Option<Wanted<'_>> {
+        let Place::Bundle(entry) = object.place else { return None };
+        let bundle = self.bundles().get(object.bundle as usize)?;
+        Some(Wanted { input: &self.input, bundle, entry: bundle.entries.get(entry)? })
+    }
+
+    /// Reads `objects` on every core, and calls `visit` with the position and bytes of each. This is
+    /// much faster than [`read`](Self::read) for many.
+    pub fn read_each(
+        &self,
+        objects: &[CodeObject],
+        visit: impl Fn(usize, &[u8]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut bundled: Vec<_> = objects
+            .iter()
+            .enumerate()
+            .filter_map(|(at, it)| Some((at, self.wanted(it)?)))
+            .collect();
+        bundled.sort_by_key(|(_, it)| (it.bundle.range.start, it.entry.offset));
+        let (positions, wanted): (Vec<_>, Vec<_>) = bundled.into_iter().unzip();
+        stream::for_each(&wanted, || Ok(()), |(), index, code| visit(positions[index], code))?;
+
+        for path in self.archives() {
+            let archive = open_archive(path)?;
+            let stored =
+                objects.par_iter().enumerate().filter_map(|(at, object)| match &object.place {
+                    Place::Archive(its_path, entry) if its_path == path => Some((at, entry)),
+                    _ => None,
+                });
+            stored.try_for_each_init(Vec::new, |code, (at, entry)| {
+                archive.read_into(entry, code).at(path)?;
+                visit(at, code)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn in_bundle(position: u32, bundle: &Bundle) -> impl Iterator<Item = CodeObject> {
+    bundle.entries.iter().enumerate().filter_map(move |(index, entry)| {
+        let (target, extension) = match &entry.kind {
+            EntryKind::Empty => return None,
+            EntryKind::Device(target) => (target.to_string(), "hsaco"),
+            EntryKind::Spirv => ("amdgcnspirv".to_owned(), "spv"),
+            EntryKind::Unknown => (entry.id.clone(), "bin"),
+        };
+        let place = Place::Bundle(index);
+        Some(CodeObject {
+            target,
+            bundle: position,
+            kernel_name: None,
+            size: entry.size,
+            stored_size: None,
+            extension,
+            place,
+        })
+    })
+}
+
+fn in_archive(path: &Path) -> Result<Vec<CodeObject>> {
+    let archive = open_archive(path)?;
+    let object = |(key, listed, entry): (&str, &str, &archive::Entry)| {
+        let (kernel_name, bundle) = Marker::split_key(key).unwrap_or((key, 0));
+        let target = match entry.entry_id().map(EntryKind::of) {
+            Some(EntryKind::Device(target)) => target.to_string(),
+            _ => listed.to_owned(),
+        };
+        Ok(CodeObject {
+            target,
+            bundle,
+            kernel_name: Some(kernel_name.to_owned()),
+            size: entry.original_size,
+            stored_size: Some(archive.stored_size(entry).at(path)?),
+            extension: "hsaco",
+            place: Place::Archive(path.to_owned(), entry.clone()),
+        })
+    };
+    archive.entries().map(object).collect()
+}

@@ -1,0 +1,80 @@
+//! Which package a processor's code goes in.
+
+use super::targets::Pattern;
+use crate::error::{Error, Result};
+use std::collections::BTreeMap;
+
+/// The package of everything that is not for one GPU.
+pub(crate) const HOST: &str = "host";
+
+/// The user's families, by package name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Families(BTreeMap<String, Vec<Pattern>>);
+
+impl Families {
+    /// Adds a family, and returns its name in lower case.
+    pub(super) fn declare(&mut self, name: &str) -> Result<String, String> {
+        let name = name.to_ascii_lowercase();
+        let is_word =
+            |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
+        if [HOST, "all"].contains(&name.as_str()) {
+            return Err(format!("the package name `{name}` is reserved"));
+        }
+        if !(2..=64).contains(&name.len()) || !name.split(['-', '.']).all(is_word) {
+            return Err(format!(
+                "the package name {name:?} must suit deb, rpm and wheels: 2 to 64 letters and digits, \
+                 with a single `-` or `.` between them"
+            ));
+        }
+        // Wheels do not tell `.` from `-`.
+        if let Some(twin) = self.0.keys().find(|it| it.replace('.', "-") == name.replace('.', "-"))
+        {
+            return Err(format!("`{name}` and `{twin}` are the same package name"));
+        }
+        self.0.insert(name.clone(), Vec::new());
+        Ok(name)
+    }
+
+    pub(super) fn add_member(&mut self, family: &str, member: Pattern) -> Result<(), String> {
+        if member.target().is_some_and(|target| target.features().next().is_some()) {
+            return Err(format!(
+                "`{}` has features, but a family lists only processors",
+                member.text
+            ));
+        }
+        self.0.entry(family.to_owned()).or_default().push(member);
+        let mut named = self.0.values().flatten().flat_map(Pattern::processors);
+        named.try_for_each(|processor| self.family_of(processor).map(drop))
+    }
+
+    fn family_of(&self, processor: &str) -> Result<Option<&str>, String> {
+        let mut found =
+            self.0.iter().filter(|(_, members)| members.iter().any(|it| it.matches(processor)));
+        match (found.next(), found.next()) {
+            (Some((a, _)), Some((b, _))) => {
+                Err(format!("{processor} is in two families, `{a}` and `{b}`"))
+            }
+            (first, _) => Ok(first.map(|(name, _)| name.as_str())),
+        }
+    }
+
+    /// A processor in no family is a package of its own.
+    pub fn package_of(&self, processor: &str) -> Result<String> {
+        match self.family_of(processor).map_err(Error::new)? {
+            Some(family) => Ok(family.to_owned()),
+            None if self.0.contains_key(processor) || [HOST, "all"].contains(&processor) => {
+                Err(Error::new(format!(
+                    "{processor} needs a package of its own, but that name is taken; put it in a family"
+                )))
+            }
+            None => Ok(processor.to_owned()),
+        }
+    }
+
+    /// Each family with its known or named processors.
+    pub fn members(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
+        self.0.iter().map(|(name, members)| {
+            (name.as_str(), members.iter().flat_map(Pattern::processors).collect())
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! The text form of the settings.
+
+use super::targets::Pattern;
+use super::{Config, DEFAULT_LEVEL, archive_dir, suggest};
+use crate::error::{Error, Result};
+use kpack_format::archive::Compression;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+use toml::Spanned;
+
+const LEVELS: RangeInclusive<i32> = -7..=22;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Manifest {
+    targets: Option<Spanned<Vec<Spanned<String>>>>,
+    exclude: Vec<Spanned<String>>,
+    archive: Archive,
+    families: BTreeMap<Spanned<String>, Vec<Spanned<String>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct Archive {
+    dir: Option<Spanned<String>>,
+    compression: Scheme,
+    level: Option<Spanned<i32>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Scheme {
+    #[default]
+    Zstd,
+    None,
+}
+
+/// A cause, and the place in the text that has it.
+struct Fault(String, Range<usize>);
+
+fn check<T, U>(value: &Spanned<T>, rule: impl FnOnce(&T) -> Result<U, String>) -> Result<U, Fault> {
+    rule(value.get_ref()).map_err(|cause| Fault(cause, value.span()))
+}
+
+pub(super) fn parse(text: &str) -> Result<Config> {
+    let manifest = toml::from_str(text)
+        .map_err(|error| Fault(reword(error.message()), error.span().unwrap_or(0..0)));
+    manifest
+        .and_then(Manifest::into_config)
+        .map_err(|Fault(cause, span)| Error::new(cause).pointing(text, span.start))
+}
+
+/// Serde lists every valid word after an unknown one. The nearest helps more.
+fn reword(message: &str) -> String {
+    let mut words = message.split('`').skip(1).step_by(2);
+    let what = match message.split_once(" `") {
+        Some(("unknown field", _)) => "key",
+        Some(("unknown variant", _)) => "value",
+        _ => return message.replace("a sequence", "a list in [ ]"),
+    };
+    let word = words.next().unwrap_or_default();
+    // A key after a table's header belongs to that table.
+    if what == "key" && ["targets", "exclude"].contains(&word) {
+        return format!("`{word}` must come before the first [table]");
+    }
+    format!("unknown {what} `{word}`{}", suggest(word, words))
+}
+
+impl Manifest {
+    fn into_config(self) -> Result<Config, Fault> {
+        let mut config = Config::default();
+        if let Some(targets) = &self.targets {
+            if targets.get_ref().is_empty() {
+                return Err(Fault(
+                    "`targets` is empty; leave it out to keep all".into(),
+                    targets.span(),
+                ));
+            }
+            for target in targets.get_ref() {
+                config.targets.0.push(check(target, |text| Pattern::parse(text))?);
+            }
+        }
+        for pattern in &self.exclude {
+            check(pattern, |text| config.exclude.add(text))?;
+        }
+        if let Some(dir) = &self.archive.dir {
+            config.archive_dir = Some(check(dir, |text| archive_dir(text))?);
+        }
+        if let Some(level) = self.archive.level.as_ref().filter(|it| !LEVELS.contains(it.get_ref()))
+        {
+            let cause = format!("the level must be from {} to {}", LEVELS.start(), LEVELS.end());
+            return Err(Fault(cause, level.span()));
+        }
+        let level = self.archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
+        config.compression = match self.archive.compression {
+            Scheme::Zstd => Compression::Zstd { level },
+            Scheme::None => Compression::None,
+        };
+
+        // In the order of the text, so that an overlap is blamed on the later line.
+        let mut families: Vec<_> = self.families.iter().collect();
+        families.sort_by_key(|(name, _)| name.span().start);
+        for (name, members) in families {
+            let family = check(name, |name| match name.as_str() {
+                "targets" | "exclude" => {
+                    Err(format!("`{name}` must come before the first [table]"))
+                }
+                _ if members.is_empty() => Err(format!("the family `{name}` is empty")),
+                _ => config.families.declare(name),
+            })?;
+            for member in members {
+                check(member, |text| config.families.add_member(&family, Pattern::parse(text)?))?;
+            }
+        }
+        Ok(config)
+    }
+}

@@ -1,0 +1,145 @@
+//! Patterns for GPU targets, and the filter made of them.
+
+use super::{builtin, suggest};
+use crate::error::{Error, Result};
+use globset::{Glob, GlobMatcher};
+use kpack_format::TargetId;
+use kpack_format::target::{generic_of, is_generic, known_processors, served_by};
+use std::str::FromStr;
+
+/// A target ID, a glob, or a built-in family.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    pub text: String,
+    kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Exact(TargetId),
+    Glob(GlobMatcher),
+    Family(Vec<&'static str>),
+}
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let kind = if let Some(members) = builtin::members(&text) {
+            Kind::Family(members)
+        } else if text.contains([',', ';', ' ']) {
+            return Err(format!("{text:?} is not one target; give each its own string"));
+        } else if text.contains(['*', '?', '[']) && !text.contains(':') {
+            Kind::Glob(Glob::new(&text).map_err(|error| error.to_string())?.compile_matcher())
+        } else {
+            Kind::Exact(exact(&text)?)
+        };
+        Ok(Self { text, kind })
+    }
+
+    /// The target ID, if the pattern is one.
+    pub fn target(&self) -> Option<&TargetId> {
+        if let Kind::Exact(target) = &self.kind { Some(target) } else { None }
+    }
+
+    /// Generic code matches only by its own name.
+    pub fn matches(&self, processor: &str) -> bool {
+        match &self.kind {
+            Kind::Exact(target) => target.processor() == processor,
+            Kind::Glob(glob) => !is_generic(processor) && glob.is_match(processor),
+            Kind::Family(members) => members.contains(&processor),
+        }
+    }
+
+    /// The processors that it matches, as far as they are known or named.
+    pub fn processors(&self) -> Vec<&str> {
+        match self.target() {
+            Some(target) => vec![target.processor()],
+            None => known_processors().filter(|known| self.matches(known)).collect(),
+        }
+    }
+
+    /// Whether a device that it matches could run `object`.
+    fn wants(&self, object: &TargetId) -> bool {
+        let opposed = |(name, on): (&str, bool)| object.features().any(|it| it == (name, !on));
+        let features_agree = self.target().is_none_or(|target| !target.features().any(opposed));
+        features_agree && (self.matches(object.processor()) || self.may_use(object.processor()))
+    }
+
+    /// Where the generic or the processor is newer than our table, a shared major version counts:
+    /// code that is kept in vain costs less than code that is missing.
+    fn may_use(&self, generic: &str) -> bool {
+        let major = generic.split('-').next().unwrap_or_default();
+        let unknown = |processor: &str| known_processors().all(|known| known != processor);
+        let uses = |processor: &str| {
+            generic_of(processor) == Some(generic)
+                || (processor.starts_with(major)
+                    && (unknown(processor) || served_by(generic).is_empty()))
+        };
+        let future_glob = served_by(generic).is_empty() && matches!(self.kind, Kind::Glob(_));
+        is_generic(generic)
+            && (future_glob || self.processors().into_iter().any(|it| !is_generic(it) && uses(it)))
+    }
+}
+
+/// Names are open-ended, so only what looks like no processor, or like a family, is refused.
+fn exact(text: &str) -> Result<TargetId, String> {
+    let processor = text.split(':').next().unwrap_or_default();
+    let (number, suffix) = processor.split_once('-').unwrap_or((processor, ""));
+    let digits =
+        number.strip_prefix("gfx").filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    let family_like = number.ends_with('x') || suffix.ends_with("gpu") || suffix == "all";
+    if suffix.contains("xnack") || suffix.contains("sramecc") {
+        return Err(format!(
+            "{text:?} is not a target; a feature follows a colon, as in gfx90a:xnack-"
+        ));
+    }
+    if digits.is_none() || family_like {
+        let hint = suggest(text, known_processors().chain(builtin::names()));
+        return Err(format!("{text:?} is not a GPU target or family{hint}"));
+    }
+    text.parse().map_err(|error: kpack_format::Error| error.to_string())
+}
+
+/// A choice of GPU targets. The default is all of them.
+///
+/// It parses from a list such as `gfx90a:xnack-,gfx11*,gfx120X-all`, separated by `,`, `;` or spaces.
+#[derive(Clone, Debug, Default)]
+pub struct Targets(pub(crate) Vec<Pattern>);
+
+impl Targets {
+    /// Whether a chosen device could run code for `object`, natively or as generic code.
+    pub fn keeps(&self, object: &TargetId) -> bool {
+        self.0.is_empty() || self.0.iter().any(|pattern| pattern.wants(object))
+    }
+
+    /// Whether `device` is one of the chosen.
+    pub(crate) fn includes(&self, device: &TargetId) -> bool {
+        let features_suit =
+            |pattern: &Pattern| pattern.target().is_none_or(|it| it.features_suit(device));
+        self.0.is_empty()
+            || self.0.iter().any(|it| it.matches(device.processor()) && features_suit(it))
+    }
+
+    /// The patterns that want none of `objects`.
+    pub(crate) fn unused<'a>(
+        &self,
+        objects: impl Iterator<Item = &'a TargetId> + Clone,
+    ) -> Vec<&str> {
+        let unused = self.0.iter().filter(|pattern| !objects.clone().any(|it| pattern.wants(it)));
+        unused.map(|pattern| pattern.text.as_str()).collect()
+    }
+}
+
+impl FromStr for Targets {
+    type Err = Error;
+
+    fn from_str(list: &str) -> Result<Self> {
+        let words = list.split([',', ';', ' ']).filter(|word| !word.is_empty());
+        let patterns: Vec<_> =
+            words.map(Pattern::parse).collect::<Result<_, _>>().map_err(Error::new)?;
+        if patterns.is_empty() {
+            return Err(Error::new("the list of targets is empty"));
+        }
+        Ok(Self(patterns))
+    }
+}

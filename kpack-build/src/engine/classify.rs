@@ -1,0 +1,202 @@
+//! Decides what each input is, from its headers.
+
+use super::{Layout, naming};
+use crate::config::{Config, HOST};
+use crate::error::{At, Result};
+use crate::host::{Fat, Format, Host};
+use crate::input::{Input, parent};
+use crate::installed::Finder;
+use crate::reason::Reason;
+use crate::stat::Kind;
+use kpack_format::Marker;
+use rayon::prelude::*;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+/// An input, and what is to become of it.
+#[derive(Debug)]
+pub(super) struct Item {
+    pub input: Input,
+    pub role: Role,
+    /// The device package that it moves to.
+    pub package: Option<String>,
+    /// The later items that are hard links to this one.
+    pub links: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub(super) enum Role {
+    /// Anything that has nothing to do with device code.
+    Plain,
+    /// A hard link to this earlier item.
+    Link(usize),
+    /// A binary that is to be split.
+    Fat(Box<Fat>),
+    LeftFat(Reason),
+    Split(Box<AlreadySplit>),
+    Archive,
+}
+
+#[derive(Debug)]
+pub(super) struct AlreadySplit {
+    pub marker: Marker,
+    /// Its archives, as paths in the tree, each with its processor if it is for only one.
+    pub archives: BTreeMap<PathBuf, Option<String>>,
+}
+
+impl Item {
+    pub fn package(&self) -> &str {
+        self.package.as_deref().unwrap_or(HOST)
+    }
+
+    pub fn destination(&self, layout: &Layout) -> PathBuf {
+        layout.root(self.package()).join(&self.input.path)
+    }
+
+    /// Whether its bytes reach the output unchanged.
+    pub fn is_copied(&self) -> bool {
+        !matches!(self.role, Role::Fat(_) | Role::Link(_))
+    }
+
+    /// Whether it is a binary that has, or had, device code.
+    pub fn is_hip(&self) -> bool {
+        matches!(self.role, Role::Fat(_) | Role::LeftFat(_) | Role::Split(_))
+    }
+
+    /// Itself and its hard links among `items`.
+    pub fn with_links<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = &'a Item> {
+        std::iter::once(self).chain(self.links.iter().map(|&link| &items[link]))
+    }
+
+    /// The item that has the role of this one: itself, unless it is a hard link.
+    pub fn original<'a>(&'a self, items: &'a [Item]) -> &'a Item {
+        if let Role::Link(first) = self.role { &items[first] } else { self }
+    }
+}
+
+pub(super) fn classify(inputs: Vec<Input>, config: &Config, layout: &Layout) -> Result<Vec<Item>> {
+    let excluded = exclusions(&inputs, config);
+    let new = |input| Item { input, role: Role::Plain, package: None, links: Vec::new() };
+    let mut items: Vec<Item> = inputs.into_iter().map(new).collect();
+    join_hard_links(&mut items, &excluded);
+
+    let roles: Vec<Result<Option<Role>>> =
+        items.par_iter().zip(&excluded).map(|(item, &excluded)| examine(item, excluded)).collect();
+    for (item, role) in items.iter_mut().zip(roles) {
+        if let Some(role) = role? {
+            item.role = role;
+        }
+    }
+    for index in 0..items.len() {
+        if let Some(reason) = reason_to_stay(&items, index, config, layout) {
+            items[index].role = Role::LeftFat(reason);
+        }
+    }
+    adopt_archives(&mut items, config, layout)?;
+    Ok(items)
+}
+
+/// Excluding `libx.so` excludes the `libx.so.1.2` that it leads to.
+fn exclusions(inputs: &[Input], config: &Config) -> Vec<bool> {
+    let matches = |input: &Input| config.exclude.matches(&input.path);
+    let symlinks = inputs.iter().filter(|input| input.stat.kind == Kind::Symlink && matches(input));
+    let linked: HashSet<PathBuf> =
+        symlinks.filter_map(|input| input.source.canonicalize().ok()).collect();
+    inputs.iter().map(|input| matches(input) || linked.contains(&input.source)).collect()
+}
+
+fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
+    let mut first_of = HashMap::new();
+    for index in 0..items.len() {
+        let stat = items[index].input.stat;
+        let Some(inode) = stat.inode.filter(|_| stat.kind == Kind::File) else { continue };
+        let first = *first_of.entry((inode, excluded[index])).or_insert(index);
+        if first != index {
+            items[index].role = Role::Link(first);
+            items[first].links.push(index);
+        }
+    }
+}
+
+fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
+    let input = &item.input;
+    if input.stat.size == 0 || !matches!(item.role, Role::Plain) {
+        return Ok(None);
+    }
+    let file = input.open()?;
+    let format = Format::of(&file).at(&input.source)?;
+    if format == Format::Archive {
+        return Ok(Some(Role::Archive));
+    }
+    Ok(Some(match Host::examine(&file, format) {
+        Ok(None) => return Ok(None),
+        Ok(Some(Host::Split(split))) => {
+            Role::Split(Box::new(AlreadySplit { marker: split.marker, archives: BTreeMap::new() }))
+        }
+        // Excluding a damaged binary is the way to get past it.
+        _ if excluded => Role::LeftFat(Reason::Excluded),
+        Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat)),
+        Err(error) => return Err(error.or_at(&input.source)),
+    }))
+}
+
+fn reason_to_stay(
+    items: &[Item],
+    index: usize,
+    config: &Config,
+    layout: &Layout,
+) -> Option<Reason> {
+    let Role::Fat(fat) = &items[index].role else { return None };
+    let room = match &fat.rewriter {
+        Ok(rewriter) => rewriter.room,
+        Err(reason) => return Some(reason.clone()),
+    };
+    let mut targets =
+        fat.bundles.iter().flat_map(|it| &it.entries).filter_map(|it| it.target()).peekable();
+    if targets.peek().is_none() {
+        return Some(Reason::unsupported("its bundles are empty"));
+    }
+    if !targets.any(|target| config.targets.keeps(target)) {
+        return Some(Reason::NoSelectedTarget);
+    }
+    // Every digest has the same length.
+    let marker = naming::marker(items, &items[index], layout, 0).to_bytes();
+    let fits = marker.len() as u64 <= room && marker.len() <= Marker::MAX_SIZE;
+    (!fits).then(|| {
+        Reason::unsupported("its bundles are smaller than the marker that would replace them")
+    })
+}
+
+/// Sends the archives of binaries that are already split to their packages. A list of installed
+/// files lacks them, so they join the items.
+fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Result<()> {
+    let finder = Finder::default();
+    let mut adopted = BTreeMap::new();
+    for item in items.iter_mut() {
+        let Role::Split(split) = &mut item.role else { continue };
+        for archive in finder.archives(&split.marker, parent(&item.input.source)) {
+            if let Ok(path) = archive.real.strip_prefix(&layout.tree) {
+                let processor = archive.target.map(|target| target.processor().to_owned());
+                split.archives.insert(path.to_owned(), processor.clone());
+                adopted.insert(path.to_owned(), processor);
+            }
+        }
+    }
+    let package =
+        |processor: Option<String>| processor.map(|it| config.families.package_of(&it)).transpose();
+    for item in items.iter_mut() {
+        if let Some(processor) = adopted.remove::<Path>(&item.input.path) {
+            item.package = package(processor)?;
+        }
+    }
+    for (path, processor) in adopted {
+        let input = Input::new(layout.tree.join(&path), path)?;
+        items.push(Item {
+            input,
+            role: Role::Archive,
+            package: package(processor)?,
+            links: Vec::new(),
+        });
+    }
+    Ok(())
+}

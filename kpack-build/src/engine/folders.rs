@@ -1,0 +1,118 @@
+//! The folders of the output.
+
+use super::classify::{Item, Role};
+use super::plan::Plan;
+use super::{Layout, staged};
+use crate::error::{At, Result};
+use crate::input::parent;
+use crate::report::Report;
+use crate::stat::{Kind, Stat};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const DEFAULT_MODE: u32 = 0o755;
+
+pub(super) struct Folders<'a> {
+    layout: &'a Layout,
+    /// Each with the input folder that it stands for. A parent sorts before what is in it.
+    needed: BTreeMap<PathBuf, Option<Stat>>,
+    /// Those that this run has created, until it succeeds.
+    created: Vec<PathBuf>,
+}
+
+impl<'a> Folders<'a> {
+    pub fn plan(items: &[Item], plan: &Plan<'_>, layout: &'a Layout) -> Self {
+        let inputs = || items.iter().map(|item| &item.input);
+        let folders = inputs().filter(|input| input.stat.kind == Kind::Folder);
+        let stats: HashMap<&Path, Stat> =
+            folders.map(|input| (input.path.as_path(), input.stat)).collect();
+        let filled: HashSet<&Path> = inputs().map(|input| parent(&input.path)).collect();
+
+        let mut places: HashSet<(&str, &Path)> = plan
+            .archives
+            .iter()
+            .map(|archive| (archive.package.as_str(), layout.archive_dir.as_path()))
+            .collect();
+        for item in items {
+            let path = item.input.path.as_path();
+            let is_written =
+                !layout.in_place() || !matches!(item.original(items).role, Role::Plain);
+            // A folder with contents appears in the packages that get some of them.
+            if is_written && !filled.contains(path) {
+                places.insert((
+                    item.package(),
+                    if item.input.stat.kind == Kind::Folder { path } else { parent(path) },
+                ));
+            }
+        }
+        let mut needed = BTreeMap::new();
+        for (package, folder) in places {
+            let root = layout.root(package);
+            for folder in folder.ancestors() {
+                needed.insert(
+                    root.components().chain(folder.components()).collect(),
+                    stats.get(folder).copied(),
+                );
+            }
+        }
+        Self { layout, needed, created: Vec::new() }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.needed.keys().map(PathBuf::as_path)
+    }
+
+    /// Folders that are already there keep their modes, unless they are from an earlier output.
+    pub fn create(&mut self, is_earlier_output: bool) -> Result<()> {
+        for (path, stat) in &mut self.needed {
+            let exists = path.is_dir();
+            if !exists {
+                fs::create_dir(path).at(path)?;
+                self.created.push(path.clone());
+            }
+            if !exists || (is_earlier_output && stat.is_some()) {
+                // A read-only folder gets its own mode once it is filled.
+                set_mode(path, stat.map_or(DEFAULT_MODE, |stat| stat.mode | 0o700))?;
+            } else {
+                *stat = None;
+            }
+            if exists {
+                staged::sweep(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, report: &Report) -> Result<()> {
+        self.created.clear();
+        // A family that only generic code serves has no file, but is still a package.
+        for root in report.packages.iter().map(|package| self.layout.root(&package.name)) {
+            fs::create_dir_all(&root).at(&root)?;
+        }
+        #[cfg(unix)]
+        for (path, stat) in self.needed.iter().rev().filter(|(path, _)| path.exists()) {
+            stat.map(|stat| stat.apply(&fs::File::open(path)?)).transpose().at(path)?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Folders<'_> {
+    fn drop(&mut self) {
+        for folder in self.created.iter().rev() {
+            // It stays if a file has been published in it.
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+#[cfg(unix)]
+fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).at(path)
+}
+
+#[cfg(not(unix))]
+fn set_mode(_: &Path, _: u32) -> Result<()> {
+    Ok(())
+}

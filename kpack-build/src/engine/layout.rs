@@ -1,0 +1,85 @@
+//! Where each output goes.
+
+use crate::config::HOST;
+use crate::error::{Error, Result};
+use crate::input::{parent, portable, resolve};
+use camino::Utf8Path;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    /// The real folder that the inputs' paths start from.
+    pub tree: PathBuf,
+    /// The real folder that holds every output.
+    pub output: PathBuf,
+    pub placement: Placement,
+    /// The archives' folder in the tree, free of symlinks.
+    pub archive_dir: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    /// Binaries are replaced where they are. `durable` is for when they hold the only copy of their
+    /// code: the archives are then flushed to disk first.
+    InPlace { durable: bool },
+    /// One new tree.
+    Together,
+    /// One new tree per package.
+    ByPackage,
+}
+
+impl Layout {
+    pub fn in_place(&self) -> bool {
+        matches!(self.placement, Placement::InPlace { .. })
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.placement == Placement::InPlace { durable: true }
+    }
+
+    /// The root of the tree that holds the files of `package`.
+    pub fn root(&self, package: &str) -> PathBuf {
+        match self.placement {
+            Placement::ByPackage => self.output.join(package),
+            _ => self.output.clone(),
+        }
+    }
+
+    /// The roots that earlier runs may have left.
+    pub fn existing_roots(&self) -> Vec<PathBuf> {
+        if self.placement != Placement::ByPackage {
+            return vec![self.root(HOST)];
+        }
+        let entries = self.output.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
+            .map(|it| it.path())
+            .collect()
+    }
+
+    /// The way from the folder of `binary` to the archives, ending in `/` unless it is empty.
+    pub fn way_to_archives(&self, binary: &Path) -> String {
+        let way =
+            pathdiff::diff_paths(&self.archive_dir, parent(binary)).expect("both are in the tree");
+        if way.as_os_str().is_empty() { String::new() } else { portable(&way) + "/" }
+    }
+
+    /// Resolves the symlinks in `dir` of `tree`, since loaders start from a binary's real path.
+    pub fn real_archive_dir(tree: &Path, dir: &Utf8Path) -> Result<PathBuf> {
+        let real = resolve(&tree.join(dir))?;
+        let refuse = |path: &Path, cause: &str| {
+            Error::at(
+                path,
+                format!("the archive folder {dir} {cause}; choose another with --archive-dir"),
+            )
+        };
+        if let Some(file) = real.ancestors().find(|it| it.exists()).filter(|it| !it.is_dir()) {
+            return Err(refuse(file, "is blocked by this file"));
+        }
+        match real.strip_prefix(tree) {
+            Ok(inside) if inside.to_str().is_some() => Ok(inside.to_owned()),
+            Ok(_) => Err(refuse(&real, "leads to a name that is not UTF-8")),
+            Err(_) => Err(refuse(&tree.join(dir), "leads out of the tree through a symlink")),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Puts files in place in an order that is safe to interrupt: archives, then the binaries that need
+//! them, and only then the removal of what those replaced.
+
+use super::archives::WrittenArchive;
+use super::classify::{Item, Role};
+use super::naming::Named;
+use super::plan::Plan;
+use super::staged::{self, Staged};
+use super::stale::Stale;
+use super::{Layout, Placement, Progress};
+use crate::error::{At, Error, Result};
+use crate::input::parent;
+use crate::stat::{Kind, Stat};
+use rayon::prelude::*;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(super) struct Publisher<'a> {
+    pub items: &'a [Item],
+    pub plan: &'a Plan<'a>,
+    pub layout: &'a Layout,
+    pub progress: &'a Progress<'a>,
+}
+
+/// Finished files, each with its destination.
+type Ready = Vec<(Staged, PathBuf)>;
+
+fn publish(ready: Ready) -> Result<()> {
+    ready.into_iter().try_for_each(|(file, destination)| file.publish(&destination))
+}
+
+impl Publisher<'_> {
+    /// These wait for nothing, so they are copied while the archives are written.
+    pub fn copy_plain_files(&self) -> Result<()> {
+        self.copy_where(|_, item| matches!(item.role, Role::Plain | Role::LeftFat(_)))
+    }
+
+    pub fn publish(
+        &self,
+        archives: Vec<WrittenArchive>,
+        named: &Named,
+        stale: &Stale,
+    ) -> Result<()> {
+        let hosts = self.plan.binaries.par_iter().zip(&named.edits).map(|(binary, edit)| {
+            self.stage(&self.items[binary.item], |old, new| edit.apply(old, new))
+        });
+        let (hosts, archives) =
+            rayon::join(|| hosts.collect::<Result<Vec<Ready>>>(), || self.seal(archives, named));
+        let hosts = hosts?;
+
+        publish(archives?)?;
+        self.copy_where(|index, item| {
+            matches!(item.role, Role::Archive) && !stale.items.contains(&index)
+        })?;
+        if self.layout.is_durable() && !self.plan.archives.is_empty() {
+            for folder in self.layout.archive_dir.ancestors() {
+                sync_folder(&self.layout.output.join(folder))?;
+            }
+        }
+        for (binary, ready) in self.plan.binaries.iter().zip(hosts) {
+            // A build or an install may have put a newer binary there meanwhile.
+            for input in self.items[binary.item].with_links(self.items).map(|item| &item.input) {
+                input.check(&fs::symlink_metadata(&input.source).at(&input.source)?)?;
+            }
+            publish(ready)?;
+        }
+        self.copy_where(|_, item| matches!(item.role, Role::Split(_)))?;
+        stale.files.iter().try_for_each(|path| self.remove(path))
+    }
+
+    fn seal(&self, archives: Vec<WrittenArchive>, named: &Named) -> Result<Ready> {
+        let all = archives.into_par_iter().zip(&self.plan.archives).zip(&named.archives);
+        all.map(|((written, archive), path)| {
+            let destination = self.layout.root(&archive.package).join(path);
+            let staged = written.file.expect("this is no dry run");
+            let file = OpenOptions::new().write(true).open(staged.path()).at(&destination)?;
+            self.close(file, &self.plan.binaries[archive.binary].input.stat.for_data())
+                .at(&destination)?;
+            Ok((staged, destination))
+        })
+        .collect()
+    }
+
+    fn close(&self, file: File, stat: &Stat) -> io::Result<()> {
+        stat.apply(&file)?;
+        if self.layout.is_durable() { file.sync_all() } else { Ok(()) }
+    }
+
+    fn copy_where(&self, chosen: impl Fn(usize, &Item) -> bool + Sync) -> Result<()> {
+        if self.layout.in_place() {
+            return Ok(());
+        }
+        let items = self.items.par_iter().enumerate().filter(|(index, item)| chosen(*index, item));
+        items.try_for_each(|(_, item)| {
+            match item.input.stat.kind {
+                Kind::File => publish(self.stage(item, |mut old, mut new| {
+                    Ok(io::copy(&mut old, &mut new).map(drop)?)
+                })?)?,
+                Kind::Symlink => {
+                    let destination = item.destination(self.layout);
+                    let staged = Staged::new(parent(&destination));
+                    copy_symlink(&item.input.source, staged.path()).at(&destination)?;
+                    staged.publish(&destination)?;
+                }
+                Kind::Folder | Kind::Special => {}
+            }
+            self.progress.advance(item.input.stat.size);
+            Ok(())
+        })
+    }
+
+    /// Makes the output for `item` with `fill`, and a hard link to it for each that `item` has.
+    fn stage(&self, item: &Item, fill: impl FnOnce(&File, &File) -> Result<()>) -> Result<Ready> {
+        let destination = item.destination(self.layout);
+        let (old, staged) = (item.input.open()?, Staged::new(parent(&destination)));
+        let new = staged::create(staged.path()).map_err(|error| {
+            Error::at(&destination, format!("cannot write in its folder: {error}"))
+        })?;
+        let filled = fill(&old, &new);
+        item.input.check(&old.metadata().at(&item.input.source)?)?;
+        filled.at(&destination)?;
+        self.close(new, &item.input.stat).at(&destination)?;
+
+        let mut ready = vec![(staged, destination)];
+        for link in item.with_links(self.items).skip(1) {
+            let destination = link.destination(self.layout);
+            let staged = Staged::new(parent(&destination));
+            let first = ready[0].0.path();
+            // Not every file system has hard links.
+            fs::hard_link(first, staged.path())
+                .or_else(|_| fs::copy(first, staged.path()).map(drop))
+                .at(&destination)?;
+            ready.push((staged, destination));
+        }
+        Ok(ready)
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        fs::remove_file(path).at(path)?;
+        if self.layout.placement == Placement::ByPackage {
+            // A package that has lost its last file goes too.
+            let folders =
+                parent(path).ancestors().take_while(|folder| *folder != self.layout.output);
+            let _ = folders.into_iter().try_for_each(fs::remove_dir);
+        }
+        Ok(())
+    }
+}
+
+/// Windows cannot flush a folder, and journals a rename anyway.
+fn sync_folder(folder: &Path) -> Result<()> {
+    if cfg!(unix) { File::open(folder).and_then(|it| it.sync_all()).at(folder) } else { Ok(()) }
+}
+
+fn copy_symlink(from: &Path, to: &Path) -> io::Result<()> {
+    let target = fs::read_link(from)?;
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, to);
+    #[cfg(windows)]
+    return match from.is_dir() {
+        true => std::os::windows::fs::symlink_dir(target, to),
+        false => std::os::windows::fs::symlink_file(target, to),
+    };
+}

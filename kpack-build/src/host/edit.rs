@@ -1,0 +1,49 @@
+//! A rewrite as plain data, and the one routine that carries it out.
+
+use crate::error::{Error, Result};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+
+/// How to make a new file from an old one. What no step covers is zero.
+#[derive(Debug, Default)]
+pub(crate) struct Edit {
+    pub size: u64,
+    /// Whether the place of the bundles left the file.
+    pub freed: bool,
+    /// Ranges of the old file, each with its new offset.
+    copies: Vec<(Range<u64>, u64)>,
+    /// Written after the copies.
+    writes: Vec<(u64, Vec<u8>)>,
+}
+
+impl Edit {
+    pub(super) fn copy(&mut self, from: Range<u64>, to: u64) {
+        if !from.is_empty() {
+            self.copies.push((from, to));
+        }
+    }
+
+    pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) {
+        match self.writes.last_mut() {
+            Some((start, last)) if *start + last.len() as u64 == offset => last.extend(bytes),
+            _ => self.writes.push((offset, bytes.to_vec())),
+        }
+    }
+
+    /// Fills the empty file `new`. The copies stay in the kernel where the system allows.
+    pub fn apply(&self, mut old: &File, mut new: &File) -> Result<()> {
+        for (from, to) in &self.copies {
+            old.seek(SeekFrom::Start(from.start))?;
+            new.seek(SeekFrom::Start(*to))?;
+            if io::copy(&mut old.take(from.end - from.start), &mut new)? < from.end - from.start {
+                return Err(Error::new("it shrank while it was read"));
+            }
+        }
+        for (offset, bytes) in &self.writes {
+            new.seek(SeekFrom::Start(*offset))?;
+            new.write_all(bytes)?;
+        }
+        Ok(new.set_len(self.size)?)
+    }
+}

@@ -1,0 +1,151 @@
+//! ELF for x86-64 and AArch64. `docs/formats.md` gives the reasons for the rewrite's layout.
+
+mod cut;
+mod dynamic;
+mod front;
+mod headers;
+mod references;
+mod rewrite;
+
+use super::{Parsed, table, wrapper};
+use crate::error::{Error, Result};
+use crate::reason::Reason;
+use dynamic::Dynamic;
+use headers::{EHDR_SIZE, Headers, overlap};
+use kpack_format::ReadAt;
+use object::read::archive::ArchiveFile;
+use object::{LittleEndian as LE, ReadCache, elf};
+use references::{Machine, References};
+use std::fs::File;
+
+const BUNDLE_SECTION: &str = ".hip_fatbin";
+const WRAPPER_SECTION: &str = ".hipFatBinSegment";
+const MARKER_SECTION: &str = ".rocm_kpack_ref";
+const PAD_SECTION: &str = ".kpack_pad";
+
+/// All that the rewrite needs to know of a fat binary.
+#[derive(Debug)]
+pub(super) struct Image {
+    headers: Headers,
+    machine: Machine,
+    /// The index of the bundle section.
+    fatbin: usize,
+    /// The index of the PT_LOAD that holds it.
+    load: usize,
+    dynamic: Dynamic,
+    references: References,
+}
+
+pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
+    let mut ident = [0; 6];
+    file.read_at(&mut ident, 0)?;
+    // HIP has no 32-bit or big-endian host.
+    if ident[4..] != [elf::ELFCLASS64.0, elf::ELFDATA2LSB.0] {
+        return Ok(None);
+    }
+    let headers = match Headers::parse(&ReadCache::new(file)) {
+        Ok(headers) if !headers.sections.is_empty() => headers,
+        _ if !super::mentions_hip(file)? => return Ok(None),
+        Ok(_) => return Ok(Some(Parsed::opaque(Reason::unsupported("it has no section headers")))),
+        Err(error) => return Err(error),
+    };
+    let [fatbin, marker] = [BUNDLE_SECTION, MARKER_SECTION].map(|name| headers.find(name));
+    if fatbin.is_none() && marker.is_none() {
+        return Ok(None);
+    }
+    headers.check_bounds(file.size()?)?;
+    let region = |index: usize| headers.sections[index].region();
+    let (bundles, marker) = (fatbin.map(region), marker.map(region));
+    let machine = match supported_machine(&headers) {
+        Ok(machine) => machine,
+        Err(reason) => return Ok(Some(Parsed { bundles, ..Parsed::opaque(reason) })),
+    };
+
+    let wrapper_section = headers.find(WRAPPER_SECTION);
+    let mut wrappers = Vec::new();
+    if let Some(index) = wrapper_section {
+        check_placement(&headers, index)?;
+        wrappers = wrapper::read_all(file, region(index))?;
+    }
+    let dynamic = Dynamic::parse(file, &headers)?;
+    let needs = dynamic.needed(file, &headers)?;
+    let references = References::find(file, &headers, machine, fatbin, &mut wrappers)?;
+    let image = match fatbin {
+        None => Err(Reason::NoWrappers),
+        Some(fatbin) => {
+            let load = check_placement(&headers, fatbin)?;
+            match obstacle(file, &headers, &references)? {
+                Some(reason) => Err(reason),
+                None => {
+                    let image = Image { headers, machine, fatbin, load, dynamic, references };
+                    Ok(super::Image::Elf(Box::new(image)))
+                }
+            }
+        }
+    };
+    Ok(Some(Parsed { bundles, marker, wrappers, needs, image }))
+}
+
+fn supported_machine(headers: &Headers) -> Result<Machine, Reason> {
+    if ![elf::ET_EXEC, elf::ET_DYN].contains(&headers.file.e_type.get(LE)) {
+        return Err(Reason::NotLinked);
+    }
+    Machine::of(headers.file.e_machine.get(LE))
+        .ok_or_else(|| Reason::unsupported("its host machine is neither x86-64 nor AArch64"))
+}
+
+/// Checks that a section which the rewrite writes to is loaded and shares no byte with anything
+/// else, and returns the index of its PT_LOAD.
+fn check_placement(headers: &Headers, index: usize) -> Result<usize> {
+    let section = &headers.sections[index];
+    let damaged = |cause: &str| {
+        Error::new(format!("damaged: {} {cause}", String::from_utf8_lossy(headers.name(section))))
+    };
+    let others = headers.sections.iter().enumerate().filter(|(other, _)| *other != index);
+    let tables = [0..EHDR_SIZE, headers.program_header_range(), headers.section_header_range()];
+    let mut ranges = others.map(|(_, other)| other.file_range()).chain(tables);
+    if index == headers.shstrndx || ranges.any(|range| overlap(&range, &section.file_range())) {
+        return Err(damaged("overlaps another section or the headers"));
+    }
+    headers.load_of(section).ok_or_else(|| damaged("is in no loaded segment"))
+}
+
+fn obstacle(file: &File, headers: &Headers, references: &References) -> Result<Option<Reason>> {
+    let names = &headers.sections[headers.shstrndx];
+    let known_end =
+        headers.content_end().max(names.file_range().end).max(headers.section_header_range().end);
+    let mut appended = false;
+    table::for_each(file, known_end..file.size()?.max(known_end), |_, &byte: &u8| {
+        appended |= byte != 0;
+        Ok(())
+    })?;
+    let has_room = headers.sections.len() + 1 < usize::from(elf::SHN_LORESERVE)
+        && headers.segments.len() + 1 < usize::from(elf::PN_XNUM);
+    let bundle_sections =
+        headers.sections.iter().filter(|s| headers.name(s) == BUNDLE_SECTION.as_bytes());
+    Ok(if references.into_bundles {
+        Some(Reason::OtherReference)
+    } else if references.unreadable {
+        Some(Reason::unsupported("its relocations are not in RELA or RELR form"))
+    } else if appended {
+        Some(Reason::unsupported(
+            "it has appended data, such as a signature; add that after packing",
+        ))
+    } else if !has_room || names.is_allocated() || bundle_sections.count() > 1 {
+        Some(Reason::unsupported("its section headers are of an unusual kind"))
+    } else {
+        None
+    })
+}
+
+/// Whether a member of the static library `file` has device code.
+pub(super) fn static_library_is_fat(file: &File) -> bool {
+    let data = ReadCache::new(file);
+    let Ok(library) = ArchiveFile::parse(&data) else { return false };
+    library.members().map_while(Result::ok).any(|member| {
+        let (offset, size) = member.file_range();
+        // A cache of its own, so that one member's headers are in memory at a time.
+        let member = ReadCache::new(file);
+        Headers::parse(member.range(offset, size)).is_ok_and(|it| it.find(BUNDLE_SECTION).is_some())
+    })
+}

@@ -1,0 +1,133 @@
+//! The files that a command works on.
+
+use crate::error::{At, Error, Result};
+use crate::stat::{Kind, Stat};
+use rayon::prelude::*;
+use std::fs::{self, File};
+use std::path::{Component, Path, PathBuf};
+
+/// How the names of our unfinished files begin. They are never input.
+pub(crate) const TEMPORARY_PREFIX: &str = ".kpack-tmp-";
+
+/// A file, folder or link of a tree.
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    /// Its path in the tree.
+    pub path: PathBuf,
+    /// Where to read it.
+    pub source: PathBuf,
+    pub stat: Stat,
+}
+
+impl Input {
+    /// It does not follow a symlink.
+    pub fn new(source: PathBuf, path: PathBuf) -> Result<Self> {
+        let stat = Stat::new(&fs::symlink_metadata(&source).at(&source)?);
+        Ok(Self { path, source, stat })
+    }
+
+    /// The regular file that `path` leads to, as a tree of its own.
+    pub fn single(path: &Path) -> Result<Self> {
+        let source = path.canonicalize().at(path)?;
+        let name = source.file_name().unwrap_or_default().into();
+        let input = Self::new(source, name)?;
+        if input.stat.kind == Kind::File {
+            Ok(input)
+        } else {
+            Err(Error::at(path, "not a regular file"))
+        }
+    }
+
+    /// Opens it, and checks that it is still the file whose headers were read.
+    pub fn open(&self) -> Result<File> {
+        let file = File::open(&self.source).at(&self.source)?;
+        self.check(&file.metadata().at(&self.source)?)?;
+        Ok(file)
+    }
+
+    pub fn check(&self, now: &fs::Metadata) -> Result<()> {
+        match self.stat.is_unchanged(&Stat::new(now)) {
+            true => Ok(()),
+            false => Err(Error::at(&self.source, "it changed while it was read")),
+        }
+    }
+}
+
+/// A tree, or one file as a tree.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    /// The real path of its folder.
+    pub root: PathBuf,
+    /// The file, if it is only one.
+    file: Option<Input>,
+}
+
+impl Tree {
+    pub fn new(path: &Path) -> Result<Self> {
+        let real = path.canonicalize().at(path)?;
+        if real.is_dir() {
+            return Ok(Self { root: real, file: None });
+        }
+        let file = Input::single(path)?;
+        Ok(Self { root: parent(&real).to_owned(), file: Some(file) })
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.file.is_none()
+    }
+
+    /// Everything in it but `skip`, sorted by path. Symlinks are not followed.
+    pub fn inputs(&self, skip: Option<&Path>) -> Result<Vec<Input>> {
+        if let Some(file) = &self.file {
+            return Ok(vec![file.clone()]);
+        }
+        let walk = walkdir::WalkDir::new(&self.root).min_depth(1).sort_by_file_name().into_iter();
+        let wanted =
+            |entry: &walkdir::DirEntry| Some(entry.path()) != skip && !is_temporary(entry.path());
+        let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
+            (Some(path), Some(cause)) => Error::at(path, cause),
+            _ => Error::at(&self.root, error),
+        };
+        let sources =
+            walk.filter_entry(wanted).map(|entry| Ok(entry.map_err(unreadable)?.into_path()));
+        let sources = sources.collect::<Result<Vec<PathBuf>>>()?;
+        let input = |source: PathBuf| {
+            let path =
+                source.strip_prefix(&self.root).expect("the walk stays in the root").to_owned();
+            Input::new(source, path)
+        };
+        sources.into_par_iter().map(input).collect()
+    }
+}
+
+pub(crate) fn is_temporary(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()))
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// A relative `path` as text with `/`, as markers and reports have it.
+pub(crate) fn portable(path: &Path) -> String {
+    let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+    parts.join("/")
+}
+
+/// The real path of `path`, whose last parts need not exist yet.
+pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for component in std::path::absolute(path).at(path)?.components() {
+        if component == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(component);
+        if matches!(component, Component::Normal(_)) && real.symlink_metadata().is_ok() {
+            let dangling = |error| Error::at(&real, format!("cannot follow the symlink: {error}"));
+            real = real.canonicalize().map_err(dangling)?;
+        }
+    }
+    Ok(real)
+}

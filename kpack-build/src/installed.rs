@@ -1,0 +1,63 @@
+//! Finds the archives that a marker leads to, for any device.
+
+use kpack_format::{Marker, TargetId};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+/// An archive that a loader could open.
+#[derive(Clone, Debug)]
+pub(crate) struct Installed {
+    /// The path as a loader forms it.
+    pub path: PathBuf,
+    /// The path with symlinks resolved.
+    pub real: PathBuf,
+    /// What stands for the placeholder, if the search path has one.
+    pub target: Option<TargetId>,
+}
+
+/// Lists each folder once, however many binaries share it.
+#[derive(Debug, Default)]
+pub(crate) struct Finder(Mutex<HashMap<PathBuf, Arc<Vec<String>>>>);
+
+impl Finder {
+    /// The archives of the binary in the real folder `binary_dir`.
+    pub fn archives(&self, marker: &Marker, binary_dir: &Path) -> Vec<Installed> {
+        let mut found = Vec::new();
+        for pattern in &marker.search_paths {
+            let Some((before, after)) = pattern.split_once(Marker::PLACEHOLDER) else {
+                found.push((binary_dir.join(pattern), None));
+                continue;
+            };
+            let (folder, prefix) = before.split_at(before.rfind('/').map_or(0, |at| at + 1));
+            let suffix = after.split('/').next().unwrap_or_default();
+            let names = self.names(binary_dir.join(folder));
+            let first = names.partition_point(|name| name.as_str() < prefix);
+            for rest in names[first..].iter().map_while(|name| name.strip_prefix(prefix)) {
+                let Some(text) = rest.strip_suffix(suffix) else { continue };
+                if let Ok(target) = text.parse() {
+                    found.push((binary_dir.join(format!("{before}{text}{after}")), Some(target)));
+                }
+            }
+        }
+        let existing = found.into_iter().filter_map(|(path, target)| {
+            let real = path.canonicalize().ok().filter(|real| real.is_file())?;
+            Some(Installed { path, real, target })
+        });
+        existing.collect()
+    }
+
+    /// The sorted names in `folder`. A loader finds nothing in a folder that cannot be read.
+    fn names(&self, folder: PathBuf) -> Arc<Vec<String>> {
+        let Ok(folder) = folder.canonicalize() else { return Arc::default() };
+        let mut cache = self.0.lock().unwrap();
+        let list = |folder: &PathBuf| {
+            let entries = folder.read_dir().into_iter().flatten().flatten();
+            let mut names: Vec<_> =
+                entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+            names.sort_unstable();
+            Arc::new(names)
+        };
+        cache.entry(folder).or_insert_with_key(list).clone()
+    }
+}

@@ -1,0 +1,56 @@
+//! Moves the GPU code of HIP binaries into per-target `.kpack` archives, so that each user installs
+//! only the kernels that their GPU can run.
+//!
+//! ```no_run
+//! use kpack_build::{Config, Packer, Targets};
+//!
+//! let report = Packer::new(Config::discover(".")?).pack("install", "packed")?;
+//! println!("{report}");
+//!
+//! let check = kpack_build::verify("packed", Some("install".as_ref()), &Targets::default())?;
+//! assert!(check.problems.is_empty());
+//! # Ok::<(), kpack_build::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Split a tree, or one file | [`Packer`], with a [`Config`] |
+//! | Detect a file's format, list and read its code, read its marker | [`CodeFile`] |
+//! | Check, list or extract the code of a tree or file | [`verify`], [`inspect`], [`extract`] |
+//! | Read and write bundles and archives | [`kpack_format`] |
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod code_file;
+mod config;
+mod contents;
+mod engine;
+mod error;
+mod extract;
+mod host;
+mod input;
+mod inspect;
+mod installed;
+mod packer;
+mod probe;
+mod reason;
+mod report;
+mod stat;
+mod stream;
+mod summary;
+mod survey;
+mod verify;
+
+pub use code_file::{CodeFile, CodeObject};
+pub use config::{Config, Targets};
+pub use error::{Error, Result};
+pub use extract::{ExtractedFile, Extraction, extract};
+pub use host::Format;
+pub use inspect::{InspectedFile, Inspection, TargetSize, inspect};
+pub use kpack_format::{self, Marker};
+pub use packer::Packer;
+pub use probe::Runtime;
+pub use reason::Reason;
+pub use report::{ArchiveReport, FileReport, Outcome, Package, Report};
+pub use verify::{Verification, verify};

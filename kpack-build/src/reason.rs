@@ -1,0 +1,51 @@
+use serde::Serialize;
+use std::fmt;
+
+/// Why a file with device code stays as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "reason", content = "detail")]
+#[non_exhaustive]
+pub enum Reason {
+    /// An `exclude` pattern matches it.
+    Excluded,
+    /// `targets` keeps none of its code.
+    NoSelectedTarget,
+    /// It holds SPIR-V, for which HIP never asks an archive.
+    Spirv,
+    /// It holds a bundle entry, with this ID, that is not HIP code for an AMD GPU.
+    UnknownEntry(String),
+    /// No wrapper registers its device code, or one of its bundles, with HIP.
+    NoWrappers,
+    /// Something other than a wrapper points into its bundles.
+    OtherReference,
+    /// It is signed.
+    Signed,
+    /// It is an object file or a static library.
+    NotLinked,
+    /// It has this trait, which the rewrite does not handle.
+    Unsupported(String),
+}
+
+impl Reason {
+    pub(crate) fn unsupported(what: impl Into<String>) -> Self {
+        Self::Unsupported(what.into())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Excluded => write!(f, "`exclude` matches it"),
+            Self::NoSelectedTarget => write!(f, "`targets` keeps none of its code"),
+            Self::Spirv => write!(f, "it holds SPIR-V, which HIP never loads from an archive"),
+            Self::UnknownEntry(id) => write!(f, "it holds an entry of an unknown kind, {id:?}"),
+            Self::NoWrappers => write!(f, "it has device code that no wrapper registers with HIP"),
+            Self::OtherReference => {
+                write!(f, "something other than a wrapper points into its bundles")
+            }
+            Self::Signed => write!(f, "it is signed; sign it after packing instead"),
+            Self::NotLinked => write!(f, "it is not linked yet; pack what it is linked into"),
+            Self::Unsupported(what) => f.write_str(what),
+        }
+    }
+}

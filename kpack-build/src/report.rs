@@ -1,0 +1,125 @@
+//! What a run did, as data.
+
+use crate::input::portable;
+use crate::probe::Runtime;
+use crate::reason::Reason;
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// The account of one run. Its `Display` is the summary that the command line prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Every input that is not a folder, sorted by path.
+    pub files: Vec<FileReport>,
+    /// The archives that the split binaries use, new or already there.
+    pub archives: Vec<ArchiveReport>,
+    /// `host` first, then the device packages by name.
+    pub packages: Vec<Package>,
+    /// The stale archives that were taken out of the output.
+    #[serde(serialize_with = "paths")]
+    pub removed: Vec<PathBuf>,
+    /// The bytes of code that `targets` dropped, by target.
+    pub dropped: BTreeMap<String, u64>,
+    /// The size of the input.
+    pub bytes_before: u64,
+    /// The size of all packages together.
+    pub bytes_after: u64,
+    /// Whether the HIP runtime can load the split binaries.
+    pub runtime: Runtime,
+    /// What the user should know, such as a pattern that matched nothing.
+    pub notes: Vec<String>,
+    /// Whether nothing was written.
+    pub dry_run: bool,
+}
+
+/// What became of one input.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FileReport {
+    /// Its path in the tree.
+    #[serde(serialize_with = "path")]
+    pub path: PathBuf,
+    /// What was done with it.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// Its size as input. Further hard links to one file count as 0.
+    pub bytes_before: u64,
+    /// Its size as output.
+    pub bytes_after: u64,
+}
+
+/// What was done with an input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "outcome")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Its device code moved to archives.
+    Split {
+        /// Whether the file shrank. Otherwise the bundles are zeroed where they were.
+        freed: bool,
+    },
+    /// It was split before, and is as it was.
+    AlreadySplit {
+        /// How many of its archives are there. With none it cannot run.
+        archives: usize,
+    },
+    /// It keeps its device code, and is as it was.
+    LeftFat(Reason),
+    /// It is in `host`, as it was.
+    Copied,
+    /// It is in a device package, as it was.
+    Moved {
+        /// The package's name.
+        package: String,
+    },
+    /// It is an archive of an earlier build of one of these binaries, and is not in the output.
+    Stale,
+    /// It is a FIFO, socket or device. These are neither opened nor copied.
+    Skipped,
+}
+
+/// One archive of the output.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ArchiveReport {
+    /// Its path in the tree.
+    #[serde(serialize_with = "path")]
+    pub path: PathBuf,
+    /// The package that holds it.
+    pub package: String,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// The host's files, or those of one family of GPUs.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Package {
+    /// `host`, a family's name, or a processor's.
+    pub name: String,
+    /// The processors that it, with the packages it depends on, has code for.
+    pub processors: Vec<String>,
+    /// The packages that its users need too.
+    pub depends: Vec<String>,
+    /// Its files and symlinks, as sorted paths in the tree.
+    #[serde(serialize_with = "paths")]
+    pub files: Vec<PathBuf>,
+    /// Its own size.
+    pub bytes: u64,
+    /// Its size with the packages that it depends on.
+    pub installed_bytes: u64,
+}
+
+pub(crate) fn path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&text(path))
+}
+
+fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(paths.iter().map(|path| text(path)))
+}
+
+fn text(path: &Path) -> String {
+    if path.is_relative() { portable(path) } else { path.display().to_string() }
+}

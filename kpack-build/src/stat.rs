@@ -1,0 +1,77 @@
+//! What a file is and has besides its contents, in one form for Unix and Windows.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::time::SystemTime;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File,
+    Folder,
+    Symlink,
+    /// A FIFO, socket or device.
+    Special,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stat {
+    pub kind: Kind,
+    pub size: u64,
+    pub modified: SystemTime,
+    pub mode: u32,
+    /// User and group.
+    pub owner: (u32, u32),
+    /// Device and inode, where the system has them.
+    pub inode: Option<(u64, u64)>,
+}
+
+impl Stat {
+    pub fn new(metadata: &Metadata) -> Self {
+        let kind = match metadata.file_type() {
+            it if it.is_file() => Kind::File,
+            it if it.is_dir() => Kind::Folder,
+            it if it.is_symlink() => Kind::Symlink,
+            _ => Kind::Special,
+        };
+        #[cfg(unix)]
+        let (mode, owner, inode) = {
+            use std::os::unix::fs::MetadataExt;
+            let it = metadata;
+            (it.mode() & 0o7777, (it.uid(), it.gid()), Some((it.dev(), it.ino())))
+        };
+        #[cfg(not(unix))]
+        let (mode, owner, inode) = (0o755, (0, 0), None);
+        let size = if kind == Kind::File { metadata.len() } else { 0 };
+        let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
+        Self { kind, size, modified, mode, owner, inode }
+    }
+
+    /// Whether `other` looks like the same file with the same contents.
+    pub fn is_unchanged(&self, other: &Self) -> bool {
+        (self.kind, self.size, self.modified, self.inode)
+            == (other.kind, other.size, other.modified, other.inode)
+    }
+
+    /// For a data file that everyone may read who may read or run this one.
+    pub fn for_data(&self) -> Self {
+        Self { mode: 0o600 | self.mode & 0o444 | (self.mode & 0o111) << 2, ..*self }
+    }
+
+    /// Gives `file` this mode and time, and this owner if the user may.
+    pub fn apply(&self, file: &File) -> io::Result<()> {
+        file.set_modified(self.modified)?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{PermissionsExt, fchown};
+            let (user, group) = self.owner;
+            // A setuid or setgid bit under another owner would grant that owner's rights.
+            let mode = match fchown(file, Some(user), Some(group)) {
+                Ok(()) => self.mode,
+                Err(_) if self.kind == Kind::Folder => self.mode,
+                Err(_) => self.mode & !0o6000,
+            };
+            file.set_permissions(PermissionsExt::from_mode(mode))?;
+        }
+        Ok(())
+    }
+}

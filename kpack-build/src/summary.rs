@@ -1,0 +1,186 @@
+//! A report as a person reads it.
+
+use crate::config::HOST;
+use crate::error::OneLine;
+use crate::probe::Runtime;
+use crate::report::{Outcome, Report};
+use std::fmt::{self, Display, Formatter};
+
+/// Beyond this many, `--json` has the list.
+const MAX_LISTED: usize = 10;
+
+pub(crate) fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
+}
+
+/// "1 binary", "2 binaries".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    match (number, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{number} {stem}ies"),
+        (_, None) => format!("{number} {noun}s"),
+    }
+}
+
+/// Writes indented rows with aligned columns. Those in `numeric` are aligned to the right.
+pub(crate) fn table<const N: usize>(
+    f: &mut Formatter<'_>,
+    rows: &[[String; N]],
+    numeric: &[usize],
+) -> fmt::Result {
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in rows {
+        let cells =
+            row.iter().map(OneLine).zip(widths).enumerate().map(|(column, (cell, width))| {
+                if numeric.contains(&column) {
+                    format!("  {cell:>width$}")
+                } else {
+                    format!("  {cell:width$}")
+                }
+            });
+        writeln!(f, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}
+
+/// A table of at most [`MAX_LISTED`] rows.
+pub(crate) fn short_table<const N: usize>(
+    f: &mut Formatter<'_>,
+    rows: &[[String; N]],
+    numeric: &[usize],
+) -> fmt::Result {
+    table(f, &rows[..rows.len().min(MAX_LISTED)], numeric)?;
+    match rows.len().saturating_sub(MAX_LISTED) {
+        0 => Ok(()),
+        more => writeln!(f, "  and {more} more (--json lists them)"),
+    }
+}
+
+impl Report {
+    fn fmt_split(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut split: Vec<_> =
+            self.files.iter().filter(|it| matches!(it.outcome, Outcome::Split { .. })).collect();
+        split.sort_by_key(|file| std::cmp::Reverse(file.bytes_before));
+        if split.is_empty() {
+            return writeln!(f, "No binary to split.");
+        }
+        let verb = if self.dry_run { "Would split" } else { "Split" };
+        writeln!(f, "{verb} {}:", count(split.len(), "binary"))?;
+        let rows = split.iter().map(|file| {
+            let remark = match file.outcome {
+                _ if file.bytes_before == 0 => "a hard link",
+                Outcome::Split { freed: false } => "nothing freed: the bundles are zeroed in place",
+                _ => "",
+            };
+            [
+                file.path.display().to_string(),
+                size(file.bytes_before),
+                "->".into(),
+                size(file.bytes_after),
+                remark.into(),
+            ]
+        });
+        short_table(f, &rows.collect::<Vec<_>>(), &[1, 3])
+    }
+
+    fn fmt_exceptions(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut list = |title: &str, cause: &dyn Fn(&Outcome) -> Option<String>| {
+            let rows = self
+                .files
+                .iter()
+                .filter_map(|it| Some([it.path.display().to_string(), cause(&it.outcome)?]));
+            let rows: Vec<_> = rows.collect();
+            if rows.is_empty() {
+                return Ok(());
+            }
+            writeln!(f, "{title} ({}):", rows.len())?;
+            short_table(f, &rows, &[])
+        };
+        list("Left fat", &|outcome| match outcome {
+            Outcome::LeftFat(reason) => Some(reason.to_string()),
+            _ => None,
+        })?;
+        list("Already split, but its archives are missing", &|outcome| {
+            (*outcome == Outcome::AlreadySplit { archives: 0 })
+                .then(|| "it cannot load its kernels".into())
+        })?;
+        list("Not copied", &|outcome| {
+            (*outcome == Outcome::Skipped).then(|| "a FIFO, socket or device".into())
+        })?;
+
+        let already = self
+            .files
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::AlreadySplit { archives: 1.. }));
+        if let number @ 1.. = already.count() {
+            writeln!(f, "Already split: {}.", count(number, "binary"))?;
+        }
+        if !self.dropped.is_empty() {
+            let targets: Vec<_> = self.dropped.keys().map(String::as_str).collect();
+            writeln!(
+                f,
+                "Dropped by `targets`: {} for {}.",
+                size(self.dropped.values().sum()),
+                targets.join(", ")
+            )?;
+        }
+        if !self.removed.is_empty() {
+            let verb = if self.dry_run { "Would remove" } else { "Removed" };
+            writeln!(f, "{verb} {}.", count(self.removed.len(), "stale archive"))?;
+        }
+        Ok(())
+    }
+
+    fn fmt_sizes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (before, after) = (size(self.bytes_before), size(self.bytes_after));
+        let archives = size(self.archives.iter().map(|archive| archive.bytes).sum());
+        let number = count(self.archives.len(), "archive");
+        writeln!(f, "\nBefore: {before}. After: {after} in all, with {archives} in {number}.")?;
+        let devices = self.packages.iter().filter(|package| package.name != HOST);
+        let rows = devices.map(|package| {
+            let percent = 100.0 * package.installed_bytes as f64 / self.bytes_before.max(1) as f64;
+            let parts = format!(
+                "{} + {} ({})",
+                package.depends.join(" + "),
+                package.name,
+                size(package.bytes)
+            );
+            let members = if package.processors == [package.name.clone()] {
+                String::new()
+            } else {
+                package.processors.join(" ")
+            };
+            [
+                package.name.clone(),
+                size(package.installed_bytes),
+                format!("{percent:.0}%"),
+                parts,
+                members,
+            ]
+        });
+        let rows: Vec<_> = rows.collect();
+        if !rows.is_empty() {
+            writeln!(f, "A user of each family now installs:")?;
+        }
+        table(f, &rows, &[1, 2])
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.fmt_split(f)?;
+        self.fmt_exceptions(f)?;
+        self.fmt_sizes(f)?;
+        let any_split = self.files.iter().any(|file| matches!(file.outcome, Outcome::Split { .. }));
+        match &self.runtime {
+            Runtime::Unknown if any_split => {
+                writeln!(f, "Note: split binaries need a HIP runtime built with kpack.")?
+            }
+            Runtime::No(reason) => writeln!(f, "Note: {}; split as asked.", OneLine(reason))?,
+            _ => {}
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
+    }
+}
