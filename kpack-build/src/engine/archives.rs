@@ -61,7 +61,11 @@ pub(super) fn write(
         progress.advance(object.len() as u64);
         Ok(())
     };
-    stream::for_each(&plan.objects, || Ok(Encoder::new(compression)?), store)?;
+    stream::for_each(
+        &plan.objects,
+        || Ok(Encoder::new(compression, rayon::current_num_threads())?),
+        store,
+    )?;
 
     let finished = sinks.into_par_iter().map(|sink| {
         let Sink { file, size, .. } = sink.into_inner().unwrap();

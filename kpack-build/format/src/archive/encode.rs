@@ -9,6 +9,13 @@ use zstd::zstd_safe::{CParameter, compress_bound};
 /// template repeat over many megabytes.
 const WINDOW_LOG: u32 = 27;
 
+/// A larger object is compressed in pieces on several threads, since a library may have only one.
+/// The choice depends on nothing but the size, so the bytes do not depend on the number of threads.
+const MAX_WHOLE: usize = 64 << 20;
+const PIECE_SIZE: u32 = 16 << 20;
+/// Each piece looks back over 1/32 of the window.
+const OVERLAP_LOG: u32 = 4;
+
 /// How an archive stores its objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
@@ -39,19 +46,23 @@ impl Encoded {
 /// Encodes code objects, and keeps its tables from one to the next.
 pub struct Encoder {
     zstd: Option<zstd::bulk::Compressor<'static>>,
+    threads: u32,
     scratch: Vec<u8>,
 }
 
 impl Encoder {
-    /// An encoder for archives of this `compression`.
-    pub fn new(compression: Compression) -> Result<Self> {
+    /// An encoder for archives of this `compression`, which may use `threads` for a huge object.
+    pub fn new(compression: Compression, threads: usize) -> Result<Self> {
+        let threads = threads.clamp(1, 64) as u32;
         let Compression::Zstd { level } = compression else {
-            return Ok(Self { zstd: None, scratch: Vec::new() });
+            return Ok(Self { zstd: None, threads, scratch: Vec::new() });
         };
         let mut zstd = zstd::bulk::Compressor::new(level)?;
         zstd.set_parameter(CParameter::ChecksumFlag(true))?;
         zstd.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
-        Ok(Self { zstd: Some(zstd), scratch: Vec::new() })
+        zstd.set_parameter(CParameter::JobSize(PIECE_SIZE))?;
+        zstd.set_parameter(CParameter::OverlapSizeLog(OVERLAP_LOG))?;
+        Ok(Self { zstd: Some(zstd), threads, scratch: Vec::new() })
     }
 
     /// Hashes and compresses `object`.
@@ -60,6 +71,8 @@ impl Encoder {
         let bytes = match &mut self.zstd {
             None => object,
             Some(zstd) => {
+                let workers = if object.len() > MAX_WHOLE { self.threads } else { 0 };
+                zstd.set_parameter(CParameter::NbWorkers(workers))?;
                 self.scratch.clear();
                 self.scratch.try_reserve(compress_bound(object.len()))?;
                 zstd.compress_to_buffer(object, &mut self.scratch)?;

@@ -12,7 +12,7 @@ use std::io::{Seek, SeekFrom, Write};
 /// let compression = Compression::Zstd { level: 3 };
 /// let mut bytes = std::io::Cursor::new(Vec::new());
 /// let mut writer = Writer::new(&mut bytes, compression)?;
-/// let ordinal = writer.store(&Encoder::new(compression)?.encode(b"code")?)?;
+/// let ordinal = writer.store(&Encoder::new(compression, 1)?.encode(b"code")?)?;
 /// writer.list("lib/libx.so#0", "gfx90a", ordinal, "hipv4-amdgcn-amd-amdhsa--gfx90a");
 /// writer.finish("libx", "gfx90a")?;
 ///

@@ -2,7 +2,7 @@
 
 use super::Image;
 use super::front::Front;
-use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, overlap, within};
+use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, overlap};
 use object::{LittleEndian as LE, U16, U64, elf};
 
 const MIN_PAGE_SIZE: u64 = 4096;
@@ -54,7 +54,7 @@ impl Cut {
         }
 
         if let Some(front) = &front {
-            slide(&mut new, front, count);
+            slide(old, &mut new, front, count);
         }
         cut_load(image, &mut new, kept, has_second_half);
         let offsets = new.sections.iter_mut().map(|section| &mut section.sh_offset);
@@ -67,8 +67,7 @@ impl Cut {
 }
 
 /// Puts a table of `count` program headers at the front, and the notes after it.
-fn slide(headers: &mut Headers, front: &Front, count: usize) {
-    let slid = front.slid_range(headers);
+fn slide(old: &Headers, headers: &mut Headers, front: &Front, count: usize) {
     let load = headers.segments[front.load];
     for segment in &mut headers.segments {
         if segment.p_type == elf::PT_PHDR {
@@ -76,16 +75,13 @@ fn slide(headers: &mut Headers, front: &Front, count: usize) {
             segment.advance(EHDR_SIZE);
             segment.p_filesz = count as u64 * PHDR_SIZE;
             segment.p_memsz = segment.p_filesz;
-        } else if segment.p_type != elf::PT_LOAD
-            && segment.p_filesz > 0
-            && within(&segment.file_range(), &slid)
-        {
-            segment.advance(front.shift);
+        } else if let Some(distance) = front.distance(old, segment) {
+            segment.advance(distance);
         }
     }
-    for &index in &front.slid {
-        headers.sections[index].sh_offset += front.shift;
-        headers.sections[index].sh_addr += front.shift;
+    for &(index, distance) in &front.slid {
+        headers.sections[index].sh_offset += distance;
+        headers.sections[index].sh_addr += distance;
     }
     headers.file.e_phoff = U64::new(LE, EHDR_SIZE);
     headers.file.e_phnum = U16::new(LE, count as u16);

@@ -3,11 +3,12 @@
 //! A table anywhere else breaks strip, patchelf, and kernels that take `AT_PHDR` from its offset.
 
 use super::Image;
-use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, Section, overlap, within};
+use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, Section, Segment, overlap, within};
 use object::elf::{self, DynamicTag};
 use std::ops::Range;
 
-/// patchelf 0.14 adds this many headers without checking that they fit.
+/// patchelf adds up to this many headers. If it has to evict the notes for them, a later strip
+/// misplaces what follows.
 const SPARE_HEADERS: u64 = 3;
 
 /// What gives way to the table.
@@ -15,9 +16,8 @@ const SPARE_HEADERS: u64 = 3;
 pub(super) struct Front {
     /// The index of the PT_LOAD that maps the start of the file.
     pub load: usize,
-    /// `.interp` and notes, which stay in the first page, `shift` bytes later.
-    pub slid: Vec<usize>,
-    pub shift: u64,
+    /// The notes and `.interp`, which stay in the first page, each with how far it slides.
+    pub slid: Vec<(usize, u64)>,
     /// The dynamic tables that go after the marker, each with the offset of its `DT_` entry.
     pub evicted: Vec<(usize, u64)>,
     /// What the evicted tables leave free. The first section that stays in place begins at its end.
@@ -57,10 +57,11 @@ impl Front {
         order.sort_by_key(|&index| sections[index].sh_offset);
 
         let table_end = EHDR_SIZE + (count as u64 + SPARE_HEADERS) * PHDR_SIZE;
-        let mut front =
-            Self { load, slid: Vec::new(), shift: 0, evicted: Vec::new(), vacant: table_end..0 };
+        let mut front = Self { load, slid: Vec::new(), evicted: Vec::new(), vacant: 0..0 };
+        let (mut notes_end, mut interp) = (table_end, None);
         for index in order {
             let section = &sections[index];
+            front.vacant.start = notes_end + interp.map_or(0, |it: usize| sections[it].sh_size);
             if section.sh_offset >= front.vacant.start {
                 front.vacant.end = section.sh_offset;
                 break;
@@ -73,38 +74,56 @@ impl Front {
             }
             if let Some(tag) = dynamic_tag(section) {
                 front.evicted.push((index, image.dynamic.entry(tag, section.sh_addr)?.offset));
-                continue;
-            }
-            // One shift for all keeps the notes of a PT_NOTE together.
-            if front.slid.is_empty() {
-                front.shift = (table_end - section.sh_offset).next_multiple_of(8);
-            }
-            if !front.shift.is_multiple_of(section.sh_addralign.max(1)) {
+            } else if section.sh_type == elf::SHT_NOTE {
+                // One distance for all keeps the notes of a PT_NOTE together.
+                let own = table_end.saturating_sub(section.sh_offset).next_multiple_of(8);
+                let distance = front.slid.first().map_or(own, |first| first.1);
+                front.slid.push((index, distance));
+                notes_end = section.file_range().end + distance;
+            } else if interp.replace(index).is_some() {
                 return None;
             }
-            front.slid.push(index);
-            front.vacant.start = section.file_range().end + front.shift;
         }
-        (front.vacant.start <= front.vacant.end.min(segments[load].p_filesz)
-            && front.segments_follow(image))
-        .then_some(front)
+        // It goes last: `objcopy --only-keep-debug` cannot handle a gap, then `.interp`, then notes.
+        if let Some(index) = interp {
+            front.slid.push((index, notes_end.checked_sub(sections[index].sh_offset)?));
+        }
+        let aligned = |&(index, distance): &(usize, u64)| {
+            distance.is_multiple_of(sections[index].sh_addralign.max(1))
+        };
+        let fits = front.vacant.start <= front.vacant.end.min(segments[load].p_filesz);
+        (fits && front.slid.iter().all(aligned) && front.segments_follow(&image.headers))
+            .then_some(front)
     }
 
-    /// The old place of the sections that slide.
-    pub fn slid_range(&self, headers: &Headers) -> Range<u64> {
-        let range = |index: &usize| headers.sections[*index].file_range();
-        self.slid.first().map_or(0, |first| range(first).start)
-            ..self.slid.last().map_or(0, |last| range(last).end)
+    /// How far `segment` slides, if it consists of sections that slide together.
+    pub fn distance(&self, headers: &Headers, segment: &Segment) -> Option<u64> {
+        let range = |index: usize| headers.sections[index].file_range();
+        let mut covered =
+            self.slid.iter().filter(|(index, _)| overlap(&range(*index), &segment.file_range()));
+        let &(first, distance) = covered.next()?;
+        let last = covered.try_fold(first, |_, it| (it.1 == distance).then_some(it.0))?;
+        let sections = range(first).start..range(last).end;
+        (segment.p_type != elf::PT_LOAD && within(&segment.file_range(), &sections))
+            .then_some(distance)
     }
 
     /// Whether each other segment in the changed range can slide with its sections.
-    fn segments_follow(&self, image: &Image) -> bool {
-        let slid = self.slid_range(&image.headers);
-        image.headers.segments.iter().enumerate().all(|(index, segment)| {
+    fn segments_follow(&self, headers: &Headers) -> bool {
+        // patchelf 0.14 leaves PT_GNU_PROPERTY behind when it moves the note.
+        let is_abandoned = |segment: &Segment| {
+            segment.p_type == elf::PT_GNU_PROPERTY
+                && !headers
+                    .sections
+                    .iter()
+                    .any(|it| it.sh_type == elf::SHT_NOTE && it.sh_offset == segment.p_offset)
+        };
+        headers.segments.iter().enumerate().all(|(index, segment)| {
             index == self.load
+                || is_abandoned(segment)
                 || segment.p_type == elf::PT_PHDR
                 || !overlap(&segment.file_range(), &(0..self.vacant.end))
-                || (segment.p_type != elf::PT_LOAD && within(&segment.file_range(), &slid))
+                || self.distance(headers, segment).is_some()
         })
     }
 }

@@ -24,9 +24,10 @@ impl Image {
     pub fn rewrite(&self, marker: &[u8], wrappers: &[(u64, u32)]) -> Edit {
         let uncut = || Cut { headers: self.headers.clone(), front: None, drop: 0 };
         let cut = Cut::plan(self, marker.len() as u64).unwrap_or_else(uncut);
-        let moved = cut.front.iter().flat_map(|front| {
-            front.slid.iter().copied().chain(front.evicted.iter().map(|(index, _)| *index))
-        });
+        let moved = cut
+            .front
+            .iter()
+            .flat_map(|front| front.slid.iter().chain(&front.evicted).map(|(index, _)| *index));
         let mut rewrite =
             Rewrite { image: self, moved: moved.collect(), cut, edit: Edit::default() };
         let end = rewrite.copy_contents();

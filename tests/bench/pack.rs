@@ -1,0 +1,80 @@
+//! `pack`, beside the compressor alone.
+
+use crate::corpus::{self, BITSANDBYTES, CUPY, ROCRAND, ROCSPARSE};
+use crate::measure::{Contender, files, run, scratch};
+use crate::{Options, repository};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// `tree` as one of TheRock's artifacts.
+pub fn artifact(tree: &Path) -> PathBuf {
+    let folder = scratch("artifact");
+    run(Command::new("cp").arg("-al").arg(tree).arg(folder.join("stage")));
+    std::fs::write(folder.join("artifact_manifest.txt"), "stage\n").unwrap();
+    folder
+}
+
+/// The one file that makes up nearly all of `tree`, or else a tar file of it.
+fn as_one_file(tree: &Path) -> PathBuf {
+    let (largest, size) = files(tree).max_by_key(|(_, size)| *size).unwrap();
+    if size > files(tree).map(|(_, size)| size).sum::<u64>() / 100 * 99 {
+        return largest;
+    }
+    let tar = scratch("tar").join("tree.tar");
+    run(Command::new("tar").arg("-cf").arg(&tar).arg("-C").arg(tree).arg("."));
+    tar
+}
+
+fn contenders(options: &Options, tree: &Path) -> Vec<Contender> {
+    let threads = format!("-T{}", options.jobs);
+    let artifact = artifact(tree);
+    let mut all = vec![
+        options.ours("`pack`", &[&"pack", &tree, &"--output=out", &"--assume-runtime"]),
+        Contender::new(
+            &format!("`zstd -3 {threads}`"),
+            "zstd",
+            &[&"-3", &threads, &as_one_file(tree), &"-o", &"out"],
+        ),
+    ];
+    all.extend(options.upstream(
+        "split_artifacts",
+        &[&"--artifact-dir", &artifact, &"--output-dir=out", &"--artifact-prefix=a_lib"],
+    ));
+    all
+}
+
+pub fn cases(options: &Options) {
+    for (name, source) in [
+        ("rocSPARSE", ROCSPARSE),
+        ("rocRAND", ROCRAND),
+        ("CuPy", CUPY),
+        ("bitsandbytes", BITSANDBYTES),
+    ] {
+        options.case(&format!("pack {name}"), || contenders(options, &source.tree()));
+    }
+    let small = repository().join("tests/sample/tree/lib/libsample.so.1.0");
+    options.case("pack 500 small libraries", || contenders(options, &corpus::copies(&small, 500)));
+    options.case("pack 40 libraries of 11 MB", || {
+        let module = CUPY.tree().join("cupy/random/_generator_api.cpython-312-x86_64-linux-gnu.so");
+        contenders(options, &corpus::copies(&module, 40))
+    });
+    options.case("pack rocSPARSE again", || {
+        let packed = corpus::cached("rocsparse-packed", |folder| {
+            let mut pack = Command::new(env!("CARGO_BIN_EXE_kpack-build"));
+            run(pack
+                .arg("pack")
+                .arg(ROCSPARSE.tree())
+                .arg("--assume-runtime")
+                .arg("--output")
+                .arg(folder));
+        });
+        let ours = options.ours("`pack --in-place`", &[&"pack", &"tree", &"--in-place"]);
+        let floor = Contender::new("`find -ls`", "find", &[&packed, &"-ls"]);
+        vec![
+            ours.prepare(move |folder| {
+                run(Command::new("cp").arg("-al").arg(&packed).arg(folder.join("tree")))
+            }),
+            floor,
+        ]
+    });
+}

@@ -1,0 +1,13 @@
+//! End-to-end tests. Those marked `ignore` need the tools that `tests/run.sh` installs.
+#![cfg(unix)]
+
+mod api;
+mod commands;
+mod left_fat;
+mod manifest;
+mod packages;
+mod properties;
+mod support;
+mod trees;
+mod verify;
+mod zoo;

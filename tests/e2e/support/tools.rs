@@ -1,0 +1,66 @@
+//! The zoo of real binaries, and how to run them against a stand-in HIP runtime.
+
+use super::{Sandbox, output, repository, run, text};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// One tree per case. `obj` holds the stand-in runtime.
+pub static ZOO: LazyLock<PathBuf> = LazyLock::new(|| {
+    // Test processes may run side by side, so each build has its own folder until it is whole.
+    let sources = Sandbox::new().snapshot(repository().join("tests/zoo"));
+    let hash = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new();
+    let zoo = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(format!("zoo-{:x}", std::hash::BuildHasher::hash_one(&hash, sources)));
+    if !zoo.exists() {
+        let unfinished = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        run(Command::new(repository().join("tests/zoo/build.sh")).arg(unfinished.path()));
+        assert!(fs::rename(unfinished.path(), &zoo).is_ok() || zoo.exists());
+    }
+    zoo
+});
+
+pub fn is_aarch64(binary: &Path) -> bool {
+    fs::read(binary).unwrap()[18] == 183
+}
+
+/// Runs a program, or loads a library, and returns the wrappers that it registered.
+pub fn try_run(binary: &Path) -> Result<String, String> {
+    let arm = is_aarch64(binary);
+    let helpers = ZOO.join(if arm { "obj/aarch64" } else { "obj" });
+    let sanitized = text(&fs::read(binary).unwrap()).contains("__asan_init");
+    let mut words: Vec<PathBuf> = Vec::new();
+    if arm {
+        words.extend(["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"].map(PathBuf::from));
+    }
+    if binary.extension().is_some() {
+        words.push(helpers.join(if sanitized { "load-asan" } else { "load" }));
+    }
+    words.push(binary.to_owned());
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env("LD_LIBRARY_PATH", helpers).env("ASAN_OPTIONS", "detect_leaks=0");
+    let output = output(&mut command);
+    match output.status.success() && output.stderr.is_empty() {
+        true => Ok(text(&output.stdout)),
+        false => Err(format!("{binary:?}: {} {}", output.status, text(&output.stderr))),
+    }
+}
+
+/// Links `zoo/handmade.c` around `bundle`, into `path` of the sandbox.
+pub fn handmade(sandbox: &Sandbox, path: &str, bundle: &[u8], flags: &str) -> PathBuf {
+    sandbox.write("bundle.bin", bundle);
+    let binary = sandbox.write(path, "");
+    let mut clang = sandbox.command("clang-22");
+    clang
+        .args(["-w", "-gdwarf-4", "-fuse-ld=lld", "-Wl,--build-id", "-DBUNDLE=\"bundle.bin\""])
+        .args(flags.split_whitespace());
+    run(clang
+        .arg(repository().join("tests/zoo/handmade.c"))
+        .arg("-L")
+        .arg(ZOO.join("obj"))
+        .arg("-lhip_stub")
+        .arg("-o")
+        .arg(&binary));
+    binary
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs the tools that the tests need, on Debian, and runs every test.
+# Arguments go to the test runner: `tests/run.sh zoo` runs only those tests.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(
+  build-essential clang-22 clang-tools-22 libclang-rt-22-dev lld-22 llvm-22 mold
+  dwz elfutils gdb patchelf
+  binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
+  python3-venv shellcheck time unzip zstd
+)
+installed=$(dpkg-query -W -f '${db:Status-Abbrev}\n' "${packages[@]}" 2>/dev/null | grep -c '^ii' || true)
+if ((installed < ${#packages[@]})); then
+  as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}"
+fi
+
+# Versions that Debian lacks come from PyPI, each into a folder of its own.
+tools=$PWD/target/tools
+from_pypi() { # NAME PROGRAM REQUIREMENT...
+  [[ -e $tools/bin/$1 ]] && return
+  /usr/bin/python3 -m venv "$tools/$1"
+  "$tools/$1/bin/pip" install --quiet "${@:3}"
+  mkdir -p "$tools/bin"
+  ln -sf "../$1/bin/$2" "$tools/bin/$1"
+}
+from_pypi patchelf-newest patchelf patchelf
+
+PATH=$tools/bin:$PATH cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

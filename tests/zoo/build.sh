@@ -1,0 +1,106 @@
+#!/usr/bin/env bash
+# Builds small real HIP fat binaries, one tree per case, with no ROCm and no GPU.
+# Usage: build.sh OUT      tests/run.sh installs the tools. e2e/zoo.rs says what each case shows.
+set -euo pipefail
+src=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$1/obj" && cd "$1" && out=$PWD && cd obj
+PATH=$(llvm-config-22 --bindir):$PATH
+
+unit() { # OBJECT UNIT "TARGETS" [FLAGS]
+  local object=$1 name=$2 targets=$3; shift 3
+  # shellcheck disable=SC2046,SC2086
+  clang++ -w -x hip -nogpuinc -nogpulib --no-offload-new-driver -O1 -DUNIT="$name" \
+    $(printf -- '--offload-arch=%s ' $targets) "$@" -c "$src/unit.hip" -o "$object"
+}
+link() { # CASE/FILE [INPUTS AND FLAGS]
+  local file=$out/$1; shift
+  mkdir -p "$(dirname "$file")"
+  clang++ -w -fuse-ld=lld -Wl,--build-id "$@" -L. -lhip_stub -o "$file"
+}
+library() { local name=$1; shift; link "$name/lib/libcase.so" -shared lib.o "$@"; }
+
+both="gfx90a gfx1100"
+clang -shared -fPIC "$src/hip_stub.c" -o libhip_stub.so
+clang "$src/load.c" -o load
+clang++ -fsanitize=address -x c "$src/load.c" -o load-asan
+clang++ -gdwarf-4 -fPIC -c "$src/main.cpp" -o main.o
+clang++ -gdwarf-4 -fPIC -DLIBRARY -c "$src/main.cpp" -o lib.o
+unit a.o a "$both" -fPIC
+unit b.o b "$both" -fPIC
+
+for ld in bfd gold lld mold; do
+  library "$ld" a.o b.o -fuse-ld="$ld"
+  link "$ld/bin/pie" main.o a.o b.o -pie -fuse-ld="$ld"
+  link "$ld/bin/fixed" main.o a.o b.o -no-pie -fuse-ld="$ld"
+done
+for n in $(seq 40); do echo "int exported_$n(void) { return $n; }"; done >exported.c
+clang -c exported.c
+link exported/bin/fixed main.o exported.o a.o b.o -no-pie -rdynamic
+mkdir -p "$out/static/bin"
+clang++ -w -static main.o a.o b.o -x c "$src/hip_stub.c" -o "$out/static/bin/fixed"
+library relr a.o b.o -Wl,-z,pack-relative-relocs
+library one-segment a.o b.o -fuse-ld=bfd -Wl,-z,noseparate-code
+library pages-64k a.o b.o -Wl,-z,max-page-size=65536
+library patched a.o b.o -fuse-ld=bfd
+long_rpath=\$ORIGIN/../a/path/long/enough/to/need/a/new/segment
+patchelf --set-rpath "$long_rpath" "$out/patched/lib/libcase.so"
+library patched-newest a.o b.o -fuse-ld=bfd
+for kind in pie no-pie; do
+  link "patched/bin/$kind" main.o a.o b.o "-$kind" -fuse-ld=bfd
+  link "patched-newest/bin/$kind" main.o a.o b.o "-$kind" -fuse-ld=bfd
+done
+for file in "$out"/patched/bin/*; do patchelf --set-rpath "$long_rpath" "$file"; done
+mkdir -p "$out/patched-fixed/bin" && mv "$out"/patched{,-fixed}/bin/no-pie
+for file in "$out"/patched-newest/*/*; do patchelf-newest --set-rpath "$long_rpath" "$file"; done
+library sysv-hash a.o b.o -fuse-ld=bfd -Wl,--hash-style=sysv
+link emit-relocs/bin/pie main.o a.o b.o -pie -Wl,--emit-relocs
+
+unit x.o x "gfx90a:xnack+ gfx90a:xnack- gfx942" -fPIC
+unit s.o s "gfx90a:sramecc+ gfx90a:sramecc-" -fPIC
+library uneven-targets a.o x.o s.o
+unit g.o g "gfx11-generic gfx9-4-generic" -fPIC
+library generic a.o g.o
+unit n.o n gfx942 -fPIC
+unit f.o f "gfx9-4-generic:xnack+ gfx9-4-generic:xnack-" -fPIC
+library generic-features n.o f.o
+
+for n in c d; do unit "rdc-$n.o" "$n" "$both" -fPIC -fgpu-rdc; done
+rdc=(--no-offload-new-driver -fgpu-rdc --hip-link -no-hip-rt -nogpulib --offload-arch=gfx90a --offload-arch=gfx1100)
+library rdc "${rdc[@]}" rdc-c.o rdc-d.o
+library rdc-mixed "${rdc[@]}" rdc-c.o rdc-d.o a.o
+for n in e f; do unit "new-$n.o" "$n" "$both" -fPIC -fgpu-rdc --offload-new-driver; done
+library rdc-new-driver "${rdc[@]}" --offload-new-driver new-e.o new-f.o
+
+for v in 2 3; do COMPRESSED_BUNDLE_FORMAT_VERSION=$v unit "z$v.o" "z$v" "$both" -fPIC --offload-compress; done
+library compressed z2.o a.o z3.o
+library tiny z3.o
+unit m.o m "$both" -fPIC '-DTEXT="__CLANG_OFFLOAD_BUNDLE__ CCOB"'
+library magic-in-payload m.o a.o
+unit asan.o asan "$both" -fPIC -Xarch_host -fsanitize=address
+library asan asan.o a.o
+
+library debug-file a.o b.o
+objcopy --only-keep-debug "$out/debug-file/lib/libcase.so" "$out/debug-file/lib/libcase.so.debug"
+library links a.o b.o
+(cd "$out/links" && mkdir -p deep/er empty && ln lib/libcase.so deep/er/hard.so &&
+  ln -s libcase.so lib/libcase.so.1 && ln -s lib lib64 && ln -s gone lib/dangling)
+
+unit arm.o arm "$both" -fPIC --target=aarch64-linux-gnu
+unit arm2.o arm2 "$both" -fPIC --target=aarch64-linux-gnu
+arm=(clang++ -w --target=aarch64-linux-gnu -gdwarf-4 -fPIC "-Wl,--build-id")
+mkdir -p aarch64 "$out"/aarch64/{bin,lib}
+"${arm[@]}" -shared -x c "$src/hip_stub.c" -o aarch64/libhip_stub.so
+"${arm[@]}" -x c "$src/load.c" -o aarch64/load
+arm+=("$src/main.cpp" arm.o arm2.o -Laarch64 -lhip_stub)
+"${arm[@]}" -fuse-ld=lld -shared -DLIBRARY -o "$out/aarch64/lib/libcase.so"
+"${arm[@]}" -fuse-ld=bfd -pie -o "$out/aarch64/bin/pie"
+"${arm[@]}" -fuse-ld=lld -no-pie -o "$out/aarch64/bin/fixed"
+
+for n in a b; do unit "win-$n.obj" "$n" "$both" --target=x86_64-pc-windows-msvc; done
+mkdir -p "$out/windows/bin"
+printf '%s\n' 'int atexit(void* f) { return 0; }' \
+  'void __hipRegisterFatBinary(void) {} void __hipUnregisterFatBinary(void) {}' \
+  'void __hipRegisterFunction(void) {} void __hipRegisterVar(void) {}' \
+  'void __hipPopCallConfiguration(void) {} void hipLaunchKernel(void) {}' >win-stub.c
+clang -w --target=x86_64-pc-windows-msvc -c win-stub.c -o win-stub.obj
+lld-link /nologo /dll /noentry /nodefaultlib /opt:noref win-a.obj win-b.obj win-stub.obj "/out:$out/windows/bin/case.dll"

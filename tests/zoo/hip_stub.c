@@ -1,0 +1,22 @@
+// Stands in for the HIP runtime: prints each registered wrapper, and stops on a wrong pointer.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+struct wrapper { char magic[4]; unsigned version; const unsigned char* data; unsigned long index; };
+static void* handle;
+void** __hipRegisterFatBinary(const struct wrapper* w) {
+  int split = memcmp(w->magic, "HIPK", 4) == 0;
+  int is_map = (w->data[0] & 0xf0) == 0x80 && memcmp(w->data + 2, "kpack_search_paths", 18) == 0;
+  int is_bundle = memcmp(w->data, "__CL", 4) == 0 || memcmp(w->data, "CCOB", 4) == 0;
+  printf("%s %lu\n", split ? "split" : "fat", w->index);
+  if (split ? !is_map : !is_bundle) exit(70);
+  return &handle;
+}
+void __hipUnregisterFatBinary(void) {}
+void __hipRegisterFunction(void) {}
+void __hipRegisterVar(void) {}
+void __hipRegisterSurface(void) {}
+void __hipRegisterTexture(void) {}
+void __hipRegisterManagedVar(void) {}
+void __hipPopCallConfiguration(void) {}
+void hipLaunchKernel(void) {}
