@@ -9,6 +9,9 @@ use std::path::{Component, Path, PathBuf};
 /// How the names of our unfinished files begin. They are never input.
 pub(crate) const TEMPORARY_PREFIX: &str = ".kpack-tmp-";
 
+/// Windows cannot lock a folder, so a run holds this file in it.
+pub(crate) const WINDOWS_LOCK: &str = ".kpack-lock";
+
 /// A file, folder or link of a tree.
 #[derive(Clone, Debug)]
 pub(crate) struct Input {
@@ -82,8 +85,10 @@ impl Tree {
             return Ok(vec![file.clone()]);
         }
         let walk = walkdir::WalkDir::new(&self.root).min_depth(1).sort_by_file_name().into_iter();
-        let wanted =
-            |entry: &walkdir::DirEntry| Some(entry.path()) != skip && !is_temporary(entry.path());
+        let wanted = |entry: &walkdir::DirEntry| {
+            let is_lock = cfg!(windows) && entry.file_name() == WINDOWS_LOCK;
+            Some(entry.path()) != skip && !is_temporary(entry.path()) && !is_lock
+        };
         let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
             (Some(path), Some(cause)) => Error::at(path, cause),
             _ => Error::at(&self.root, error),
@@ -100,9 +105,10 @@ impl Tree {
     }
 }
 
+/// Whether it has the name of one of our unfinished files: the prefix, and two numbers.
 pub(crate) fn is_temporary(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()))
+    let numbers = || path.file_name()?.to_str()?.strip_prefix(TEMPORARY_PREFIX)?.split_once('-');
+    numbers().is_some_and(|(a, b)| a.parse::<u64>().is_ok() && b.parse::<u64>().is_ok())
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {

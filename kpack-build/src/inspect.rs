@@ -82,19 +82,19 @@ pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> 
     Ok(Inspection { files, targets })
 }
 
-/// The objects of `file` that `targets` keeps. Code of another kind goes only with all targets.
+/// Code of another kind than HIP's own goes only with all targets.
+fn is_chosen(object: &CodeObject, targets: &Targets) -> bool {
+    targets.0.is_empty() || object.target.parse().is_ok_and(|it| targets.keeps(&it))
+}
+
 pub(crate) fn chosen_objects(file: &CodeFile, targets: &Targets) -> Result<Vec<CodeObject>> {
-    let mut objects = file.code_objects()?;
-    objects.retain(|object| {
-        targets.0.is_empty() || object.target.parse().is_ok_and(|it| targets.keeps(&it))
-    });
-    Ok(objects)
+    Ok(file.code_objects()?.into_iter().filter(|object| is_chosen(object, targets)).collect())
 }
 
 fn inspect_file(file: &CodeFile, chosen: &Targets) -> Result<InspectedFile> {
-    let objects = chosen_objects(file, chosen)?;
+    let objects = file.code_objects()?;
     let mut targets = BTreeMap::<_, TargetSize>::new();
-    for object in &objects {
+    for object in objects.iter().filter(|object| is_chosen(object, chosen)) {
         let size = TargetSize {
             objects: 1,
             bytes: object.size,

@@ -2,12 +2,12 @@
 //! only the kernels that their GPU can run.
 //!
 //! ```no_run
-//! use kpack_build::{Config, Packer, Targets};
+//! use kpack_build::{Config, Packer};
 //!
 //! let report = Packer::new(Config::discover(".")?).pack("install", "packed")?;
 //! println!("{report}");
 //!
-//! let check = kpack_build::verify("packed", Some("install".as_ref()), &Targets::default())?;
+//! let check = kpack_build::verify("packed", Some("install".as_ref()), &Config::default())?;
 //! assert!(check.problems.is_empty());
 //! # Ok::<(), kpack_build::Error>(())
 //! ```
@@ -22,16 +22,22 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+mod cmake;
 mod code_file;
 mod config;
 mod contents;
 mod engine;
 mod error;
 mod extract;
+mod file_lists;
 mod host;
+#[cfg(feature = "cli")]
+mod init;
 mod input;
 mod inspect;
 mod installed;
+mod modules;
 mod packer;
 mod probe;
 mod reason;

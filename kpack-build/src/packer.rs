@@ -5,6 +5,7 @@ use crate::engine::{self, Layout, Placement};
 use crate::error::{Error, Result};
 use crate::input::{Input, Tree, resolve};
 use crate::report::Report;
+use crate::stat::Stat;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -114,7 +115,9 @@ impl Packer {
         let output = real_output.clone().unwrap_or_else(|| tree.root.clone());
         let left_out = tree.is_folder()
             && real_output.as_ref().is_some_and(|it| it.starts_with(&tree.root) && it.exists());
-        let layout = Layout { tree: tree.root.clone(), output, placement, archive_dir };
+        let root_stat =
+            tree.root.metadata().ok().filter(|_| tree.is_folder()).map(|it| Stat::new(&it));
+        let layout = Layout { tree: tree.root.clone(), root_stat, output, placement, archive_dir };
         let mut report = self.run(&layout, || tree.inputs(real_output.as_deref()))?;
         if left_out {
             report.notes.push(format!(

@@ -80,7 +80,7 @@ impl Runtime {
         let Self::No(reason) = self else { return Ok(()) };
         Err(Error::new(format!(
             "{reason}, so split binaries would not run. Build against a HIP runtime with kpack, list \
-             the binaries under `exclude` in kpack.toml, or pass --assume-runtime if they will run on one"
+             the binaries under `exclude` in kpack.toml, or pass --assume-runtime (KPACK_ASSUME_RUNTIME=ON in a build) if they will run on one"
         )))
     }
 }

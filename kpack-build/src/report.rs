@@ -32,6 +32,9 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Whether nothing was written.
     pub dry_run: bool,
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only CPack needs it"))]
+    pub(crate) coverage: crate::config::Coverage,
 }
 
 /// What became of one input.
@@ -48,6 +51,13 @@ pub struct FileReport {
     pub bytes_before: u64,
     /// Its size as output.
     pub bytes_after: u64,
+    /// For a split binary, the paths of its archives in the tree.
+    #[serde(
+        rename = "archive_paths",
+        serialize_with = "paths",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub archives: Vec<PathBuf>,
 }
 
 /// What was done with an input.

@@ -75,3 +75,19 @@ impl Stat {
         Ok(())
     }
 }
+
+/// From a file's birth to its last rename or other change, where the system records both.
+pub(crate) fn lifetime(metadata: &Metadata) -> Option<std::ops::RangeInclusive<SystemTime>> {
+    #[cfg(unix)]
+    let changed = {
+        use std::os::unix::fs::MetadataExt;
+        SystemTime::UNIX_EPOCH
+            + std::time::Duration::new(
+                metadata.ctime().try_into().ok()?,
+                metadata.ctime_nsec() as u32,
+            )
+    };
+    #[cfg(not(unix))]
+    let changed = metadata.accessed().ok()?;
+    Some(metadata.created().ok()?..=changed)
+}

@@ -1,25 +1,55 @@
 //! Finds the files with device code in a tree.
 
-use crate::code_file::{CodeFile, Content};
+use crate::code_file::{CodeFile, Content, open_archive};
+use crate::config::Excludes;
 use crate::error::Result;
-use crate::input::Tree;
+use crate::host::Format;
+use crate::input::{Input, Tree};
 use crate::installed::Finder;
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// The files with device code, or that cannot be read, in the tree or file at `path`.
-pub(crate) fn survey(path: &Path, skip: Option<&Path>) -> Result<Vec<Result<CodeFile>>> {
-    let finder = Finder::default();
-    let inputs = Tree::new(path)?.inputs(skip)?.into_par_iter().filter(|input| input.stat.size > 0);
-    let files = inputs.map(|input| CodeFile::new(input, &finder));
-    Ok(files.filter(|file| !matches!(file, Ok(CodeFile { content: Content::None, .. }))).collect())
+/// Those that cannot be read are passed over if `exclude` matches them.
+pub(crate) fn survey(
+    path: &Path,
+    skip: Option<&Path>,
+    exclude: &Excludes,
+) -> Result<Vec<Result<CodeFile>>> {
+    let (tree, finder) = (Tree::new(path)?, Finder::default());
+    let examine = |input: Input| {
+        // In a tree, four bytes that happen to be a magic do not make a damaged bundle or archive.
+        let is_mere_magic = |input: &Input| {
+            let format = input.open().and_then(|file| Format::of(&file));
+            let is_named = input.path.extension().is_some_and(|it| it == "kpack");
+            tree.is_folder() && !is_named && matches!(format, Ok(Format::Bundle | Format::Archive))
+        };
+        let file = CodeFile::new(input.clone(), &finder);
+        match &file {
+            Ok(CodeFile { content: Content::None, .. }) => None,
+            Ok(CodeFile { content: Content::Archive, .. })
+                if is_mere_magic(&input) && open_archive(&input.source).is_err() =>
+            {
+                None
+            }
+            Err(_) if exclude.matches(&input.path) || is_mere_magic(&input) => None,
+            _ => Some(file),
+        }
+    };
+    Ok(tree
+        .inputs(skip)?
+        .into_par_iter()
+        .filter(|input| input.stat.size > 0)
+        .filter_map(examine)
+        .collect())
 }
 
 /// Like [`survey`], but each piece of code is in it once: hard links are left out, and so are the
 /// archives that a split binary stands for.
 pub(crate) fn distinct(path: &Path, skip: Option<&Path>) -> Result<Vec<CodeFile>> {
-    let mut files = survey(path, skip)?.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut files =
+        survey(path, skip, &Excludes::default())?.into_iter().collect::<Result<Vec<_>>>()?;
     let split = files.iter().filter(|file| file.marker().is_some());
     let claimed: HashSet<PathBuf> =
         split.flat_map(CodeFile::archives).map(Path::to_owned).collect();

@@ -1,5 +1,6 @@
 //! `cargo bench`: our commands beside their floors, and beside AMD's rocm-kpack, on real input.
 
+mod cmake;
 mod corpus;
 mod measure;
 mod pack;
@@ -67,5 +68,6 @@ fn main() {
     if options.bench {
         measure::print_header();
         pack::cases(&options);
+        cmake::cases(&options);
     }
 }

@@ -11,7 +11,10 @@ fn assert_left_fat(sandbox: &Sandbox, path: &str, reason: &str, words: &str) {
     assert_eq!(outcome(&report, path)["reason"], reason);
     assert_eq!(sandbox.snapshot("packed"), sandbox.snapshot("fat"));
     assert_has(&sandbox.ok("pack fat --output packed"), words);
-    sandbox.ok("verify packed --against fat");
+    // Only a run can tell that a marker does not fit.
+    if !words.contains("marker") {
+        sandbox.ok("verify packed --against fat");
+    }
     assert_has(&sandbox.fails("pack fat --output strict --strict"), path);
     assert!(!sandbox.path("strict").exists());
 }
@@ -98,6 +101,7 @@ fn a_corrupt_fat_binary_is_a_failure_unless_it_is_excluded() {
         sandbox.write("kpack.toml", "exclude = ['lib/bad.so']");
         sandbox.ok("pack fat --output packed --strict");
         assert_eq!(sandbox.read("packed/lib/bad.so"), binary);
+        sandbox.ok("verify packed --against fat");
     }
 }
 
@@ -112,6 +116,7 @@ fn a_broken_file_without_device_code_is_copied() {
     }
     sandbox.ok("pack fat --output packed --strict");
     assert_eq!(sandbox.snapshot("packed"), sandbox.snapshot("fat"));
+    assert_has(&sandbox.ok("inspect packed"), "No HIP device code");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod api;
+mod cmake;
 mod commands;
 mod left_fat;
 mod manifest;

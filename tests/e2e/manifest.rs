@@ -66,6 +66,7 @@ fn errors_point_at_the_line() {
             "targets = ['gfx90a-xnack-']",
             "1:12: \"gfx90a-xnack-\" is not a target; a feature follows a colon",
         ),
+        ("families.x1 = ['gxf11*']", "1:16: \"gxf11*\" is not a GPU target or family"),
         ("exclude = ['a[']", "1:12: error parsing glob"),
         (
             "[families]\nz9 = ['gfx9*']\nmi = ['gfx942']",

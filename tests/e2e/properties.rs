@@ -2,7 +2,7 @@
 
 use crate::support::synthetic::{PAGE, bundle, ccob, code, library_with};
 use crate::support::{Sandbox, oracle};
-use kpack_build::{Config, Packer, Targets, verify};
+use kpack_build::{Config, Packer, verify};
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -58,7 +58,7 @@ proptest! {
         let config = Config::parse(if raw { "archive.compression = 'none'" } else { "" }).unwrap();
         Packer::new(config).jobs(jobs).strict(true).pack(sandbox.path("fat"), sandbox.path("packed")).unwrap();
         sandbox.assert_same_code("packed", "libx.so");
-        let check = verify(sandbox.path("packed/libx.so"), Some(&fat), &Targets::default()).unwrap();
+        let check = verify(sandbox.path("packed/libx.so"), Some(&fat), &Config::default()).unwrap();
         prop_assert_eq!(check.problems, Vec::<String>::new());
 
         for path in sandbox.archives("packed") {

@@ -21,7 +21,7 @@ fn everything_else_is_as_it_was() {
     sandbox.shell(
         "cd fat; mkdir -p empty/too share/locked; echo x >share/locked/a; echo y >'share/b c'; : >share/none
          ln share/locked/a share/hard; ln -s lib lib64; ln -s gone dangling; ln -s /etc/passwd absolute
-         ln -s loop loop; chmod 640 'share/b c'; chmod 750 bin/sample empty; chmod 555 share/locked
+         ln -s loop loop; chmod 640 'share/b c'; chmod 750 . bin/sample empty; chmod 555 share/locked
          touch -d '2001-02-03 04:05:06.789' share/hard lib/libsample.so.1.0 empty",
     );
     sandbox.write(OsStr::from_bytes(b"fat/share/caf\xe9"), "Latin-1");
@@ -50,6 +50,7 @@ fn everything_else_is_as_it_was() {
         stat(&sandbox, "packed/share/hard").ino(),
         stat(&sandbox, "packed/share/locked/a").ino()
     );
+    assert_eq!(stat(&sandbox, "packed").mode() & 0o777, 0o750);
     sandbox.shell("chmod -R u+w .");
 }
 
@@ -133,6 +134,11 @@ fn a_copy_of_the_old_binary_keeps_its_archives() {
     sandbox.write("tree/lib/libx.so", version(1));
     sandbox.ok("pack tree --in-place");
     assert_eq!(sandbox.archives("tree").len(), 4);
+    sandbox.write("one/libx.so", version(0));
+    sandbox.shell("$KPACK pack one/libx.so --in-place; mv one/libx.so one/libx-old.so");
+    sandbox.write("one/libx.so", version(1));
+    sandbox.ok("pack one/libx.so --in-place");
+    sandbox.ok("verify one");
     sandbox.ok("verify tree");
 }
 
@@ -183,9 +189,51 @@ fn other_files_in_the_output_stay() {
     assert_eq!(sandbox.read("out/include/sample.h"), sandbox.read("fat/include/sample.h"));
     assert_eq!(sandbox.read("out/thesis.tex"), b"mine");
     assert_eq!(sandbox.read("out/lib/kpack/other-0123456789abcdef_gfx90a.kpack"), b"mine");
+}
 
-    sandbox.shell("echo edited >out/include/sample.h; touch -d '1 minute' out/include/sample.h");
-    assert_has(&sandbox.fails("pack fat --output out"), "sample.h: this file would be replaced");
+#[test]
+fn an_earlier_output_does_not_make_the_users_files_ours() {
+    let cases = [
+        ("echo mine >out/etc", ":"),
+        ("echo mine >mine; touch -d 2001-01-01 mine; cp -a mine out/etc", ":"),
+        (":", "echo mine >mine; touch -d 2001-01-01 mine; cp -a mine out/etc"),
+        ("echo old >fat/etc", "echo mine >out/etc"),
+        ("echo old >fat/etc", "echo mine >out/etc; cp out/bin/sample new; mv new out/bin/sample"),
+    ];
+    for (before, after) in cases {
+        let sandbox = Sandbox::with_sample();
+        // File times move in ticks of some milliseconds.
+        sandbox.shell(&format!(
+            "mkdir out; {before}; sleep 0.05; $KPACK pack fat --output out; sleep 0.05; {after}"
+        ));
+        sandbox.write("fat/etc", "new");
+        assert_has(&sandbox.fails("pack fat --output out"), "out/etc: this file would be replaced");
+        assert_eq!(sandbox.read("out/etc"), b"mine\n");
+    }
+}
+
+#[test]
+fn other_trees_in_the_output_keep_their_archives() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old/lib/libx.so", version(0));
+    sandbox.write("new/lib/libx.so", version(1));
+    sandbox.shell("$KPACK pack old -o dist/old; $KPACK pack new -o dist/new; $KPACK split old -o v1; mv v1/gfx90a dist/v1");
+    let before = sandbox.archives("dist");
+    for _ in 0..2 {
+        sandbox.ok("split new --output dist");
+        assert!(before.iter().all(|it| sandbox.archives("dist").contains(it)));
+    }
+}
+
+#[test]
+fn a_repack_removes_archives_from_the_old_folder_and_names_what_it_leaves() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("fat/.kpack-tmp-notes", "not ours");
+    sandbox.ok("pack fat --output out --archive-dir a");
+    sandbox.shell("rm fat/include/sample.h");
+    assert_has(&sandbox.ok("pack fat --output out --archive-dir b"), "also holds 1 other file");
+    assert!(sandbox.archives("out").iter().all(|it| it.starts_with("b/")));
+    assert_eq!(sandbox.read("out/.kpack-tmp-notes"), b"not ours");
 }
 
 #[test]

@@ -70,8 +70,8 @@ fn a_missing_family_shows_only_against_the_original() {
     sandbox.ok("verify packed");
     assert_has(&sandbox.fails("verify packed --against fat"), "wrapper 0 finds no code on gfx1100");
     assert_has(
-        &sandbox.fails("verify packed --targets gfx1100"),
-        "bin/sample: no chosen device finds code",
+        &sandbox.fails("verify packed --targets gfx942,gfx1100"),
+        "bin/sample: its gfx1100 archive, of the package gfx1100, is missing",
     );
     sandbox.shell("rm packed/bin/sample");
     assert_has(
@@ -105,4 +105,12 @@ fn a_sparse_archive_that_hides_the_full_one() {
         &sandbox.fails("verify packed"),
         "on gfx942:xnack-, an archive without the code of wrapper 1 hides",
     );
+}
+
+#[test]
+fn a_tree_with_nothing_split_does_not_pass() {
+    let sandbox = packed("");
+    assert_has(&sandbox.fails("verify fat"), "no split binary");
+    assert_has(&sandbox.fails("verify fat/include"), "no split binary");
+    assert_has(&sandbox.fails("verify packed --targets gfx906"), "no chosen device finds code");
 }

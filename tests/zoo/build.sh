@@ -104,3 +104,8 @@ printf '%s\n' 'int atexit(void* f) { return 0; }' \
   'void __hipPopCallConfiguration(void) {} void hipLaunchKernel(void) {}' >win-stub.c
 clang -w --target=x86_64-pc-windows-msvc -c win-stub.c -o win-stub.obj
 lld-link /nologo /dll /noentry /nodefaultlib /opt:noref win-a.obj win-b.obj win-stub.obj "/out:$out/windows/bin/case.dll"
+
+# A stand-in for an installed ROCm, for CMake and Cargo projects.
+cp -r "$src/rocm" rocm && cp "$src/hip_min.h" rocm/include/hip
+clang -shared -fPIC -Wl,-soname,libamdhip64.so.7 "$src/hip_stub.c" -o rocm/lib/libamdhip64.so.7
+ln -s libamdhip64.so.7 rocm/lib/libamdhip64.so

@@ -19,4 +19,7 @@ void __hipRegisterSurface(void) {}
 void __hipRegisterTexture(void) {}
 void __hipRegisterManagedVar(void) {}
 void __hipPopCallConfiguration(void) {}
+void __hipPushCallConfiguration(void) {}
 void hipLaunchKernel(void) {}
+// What kpack-build takes for a sign of the kpack loader.
+const char loader_variable[] = "ROCM_KPACK_PATH";

@@ -1,6 +1,7 @@
 use crate::{Error, ErrorKind, Result};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
+use std::collections::BTreeMap;
 use std::io::Read;
 
 /// What a split binary holds in place of its device code: where its archives are, and its name in
@@ -12,6 +13,10 @@ pub struct Marker {
     pub search_paths: Vec<String>,
     /// The binary's name in an archive, before `#` and a wrapper's index.
     pub kernel_name: String,
+    /// Our addition, which loaders ignore: each processor that the binary has an archive for, and
+    /// the package of that archive. It may be empty or incomplete.
+    #[serde(rename = "kpack_packages", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub packages: BTreeMap<String, String>,
 }
 
 /// Loaders pass over elements that are not strings.

@@ -2,11 +2,14 @@
 
 mod options;
 
-use crate::error::Result;
-use crate::{Targets, extract, inspect, verify};
-use clap::{Parser, Subcommand};
+use crate::error::{At, Result};
+use crate::{Config, Targets, extract, inspect, verify};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 use options::{Common, Packing, Selection};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Moves the GPU code of HIP binaries into per-target .kpack archives
@@ -14,7 +17,10 @@ use std::process::ExitCode;
 #[command(name = "kpack-build", version, arg_required_else_help = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    /// Print a folder for CMAKE_MODULE_PATH, in which include(KPack) finds its module
+    #[arg(long, exclusive = true)]
+    cmake_dir: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -76,32 +82,65 @@ enum Command {
         #[arg(long)]
         overwrite: bool,
     },
+    /// Write a first kpack.toml
+    Init {
+        /// Propose families for the code in this tree
+        tree: Option<PathBuf>,
+        /// The file to write, or - for standard output
+        #[arg(short, long, value_name = "FILE", default_value = Config::FILE_NAME)]
+        output: PathBuf,
+    },
+    #[command(subcommand, hide = true)]
+    Cmake(crate::cmake::Command),
 }
 
 /// Runs `kpack-build`. The exit code is 0, 1 for a failure, or 2 for wrong usage.
 pub fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
-    common.start_threads().and_then(|()| run(command, &common)).unwrap_or_else(|error| {
+    let Cli { command, cmake_dir, common } = Cli::parse();
+    let result = match command {
+        Some(command) => common.start_threads().and_then(|()| run(command, &common)),
+        None if cmake_dir => print_cmake_dir().map(|()| ExitCode::SUCCESS),
+        None => Cli::command().error(ErrorKind::MissingSubcommand, "a command is needed").exit(),
+    };
+    result.unwrap_or_else(|error| {
         eprintln!("error: {error}");
         ExitCode::FAILURE
     })
 }
 
+fn print_cmake_dir() -> Result<()> {
+    options::print(
+        format!("{}\n", crate::cmake::script::path(&crate::modules::folder()?)).as_bytes(),
+    )
+}
+
+fn init(tree: Option<&Path>, output: &Path, common: &Common) -> Result<()> {
+    let text = crate::init::manifest(tree)?;
+    if output == Path::new("-") {
+        return options::print(text.as_bytes());
+    }
+    File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes())).at(output)?;
+    if !common.quiet {
+        eprintln!("Wrote {}.", output.display());
+    }
+    Ok(())
+}
+
 fn run(command: Command, common: &Common) -> Result<ExitCode> {
     match command {
         Command::Pack { tree, output, packing, .. } => {
-            let report = match output {
-                Some(output) => packing.packer(common)?.pack(tree, output)?,
-                None => packing.packer(common)?.pack_in_place(tree)?,
-            };
-            common.print(&report)?;
+            packing.run(common, |packer| match output {
+                Some(output) => packer.pack(tree, output),
+                None => packer.pack_in_place(tree),
+            })?
         }
         Command::Split { tree, output, packing } => {
-            let report = packing.packer(common)?.split(tree, output)?;
-            common.print(&report)?;
+            packing.run(common, |it| it.split(tree, output))?
         }
+        Command::Init { tree, output } => init(tree.as_deref(), &output, common)?,
+        Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {
-            let verification = verify(tree, against.as_deref(), selection.config()?.targets())?;
+            let verification = verify(tree, against.as_deref(), &selection.config()?)?;
             verification.problems.iter().for_each(|problem| eprintln!("error: {problem}"));
             common.print(&verification)?;
             if !verification.problems.is_empty() {

@@ -1,7 +1,7 @@
 //! The flags that several commands share.
 
 use crate::error::{Error, Result};
-use crate::{Config, Packer, Targets};
+use crate::{Config, Packer, Report, Targets};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -22,7 +22,7 @@ pub(super) struct Common {
     json: bool,
     /// Print only errors
     #[arg(short, long, global = true)]
-    quiet: bool,
+    pub quiet: bool,
 }
 
 impl Common {
@@ -92,11 +92,23 @@ pub(super) struct Packing {
     /// Replace files in the output folder that are not from an earlier run
     #[arg(long)]
     overwrite: bool,
+    /// Write one list of paths per package into DIR, for debian/*.install and %files -f
+    #[arg(long, value_name = "DIR")]
+    file_lists: Option<PathBuf>,
 }
 
 impl Packing {
+    /// Runs `work` with a packer that these flags set up, and prints its report.
+    pub fn run(&self, common: &Common, work: impl FnOnce(&Packer) -> Result<Report>) -> Result<()> {
+        let report = work(&self.packer(common)?)?;
+        if let Some(folder) = self.file_lists.as_ref().filter(|_| !self.dry_run) {
+            report.write_file_lists(folder, "")?;
+        }
+        common.print(&report)
+    }
+
     /// Its progress bar is drawn only on a terminal, and is cleared when the packer is dropped.
-    pub fn packer(&self, common: &Common) -> Result<Packer> {
+    fn packer(&self, common: &Common) -> Result<Packer> {
         let mut config = self.selection.config()?;
         if let Some(dir) = &self.archive_dir {
             config.set_archive_dir(dir)?;

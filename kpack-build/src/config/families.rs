@@ -43,8 +43,7 @@ impl Families {
             ));
         }
         self.0.entry(family.to_owned()).or_default().push(member);
-        let mut named = self.0.values().flatten().flat_map(Pattern::processors);
-        named.try_for_each(|processor| self.family_of(processor).map(drop))
+        self.processors().try_for_each(|processor| self.family_of(processor).map(drop))
     }
 
     fn family_of(&self, processor: &str) -> Result<Option<&str>, String> {
@@ -71,10 +70,8 @@ impl Families {
         }
     }
 
-    /// Each family with its known or named processors.
-    pub fn members(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
-        self.0.iter().map(|(name, members)| {
-            (name.as_str(), members.iter().flat_map(Pattern::processors).collect())
-        })
+    /// The known or named processors of all families.
+    pub fn processors(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flatten().flat_map(Pattern::processors)
     }
 }

@@ -11,24 +11,40 @@ use toml::Spanned;
 
 const LEVELS: RangeInclusive<i32> = -7..=22;
 
+/// Settings for kpack-build.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "kpack.toml"))]
+#[serde(deny_unknown_fields)]
 struct Manifest {
+    /// Keep only these targets, globs or families, and the generic code that serves them.
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     targets: Option<Spanned<Vec<Spanned<String>>>>,
-    exclude: Vec<Spanned<String>>,
-    archive: Archive,
-    families: BTreeMap<Spanned<String>, Vec<Spanned<String>>>,
+    /// Binaries that stay fat, as globs from the tree's root.
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
+    exclude: Option<Vec<Spanned<String>>>,
+    archive: Option<Archive>,
+    /// Package names, each with the processors, globs or families in it.
+    #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Vec<String>>>"))]
+    families: Option<BTreeMap<Spanned<String>, Vec<Spanned<String>>>>,
 }
 
+/// Where and how code is stored.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct Archive {
+    /// The archives' folder, from the tree's root.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     dir: Option<Spanned<String>>,
-    compression: Scheme,
+    compression: Option<Scheme>,
+    /// The zstd level. The default is 3.
+    #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *LEVELS.start(), max = *LEVELS.end())))]
     level: Option<Spanned<i32>>,
 }
 
+/// "none" costs disk, but gives the smallest xz-compressed deb or rpm.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Scheme {
     #[default]
@@ -70,6 +86,7 @@ fn reword(message: &str) -> String {
 impl Manifest {
     fn into_config(self) -> Result<Config, Fault> {
         let mut config = Config::default();
+        let archive = self.archive.unwrap_or_default();
         if let Some(targets) = &self.targets {
             if targets.get_ref().is_empty() {
                 return Err(Fault(
@@ -81,25 +98,24 @@ impl Manifest {
                 config.targets.0.push(check(target, |text| Pattern::parse(text))?);
             }
         }
-        for pattern in &self.exclude {
+        for pattern in self.exclude.iter().flatten() {
             check(pattern, |text| config.exclude.add(text))?;
         }
-        if let Some(dir) = &self.archive.dir {
+        if let Some(dir) = &archive.dir {
             config.archive_dir = Some(check(dir, |text| archive_dir(text))?);
         }
-        if let Some(level) = self.archive.level.as_ref().filter(|it| !LEVELS.contains(it.get_ref()))
-        {
+        if let Some(level) = archive.level.as_ref().filter(|it| !LEVELS.contains(it.get_ref())) {
             let cause = format!("the level must be from {} to {}", LEVELS.start(), LEVELS.end());
             return Err(Fault(cause, level.span()));
         }
-        let level = self.archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
-        config.compression = match self.archive.compression {
+        let level = archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
+        config.compression = match archive.compression.unwrap_or_default() {
             Scheme::Zstd => Compression::Zstd { level },
             Scheme::None => Compression::None,
         };
 
         // In the order of the text, so that an overlap is blamed on the later line.
-        let mut families: Vec<_> = self.families.iter().collect();
+        let mut families: Vec<_> = self.families.iter().flatten().collect();
         families.sort_by_key(|(name, _)| name.span().start);
         for (name, members) in families {
             let family = check(name, |name| match name.as_str() {
@@ -114,5 +130,21 @@ impl Manifest {
             }
         }
         Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// After a change to the types, run this with `UPDATE_SCHEMA=1`.
+    #[test]
+    fn the_published_schema_is_that_of_the_types() {
+        let path = concat!(env!("KPACK_DATA"), "/templates/kpack.schema.json");
+        let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+        let schema =
+            format!("{:#}\n", generator.into_root_schema_for::<super::Manifest>().as_value());
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), schema);
     }
 }

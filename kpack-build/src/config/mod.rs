@@ -4,10 +4,12 @@ mod builtin;
 mod exclude;
 mod families;
 mod manifest;
+mod packages;
 mod targets;
 
 pub(crate) use exclude::Excludes;
 pub(crate) use families::{Families, HOST};
+pub(crate) use packages::Coverage;
 pub use targets::Targets;
 
 use crate::error::{At, Error, Result};
@@ -112,4 +114,11 @@ fn suggest<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let nearest =
         valid.into_iter().min_by_key(|it| strsim::damerau_levenshtein(&word, &it.to_lowercase()));
     nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default()
+}
+
+/// Whether a CMake or environment variable is on.
+pub(crate) fn is_true(value: &str) -> bool {
+    let value = value.trim().to_ascii_uppercase();
+    !["", "0", "OFF", "NO", "FALSE", "N", "IGNORE"].contains(&value.as_str())
+        && !value.ends_with("NOTFOUND")
 }

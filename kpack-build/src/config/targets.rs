@@ -28,7 +28,7 @@ impl Pattern {
             Kind::Family(members)
         } else if text.contains([',', ';', ' ']) {
             return Err(format!("{text:?} is not one target; give each its own string"));
-        } else if text.contains(['*', '?', '[']) && !text.contains(':') {
+        } else if is_glob(&text) {
             Kind::Glob(Glob::new(&text).map_err(|error| error.to_string())?.compile_matcher())
         } else {
             Kind::Exact(exact(&text)?)
@@ -81,6 +81,12 @@ impl Pattern {
     }
 }
 
+/// One that could match no processor is left to [`exact`], which suggests a name.
+fn is_glob(text: &str) -> bool {
+    let literal = text.find(['*', '?', '[']).map(|end| &text[..end]);
+    !text.contains(':') && literal.is_some_and(|it| it.starts_with("gfx") || "gfx".starts_with(it))
+}
+
 /// Names are open-ended, so only what looks like no processor, or like a family, is refused.
 fn exact(text: &str) -> Result<TargetId, String> {
     let processor = text.split(':').next().unwrap_or_default();
@@ -118,6 +124,11 @@ impl Targets {
             |pattern: &Pattern| pattern.target().is_none_or(|it| it.features_suit(device));
         self.0.is_empty()
             || self.0.iter().any(|it| it.matches(device.processor()) && features_suit(it))
+    }
+
+    /// The targets that are chosen by their own names.
+    pub(crate) fn named(&self) -> impl Iterator<Item = &TargetId> {
+        self.0.iter().filter_map(Pattern::target)
     }
 
     /// The patterns that want none of `objects`.

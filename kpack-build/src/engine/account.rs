@@ -1,19 +1,22 @@
 //! Builds the report: every input and every output is in it once.
 
+use super::Layout;
 use super::classify::{Item, Role};
 use super::naming::Named;
 use super::plan::Plan;
 use super::stale::Stale;
-use crate::config::{Config, HOST};
+use crate::config::{Config, Coverage, HOST};
 use crate::error::Result;
 use crate::host::Edit;
 use crate::packer::Packer;
 use crate::probe::Runtime;
 use crate::report::{ArchiveReport, FileReport, Outcome, Package, Report};
 use crate::stat::Kind;
-use kpack_format::target::generic_of;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
+
+/// By item: the rewrite of a binary, and its archives.
+type Rewritten<'a> = HashMap<usize, (&'a Edit, Vec<PathBuf>)>;
 
 pub(super) fn account(
     packer: &Packer,
@@ -36,8 +39,17 @@ pub(super) fn account(
         });
     }
 
-    let edits: HashMap<usize, &Edit> =
-        plan.binaries.iter().map(|it| it.item).zip(&named.edits).collect();
+    let mut edits: Rewritten<'_> = plan
+        .binaries
+        .iter()
+        .zip(&named.edits)
+        .map(|(it, edit)| (it.item, (edit, Vec::new())))
+        .collect();
+    for (archive, path) in plan.archives.iter().zip(&named.archives) {
+        edits
+            .entry(plan.binaries[archive.binary].item)
+            .and_modify(|(_, paths)| paths.push(path.clone()));
+    }
     let adopted: HashSet<&PathBuf> =
         already_split(items).flat_map(|archives| archives.keys()).collect();
     let mut files = Vec::new();
@@ -57,11 +69,13 @@ pub(super) fn account(
     files.sort_by(|a, b| a.path.cmp(&b.path));
     archives.sort_by(|a, b| a.path.cmp(&b.path));
 
-    let old = already_split(items)
-        .map(|archives| archives.values().flatten().map(String::as_str).collect());
-    let binaries: BTreeSet<BTreeSet<&str>> =
-        plan.binaries.iter().map(|it| it.processors.clone()).chain(old).collect();
-    let packages = packages.finish(&binaries, &packer.config)?;
+    let old = already_split(items).map(|archives| archives.values().flatten().cloned().collect());
+    let new = plan
+        .binaries
+        .iter()
+        .map(|binary| binary.processors.iter().map(|it| it.to_string()).collect());
+    let coverage: Coverage = new.chain(old).collect();
+    let packages = packages.finish(&coverage, &packer.config)?;
     Ok(Report {
         bytes_before: files.iter().map(|file| file.bytes_before).sum(),
         bytes_after: packages.iter().map(|package| package.bytes).sum(),
@@ -73,6 +87,7 @@ pub(super) fn account(
         archives,
         packages,
         runtime,
+        coverage,
     })
 }
 
@@ -84,12 +99,7 @@ fn already_split(items: &[Item]) -> impl Iterator<Item = &BTreeMap<PathBuf, Opti
     })
 }
 
-fn file_report(
-    items: &[Item],
-    index: usize,
-    edits: &HashMap<usize, &Edit>,
-    stale: &Stale,
-) -> FileReport {
+fn file_report(items: &[Item], index: usize, edits: &Rewritten<'_>, stale: &Stale) -> FileReport {
     let item = &items[index];
     let original = if let Role::Link(first) = item.role { first } else { index };
     let size = item.input.stat.size;
@@ -98,14 +108,18 @@ fn file_report(
         _ if item.input.stat.kind == Kind::Special => (Outcome::Skipped, 0),
         (_, Some(package)) => (Outcome::Moved { package: package.clone() }, size),
         (Role::Fat(_), _) => {
-            (Outcome::Split { freed: edits[&original].freed }, edits[&original].size)
+            (Outcome::Split { freed: edits[&original].0.freed }, edits[&original].0.size)
         }
         (Role::LeftFat(reason), _) => (Outcome::LeftFat(reason.clone()), size),
         (Role::Split(split), _) => (Outcome::AlreadySplit { archives: split.archives.len() }, size),
         _ => (Outcome::Copied, size),
     };
     let (bytes_before, bytes_after) = if original == index { (size, after) } else { (0, 0) };
-    FileReport { path: item.input.path.clone(), outcome, bytes_before, bytes_after }
+    let archives = match &items[original].role {
+        Role::Split(split) => split.archives.keys().cloned().collect(),
+        _ => edits.get(&original).map(|(_, paths)| paths.clone()).unwrap_or_default(),
+    };
+    FileReport { path: item.input.path.clone(), outcome, bytes_before, bytes_after, archives }
 }
 
 /// A pattern that matches nothing is usually misspelt.
@@ -116,10 +130,41 @@ fn notes(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
         .unused(paths)
         .into_iter()
         .map(|it| format!("`{it}` in `exclude` matches no file"));
-    let kept: BTreeSet<_> = plan.bundles.iter().flat_map(|it| &it.objects).map(|it| it.0).collect();
-    let targets =
-        config.targets.unused(kept.iter().copied()).into_iter().filter(|_| !kept.is_empty());
-    excludes.chain(targets.map(|it| format!("`{it}` in `targets` matches no code"))).collect()
+    let mut notes: Vec<String> = excludes.collect();
+
+    let old: BTreeSet<&String> =
+        already_split(items).flat_map(|it| it.values().flatten()).collect();
+    if old.iter().any(|it| it.parse().is_ok_and(|target| !config.targets.keeps(&target))) {
+        notes.push("`targets` does not apply to binaries that are already split; `split` sorts their archives by package".into());
+    }
+    if old.is_empty() && items.iter().any(Item::is_hip) {
+        let kept: BTreeSet<_> =
+            plan.bundles.iter().flat_map(|it| &it.objects).map(|it| it.0).collect();
+        let unused = config.targets.unused(kept.iter().copied());
+        notes.extend(unused.into_iter().map(|it| format!("`{it}` in `targets` matches no code")));
+    }
+    notes
+}
+
+/// A note on the files of the output's packages that this run has no input for.
+pub(super) fn leftovers(report: &Report, layout: &Layout) -> Option<String> {
+    let roots: BTreeSet<PathBuf> =
+        report.packages.iter().map(|package| layout.root(&package.name)).collect();
+    let ours = report
+        .packages
+        .iter()
+        .flat_map(|it| it.files.iter().map(|file| layout.root(&it.name).join(file)));
+    let ours: HashSet<PathBuf> = ours.collect();
+    let entries =
+        roots.iter().flat_map(|root| walkdir::WalkDir::new(root).sort_by_file_name()).flatten();
+    let mut others =
+        entries.filter(|entry| !entry.file_type().is_dir() && !ours.contains(entry.path()));
+    let first = others.next()?.into_path();
+    let files = crate::summary::count(1 + others.count(), "other file");
+    Some(format!(
+        "the output also holds {files}, such as {}, which the sizes leave out",
+        first.display()
+    ))
 }
 
 #[derive(Default)]
@@ -138,41 +183,15 @@ impl Packages {
         package.bytes += bytes;
     }
 
-    /// `binaries` has, for each, the processors that it has archives for.
-    fn finish(
-        mut self,
-        binaries: &BTreeSet<BTreeSet<&str>>,
-        config: &Config,
-    ) -> Result<Vec<Package>> {
-        let declared = config.families.members().flat_map(|(_, members)| members);
-        let chosen =
-            declared.filter(|it| it.parse().is_ok_and(|target| config.targets.keeps(&target)));
-        let processors: BTreeSet<&str> = binaries.iter().flatten().copied().chain(chosen).collect();
-        for processor in processors {
-            let name = config.families.package_of(processor)?;
-            // A processor's own archive is closed over generic code, so only a binary without one counts.
-            let relies_on = |generic: &&str| {
-                binaries.iter().any(|it| it.contains(generic) && !it.contains(processor))
-            };
-            let generic = generic_of(processor)
-                .filter(relies_on)
-                .map(|it| config.families.package_of(it))
-                .transpose()?;
-            if generic.is_some() || binaries.iter().any(|it| it.contains(processor)) {
-                let package = self.named(&name);
-                package.processors.push(processor.to_owned());
-                package
-                    .depends
-                    .extend(generic.filter(|it| *it != name && !package.depends.contains(it)));
-            }
+    fn finish(mut self, coverage: &Coverage, config: &Config) -> Result<Vec<Package>> {
+        for (name, device) in config.packages(coverage, &[])? {
+            let package = self.named(&name);
+            (package.processors, package.depends) = (device.processors, device.depends);
         }
         let sizes: HashMap<String, u64> =
             self.0.values().map(|it| (it.name.clone(), it.bytes)).collect();
         let mut packages: Vec<Package> = self.0.into_values().collect();
         for package in &mut packages {
-            if package.name != HOST {
-                package.depends.insert(0, HOST.to_owned());
-            }
             package.files.sort();
             package.installed_bytes =
                 package.bytes + package.depends.iter().map(|it| sizes[it]).sum::<u64>();

@@ -147,8 +147,8 @@ fn reason_to_stay(
     layout: &Layout,
 ) -> Option<Reason> {
     let Role::Fat(fat) = &items[index].role else { return None };
-    let room = match &fat.rewriter {
-        Ok(rewriter) => rewriter.room,
+    let rewriter = match &fat.rewriter {
+        Ok(rewriter) => rewriter,
         Err(reason) => return Some(reason.clone()),
     };
     let mut targets =
@@ -160,8 +160,7 @@ fn reason_to_stay(
         return Some(Reason::NoSelectedTarget);
     }
     // Every digest has the same length.
-    let marker = naming::marker(items, &items[index], layout, 0).to_bytes();
-    let fits = marker.len() as u64 <= room && marker.len() <= Marker::MAX_SIZE;
+    let fits = rewriter.has_room_for(&naming::marker(items, &items[index], layout, 0));
     (!fits).then(|| {
         Reason::unsupported("its bundles are smaller than the marker that would replace them")
     })

@@ -17,16 +17,19 @@ pub(super) struct Folders<'a> {
     layout: &'a Layout,
     /// Each with the input folder that it stands for. A parent sorts before what is in it.
     needed: BTreeMap<PathBuf, Option<Stat>>,
+    /// The lock has created it.
+    output_is_new: bool,
     /// Those that this run has created, until it succeeds.
     created: Vec<PathBuf>,
 }
 
 impl<'a> Folders<'a> {
-    pub fn plan(items: &[Item], plan: &Plan<'_>, layout: &'a Layout) -> Self {
+    pub fn plan(items: &[Item], plan: &Plan<'_>, layout: &'a Layout, output_is_new: bool) -> Self {
         let inputs = || items.iter().map(|item| &item.input);
         let folders = inputs().filter(|input| input.stat.kind == Kind::Folder);
-        let stats: HashMap<&Path, Stat> =
+        let mut stats: HashMap<&Path, Stat> =
             folders.map(|input| (input.path.as_path(), input.stat)).collect();
+        stats.extend(layout.root_stat.map(|stat| (Path::new(""), stat)));
         let filled: HashSet<&Path> = inputs().map(|input| parent(&input.path)).collect();
 
         let mut places: HashSet<(&str, &Path)> = plan
@@ -56,7 +59,7 @@ impl<'a> Folders<'a> {
                 );
             }
         }
-        Self { layout, needed, created: Vec::new() }
+        Self { layout, needed, output_is_new, created: Vec::new() }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -71,7 +74,9 @@ impl<'a> Folders<'a> {
                 fs::create_dir(path).at(path)?;
                 self.created.push(path.clone());
             }
-            if !exists || (is_earlier_output && stat.is_some()) {
+            let is_ours =
+                if *path == self.layout.output { self.output_is_new } else { is_earlier_output };
+            if !exists || (is_ours && stat.is_some()) {
                 // A read-only folder gets its own mode once it is filled.
                 set_mode(path, stat.map_or(DEFAULT_MODE, |stat| stat.mode | 0o700))?;
             } else {
@@ -88,7 +93,10 @@ impl<'a> Folders<'a> {
         self.created.clear();
         // A family that only generic code serves has no file, but is still a package.
         for root in report.packages.iter().map(|package| self.layout.root(&package.name)) {
-            fs::create_dir_all(&root).at(&root)?;
+            if !root.exists() {
+                fs::create_dir(&root).at(&root)?;
+                set_mode(&root, self.layout.root_stat.map_or(DEFAULT_MODE, |stat| stat.mode))?;
+            }
         }
         #[cfg(unix)]
         for (path, stat) in self.needed.iter().rev().filter(|(path, _)| path.exists()) {
@@ -115,4 +123,18 @@ fn set_mode(path: &Path, mode: u32) -> Result<()> {
 #[cfg(not(unix))]
 fn set_mode(_: &Path, _: u32) -> Result<()> {
     Ok(())
+}
+
+/// Creates `folder` and its parents, with a mode that does not depend on the umask.
+#[cfg(feature = "cli")]
+pub(crate) fn create_folders(folder: &Path) -> Result<()> {
+    let missing: Vec<&Path> = folder.ancestors().take_while(|it| !it.exists()).collect();
+    fs::create_dir_all(folder).at(folder)?;
+    missing.into_iter().try_for_each(|it| set_mode(it, DEFAULT_MODE))
+}
+
+/// Removes the folders below `root` that are empty now that `file` is gone.
+pub(crate) fn remove_empty_folders(file: &Path, root: &Path) {
+    let _ =
+        parent(file).ancestors().take_while(|folder| *folder != root).try_for_each(fs::remove_dir);
 }

@@ -1,36 +1,88 @@
 //! Refuses, before anything is written, an output that would cost the user a file.
+//!
+//! The output holds no list of what was written, since it is the user's tree. The split binaries
+//! tell instead: a run creates them first and publishes them last, so a file of that run was born
+//! between those two times.
 
 use super::Layout;
 use super::classify::{Item, Role};
 use super::folders::Folders;
 use crate::contents::same_contents;
 use crate::error::{At, Error, Result};
-use crate::host::{Format, Host};
+use crate::host::Host;
 use crate::input::{parent, portable};
-use crate::stat::{Kind, Stat};
+use crate::stat::{Kind, Stat, lifetime};
+use kpack_format::Marker;
 use rayon::prelude::*;
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::path::Path;
-use std::time::SystemTime;
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::path::{Path, PathBuf};
 
 pub(crate) const WOULD_REPLACE: &str = "this file would be replaced by a different one; remove \
                                         it, choose another folder or pass --overwrite";
 
-/// A file may be replaced if it equals its input, or if the folder is an earlier output of this tree
-/// and the file has not been changed since. Returns whether the folder is such an output.
+/// The split forms of this run's binaries that the output already has, by destination.
+pub(super) type Earlier = HashMap<PathBuf, Marker>;
+
+/// A file may be replaced if it equals its input, is a split form of it, or is as an earlier run
+/// over this tree left it.
 pub(super) fn check(
     items: &[Item],
     folders: &Folders<'_>,
     layout: &Layout,
     overwrite: bool,
-) -> Result<bool> {
+) -> Result<Earlier> {
     if layout.in_place() {
-        return Ok(false);
+        return Ok(Earlier::new());
     }
+    let existing = existing_folders(folders, layout)?;
+    let occupied = |item: &Item| {
+        let destination = item.destination(layout);
+        let is_written = matches!(item.input.stat.kind, Kind::File | Kind::Symlink);
+        let metadata = (is_written && existing.contains(parent(&destination)))
+            .then(|| fs::symlink_metadata(&destination));
+        Some((destination, metadata?.ok()?))
+    };
+    let occupied: Vec<_> =
+        items.par_iter().filter_map(|item| Some((item, occupied(item)?))).collect();
+    let files = occupied.par_iter().filter(|(_, (_, metadata))| metadata.is_file());
+    let earlier: Earlier = files
+        .filter_map(|(item, (path, _))| {
+            Some((path.clone(), split_form(item.original(items), path)?))
+        })
+        .collect();
+    let binaries = occupied.iter().filter(|(_, (path, _))| earlier.contains_key(path));
+    let runs: Vec<_> = binaries.filter_map(|(_, (_, metadata))| lifetime(metadata)).collect();
+    let is_as_left = |metadata: &Metadata| {
+        let unedited = |born| metadata.is_symlink() || Stat::new(metadata).modified <= born;
+        metadata
+            .created()
+            .is_ok_and(|born| unedited(born) && runs.iter().any(|run| run.contains(&born)))
+    };
+
+    let conflict = occupied.par_iter().find_map_first(|(item, (destination, metadata))| {
+        let is_ours = || earlier.contains_key(destination) || is_as_left(metadata);
+        let cause = if *destination == item.input.source {
+            "this is the input itself; use --in-place for that"
+        } else if metadata.is_dir() {
+            "the output needs a file here, but this is a folder"
+        } else if overwrite
+            || is_ours()
+            || equals_input(item, metadata, destination).unwrap_or(false)
+        {
+            return None;
+        } else {
+            WOULD_REPLACE
+        };
+        Some(Error::at(destination, cause))
+    });
+    conflict.map_or(Ok(earlier), Err)
+}
+
+fn existing_folders<'a>(folders: &'a Folders<'_>, layout: &Layout) -> Result<HashSet<&'a Path>> {
     let mut existing = HashSet::new();
     for folder in folders.paths() {
-        if folder.starts_with(&layout.tree) && !layout.output.starts_with(&layout.tree) {
+        if layout.is_in_input(folder) {
             return Err(Error::at(
                 folder,
                 "the output would be written into the input; choose another folder",
@@ -47,62 +99,21 @@ pub(super) fn check(
             Err(_) => false,
         };
     }
-    let occupied = |item: &Item| {
-        let destination = item.destination(layout);
-        if !matches!(item.input.stat.kind, Kind::File | Kind::Symlink)
-            || !existing.contains(parent(&destination))
-        {
-            return None;
-        }
-        Some(Stat::new(&fs::symlink_metadata(destination).ok()?))
-    };
-    let occupied: Vec<(&Item, Stat)> =
-        items.par_iter().filter_map(|item| Some((item, occupied(item)?))).collect();
-    let files = occupied.par_iter().filter(|(_, stat)| stat.kind == Kind::File);
-    let packed_at = files
-        .filter_map(|(item, _)| packed_at(item.original(items), &item.destination(layout)))
-        .max();
-
-    let conflict = occupied.par_iter().find_map_first(|(item, stat)| {
-        let destination = item.destination(layout);
-        let is_ours = || {
-            packed_at.is_some_and(|time| stat.modified <= time)
-                || (stat.kind == Kind::File
-                    && self::packed_at(item.original(items), &destination).is_some())
-        };
-        let cause = if destination == item.input.source {
-            "this is the input itself; use --in-place for that"
-        } else if stat.kind == Kind::Folder {
-            "the output needs a file here, but this is a folder"
-        } else if overwrite || is_ours() || equals_input(item, stat, &destination).unwrap_or(false)
-        {
-            return None;
-        } else {
-            WOULD_REPLACE
-        };
-        Some(Error::at(destination, cause))
-    });
-    conflict.map_or(Ok(packed_at.is_some()), Err)
+    Ok(existing)
 }
 
-/// When `destination` was written, if it is a split form of the binary `item`.
-fn packed_at(item: &Item, destination: &Path) -> Option<SystemTime> {
+/// The marker of `destination`, if that is a split form of the binary `item`.
+fn split_form(item: &Item, destination: &Path) -> Option<Marker> {
     let kernel_name = match &item.role {
         Role::Fat(_) | Role::LeftFat(_) => portable(&item.input.path),
         Role::Split(split) => split.marker.kernel_name.clone(),
         _ => return None,
     };
-    let file = File::open(destination).ok()?;
-    match Host::examine(&file, Format::of(&file).ok()?) {
-        Ok(Some(Host::Split(split))) if split.marker.kernel_name == kernel_name => {
-            Some(file.metadata().ok()?.created().unwrap_or_else(|_| SystemTime::now()))
-        }
-        _ => None,
-    }
+    Host::marker_of(destination).filter(|marker| marker.kernel_name == kernel_name)
 }
 
-fn equals_input(item: &Item, stat: &Stat, destination: &Path) -> Result<bool> {
-    Ok(match (item.input.stat.kind, stat.kind) {
+fn equals_input(item: &Item, metadata: &Metadata, destination: &Path) -> Result<bool> {
+    Ok(match (item.input.stat.kind, Stat::new(metadata).kind) {
         (Kind::File, Kind::File) => {
             same_contents(&item.input.open()?, &File::open(destination).at(destination)?)?
         }

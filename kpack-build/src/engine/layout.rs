@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 pub(crate) struct Layout {
     /// The real folder that the inputs' paths start from.
     pub tree: PathBuf,
+    /// The mode, owner and time that new roots get.
+    pub root_stat: Option<crate::stat::Stat>,
     /// The real folder that holds every output.
     pub output: PathBuf,
     pub placement: Placement,
@@ -35,6 +37,11 @@ impl Layout {
 
     pub fn is_durable(&self) -> bool {
         self.placement == Placement::InPlace { durable: true }
+    }
+
+    /// Whether the output path `path` lies in the input, as it can if the output folder holds that.
+    pub fn is_in_input(&self, path: &Path) -> bool {
+        path.starts_with(&self.tree) && !self.output.starts_with(&self.tree)
     }
 
     /// The root of the tree that holds the files of `package`.
@@ -70,7 +77,9 @@ impl Layout {
         let refuse = |path: &Path, cause: &str| {
             Error::at(
                 path,
-                format!("the archive folder {dir} {cause}; choose another with --archive-dir"),
+                format!(
+                    "the archive folder {dir} {cause}; choose another with --archive-dir (KPACK_ARCHIVE_DIR in a build)"
+                ),
             )
         };
         if let Some(file) = real.ancestors().find(|it| it.exists()).filter(|it| !it.is_dir()) {

@@ -16,6 +16,9 @@ mod publish;
 pub(crate) mod staged;
 mod stale;
 
+#[cfg(feature = "cli")]
+pub(crate) use folders::create_folders;
+pub(crate) use folders::remove_empty_folders;
 pub(crate) use guard::WOULD_REPLACE;
 pub(crate) use layout::{Layout, Placement};
 
@@ -51,28 +54,33 @@ pub(crate) fn run(
         refuse_left_fat(&items)?;
     }
 
+    let is_new = !layout.output.exists();
     let _late_lock = if layout.in_place() { None } else { lock()? };
-    let mut folders = Folders::plan(&items, &plan, layout);
-    let is_earlier_output = guard::check(&items, &folders, layout, packer.overwrite)?;
+    let mut folders = Folders::plan(&items, &plan, layout, is_new);
+    let earlier = guard::check(&items, &folders, layout, packer.overwrite)?;
     let progress = Progress::new(packer, &items, &plan, layout);
-    let publisher = Publisher { items: &items, plan: &plan, layout, progress: &progress };
+    let publisher = Publisher::new(&items, &plan, layout, &progress);
 
     let written = if packer.dry_run {
         archives::write(&plan, config.compression, None, &progress)?
     } else {
-        folders.create(is_earlier_output)?;
+        folders.create(!earlier.is_empty())?;
+        publisher.reserve_binaries()?;
         let write = || archives::write(&plan, config.compression, Some(layout), &progress);
         let (written, copied) = rayon::join(write, || publisher.copy_plain_files());
         copied?;
         written?
     };
     let named = naming::name(&items, &plan, layout, &written.hashes);
-    let stale = stale::find(&items, &plan, layout, &named);
+    let stale = stale::find(&items, &plan, layout, &named, &earlier);
     let sizes: Vec<u64> = written.archives.iter().map(|archive| archive.size).collect();
-    let report = account::account(packer, &items, &plan, &named, &sizes, &stale, runtime)?;
+    let mut report = account::account(packer, &items, &plan, &named, &sizes, &stale, runtime)?;
     if !packer.dry_run {
         publisher.publish(written.archives, &named, &stale)?;
         folders.finish(&report)?;
+        if !earlier.is_empty() {
+            report.notes.extend(account::leftovers(&report, layout));
+        }
     }
     Ok(report)
 }

@@ -7,6 +7,7 @@ use crate::host::Edit;
 use crate::input::portable;
 use kpack_format::Marker;
 use rayon::prelude::*;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const EXTENSION: &str = ".kpack";
@@ -26,9 +27,19 @@ pub(super) struct Named {
 pub(super) fn name(items: &[Item], plan: &Plan<'_>, layout: &Layout, hashes: &[u128]) -> Named {
     let digests: Vec<u64> =
         plan.binaries.iter().map(|binary| digest(plan, binary, hashes)).collect();
-    let edits = plan.binaries.par_iter().zip(&digests).map(|(binary, &digest)| {
-        binary.rewriter.rewrite(&marker(items, &items[binary.item], layout, digest).to_bytes())
-    });
+    let mut packages = vec![BTreeMap::new(); plan.binaries.len()];
+    for archive in &plan.archives {
+        packages[archive.binary].insert(archive.processor.clone(), archive.package.clone());
+    }
+    let edits = plan.binaries.par_iter().zip(&digests).zip(packages).map(
+        |((binary, &digest), packages)| {
+            let bare = marker(items, &items[binary.item], layout, digest);
+            let full = Marker { packages, ..bare.clone() };
+            binary
+                .rewriter
+                .rewrite(&if binary.rewriter.has_room_for(&full) { full } else { bare }.to_bytes())
+        },
+    );
     let archives = plan.archives.iter().map(|archive| {
         let binary = &plan.binaries[archive.binary].input.path;
         layout.archive_dir.join(file_name(binary, digests[archive.binary], &archive.processor))
@@ -61,7 +72,7 @@ pub(super) fn marker(items: &[Item], binary: &Item, layout: &Layout, digest: u64
             search_paths.push(path);
         }
     }
-    Marker { search_paths, kernel_name: portable(&binary.input.path) }
+    Marker { search_paths, kernel_name: portable(&binary.input.path), packages: BTreeMap::new() }
 }
 
 fn file_name(binary: &Path, digest: u64, processor: &str) -> String {

@@ -9,28 +9,65 @@ use super::staged::{self, Staged};
 use super::stale::Stale;
 use super::{Layout, Placement, Progress};
 use crate::error::{At, Error, Result};
-use crate::input::parent;
+use crate::input::{Input, parent};
 use crate::stat::{Kind, Stat};
 use rayon::prelude::*;
+use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 pub(super) struct Publisher<'a> {
-    pub items: &'a [Item],
-    pub plan: &'a Plan<'a>,
-    pub layout: &'a Layout,
-    pub progress: &'a Progress<'a>,
+    items: &'a [Item],
+    plan: &'a Plan<'a>,
+    layout: &'a Layout,
+    progress: &'a Progress<'a>,
+    /// Empty files for the split binaries, by destination.
+    reserved: Mutex<HashMap<PathBuf, Staged>>,
 }
 
 /// Finished files, each with its destination.
 type Ready = Vec<(Staged, PathBuf)>;
 
+fn create_beside(destination: &Path) -> Result<(Staged, File)> {
+    let staged = Staged::new(parent(destination));
+    let file = staged::create(staged.path())
+        .map_err(|error| Error::at(destination, format!("cannot write in its folder: {error}")))?;
+    Ok((staged, file))
+}
+
 fn publish(ready: Ready) -> Result<()> {
     ready.into_iter().try_for_each(|(file, destination)| file.publish(&destination))
 }
 
-impl Publisher<'_> {
+impl<'a> Publisher<'a> {
+    pub fn new(
+        items: &'a [Item],
+        plan: &'a Plan<'a>,
+        layout: &'a Layout,
+        progress: &'a Progress<'a>,
+    ) -> Self {
+        Self { items, plan, layout, progress, reserved: Mutex::default() }
+    }
+
+    /// Creating these first finds a read-only folder before any work, and lets the next run's guard
+    /// see when this one began.
+    pub fn reserve_binaries(&self) -> Result<()> {
+        let is_written = |item: &&Item| match item.role {
+            Role::Fat(_) => true,
+            Role::Split(_) => !self.layout.in_place(),
+            _ => false,
+        };
+        for destination in
+            self.items.iter().filter(is_written).map(|item| item.destination(self.layout))
+        {
+            let (staged, _) = create_beside(&destination)?;
+            self.reserved.lock().unwrap().insert(destination, staged);
+        }
+        Ok(())
+    }
+
     /// These wait for nothing, so they are copied while the archives are written.
     pub fn copy_plain_files(&self) -> Result<()> {
         self.copy_where(|_, item| matches!(item.role, Role::Plain | Role::LeftFat(_)))
@@ -100,7 +137,7 @@ impl Publisher<'_> {
                 Kind::Symlink => {
                     let destination = item.destination(self.layout);
                     let staged = Staged::new(parent(&destination));
-                    copy_symlink(&item.input.source, staged.path()).at(&destination)?;
+                    copy_symlink(&item.input, staged.path()).at(&destination)?;
                     staged.publish(&destination)?;
                 }
                 Kind::Folder | Kind::Special => {}
@@ -113,10 +150,19 @@ impl Publisher<'_> {
     /// Makes the output for `item` with `fill`, and a hard link to it for each that `item` has.
     fn stage(&self, item: &Item, fill: impl FnOnce(&File, &File) -> Result<()>) -> Result<Ready> {
         let destination = item.destination(self.layout);
-        let (old, staged) = (item.input.open()?, Staged::new(parent(&destination)));
-        let new = staged::create(staged.path()).map_err(|error| {
-            Error::at(&destination, format!("cannot write in its folder: {error}"))
-        })?;
+        let old = item.input.open()?;
+        let reserved = self.reserved.lock().unwrap().remove(&destination);
+        let (staged, new) = match reserved {
+            Some(staged) => {
+                let new = OpenOptions::new()
+                    .read(true)
+                    .write(true)
+                    .open(staged.path())
+                    .at(&destination)?;
+                (staged, new)
+            }
+            None => create_beside(&destination)?,
+        };
         let filled = fill(&old, &new);
         item.input.check(&old.metadata().at(&item.input.source)?)?;
         filled.at(&destination)?;
@@ -140,9 +186,7 @@ impl Publisher<'_> {
         fs::remove_file(path).at(path)?;
         if self.layout.placement == Placement::ByPackage {
             // A package that has lost its last file goes too.
-            let folders =
-                parent(path).ancestors().take_while(|folder| *folder != self.layout.output);
-            let _ = folders.into_iter().try_for_each(fs::remove_dir);
+            super::remove_empty_folders(path, &self.layout.output);
         }
         Ok(())
     }
@@ -153,13 +197,18 @@ fn sync_folder(folder: &Path) -> Result<()> {
     if cfg!(unix) { File::open(folder).and_then(|it| it.sync_all()).at(folder) } else { Ok(()) }
 }
 
-fn copy_symlink(from: &Path, to: &Path) -> io::Result<()> {
-    let target = fs::read_link(from)?;
+fn copy_symlink(from: &Input, to: &Path) -> io::Result<()> {
+    let target = fs::read_link(&from.source)?;
     #[cfg(unix)]
-    return std::os::unix::fs::symlink(target, to);
+    {
+        std::os::unix::fs::symlink(target, to)?;
+        // Only root may give a file away.
+        let _ = std::os::unix::fs::lchown(to, Some(from.stat.owner.0), Some(from.stat.owner.1));
+        Ok(())
+    }
     #[cfg(windows)]
-    return match from.is_dir() {
+    match from.source.is_dir() {
         true => std::os::windows::fs::symlink_dir(target, to),
         false => std::os::windows::fs::symlink_file(target, to),
-    };
+    }
 }

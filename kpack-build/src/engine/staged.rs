@@ -59,14 +59,12 @@ pub(crate) fn create(path: &Path) -> io::Result<File> {
 pub(crate) fn sweep(folder: &Path) -> Result<()> {
     for entry in fs::read_dir(folder).at(folder)? {
         let path = entry.at(folder)?.path();
-        if is_temporary(&path) && !path.ends_with(WINDOWS_LOCK) {
+        if is_temporary(&path) {
             fs::remove_file(&path).at(&path)?;
         }
     }
     Ok(())
 }
-
-const WINDOWS_LOCK: &str = ".kpack-tmp-lock";
 
 /// Creates `folder`, and waits until no other run is writing to it. The lock ends with the file.
 pub(crate) fn lock(folder: &Path) -> Result<File> {
@@ -79,9 +77,21 @@ pub(crate) fn lock(folder: &Path) -> Result<File> {
         const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
         let mut options = OpenOptions::new();
         options.write(true).create(true).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
-        options.open(folder.join(WINDOWS_LOCK)).at(folder)?
+        options.open(folder.join(crate::input::WINDOWS_LOCK)).at(folder)?
     };
     // Some network file systems cannot lock a folder. Packing there is still safe for one run.
     let _ = file.lock();
     Ok(file)
+}
+
+/// Writes a small file whole. It keeps its time if it has these bytes already, so that no build
+/// reruns for it.
+pub(crate) fn write_if_changed(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == bytes) {
+        return Ok(());
+    }
+    fs::create_dir_all(parent(path)).at(parent(path))?;
+    let staged = Staged::new(parent(path));
+    fs::write(staged.path(), bytes).at(path)?;
+    staged.publish(path)
 }

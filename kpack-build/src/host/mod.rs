@@ -84,7 +84,7 @@ pub(crate) struct Rewriter {
     /// Each wrapper's file offset and index.
     wrappers: Vec<(u64, u32)>,
     /// The size of the section that the marker takes over.
-    pub room: u64,
+    room: u64,
 }
 
 #[derive(Debug)]
@@ -138,6 +138,15 @@ impl Host {
             return Split::new(file, &parsed).map(|split| Some(Self::Split(split)));
         }
         Fat::new(file, parsed).map(|fat| Some(Self::Fat(fat)))
+    }
+
+    /// The marker of the regular file `path`, if it is a split binary that can be read.
+    pub fn marker_of(path: &std::path::Path) -> Option<Marker> {
+        let file = File::open(path).ok()?;
+        match Self::examine(&file, Format::of(&file).ok()?) {
+            Ok(Some(Self::Split(split))) => Some(split.marker),
+            _ => None,
+        }
     }
 }
 
@@ -233,7 +242,11 @@ fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
 }
 
 impl Rewriter {
-    /// The edit that replaces the bundles with `marker`, which must fit in [`Self::room`].
+    pub fn has_room_for(&self, marker: &Marker) -> bool {
+        marker.to_bytes().len() as u64 <= self.room.min(Marker::MAX_SIZE as u64)
+    }
+
+    /// The edit that replaces the bundles with `marker`, for which there must be room.
     pub fn rewrite(&self, marker: &[u8]) -> Edit {
         match &self.image {
             Image::Elf(image) => image.rewrite(marker, &self.wrappers),

@@ -3,8 +3,9 @@
 mod served;
 
 use crate::code_file::{CodeFile, Content};
-use crate::config::Targets;
+use crate::config::{Config, Targets};
 use crate::error::{Error, Result};
+use crate::inspect::chosen_objects;
 use crate::summary::count;
 use crate::survey::survey;
 use kpack_format::target::served_by;
@@ -22,7 +23,9 @@ use std::path::{Path, PathBuf};
 pub struct Verification {
     /// How many split binaries were checked.
     pub binaries: usize,
-    /// How many wrappers they have.
+    /// How many binaries are still fat.
+    pub fat_binaries: usize,
+    /// How many wrappers the split ones have.
     pub wrappers: usize,
     /// How many archives were read.
     pub archives: usize,
@@ -36,15 +39,16 @@ pub struct Verification {
 /// strictest loader looks for it.
 ///
 /// With `against`, the fat original, each wrapper must also get the same bytes as before on each
-/// device of `targets`. Both may be single files.
+/// device that the `targets` of `config` choose. Both may be single files.
 pub fn verify(
     tree: impl AsRef<Path>,
     against: Option<&Path>,
-    targets: &Targets,
+    config: &Config,
 ) -> Result<Verification> {
+    let targets = config.targets();
     let mut problems = Vec::new();
     let mut files = Vec::new();
-    for file in survey(tree.as_ref(), None)? {
+    for file in survey(tree.as_ref(), None, &config.exclude)? {
         file.map(|file| files.push(file)).unwrap_or_else(|error| problems.push(error));
     }
     let (shelf, unreadable) = Shelf::read(&files);
@@ -54,6 +58,18 @@ pub fn verify(
     problems
         .par_extend(split.par_iter().filter_map(|file| served::check(file, &shelf, targets).err()));
 
+    let fat = || files.iter().filter(|file| file.is_fat());
+    if split.is_empty() && problems.is_empty() {
+        let is_kept =
+            |file: &CodeFile| chosen_objects(file, targets).is_ok_and(|it| !it.is_empty());
+        let should_be_split = |it: &&CodeFile| {
+            it.obstacle().is_none() && !config.exclude.matches(&it.input.path) && is_kept(it)
+        };
+        if files.is_empty() || fat().any(|it| should_be_split(&it)) {
+            problems.push(Error::at(&tree, "it has no split binary to check"));
+        }
+    }
+
     let mut compared = 0;
     if let Some(against) = against {
         let is_single = against.is_file() && tree.as_ref().is_file();
@@ -61,7 +77,8 @@ pub fn verify(
             |file: &CodeFile| if is_single { PathBuf::new() } else { file.input.path.clone() };
         let by_path: BTreeMap<PathBuf, &CodeFile> =
             files.iter().map(|file| (key(file), file)).collect();
-        let mut originals = survey(against, Some(&crate::input::resolve(tree.as_ref())?))?;
+        let mut originals =
+            survey(against, Some(&crate::input::resolve(tree.as_ref())?), &config.exclude)?;
         originals.retain(|file| !matches!(file, Ok(it) if !it.is_fat()));
         if originals.is_empty() {
             return Err(Error::at(against, "it has no fat binary to compare with"));
@@ -89,6 +106,7 @@ pub fn verify(
     problems.dedup();
     Ok(Verification {
         binaries: split.len(),
+        fat_binaries: fat().count(),
         wrappers: split.iter().map(wrappers).sum(),
         archives: shelf.len(),
         compared,
@@ -144,7 +162,7 @@ fn compare(
 
 /// Every device among the `chosen` that code for `targets` could run on and tell apart.
 fn devices(targets: &BTreeSet<TargetId>, chosen: &Targets) -> Result<Vec<TargetId>> {
-    let named = || targets.iter().chain(chosen.0.iter().filter_map(|pattern| pattern.target()));
+    let named = || targets.iter().chain(chosen.named());
     let own = targets.iter().map(TargetId::processor);
     let processors: BTreeSet<&str> =
         own.flat_map(|it| served_by(it).iter().copied().chain([it])).collect();
@@ -168,6 +186,9 @@ impl fmt::Display for Verification {
                 "; {} of wrapper and device match the original",
                 count(self.compared, "pair")
             )?;
+        }
+        if self.fat_binaries > 0 {
+            write!(f, "; {} still fat", self.fat_binaries)?;
         }
         match self.problems.len() {
             0 => writeln!(f, ". No problems."),

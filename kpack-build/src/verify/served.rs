@@ -180,6 +180,21 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
             return fault(format!("wrapper {wrapper} finds no code: no archive has {key}"));
         }
     }
+    let is_installed = |processor: &str| {
+        installed.iter().any(|it| it.target.as_ref().is_some_and(|it| it.processor() == processor))
+    };
+    for (processor, package) in split.marker.packages.iter().filter(|_| !chosen.0.is_empty()) {
+        let is_needed = |it: &TargetId| {
+            chosen.includes(it)
+                || chosen.named().any(|named| {
+                    named.generic().is_some_and(|generic| generic.processor() == processor)
+                        && !is_installed(named.processor())
+                })
+        };
+        if !is_installed(processor) && processor.parse().is_ok_and(|it| is_needed(&it)) {
+            return fault(format!("its {processor} archive, of the package {package}, is missing"));
+        }
+    }
     let mut reachable = false;
     for device in super::devices(&code.targets(), chosen)? {
         let (first, any) = (code.hashes(&device, 1), code.hashes(&device, usize::MAX));

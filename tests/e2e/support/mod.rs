@@ -1,6 +1,7 @@
 //! What the tests share. None of it uses the product's own readers or writers.
 
 pub mod oracle;
+pub mod project;
 pub mod synthetic;
 pub mod tools;
 
@@ -188,4 +189,17 @@ impl Sandbox {
 pub fn outcome<'a>(report: &'a Value, path: &str) -> &'a Value {
     let mut files = report["files"].as_array().unwrap().iter();
     files.find(|file| file["path"] == path).unwrap_or_else(|| panic!("{path} is not in {report:#}"))
+}
+
+/// The code block of the manual's `page` that holds `part`.
+#[track_caller]
+pub fn documented(page: &str, part: &str) -> String {
+    let text = fs::read_to_string(repository().join(page)).unwrap();
+    let block = text.split("```").skip(1).step_by(2).find(|block| block.contains(part));
+    block
+        .unwrap_or_else(|| panic!("{page} has no example with {part:?}"))
+        .split_once('\n')
+        .unwrap()
+        .1
+        .to_owned()
 }

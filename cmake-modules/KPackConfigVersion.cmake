@@ -1,0 +1,9 @@
+# The version of these modules, and of the kpack-build that they need.
+set(PACKAGE_VERSION 0.1.0)
+
+if(NOT "${PACKAGE_FIND_VERSION}" VERSION_GREATER PACKAGE_VERSION)
+  set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if("${PACKAGE_FIND_VERSION}" VERSION_EQUAL PACKAGE_VERSION)
+  set(PACKAGE_VERSION_EXACT TRUE)
+endif()

@@ -1,0 +1,182 @@
+//! One package per family under CPack.
+//!
+//! CPack installs each component into a folder of its own, in the order that we give it. The host's
+//! components come first, and the hook sets their archives aside. Each family's component then
+//! takes its own, so any number of families costs one packing pass.
+
+use super::package_variables::{self, Variables};
+use super::script::{self, Script};
+use super::settings::Settings;
+use crate::config::{Config, Coverage, HOST};
+use crate::error::{At, Error, Result};
+use crate::input::parent;
+use crate::report::Report;
+use kpack_format::TargetId;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Sets CPack's variables. It runs before the components are installed, and again after.
+pub(super) const SCRIPT: &str = "packages.cmake";
+const SESSION: &str = "session.json";
+
+/// Names the work folder. CPack's variables do not reach install scripts, but its environment does.
+const ENVIRONMENT: &str = "KPACK_CPACK_WORK";
+
+/// Components whose names begin so are packages of their own, and keep their own archives.
+const APART: &[&str] = &["test", "bench", "sample", "example", "client", "dev", "doc"];
+
+/// The state of one generator's run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Session {
+    work: PathBuf,
+    pub variables: Variables,
+    /// The project's components, in CPack's order.
+    pub components: Vec<String>,
+    /// Those that make up the host package.
+    pub host_components: Vec<String>,
+    /// The processors that the project says it builds for.
+    declared: Vec<String>,
+    /// The device packages, each with those that it depends on.
+    pub packages: BTreeMap<String, Vec<String>>,
+    coverage: Coverage,
+    /// For each package, the paths of the files that are set aside for it.
+    waiting: BTreeMap<String, BTreeSet<PathBuf>>,
+}
+
+/// The component that carries `package`.
+pub(super) fn component_of(package: &str) -> String {
+    format!("kpack-{package}")
+}
+
+pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
+    let settings = Settings::load(state)?.ok_or_else(|| Error::at(state, "run cmake again"))?;
+    let variables = Variables::read(&work.join("variables"))?;
+    let is_source_package = variables.get("CPACK_INSTALL_CMAKE_PROJECTS").is_none();
+    if is_source_package || !variables.wants_several_packages() {
+        return Script::default().write(&work.join(SCRIPT));
+    }
+
+    // With only one component, CPack leaves the list empty.
+    let listed = variables.get("CPACK_COMPONENTS_ALL").unwrap_or(&settings.components);
+    let mut components: Vec<String> = script::list(listed).map(str::to_owned).collect();
+    components.retain(|it| !it.starts_with(&component_of("")));
+    let host_components = host_components(&settings, &components)?;
+    let config = settings.config(None)?;
+    let targets = settings.processors.split([';', ',', ' ']).filter(|it| it.starts_with("gfx"));
+    let targets = targets.map(|it| Ok(it.parse::<TargetId>()?)).collect::<Result<Vec<_>>>()?;
+    let declared: Vec<String> = targets
+        .iter()
+        .filter(|it| config.targets.keeps(it))
+        .map(|it| it.processor().to_owned())
+        .collect();
+    let packages = config.packages(&[declared.iter().cloned().collect()].into(), &[])?;
+    let packages = packages.into_iter().map(|(name, package)| (name, package.depends)).collect();
+    let (work, coverage, waiting) = (work.to_owned(), Coverage::new(), BTreeMap::new());
+    Session { work, variables, components, host_components, declared, packages, coverage, waiting }
+        .store()
+}
+
+fn host_components(settings: &Settings, components: &[String]) -> Result<Vec<String>> {
+    let named: Vec<String> = script::list(&settings.host_components).map(str::to_owned).collect();
+    if let Some(unknown) = named.iter().find(|it| !components.contains(it)) {
+        let known = components.join(", ");
+        return Err(Error::new(format!(
+            "HOST_COMPONENTS names {unknown}, but the components are: {known}"
+        )));
+    }
+    let is_apart = |name: &&String| APART.iter().any(|it| name.to_lowercase().starts_with(it));
+    let host = if named.is_empty() {
+        components.iter().filter(|it| !is_apart(it)).cloned().collect()
+    } else {
+        named
+    };
+    match host.is_empty() {
+        true => Err(Error::new(
+            "no component is left for the host package; name them with kpack_cpack(HOST_COMPONENTS …)",
+        )),
+        false => Ok(host),
+    }
+}
+
+impl Session {
+    /// The session of the project whose folder is `state`, if this install is a part of one.
+    pub fn current(state: &Path) -> Result<Option<Self>> {
+        match std::env::var_os(ENVIRONMENT).map(PathBuf::from) {
+            // A subproject's hook, or another build's, leaves its archives for this project's.
+            Some(work) if parent(&work) == state => super::load(&work.join(SESSION)),
+            _ => Ok(None),
+        }
+    }
+
+    fn store(&self) -> Result<()> {
+        let mut code = package_variables::script(self)?;
+        let path = self.work.join(SCRIPT);
+        code.set(format_args!("ENV{{{ENVIRONMENT}}}"), script::path(&self.work));
+        // Only the installs show which packages need generic code.
+        let earlier = self.variables.get("CPACK_PRE_BUILD_SCRIPTS").unwrap_or_default();
+        let scripts: Vec<&str> = script::list(earlier).collect();
+        code.set(
+            "CPACK_PRE_BUILD_SCRIPTS",
+            [&[script::path(&path).as_str()], scripts.as_slice()].concat().join(";"),
+        );
+        code.write(&path)?;
+        super::store(&self.work.join(SESSION), self)
+    }
+
+    /// Runs after `component` has been installed and packed in `root`.
+    pub fn stage(
+        mut self,
+        component: &str,
+        root: &Path,
+        report: Option<&Report>,
+        settings: &Settings,
+    ) -> Result<()> {
+        if let Some(report) =
+            report.filter(|_| self.host_components.iter().any(|it| it == component))
+        {
+            self.set_aside(root, report, &settings.config(None)?)?;
+        }
+        let package = self.packages.keys().find(|package| component_of(package) == component);
+        for path in package.and_then(|package| self.waiting.remove(package)).unwrap_or_default() {
+            relocate(&self.work.join("files"), root, &path)?;
+        }
+        self.store()
+    }
+
+    fn set_aside(&mut self, root: &Path, report: &Report, config: &Config) -> Result<()> {
+        if let Some(processor) =
+            report.coverage.iter().flatten().find(|it| !self.declared.contains(it))
+        {
+            return Err(Error::new(format!(
+                "there is code for {processor}, which is not among the declared processors ({}); add it to \
+                 CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or kpack_cpack(PROCESSORS …), or drop it with `targets`",
+                self.declared.join(", ")
+            )));
+        }
+        for package in report.packages.iter().filter(|package| package.name != HOST) {
+            for path in &package.files {
+                relocate(root, &self.work.join("files"), path)?;
+                self.waiting.entry(package.name.clone()).or_default().insert(path.clone());
+            }
+        }
+        self.coverage.extend(report.coverage.iter().cloned());
+        for (name, package) in config.packages(&self.coverage, &self.declared)? {
+            self.packages.entry(name).and_modify(|depends| *depends = package.depends);
+        }
+        Ok(())
+    }
+}
+
+/// Moves the file `path` from one tree to another, and removes the folders that this empties.
+fn relocate(from: &Path, to: &Path, path: &Path) -> Result<()> {
+    let (old, new) = (from.join(path), to.join(path));
+    crate::engine::create_folders(parent(&new))?;
+    // CPack's folder may be on another file system than the build tree.
+    fs::rename(&old, &new)
+        .or_else(|_| fs::copy(&old, &new).and_then(|_| fs::remove_file(&old)))
+        .at(&old)?;
+    crate::engine::remove_empty_folders(&old, from);
+    Ok(())
+}

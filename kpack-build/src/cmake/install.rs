@@ -1,0 +1,213 @@
+//! The install hook: a front end whose files are those that one `cmake --install` has written.
+
+use super::cpack::Session;
+use super::record::Record;
+use super::script;
+use super::settings::Settings;
+use crate::config::is_true;
+use crate::engine::{Layout, Placement};
+use crate::error::{At, Error, OneLine, Result};
+use crate::input::{Input, parent, portable, resolve};
+use crate::report::{Outcome, Report};
+use crate::summary::size;
+use crate::{CodeFile, Packer};
+use clap::Args;
+use std::collections::{HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+/// Asks the script to install once more.
+const AGAIN: u8 = 3;
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    state: PathBuf,
+    /// Holds CMake's list of installed files, and gets the new one
+    list: PathBuf,
+    #[arg(long)]
+    prefix: String,
+    #[arg(long)]
+    component: String,
+}
+
+/// The files of one install.
+struct Installed {
+    /// Absolute, and without `DESTDIR`, like the entries of the list.
+    prefix: PathBuf,
+    /// The real path of the prefix under `DESTDIR`.
+    root: PathBuf,
+    inputs: Vec<Input>,
+    /// Each entry of the list, with its path in the prefix if it has one.
+    entries: Vec<(String, Option<PathBuf>)>,
+    /// The entries outside the prefix, each with its real path.
+    outside: Vec<(PathBuf, PathBuf)>,
+}
+
+pub(super) fn install(arguments: &Arguments, quiet: bool) -> Result<ExitCode> {
+    let Arguments { state, list, prefix, component } = arguments;
+    let settings = Settings::load(state)?;
+    let installed = Installed::read(&String::from_utf8_lossy(&fs::read(list).at(list)?), prefix)?;
+    let session = Session::current(state)?;
+    let record = Record::load(state, &installed.root)?;
+    let fingerprint = settings.as_ref().map(Settings::fingerprint).unwrap_or_default();
+    if session.is_none() && record.expire(&installed.inputs, &fingerprint)? {
+        println!(
+            "-- KPack: the settings have changed or archives are missing, so installing again"
+        );
+        return Ok(ExitCode::from(AGAIN));
+    }
+
+    let report = settings.as_ref().map(|settings| installed.pack(settings)).transpose()?.flatten();
+    if let (Some(settings), Some(report)) = (&settings, &report) {
+        if !quiet {
+            installed.announce(report, settings);
+        }
+        if session.is_none() {
+            installed.write_file_lists(report, settings, state, component)?;
+        }
+    }
+    match (session, &settings) {
+        (Some(session), Some(settings)) => {
+            session.stage(component, &installed.root, report.as_ref(), settings)?
+        }
+        _ => record.update(&installed.inputs, report.as_ref(), &fingerprint)?,
+    }
+    fs::write(list, installed.manifest(report.as_ref()).join(";")).at(list)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Where `path` is during a staged install.
+pub(crate) fn under_destdir(destdir: Option<&Path>, path: &Path) -> PathBuf {
+    let Some(destdir) = destdir else { return path.to_owned() };
+    let parts =
+        path.components().filter(|it| !matches!(it, Component::Prefix(_) | Component::RootDir));
+    destdir.components().chain(parts).collect()
+}
+
+impl Installed {
+    fn read(list: &str, prefix: &str) -> Result<Self> {
+        let destdir = env::var_os("DESTDIR").filter(|it| !it.is_empty()).map(PathBuf::from);
+        let real = |path: &Path| resolve(&under_destdir(destdir.as_deref(), path));
+        // CMake turns `/` into nothing.
+        let prefix =
+            std::path::absolute(if prefix.is_empty() { "/" } else { prefix }).at(prefix)?;
+        let root = real(&prefix)?;
+        let mut installed =
+            Self { prefix, root, inputs: Vec::new(), entries: Vec::new(), outside: Vec::new() };
+        let (mut folders, mut seen) = (HashMap::new(), HashSet::new());
+        for entry in script::list(list) {
+            let (folder, name) =
+                (parent(entry.as_ref()), Path::new(entry).file_name().unwrap_or_default());
+            if !folders.contains_key(folder) {
+                folders.insert(folder, real(folder)?);
+            }
+            let source = folders[folder].join(name);
+            let path = source.strip_prefix(&installed.root).ok().map(Path::to_owned);
+            installed.entries.push((entry.to_owned(), path.clone()));
+            match path {
+                // The project's own install code may have removed it.
+                _ if !seen.insert(source.clone()) || source.symlink_metadata().is_err() => {}
+                Some(path) => installed.inputs.push(Input::new(source, path)?),
+                None => installed.outside.push((entry.into(), source)),
+            }
+        }
+        installed.inputs.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(installed)
+    }
+
+    /// `None` if there is no place for archives, and no need for one.
+    fn pack(&self, settings: &Settings) -> Result<Option<Report>> {
+        let is_fat =
+            |path: &Path| !path.is_symlink() && CodeFile::open(path).is_ok_and(|it| it.is_fat());
+        for (_, path) in self.outside.iter().filter(|(_, path)| is_fat(path)) {
+            let problem = Error::at(path, "it stays fat, because it is outside the install prefix");
+            if is_true(&settings.strict) {
+                return Err(problem);
+            }
+            eprintln!("KPack warning: {problem}");
+        }
+        if self.inputs.is_empty() {
+            return Ok(None);
+        }
+        settings.config(None)?;
+        let place = settings.config(Some(&self.prefix)).and_then(|config| {
+            Ok((Layout::real_archive_dir(&self.root, config.archive_dir())?, config))
+        });
+        let (archive_dir, config) = match place {
+            Err(_) if !self.inputs.iter().any(|input| is_fat(&input.source)) => return Ok(None),
+            place => place?,
+        };
+        // The build tree has the code too, so nothing needs flushing.
+        let placement = Placement::InPlace { durable: false };
+        let layout = Layout {
+            tree: self.root.clone(),
+            root_stat: None,
+            output: self.root.clone(),
+            placement,
+            archive_dir,
+        };
+        let mut packer = Packer::new(config);
+        packer.strict(is_true(&settings.strict)).assume_runtime(is_true(&settings.assume_runtime));
+        packer.run(&layout, || Ok(self.inputs.clone())).map(Some)
+    }
+
+    /// Reports in the manner of CMake's own lines.
+    fn announce(&self, report: &Report, settings: &Settings) {
+        if env::var("CMAKE_INSTALL_MODE").is_ok_and(|mode| mode.contains("SYMLINK")) {
+            println!(
+                "-- KPack: CMAKE_INSTALL_MODE installs symlinks into the build tree; those are not split"
+            );
+        }
+        for file in &report.files {
+            let path = OneLine(self.root.join(&file.path).display().to_string());
+            match &file.outcome {
+                Outcome::AlreadySplit { archives: 0 } => {
+                    eprintln!("KPack warning: {path}: its archives are missing")
+                }
+                _ if settings.install_message == "NEVER" => {}
+                Outcome::Split { .. } => println!(
+                    "-- Split: {path} ({} -> {})",
+                    size(file.bytes_before),
+                    size(file.bytes_after)
+                ),
+                Outcome::LeftFat(reason) => println!("-- Left fat: {path}: {}", OneLine(reason)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Each component and subproject has a folder of its own, or one would replace another's lists.
+    fn write_file_lists(
+        &self,
+        report: &Report,
+        settings: &Settings,
+        state: &Path,
+        component: &str,
+    ) -> Result<()> {
+        if settings.file_lists.is_empty() {
+            return Ok(());
+        }
+        let subproject = if settings.is_top_level(state) { "" } else { &settings.project };
+        let folder = settings.build_dir.join(&settings.file_lists).join(subproject).join(component);
+        let mut report = report.clone();
+        report.packages[0].files.extend(self.outside.iter().map(|(entry, _)| entry.clone()));
+        report.write_file_lists(folder, &script::path(&self.prefix))
+    }
+
+    /// The list with the archives, and without those that were stale.
+    fn manifest(&self, report: Option<&Report>) -> Vec<String> {
+        let Some(report) = report else {
+            return self.entries.iter().map(|(entry, _)| entry.clone()).collect();
+        };
+        let listed: HashSet<&PathBuf> =
+            self.entries.iter().filter_map(|(_, path)| path.as_ref()).collect();
+        let removed = |path: &PathBuf| report.removed.contains(&self.root.join(path));
+        let kept = self.entries.iter().filter(|(_, path)| !path.as_ref().is_some_and(removed));
+        let prefix = script::path(&self.prefix);
+        let new = report.archives.iter().filter(|archive| !listed.contains(&archive.path));
+        let new = new
+            .map(|archive| format!("{}/{}", prefix.trim_end_matches('/'), portable(&archive.path)));
+        kept.map(|(entry, _)| entry.clone()).chain(new).collect()
+    }
+}

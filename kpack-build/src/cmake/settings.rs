@@ -1,0 +1,160 @@
+//! What a project chooses at configure time.
+
+use super::script::{self, Script};
+use crate::config::{Config, is_true};
+use crate::error::{At, Error, Result};
+use crate::input::parent;
+use crate::probe::{Runtime, is_runtime};
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+const FILE_NAME: &str = "settings.json";
+
+#[derive(Args, Debug)]
+pub(crate) struct Arguments {
+    /// The project's folder for our files
+    state: PathBuf,
+    #[arg(long)]
+    modules: PathBuf,
+    /// Files and folders at or near the HIP runtime that CMake found
+    #[arg(long)]
+    runtime_places: String,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// The values of CMake variables. An empty one is unset.
+#[derive(Args, Debug, Serialize, Deserialize)]
+pub(super) struct Settings {
+    #[arg(long)]
+    source_dir: PathBuf,
+    /// That of the top-level project
+    #[arg(long)]
+    pub build_dir: PathBuf,
+    #[arg(long)]
+    pub project: String,
+    #[arg(long)]
+    libdir: String,
+    #[arg(long)]
+    uses_hip: String,
+    #[arg(long)]
+    config: String,
+    #[arg(long)]
+    archive_dir: String,
+    #[arg(long)]
+    targets: String,
+    #[arg(long)]
+    pub file_lists: String,
+    #[arg(long)]
+    pub strict: String,
+    #[arg(long)]
+    pub assume_runtime: String,
+    #[arg(long)]
+    pub processors: String,
+    #[arg(long)]
+    pub host_components: String,
+    #[arg(long)]
+    pub components: String,
+    #[arg(long)]
+    pub install_message: String,
+}
+
+/// Prints the manifest's path, if there is one, for CMake to watch.
+pub(super) fn configure(arguments: Arguments) -> Result<()> {
+    let Arguments { state, modules, runtime_places, settings } = arguments;
+    settings.config(None)?;
+    let uses_hip = is_true(&settings.uses_hip);
+    if uses_hip && !is_true(&settings.assume_runtime) {
+        let runtime = script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
+        runtime.map_or(Ok(Runtime::Unknown), Runtime::of_library)?.require()?;
+    }
+    super::store(&state.join(FILE_NAME), &settings)?;
+
+    let helper = script::path(&std::env::current_exe().at("the path of this program")?);
+    let (folder, work) = (script::path(&state), script::path(&state.join("cpack")));
+    let calling = |function: &str, arguments: &[&dyn std::fmt::Display]| {
+        let mut code = Script::default();
+        code.call("include", &[&script::path(&modules.join("KPackInstall.cmake"))])
+            .call(function, arguments);
+        code
+    };
+    calling("_kpack_install", &[&helper, &folder]).write(&state.join("install.cmake"))?;
+    if uses_hip {
+        let mut code = calling("_kpack_plan_packages", &[&helper, &folder, &work]);
+        code.call("include", &[&format!("{work}/{}", super::cpack::SCRIPT)])
+            .write(&state.join("cpack.cmake"))?;
+    }
+    print!("{}", settings.manifest().as_deref().map(script::path).unwrap_or_default());
+    Ok(())
+}
+
+/// `place` is the library, its folder, a ROCm root, or `lib/cmake/hip`.
+fn runtime_near(place: &Path) -> Option<PathBuf> {
+    if place.is_file() && is_runtime(place) {
+        return Some(place.to_owned());
+    }
+    let folders = ["", "lib", "lib64", "bin", "../..", "../../../bin"].map(|it| place.join(it));
+    let entries =
+        folders.into_iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    // The name without a version is the one that a linker takes.
+    let is_linked = |path: &PathBuf| {
+        is_runtime(path) && path.extension().is_some_and(|it| it == "so" || it == "dll")
+    };
+    entries.map(|entry| entry.path()).find(is_linked).filter(|_| place.is_absolute())
+}
+
+impl Settings {
+    /// `None` if KPack has been turned off.
+    pub fn load(state: &Path) -> Result<Option<Self>> {
+        super::load(&state.join(FILE_NAME))
+    }
+
+    fn manifest(&self) -> Option<PathBuf> {
+        match self.config.as_str() {
+            "" => Some(self.source_dir.join(Config::FILE_NAME)).filter(|path| path.exists()),
+            path => Some(self.source_dir.join(path)),
+        }
+    }
+
+    /// An absolute archive folder can be judged only at install time, against `prefix`.
+    pub fn config(&self, prefix: Option<&Path>) -> Result<Config> {
+        let mut config = self.manifest().map_or_else(|| Ok(Config::default()), Config::load)?;
+        if !self.targets.is_empty() {
+            config.set_targets(self.targets.parse()?);
+        }
+        let dir = match (self.archive_dir.as_str(), self.libdir.as_str()) {
+            ("", _) if config.archive_dir.is_some() => return Ok(config),
+            ("", "") => return Ok(config),
+            ("", libdir) => Path::new(libdir).join("kpack"),
+            (dir, _) => dir.into(),
+        };
+        let relative = match prefix {
+            _ if !dir.has_root() => &dir,
+            None => return Ok(config),
+            Some(prefix) => dir.strip_prefix(prefix).map_err(|_| {
+                Error::at(
+                    &dir,
+                    format!(
+                        "the archive folder is outside the prefix {}; set KPACK_ARCHIVE_DIR",
+                        prefix.display()
+                    ),
+                )
+            })?,
+        };
+        config.set_archive_dir(&relative.to_string_lossy())?;
+        Ok(config)
+    }
+
+    /// It changes whenever a binary would be split in another way.
+    pub fn fingerprint(&self) -> String {
+        let manifest = self.manifest().and_then(|path| std::fs::read(path).ok());
+        let all =
+            (env!("CARGO_PKG_VERSION"), manifest, &self.libdir, &self.archive_dir, &self.targets);
+        format!("{:032x}", kpack_format::hash(format!("{all:?}").as_bytes()))
+    }
+
+    pub fn is_top_level(&self, state: &Path) -> bool {
+        parent(state) == self.build_dir
+    }
+}
