@@ -8,7 +8,7 @@ packages=(
   build-essential clang-22 clang-tools-22 libclang-rt-22-dev lld-22 llvm-22 mold
   dwz elfutils gdb patchelf
   binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
-  cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file rpm cpio git
+  cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file rpm cpio git man-db
   python3-venv shellcheck time unzip zstd
 )
 installed=$(dpkg-query -W -f '${db:Status-Abbrev}\n' "${packages[@]}" 2>/dev/null | grep -c '^ii' || true)
@@ -31,6 +31,7 @@ from_pypi() { # NAME PROGRAM REQUIREMENT...
 from_pypi patchelf-newest patchelf patchelf
 from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
+from_pypi maturin maturin maturin scikit-build-core
 from_pypi cmake-lint cmake-lint cmakelang
 
 PATH=$tools/bin:$PATH cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

@@ -7,8 +7,6 @@ use kpack_format::target::is_generic;
 use std::fmt::Write;
 use std::path::Path;
 
-const TEMPLATE: &str = include_str!(concat!(env!("KPACK_DATA"), "/templates/kpack.toml"));
-
 /// AMD's names for its generations.
 const GENERATIONS: &[(&str, &[&str])] = &[
     ("vega", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
@@ -25,7 +23,7 @@ const GENERATIONS: &[(&str, &[&str])] = &[
 
 /// The commented template, with a family for each generation that `tree` has code for.
 pub(crate) fn manifest(tree: Option<&Path>) -> Result<String> {
-    let mut text = TEMPLATE.to_owned();
+    let mut text = crate::templates::manifest().to_owned();
     let Some(tree) = tree else { return Ok(text) };
     let found = crate::inspect(tree, &Targets::default())?.targets.into_keys();
     let found: Vec<TargetId> = found.filter_map(|it| it.parse().ok()).collect();

@@ -48,6 +48,13 @@ impl Input {
         Ok(file)
     }
 
+    /// Makes an installer copy it again. CMake takes times within a second for the same.
+    pub fn backdate(&self) -> Result<()> {
+        let file = File::options().read(true).write(cfg!(windows)).open(&self.source);
+        file.and_then(|it| it.set_modified(self.stat.modified - std::time::Duration::from_secs(60)))
+            .at(&self.source)
+    }
+
     pub fn check(&self, now: &fs::Metadata) -> Result<()> {
         match self.stat.is_unchanged(&Stat::new(now)) {
             true => Ok(()),
@@ -136,4 +143,13 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
         }
     }
     Ok(real)
+}
+
+/// Where `path` is during a staged install.
+#[cfg(feature = "cli")]
+pub(crate) fn under_destdir(destdir: Option<&Path>, path: &Path) -> PathBuf {
+    let Some(destdir) = destdir else { return path.to_owned() };
+    let parts =
+        path.components().filter(|it| !matches!(it, Component::Prefix(_) | Component::RootDir));
+    destdir.components().chain(parts).collect()
 }

@@ -14,16 +14,22 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | Build HIP code from a `build.rs` | [`Build`] |
 //! | Split a tree, or one file | [`Packer`], with a [`Config`] |
 //! | Detect a file's format, list and read its code, read its marker | [`CodeFile`] |
 //! | Check, list or extract the code of a tree or file | [`verify`], [`inspect`], [`extract`] |
 //! | Read and write bundles and archives | [`kpack_format`] |
 
+mod build_script;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cargo;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
-mod cmake;
+mod cmake_hook;
+mod cmake_script;
 mod code_file;
 mod config;
 mod contents;
@@ -46,8 +52,11 @@ mod stat;
 mod stream;
 mod summary;
 mod survey;
+#[cfg(feature = "cli")]
+mod templates;
 mod verify;
 
+pub use build_script::{Build, Installed};
 pub use code_file::{CodeFile, CodeObject};
 pub use config::{Config, Targets};
 pub use error::{Error, Result};
@@ -60,3 +69,4 @@ pub use probe::Runtime;
 pub use reason::Reason;
 pub use report::{ArchiveReport, FileReport, Outcome, Package, Report};
 pub use verify::{Verification, verify};
+pub use {cc, cmake};

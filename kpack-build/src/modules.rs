@@ -1,24 +1,10 @@
 //! The CMake modules, which travel inside the library.
 
 use crate::engine::staged;
-use crate::error::{At, Error, Result};
-use crate::input::parent;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use crate::error::Result;
+use std::path::Path;
 
-macro_rules! embed {
-    ($($name:literal),*) => {
-        &[$(($name, include_str!(concat!(env!("KPACK_DATA"), "/cmake-modules/", $name)))),*]
-    };
-}
-
-const MODULES: &[(&str, &str)] = embed!(
-    "KPack.cmake",
-    "KPackConfig.cmake",
-    "KPackConfigVersion.cmake",
-    "KPackFindHelper.cmake",
-    "KPackInstall.cmake"
-);
+const MODULES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cmake-modules.rs"));
 
 /// Writes the modules into `folder`.
 pub(crate) fn write(folder: &Path) -> Result<()> {
@@ -29,7 +15,13 @@ pub(crate) fn write(folder: &Path) -> Result<()> {
 
 /// A folder for `CMAKE_MODULE_PATH`: the one installed with this program, or else a copy in the
 /// user's cache that leads back to this program.
-pub(crate) fn folder() -> Result<PathBuf> {
+#[cfg(feature = "cli")]
+pub(crate) fn folder() -> Result<std::path::PathBuf> {
+    use crate::error::{At, Error};
+    use crate::input::parent;
+    use std::path::PathBuf;
+    use std::{env, fs};
+
     let program = env::current_exe().and_then(fs::canonicalize).at("the path of this program")?;
     let program_dir = parent(&program);
     let installed = parent(program_dir).join("share/cmake/KPack");

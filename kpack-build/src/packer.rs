@@ -31,6 +31,8 @@ pub struct Packer {
     pub(crate) strict: bool,
     pub(crate) assume_runtime: bool,
     pub(crate) overwrite: bool,
+    /// The HIP runtime that the build found.
+    pub(crate) runtime_library: Option<std::path::PathBuf>,
     pub(crate) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 
@@ -93,7 +95,12 @@ impl Packer {
     /// Writes `output/host` and one `output/<package>` per family. Laid over each other, they give
     /// the tree of [`pack`](Self::pack).
     pub fn split(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Report> {
-        self.pack_tree(tree.as_ref(), Some(output.as_ref()), Placement::ByPackage)
+        self.split_below(tree.as_ref(), output.as_ref(), Path::new(""))
+    }
+
+    /// Puts the tree at `below` in each package.
+    pub(crate) fn split_below(&self, tree: &Path, output: &Path, below: &Path) -> Result<Report> {
+        self.pack_tree(tree, Some(output), Placement::ByPackage { below: below.to_owned() })
     }
 
     fn pack_tree(

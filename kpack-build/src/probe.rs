@@ -4,7 +4,7 @@ use crate::contents::contains_any;
 use crate::error::{At, Error, Result};
 use serde::Serialize;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The first HIP release series that can have kpack.
 const FIRST_MAJOR: u32 = 7;
@@ -83,4 +83,19 @@ impl Runtime {
              the binaries under `exclude` in kpack.toml, or pass --assume-runtime (KPACK_ASSUME_RUNTIME=ON in a build) if they will run on one"
         )))
     }
+}
+
+/// `place` is the library, its folder, a ROCm root, or `lib/cmake/hip`.
+pub(crate) fn runtime_near(place: &Path) -> Option<PathBuf> {
+    if place.is_file() && is_runtime(place) {
+        return Some(place.to_owned());
+    }
+    let folders = ["", "lib", "lib64", "bin", "../..", "../../../bin"].map(|it| place.join(it));
+    let entries =
+        folders.into_iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    // The name without a version is the one that a linker takes.
+    let is_linked = |path: &PathBuf| {
+        is_runtime(path) && path.extension().is_some_and(|it| it == "so" || it == "dll")
+    };
+    entries.map(|entry| entry.path()).find(is_linked).filter(|_| place.is_absolute())
 }

@@ -133,3 +133,14 @@ fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
 fn text(path: &Path) -> String {
     if path.is_relative() { portable(path) } else { path.display().to_string() }
 }
+
+#[cfg(feature = "cli")]
+impl Report {
+    /// Makes this report, of copying a packed tree, tell also of the `packing` that made that tree.
+    pub(crate) fn credit(&mut self, packing: Report) {
+        self.files = packing.files;
+        (self.bytes_before, self.dropped, self.runtime) =
+            (packing.bytes_before, packing.dropped, packing.runtime);
+        self.notes = packing.notes;
+    }
+}

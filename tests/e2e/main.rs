@@ -2,8 +2,10 @@
 #![cfg(unix)]
 
 mod api;
+mod cargo;
 mod cmake;
 mod commands;
+mod installing;
 mod left_fat;
 mod manifest;
 mod packages;

@@ -9,6 +9,7 @@ void** __hipRegisterFatBinary(const struct wrapper* w) {
   int is_map = (w->data[0] & 0xf0) == 0x80 && memcmp(w->data + 2, "kpack_search_paths", 18) == 0;
   int is_bundle = memcmp(w->data, "__CL", 4) == 0 || memcmp(w->data, "CCOB", 4) == 0;
   printf("%s %lu\n", split ? "split" : "fat", w->index);
+  fflush(stdout);
   if (split ? !is_map : !is_bundle) exit(70);
   return &handle;
 }

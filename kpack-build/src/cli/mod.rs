@@ -1,9 +1,11 @@
 //! The command line. It is in the library only so that the programs can share it.
 
-mod options;
+mod help;
+pub(crate) mod options;
 
 use crate::error::{At, Result};
-use crate::{Config, Targets, extract, inspect, verify};
+use crate::{Config, Targets, extract, inspect, templates, verify};
+use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use options::{Common, Packing, Selection};
@@ -82,16 +84,23 @@ enum Command {
         #[arg(long)]
         overwrite: bool,
     },
-    /// Write a first kpack.toml
+    /// Write a first kpack.toml, or a starter project
     Init {
         /// Propose families for the code in this tree
         tree: Option<PathBuf>,
-        /// The file to write, or - for standard output
-        #[arg(short, long, value_name = "FILE", default_value = Config::FILE_NAME)]
-        output: PathBuf,
+        /// Write this starter project instead
+        #[arg(long, value_parser = PossibleValuesParser::new(templates::names()), conflicts_with = "tree")]
+        template: Option<String>,
+        /// The file to write, - for standard output, or the project's folder [default: kpack.toml, or the template's name]
+        #[arg(short, long, value_name = "PATH")]
+        output: Option<PathBuf>,
     },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
     #[command(subcommand, hide = true)]
-    Cmake(crate::cmake::Command),
+    Cmake(crate::cmake_hook::Command),
 }
 
 /// Runs `kpack-build`. The exit code is 0, 1 for a failure, or 2 for wrong usage.
@@ -102,6 +111,10 @@ pub fn main() -> ExitCode {
         None if cmake_dir => print_cmake_dir().map(|()| ExitCode::SUCCESS),
         None => Cli::command().error(ErrorKind::MissingSubcommand, "a command is needed").exit(),
     };
+    exit_code(result)
+}
+
+pub(crate) fn exit_code(result: Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");
         ExitCode::FAILURE
@@ -110,16 +123,28 @@ pub fn main() -> ExitCode {
 
 fn print_cmake_dir() -> Result<()> {
     options::print(
-        format!("{}\n", crate::cmake::script::path(&crate::modules::folder()?)).as_bytes(),
+        format!("{}\n", crate::cmake_script::path(&crate::modules::folder()?)).as_bytes(),
     )
 }
 
-fn init(tree: Option<&Path>, output: &Path, common: &Common) -> Result<()> {
-    let text = crate::init::manifest(tree)?;
-    if output == Path::new("-") {
-        return options::print(text.as_bytes());
+fn init(
+    tree: Option<&Path>,
+    template: Option<&str>,
+    output: Option<PathBuf>,
+    common: &Common,
+) -> Result<()> {
+    let output = output.unwrap_or_else(|| template.unwrap_or(Config::FILE_NAME).into());
+    if let Some(name) = template {
+        templates::write(name, &output)?;
+    } else {
+        let text = crate::init::manifest(tree)?;
+        if output == Path::new("-") {
+            return options::print(text.as_bytes());
+        }
+        File::create_new(&output)
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .at(&output)?;
     }
-    File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes())).at(output)?;
     if !common.quiet {
         eprintln!("Wrote {}.", output.display());
     }
@@ -137,10 +162,14 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Split { tree, output, packing } => {
             packing.run(common, |it| it.split(tree, output))?
         }
-        Command::Init { tree, output } => init(tree.as_deref(), &output, common)?,
+        Command::Init { tree, template, output } => {
+            init(tree.as_deref(), template.as_deref(), output, common)?
+        }
+        Command::Completions { shell } => options::print(&help::completions(shell))?,
+        Command::Man => options::print(&help::manual_page()?)?,
         Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {
-            let verification = verify(tree, against.as_deref(), &selection.config()?)?;
+            let verification = verify(tree, against.as_deref(), &selection.config(Path::new(""))?)?;
             verification.problems.iter().for_each(|problem| eprintln!("error: {problem}"));
             common.print(&verification)?;
             if !verification.problems.is_empty() {

@@ -8,15 +8,15 @@ use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// For every command.
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Common options")]
-pub(super) struct Common {
+pub(crate) struct Common {
     /// The number of threads [default: one per core]
     #[arg(short, long, global = true, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    pub jobs: Option<NonZeroUsize>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -42,7 +42,7 @@ impl Common {
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.
-pub(super) fn print(bytes: &[u8]) -> Result<()> {
+pub(crate) fn print(bytes: &[u8]) -> Result<()> {
     match io::stdout().write_all(bytes) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::at("standard output", error))
@@ -53,7 +53,7 @@ pub(super) fn print(bytes: &[u8]) -> Result<()> {
 
 /// The manifest, and the choice of targets.
 #[derive(Args, Debug)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// The manifest [default: ./kpack.toml if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -63,8 +63,10 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub fn config(&self) -> Result<Config> {
-        let mut config = self.config.as_ref().map_or_else(|| Config::discover(""), Config::load)?;
+    /// `folder` is where `kpack.toml` is looked for.
+    pub fn config(&self, folder: &Path) -> Result<Config> {
+        let mut config =
+            self.config.as_ref().map_or_else(|| Config::discover(folder), Config::load)?;
         if let Some(targets) = &self.targets {
             config.set_targets(targets.clone());
         }
@@ -74,7 +76,7 @@ impl Selection {
 
 /// For the commands that split binaries.
 #[derive(Args, Debug)]
-pub(super) struct Packing {
+pub(crate) struct Packing {
     #[command(flatten)]
     selection: Selection,
     /// The archives' folder, from the tree's root [default: lib/kpack]
@@ -100,16 +102,21 @@ pub(super) struct Packing {
 impl Packing {
     /// Runs `work` with a packer that these flags set up, and prints its report.
     pub fn run(&self, common: &Common, work: impl FnOnce(&Packer) -> Result<Report>) -> Result<()> {
-        let report = work(&self.packer(common)?)?;
+        let report = work(&self.packer(common, Path::new(""))?)?;
+        self.finish(common, &report, "")
+    }
+
+    /// Writes the lists of files, for a tree that is at `prefix`, and prints the report.
+    pub fn finish(&self, common: &Common, report: &Report, prefix: &str) -> Result<()> {
         if let Some(folder) = self.file_lists.as_ref().filter(|_| !self.dry_run) {
-            report.write_file_lists(folder, "")?;
+            report.write_file_lists(folder, prefix)?;
         }
-        common.print(&report)
+        common.print(report)
     }
 
     /// Its progress bar is drawn only on a terminal, and is cleared when the packer is dropped.
-    fn packer(&self, common: &Common) -> Result<Packer> {
-        let mut config = self.selection.config()?;
+    pub fn packer(&self, common: &Common, manifest_dir: &Path) -> Result<Packer> {
+        let mut config = self.selection.config(manifest_dir)?;
         if let Some(dir) = &self.archive_dir {
             config.set_archive_dir(dir)?;
         }

@@ -18,6 +18,11 @@ impl Excludes {
         Ok(())
     }
 
+    #[cfg(feature = "cli")]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn matches(&self, path: &Path) -> bool {
         self.0.iter().any(|glob| covers(glob, path))
     }

@@ -138,7 +138,7 @@ mod tests {
     /// After a change to the types, run this with `UPDATE_SCHEMA=1`.
     #[test]
     fn the_published_schema_is_that_of_the_types() {
-        let path = concat!(env!("KPACK_DATA"), "/templates/kpack.schema.json");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/kpack.schema.json");
         let generator = schemars::generate::SchemaSettings::draft07().into_generator();
         let schema =
             format!("{:#}\n", generator.into_root_schema_for::<super::Manifest>().as_value());

@@ -33,6 +33,9 @@ pub struct Config {
     pub(crate) archive_dir: Option<Utf8PathBuf>,
     pub(crate) compression: Compression,
     pub(crate) families: Families,
+    /// The manifest that it came from.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only installs need it"))]
+    text: String,
 }
 
 const DEFAULT_LEVEL: i32 = 3;
@@ -45,6 +48,7 @@ impl Default for Config {
             archive_dir: None,
             compression: Compression::Zstd { level: DEFAULT_LEVEL },
             families: Families::default(),
+            text: String::new(),
         }
     }
 }
@@ -69,7 +73,7 @@ impl Config {
 
     /// Reads the text of a manifest.
     pub fn parse(text: &str) -> Result<Self> {
-        manifest::parse(text)
+        Ok(Self { text: text.to_owned(), ..manifest::parse(text)? })
     }
 
     /// The targets to keep.
@@ -87,6 +91,21 @@ impl Config {
     pub fn set_archive_dir(&mut self, dir: &str) -> Result<&mut Self> {
         self.archive_dir = Some(archive_dir(dir).map_err(Error::new)?);
         Ok(self)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn exclude_all(&mut self) {
+        self.exclude.add("**").expect("it is a glob");
+    }
+
+    /// Text that differs whenever a binary would be split in another way.
+    #[cfg(feature = "cli")]
+    pub(crate) fn fingerprint(&self) -> String {
+        let targets: Vec<_> = self.targets.0.iter().map(|pattern| &pattern.text).collect();
+        format!(
+            "{:?}",
+            (env!("CARGO_PKG_VERSION"), &self.text, targets, &self.archive_dir, self.exclude.len())
+        )
     }
 
     pub(crate) fn archive_dir(&self) -> &Utf8Path {

@@ -126,6 +126,20 @@ impl Targets {
             || self.0.iter().any(|it| it.matches(device.processor()) && features_suit(it))
     }
 
+    /// Target IDs for a compiler: each glob and family is replaced by its known processors.
+    pub(crate) fn spelt_out(&self) -> Vec<String> {
+        let spell = |pattern: &Pattern| match pattern.target() {
+            Some(target) => vec![target.to_string()],
+            None => pattern.processors().into_iter().map(str::to_owned).collect(),
+        };
+        self.0
+            .iter()
+            .flat_map(spell)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
     /// The targets that are chosen by their own names.
     pub(crate) fn named(&self) -> impl Iterator<Item = &TargetId> {
         self.0.iter().filter_map(Pattern::target)

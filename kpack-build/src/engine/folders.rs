@@ -52,6 +52,8 @@ impl<'a> Folders<'a> {
         let mut needed = BTreeMap::new();
         for (package, folder) in places {
             let root = layout.root(package);
+            let above = root.ancestors().skip(1).take_while(|it| it.starts_with(&layout.output));
+            needed.extend(above.map(|it| (it.to_owned(), None)));
             for folder in folder.ancestors() {
                 needed.insert(
                     root.components().chain(folder.components()).collect(),
@@ -66,7 +68,7 @@ impl<'a> Folders<'a> {
         self.needed.keys().map(PathBuf::as_path)
     }
 
-    /// Folders that are already there keep their modes, unless they are from an earlier output.
+    /// Folders that are already there stay as they are, unless an earlier run has made them read-only.
     pub fn create(&mut self, is_earlier_output: bool) -> Result<()> {
         for (path, stat) in &mut self.needed {
             let exists = path.is_dir();
@@ -74,9 +76,10 @@ impl<'a> Folders<'a> {
                 fs::create_dir(path).at(path)?;
                 self.created.push(path.clone());
             }
-            let is_ours =
-                if *path == self.layout.output { self.output_is_new } else { is_earlier_output };
-            if !exists || (is_ours && stat.is_some()) {
+            let is_new =
+                !exists || (self.output_is_new && *path == self.layout.output && stat.is_some());
+            if is_new || (is_earlier_output && stat.is_some_and(|stat| stat.mode & 0o700 != 0o700))
+            {
                 // A read-only folder gets its own mode once it is filled.
                 set_mode(path, stat.map_or(DEFAULT_MODE, |stat| stat.mode | 0o700))?;
             } else {
@@ -93,10 +96,7 @@ impl<'a> Folders<'a> {
         self.created.clear();
         // A family that only generic code serves has no file, but is still a package.
         for root in report.packages.iter().map(|package| self.layout.root(&package.name)) {
-            if !root.exists() {
-                fs::create_dir(&root).at(&root)?;
-                set_mode(&root, self.layout.root_stat.map_or(DEFAULT_MODE, |stat| stat.mode))?;
-            }
+            create_folders(&root)?;
         }
         #[cfg(unix)]
         for (path, stat) in self.needed.iter().rev().filter(|(path, _)| path.exists()) {
@@ -126,7 +126,6 @@ fn set_mode(_: &Path, _: u32) -> Result<()> {
 }
 
 /// Creates `folder` and its parents, with a mode that does not depend on the umask.
-#[cfg(feature = "cli")]
 pub(crate) fn create_folders(folder: &Path) -> Result<()> {
     let missing: Vec<&Path> = folder.ancestors().take_while(|it| !it.exists()).collect();
     fs::create_dir_all(folder).at(folder)?;

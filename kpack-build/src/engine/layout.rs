@@ -19,18 +19,30 @@ pub(crate) struct Layout {
     pub archive_dir: PathBuf,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Placement {
     /// Binaries are replaced where they are. `durable` is for when they hold the only copy of their
     /// code: the archives are then flushed to disk first.
     InPlace { durable: bool },
     /// One new tree.
     Together,
-    /// One new tree per package.
-    ByPackage,
+    /// One new tree per package, at `below` in the package's folder.
+    ByPackage { below: PathBuf },
 }
 
 impl Layout {
+    /// In place in the real folder `tree`, whose binaries are copies: nothing needs flushing.
+    pub fn scratch(tree: &Path, archive_dir: PathBuf) -> Self {
+        let placement = Placement::InPlace { durable: false };
+        Self {
+            tree: tree.to_owned(),
+            root_stat: None,
+            output: tree.to_owned(),
+            placement,
+            archive_dir,
+        }
+    }
+
     pub fn in_place(&self) -> bool {
         matches!(self.placement, Placement::InPlace { .. })
     }
@@ -46,21 +58,23 @@ impl Layout {
 
     /// The root of the tree that holds the files of `package`.
     pub fn root(&self, package: &str) -> PathBuf {
-        match self.placement {
-            Placement::ByPackage => self.output.join(package),
+        match &self.placement {
+            Placement::ByPackage { below } => {
+                self.output.join(package).components().chain(below.components()).collect()
+            }
             _ => self.output.clone(),
         }
     }
 
     /// The roots that earlier runs may have left.
     pub fn existing_roots(&self) -> Vec<PathBuf> {
-        if self.placement != Placement::ByPackage {
+        let Placement::ByPackage { below } = &self.placement else {
             return vec![self.root(HOST)];
-        }
+        };
         let entries = self.output.read_dir().into_iter().flatten().flatten();
         entries
             .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
-            .map(|it| it.path())
+            .map(|it| it.path().join(below))
             .collect()
     }
 

@@ -46,7 +46,7 @@ pub(crate) fn run(
 
     let items = classify::classify(inputs()?, config, layout)?;
     let plan = Plan::new(&items, config)?;
-    let runtime = probe(&items, &plan)?;
+    let runtime = probe(&items, &plan, packer)?;
     if !packer.assume_runtime {
         runtime.require()?;
     }
@@ -78,14 +78,14 @@ pub(crate) fn run(
     if !packer.dry_run {
         publisher.publish(written.archives, &named, &stale)?;
         folders.finish(&report)?;
-        if !earlier.is_empty() {
+        if !earlier.is_empty() && !packer.overwrite {
             report.notes.extend(account::leftovers(&report, layout));
         }
     }
     Ok(report)
 }
 
-fn probe(items: &[Item], plan: &Plan<'_>) -> Result<Runtime> {
+fn probe(items: &[Item], plan: &Plan<'_>, packer: &Packer) -> Result<Runtime> {
     if plan.binaries.is_empty() {
         return Ok(Runtime::Unknown);
     }
@@ -94,7 +94,10 @@ fn probe(items: &[Item], plan: &Plan<'_>) -> Result<Runtime> {
     let files = items.iter().map(|item| &item.input).filter(|input| input.stat.kind == Kind::File);
     Runtime::probe(
         binaries,
-        files.map(|input| input.source.as_path()).filter(|path| is_runtime(path)),
+        files
+            .map(|input| input.source.as_path())
+            .filter(|path| is_runtime(path))
+            .chain(packer.runtime_library.as_deref()),
     )
 }
 

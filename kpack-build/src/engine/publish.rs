@@ -184,7 +184,7 @@ impl<'a> Publisher<'a> {
 
     fn remove(&self, path: &Path) -> Result<()> {
         fs::remove_file(path).at(path)?;
-        if self.layout.placement == Placement::ByPackage {
+        if matches!(self.layout.placement, Placement::ByPackage { .. }) {
             // A package that has lost its last file goes too.
             super::remove_empty_folders(path, &self.layout.output);
         }

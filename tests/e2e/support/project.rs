@@ -62,7 +62,7 @@ impl Project {
 
     pub fn from_template(cmake: &str, template: &str) -> Self {
         let project = Self::new(cmake);
-        project.copy(repository().join("templates").join(template), "src");
+        project.ok(&format!("init --template {template} --output src"));
         project
     }
 

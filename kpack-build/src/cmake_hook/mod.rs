@@ -5,7 +5,6 @@ mod cpack;
 mod install;
 mod package_variables;
 mod record;
-pub(crate) mod script;
 mod settings;
 
 use crate::error::{At, Error, Result};

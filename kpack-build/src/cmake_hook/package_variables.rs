@@ -1,7 +1,7 @@
 //! The CPack variables that give each package its name and dependencies.
 
 use super::cpack::{Session, component_of};
-use super::script::Script;
+use crate::cmake_script::Script;
 use crate::config::{HOST, is_true};
 use crate::error::{At, Error, Result};
 use serde::{Deserialize, Serialize};

@@ -8,12 +8,9 @@ use crate::input::{Input, portable};
 use crate::report::{Outcome, Report};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-
-/// Well past the second within which CMake takes two times for the same.
-const BACKDATE: Duration = Duration::from_secs(60);
+use std::time::SystemTime;
 
 pub(super) struct Record {
     file: PathBuf,
@@ -47,12 +44,7 @@ impl Record {
             if (binary.size, binary.modified) == (input.stat.size, input.stat.modified)
                 && !is_current
             {
-                let file = File::options()
-                    .read(true)
-                    .write(cfg!(windows))
-                    .open(&input.source)
-                    .at(&input.source)?;
-                file.set_modified(binary.modified - BACKDATE).at(&input.source)?;
+                input.backdate()?;
                 any = true;
             }
         }

@@ -2,18 +2,18 @@
 
 use super::cpack::Session;
 use super::record::Record;
-use super::script;
 use super::settings::Settings;
+use crate::cmake_script;
 use crate::config::is_true;
-use crate::engine::{Layout, Placement};
+use crate::engine::Layout;
 use crate::error::{At, Error, OneLine, Result};
-use crate::input::{Input, parent, portable, resolve};
+use crate::input::{Input, parent, portable, resolve, under_destdir};
 use crate::report::{Outcome, Report};
 use crate::summary::size;
 use crate::{CodeFile, Packer};
 use clap::Args;
 use std::collections::{HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
@@ -50,7 +50,7 @@ pub(super) fn install(arguments: &Arguments, quiet: bool) -> Result<ExitCode> {
     let installed = Installed::read(&String::from_utf8_lossy(&fs::read(list).at(list)?), prefix)?;
     let session = Session::current(state)?;
     let record = Record::load(state, &installed.root)?;
-    let fingerprint = settings.as_ref().map(Settings::fingerprint).unwrap_or_default();
+    let fingerprint = settings.as_ref().map(Settings::fingerprint).transpose()?.unwrap_or_default();
     if session.is_none() && record.expire(&installed.inputs, &fingerprint)? {
         println!(
             "-- KPack: the settings have changed or archives are missing, so installing again"
@@ -77,14 +77,6 @@ pub(super) fn install(arguments: &Arguments, quiet: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Where `path` is during a staged install.
-pub(crate) fn under_destdir(destdir: Option<&Path>, path: &Path) -> PathBuf {
-    let Some(destdir) = destdir else { return path.to_owned() };
-    let parts =
-        path.components().filter(|it| !matches!(it, Component::Prefix(_) | Component::RootDir));
-    destdir.components().chain(parts).collect()
-}
-
 impl Installed {
     fn read(list: &str, prefix: &str) -> Result<Self> {
         let destdir = env::var_os("DESTDIR").filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -96,7 +88,7 @@ impl Installed {
         let mut installed =
             Self { prefix, root, inputs: Vec::new(), entries: Vec::new(), outside: Vec::new() };
         let (mut folders, mut seen) = (HashMap::new(), HashSet::new());
-        for entry in script::list(list) {
+        for entry in cmake_script::list(list) {
             let (folder, name) =
                 (parent(entry.as_ref()), Path::new(entry).file_name().unwrap_or_default());
             if !folders.contains_key(folder) {
@@ -130,7 +122,6 @@ impl Installed {
         if self.inputs.is_empty() {
             return Ok(None);
         }
-        settings.config(None)?;
         let place = settings.config(Some(&self.prefix)).and_then(|config| {
             Ok((Layout::real_archive_dir(&self.root, config.archive_dir())?, config))
         });
@@ -138,15 +129,7 @@ impl Installed {
             Err(_) if !self.inputs.iter().any(|input| is_fat(&input.source)) => return Ok(None),
             place => place?,
         };
-        // The build tree has the code too, so nothing needs flushing.
-        let placement = Placement::InPlace { durable: false };
-        let layout = Layout {
-            tree: self.root.clone(),
-            root_stat: None,
-            output: self.root.clone(),
-            placement,
-            archive_dir,
-        };
+        let layout = Layout::scratch(&self.root, archive_dir);
         let mut packer = Packer::new(config);
         packer.strict(is_true(&settings.strict)).assume_runtime(is_true(&settings.assume_runtime));
         packer.run(&layout, || Ok(self.inputs.clone())).map(Some)
@@ -192,7 +175,7 @@ impl Installed {
         let folder = settings.build_dir.join(&settings.file_lists).join(subproject).join(component);
         let mut report = report.clone();
         report.packages[0].files.extend(self.outside.iter().map(|(entry, _)| entry.clone()));
-        report.write_file_lists(folder, &script::path(&self.prefix))
+        report.write_file_lists(folder, &cmake_script::path(&self.prefix))
     }
 
     /// The list with the archives, and without those that were stale.
@@ -204,7 +187,7 @@ impl Installed {
             self.entries.iter().filter_map(|(_, path)| path.as_ref()).collect();
         let removed = |path: &PathBuf| report.removed.contains(&self.root.join(path));
         let kept = self.entries.iter().filter(|(_, path)| !path.as_ref().is_some_and(removed));
-        let prefix = script::path(&self.prefix);
+        let prefix = cmake_script::path(&self.prefix);
         let new = report.archives.iter().filter(|archive| !listed.contains(&archive.path));
         let new = new
             .map(|archive| format!("{}/{}", prefix.trim_end_matches('/'), portable(&archive.path)));

@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// CMake code in which every argument stays text.
 #[derive(Debug, Default)]
-pub(super) struct Script(String);
+pub(crate) struct Script(String);
 
 impl Script {
     pub fn call(&mut self, command: &str, arguments: &[&dyn Display]) -> &mut Self {
@@ -25,6 +25,7 @@ impl Script {
         self
     }
 
+    #[cfg(feature = "cli")]
     pub fn set(&mut self, name: impl Display, value: impl Display) -> &mut Self {
         self.call("set", &[&name, &value])
     }
@@ -44,6 +45,7 @@ pub(crate) fn path(path: &Path) -> String {
     }
 }
 
-pub(super) fn list(text: &str) -> impl Iterator<Item = &str> {
+#[cfg(feature = "cli")]
+pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(';').filter(|item| !item.is_empty())
 }

@@ -1,10 +1,10 @@
 //! What a project chooses at configure time.
 
-use super::script::{self, Script};
+use crate::cmake_script::{self, Script};
 use crate::config::{Config, is_true};
 use crate::error::{At, Error, Result};
 use crate::input::parent;
-use crate::probe::{Runtime, is_runtime};
+use crate::probe::{Runtime, runtime_near};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -66,16 +66,17 @@ pub(super) fn configure(arguments: Arguments) -> Result<()> {
     settings.config(None)?;
     let uses_hip = is_true(&settings.uses_hip);
     if uses_hip && !is_true(&settings.assume_runtime) {
-        let runtime = script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
+        let runtime =
+            cmake_script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
         runtime.map_or(Ok(Runtime::Unknown), Runtime::of_library)?.require()?;
     }
     super::store(&state.join(FILE_NAME), &settings)?;
 
-    let helper = script::path(&std::env::current_exe().at("the path of this program")?);
-    let (folder, work) = (script::path(&state), script::path(&state.join("cpack")));
+    let helper = cmake_script::path(&std::env::current_exe().at("the path of this program")?);
+    let (folder, work) = (cmake_script::path(&state), cmake_script::path(&state.join("cpack")));
     let calling = |function: &str, arguments: &[&dyn std::fmt::Display]| {
         let mut code = Script::default();
-        code.call("include", &[&script::path(&modules.join("KPackInstall.cmake"))])
+        code.call("include", &[&cmake_script::path(&modules.join("KPackInstall.cmake"))])
             .call(function, arguments);
         code
     };
@@ -85,23 +86,8 @@ pub(super) fn configure(arguments: Arguments) -> Result<()> {
         code.call("include", &[&format!("{work}/{}", super::cpack::SCRIPT)])
             .write(&state.join("cpack.cmake"))?;
     }
-    print!("{}", settings.manifest().as_deref().map(script::path).unwrap_or_default());
+    print!("{}", settings.manifest().as_deref().map(cmake_script::path).unwrap_or_default());
     Ok(())
-}
-
-/// `place` is the library, its folder, a ROCm root, or `lib/cmake/hip`.
-fn runtime_near(place: &Path) -> Option<PathBuf> {
-    if place.is_file() && is_runtime(place) {
-        return Some(place.to_owned());
-    }
-    let folders = ["", "lib", "lib64", "bin", "../..", "../../../bin"].map(|it| place.join(it));
-    let entries =
-        folders.into_iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
-    // The name without a version is the one that a linker takes.
-    let is_linked = |path: &PathBuf| {
-        is_runtime(path) && path.extension().is_some_and(|it| it == "so" || it == "dll")
-    };
-    entries.map(|entry| entry.path()).find(is_linked).filter(|_| place.is_absolute())
 }
 
 impl Settings {
@@ -147,11 +133,9 @@ impl Settings {
     }
 
     /// It changes whenever a binary would be split in another way.
-    pub fn fingerprint(&self) -> String {
-        let manifest = self.manifest().and_then(|path| std::fs::read(path).ok());
-        let all =
-            (env!("CARGO_PKG_VERSION"), manifest, &self.libdir, &self.archive_dir, &self.targets);
-        format!("{:032x}", kpack_format::hash(format!("{all:?}").as_bytes()))
+    pub fn fingerprint(&self) -> Result<String> {
+        let all = (self.config(None)?.fingerprint(), &self.libdir, &self.archive_dir);
+        Ok(format!("{:032x}", kpack_format::hash(format!("{all:?}").as_bytes())))
     }
 
     pub fn is_top_level(&self, state: &Path) -> bool {

@@ -5,8 +5,8 @@
 //! takes its own, so any number of families costs one packing pass.
 
 use super::package_variables::{self, Variables};
-use super::script::{self, Script};
 use super::settings::Settings;
+use crate::cmake_script::{self, Script};
 use crate::config::{Config, Coverage, HOST};
 use crate::error::{At, Error, Result};
 use crate::input::parent;
@@ -60,7 +60,7 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
 
     // With only one component, CPack leaves the list empty.
     let listed = variables.get("CPACK_COMPONENTS_ALL").unwrap_or(&settings.components);
-    let mut components: Vec<String> = script::list(listed).map(str::to_owned).collect();
+    let mut components: Vec<String> = cmake_script::list(listed).map(str::to_owned).collect();
     components.retain(|it| !it.starts_with(&component_of("")));
     let host_components = host_components(&settings, &components)?;
     let config = settings.config(None)?;
@@ -79,7 +79,8 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
 }
 
 fn host_components(settings: &Settings, components: &[String]) -> Result<Vec<String>> {
-    let named: Vec<String> = script::list(&settings.host_components).map(str::to_owned).collect();
+    let named: Vec<String> =
+        cmake_script::list(&settings.host_components).map(str::to_owned).collect();
     if let Some(unknown) = named.iter().find(|it| !components.contains(it)) {
         let known = components.join(", ");
         return Err(Error::new(format!(
@@ -113,13 +114,13 @@ impl Session {
     fn store(&self) -> Result<()> {
         let mut code = package_variables::script(self)?;
         let path = self.work.join(SCRIPT);
-        code.set(format_args!("ENV{{{ENVIRONMENT}}}"), script::path(&self.work));
+        code.set(format_args!("ENV{{{ENVIRONMENT}}}"), cmake_script::path(&self.work));
         // Only the installs show which packages need generic code.
         let earlier = self.variables.get("CPACK_PRE_BUILD_SCRIPTS").unwrap_or_default();
-        let scripts: Vec<&str> = script::list(earlier).collect();
+        let scripts: Vec<&str> = cmake_script::list(earlier).collect();
         code.set(
             "CPACK_PRE_BUILD_SCRIPTS",
-            [&[script::path(&path).as_str()], scripts.as_slice()].concat().join(";"),
+            [&[cmake_script::path(&path).as_str()], scripts.as_slice()].concat().join(";"),
         );
         code.write(&path)?;
         super::store(&self.work.join(SESSION), self)

@@ -1,0 +1,96 @@
+//! `cargo kpack`: what a build script cannot do, because it ends before the crate is linked.
+
+mod build;
+mod stage;
+
+use crate::cli::options::{Common, Packing};
+use crate::error::{At, Result};
+use crate::input::under_destdir;
+use clap::{Args, Parser, Subcommand};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(Debug, Parser)]
+#[command(name = "cargo", bin_name = "cargo")]
+enum Cargo {
+    /// Installs Rust programs with their HIP kernels in per-target archives
+    #[command(version, display_name = "cargo-kpack")]
+    Kpack {
+        #[command(subcommand)]
+        command: Command,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Build, and install programs, cdylibs and the libraries that build scripts installed
+    Install(Install),
+}
+
+#[derive(Args, Debug)]
+struct Install {
+    /// Where the tree will be used
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+    /// Write under this folder instead of the root
+    #[arg(long, value_name = "DIR", env = "DESTDIR")]
+    destdir: Option<String>,
+    /// Write `host` and one folder per GPU family, in the DESTDIR or else in the prefix
+    #[arg(long)]
+    split: bool,
+    #[command(flatten)]
+    packing: Packing,
+    #[command(flatten)]
+    cargo: build::Flags,
+}
+
+/// Runs `cargo-kpack`.
+pub fn main() -> ExitCode {
+    if let Some(result) = build::act_as_rustc() {
+        return crate::cli::exit_code(result);
+    }
+    let Cargo::Kpack { command: Command::Install(install), common } = Cargo::parse();
+    crate::cli::exit_code(
+        common.start_threads().and_then(|()| install.run(&common)).map(|()| ExitCode::SUCCESS),
+    )
+}
+
+impl Install {
+    fn run(&self, common: &Common) -> Result<()> {
+        let workspace = self.cargo.workspace()?;
+        let mut packer = self.packing.packer(common, &workspace.manifest_dir)?;
+        let variable = |name| {
+            std::env::var(name)
+                .ok()
+                .filter(|it| !it.is_empty())
+                .map(|it| crate::config::is_true(&it))
+        };
+        packer.assume_runtime |= variable("KPACK_ASSUME_RUNTIME").unwrap_or(false);
+        if variable("KPACK_ENABLE") == Some(false) {
+            packer.config.exclude_all();
+        }
+        let files = stage::files(&self.cargo.build(&workspace, common, packer.assume_runtime)?)?;
+        let staged = stage::pack(&workspace.stage_dir(), &files, &packer)?;
+
+        let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
+        let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
+        // An install replaces what is there, like any other.
+        packer.overwrite(true);
+        let mut report = match (self.split, destdir) {
+            (false, _) => packer.pack(&staged.tree, under_destdir(destdir, &prefix))?,
+            (true, None) => packer.split(&staged.tree, &prefix)?,
+            (true, Some(destdir)) => packer.split_below(
+                &staged.tree,
+                destdir,
+                &under_destdir(Some("".as_ref()), &prefix),
+            )?,
+        };
+        if let Some(packing) = staged.report {
+            report.credit(packing);
+        }
+        drop(packer);
+        self.packing.finish(common, &report, &prefix.to_string_lossy())
+    }
+}

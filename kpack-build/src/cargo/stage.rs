@@ -1,0 +1,143 @@
+//! Gathers what a build has made into one tree, and packs that. Cargo's own files are only linked to.
+
+use super::build::Built;
+use crate::Packer;
+use crate::build_script::installed::{LISTING_VARIABLE, Listing, link_name};
+use crate::contents::same_contents;
+use crate::engine::{Layout, create_folders, staged};
+use crate::error::{At, Error, Result};
+use crate::input::{Input, parent, portable};
+use crate::report::Report;
+use crate::stat::Kind;
+use cargo_metadata::BuildScript;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+pub(super) struct Staged {
+    pub tree: PathBuf,
+    /// `None` if the tree was packed before, and nothing has changed.
+    pub report: Option<Report>,
+    _lock: File,
+}
+
+/// The files to install, sorted by their path in the prefix.
+pub(super) fn files(built: &Built) -> Result<Vec<Input>> {
+    let in_folder = |folder: &str, source: &PathBuf| {
+        (Path::new(folder).join(source.file_name().unwrap_or_default()), source.clone())
+    };
+    let mut all: Vec<_> = built.programs.iter().map(|it| in_folder("bin", it)).collect();
+    all.extend(built.cdylibs.iter().map(|it| in_folder(folder_for(it), it)));
+    for script in &built.scripts {
+        let listings = script.env.iter().filter(|(name, _)| name.starts_with(LISTING_VARIABLE));
+        let listings =
+            listings.map(|(_, path)| Listing::read(path.as_ref())).collect::<Result<Vec<_>>>()?;
+        if listings.is_empty() {
+            all.extend(linked_libraries(script).iter().map(|it| in_folder(folder_for(it), it)));
+        }
+        all.extend(listings.iter().flat_map(run_time_files));
+    }
+
+    let mut files = BTreeMap::new();
+    for (path, source) in all {
+        let input = Input::new(source, path.clone())?;
+        match files.entry(path) {
+            Entry::Vacant(entry) => drop(entry.insert(input)),
+            Entry::Occupied(other) if is_same(other.get(), &input)? => {}
+            Entry::Occupied(other) => {
+                let (other, path) = (other.get().source.display(), input.path.display());
+                return Err(Error::at(
+                    &input.source,
+                    format!("it and {other} would both be installed as {path}"),
+                ));
+            }
+        }
+    }
+    Ok(files.into_values().collect())
+}
+
+fn is_same(a: &Input, b: &Input) -> Result<bool> {
+    match (a.stat.kind, b.stat.kind) {
+        (Kind::File, Kind::File) => same_contents(&a.open()?, &b.open()?),
+        _ => Ok(fs::read_link(&a.source).ok() == fs::read_link(&b.source).ok()),
+    }
+}
+
+/// Windows looks for a DLL beside the program.
+fn folder_for(library: &Path) -> &'static str {
+    if library.extension().is_some_and(|it| it == "dll") { "bin" } else { "lib" }
+}
+
+fn is_shared_library(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dll")
+}
+
+/// The shared libraries that a script which does not use our builder has put in its `OUT_DIR`.
+fn linked_libraries(script: &BuildScript) -> Vec<PathBuf> {
+    let folders = script
+        .linked_paths
+        .iter()
+        .map(|it| Path::new(it.as_str().strip_prefix("native=").unwrap_or(it.as_str())));
+    let entries = folders
+        .filter(|it| it.starts_with(&script.out_dir))
+        .filter_map(|it| it.read_dir().ok())
+        .flatten();
+    entries.flatten().map(|entry| entry.path()).filter(|path| is_shared_library(path)).collect()
+}
+
+/// All of an installed tree but what only a compiler needs. Its shape is kept, because markers
+/// lead from binaries to archives.
+fn run_time_files(Listing { prefix, files }: &Listing) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    let at_root = files.iter().find(|it| parent(it) == Path::new("") && is_shared_library(it));
+    let folder = Path::new(at_root.map_or("", |it| folder_for(it)));
+    let is_for_compilers = |path: &Path| {
+        let text = portable(path);
+        let is_static =
+            text.ends_with(".a") || (text.ends_with(".lib") && link_name(path).is_some());
+        is_static
+            || text.starts_with("include/")
+            || text.contains("/cmake/")
+            || text.contains("/pkgconfig/")
+    };
+    files
+        .iter()
+        .filter(move |it| !is_for_compilers(it))
+        .map(move |it| (folder.join(it), prefix.join(it)))
+}
+
+/// Packs `files` as a tree in `folder`, unless that has been done for the same files and settings.
+pub(super) fn pack(folder: &Path, files: &[Input], packer: &Packer) -> Result<Staged> {
+    let _lock = staged::lock(folder)?;
+    let (tree, stamp) = (folder.canonicalize().at(folder)?.join("tree"), folder.join("stamp"));
+    let state = format!(
+        "{files:?} {} {} {}",
+        packer.config.fingerprint(),
+        packer.strict,
+        packer.assume_runtime
+    );
+    if tree.exists() && fs::read_to_string(&stamp).is_ok_and(|old| old == state) {
+        return Ok(Staged { tree, report: None, _lock });
+    }
+    fs::write(&stamp, "").at(&stamp)?;
+    if tree.exists() {
+        fs::remove_dir_all(&tree).at(&tree)?;
+    }
+    for input in files {
+        let staged = tree.join(&input.path);
+        create_folders(parent(&staged))?;
+        // The engine replaces a file and never writes through it.
+        fs::hard_link(&input.source, &staged)
+            .or_else(|_| fs::copy(&input.source, &staged).map(drop))
+            .at(&staged)?;
+    }
+    let layout =
+        Layout::scratch(&tree, Layout::real_archive_dir(&tree, packer.config.archive_dir())?);
+    let report = packer
+        .clone()
+        .dry_run(false)
+        .run(&layout, || crate::input::Tree::new(&tree)?.inputs(None))?;
+    fs::write(&stamp, state).at(&stamp)?;
+    Ok(Staged { tree, report: Some(report), _lock })
+}

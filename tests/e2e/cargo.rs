@@ -1,0 +1,176 @@
+//! Build scripts and `cargo kpack`, through the starter projects.
+
+use crate::support::project::Project;
+use crate::support::synthetic::{bundle_for, library};
+use crate::support::{assert_has, oracle, repository, text};
+
+/// A starter project that depends on this checkout, and builds against the stand-in ROCm.
+fn starter(template: &str) -> Project {
+    let project = Project::from_template("cmake", template);
+    let path = repository().join("kpack-build");
+    project.write(".cargo/config.toml", format!("patch.crates-io.kpack-build.path = {path:?}\nnet.offline = true\nprofile.dev.debug = false"));
+    project.write("src/Cargo.lock", std::fs::read(repository().join("Cargo.lock")).unwrap());
+    project
+}
+
+const SETUP: &str = "unset CARGO_TARGET_DIR; export CMAKE_PREFIX_PATH=$ROCM ROCM_PATH=$ROCM LD_LIBRARY_PATH=$ROCM/lib; cd src;";
+
+trait Cargo {
+    fn cargo(&self, script: &str) -> String;
+}
+
+impl Cargo for Project {
+    #[track_caller]
+    fn cargo(&self, script: &str) -> String {
+        self.sh(&format!("{SETUP} export HIPCXX=$ROCM/bin/hipcc; {script}"))
+    }
+}
+
+fn assert_is_tidy(project: &Project) {
+    project.cargo("cargo fmt --check; cargo test");
+    let build_dependencies = project.cargo("cargo tree -e build,normal");
+    assert!(build_dependencies.contains("zstd") && !build_dependencies.contains("clap"));
+    assert!(!project.cargo("cargo build -v").contains("Running"), "nothing has changed");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_cmake_route() {
+    let project = starter("cargo-cmake");
+    let run = |setting: &str| project.cargo(&format!("{setting} cargo run -q"));
+    assert_eq!(run("DESTDIR=$PWD/wrong"), "split 0\nsaxpy returned 0\n");
+    assert_is_tidy(&project);
+    let out_dir = project.sh("dirname $(ls -d src/target/debug/build/saxpy-sys-*/out/lib)");
+    let out_dir = project.path(out_dir.trim());
+    oracle::assert_same_code(&out_dir.join("build/libsaxpy.so"), &out_dir.join("lib/libsaxpy.so"));
+    let printed = text(&project.read(out_dir.join("../output")));
+    for line in [
+        "rustc-link-lib=dylib=saxpy",
+        "metadata=include=",
+        "rerun-if-env-changed=GPU_TARGETS",
+        "saxpy-sys/native\n",
+    ] {
+        assert_has(&printed, line);
+    }
+
+    assert_eq!(run("KPACK_ENABLE=0"), "fat 0\nsaxpy returned 0\n");
+    assert!(project.archives(&out_dir).is_empty());
+    run("GPU_TARGETS=gfx110X-dgpu");
+    assert_eq!(project.archives(&out_dir).len(), 3);
+    let before = project.snapshot(out_dir.join("lib"));
+    project.cargo("DOCS_RS=1 PATH=$(dirname $(command -v cargo)):/usr/bin HIPCXX=/nowhere cargo build -p saxpy-sys");
+    assert_eq!(project.snapshot(out_dir.join("lib")), before);
+
+    project.cargo("cargo build");
+    let own = project.snapshot("src/target/debug");
+    let install = "cargo kpack install --debug --prefix /opt/app --destdir ../root";
+    project.cargo(install);
+    let files: Vec<_> =
+        project.files("root/opt/app").into_iter().filter(|it| !it.ends_with(".kpack")).collect();
+    assert_eq!(
+        files,
+        ["bin/saxpy-app", "lib/libsaxpy.so", "lib/libsaxpy.so.1", "lib/libsaxpy.so.1.0.0"]
+    );
+    project.cargo("cargo kpack install --debug --prefix /usr --destdir ../packages --split --file-lists ../lists");
+    assert_eq!(
+        project.sh("ls packages; ls packages/rdna2/usr/lib"),
+        "host\ninstinct\nrdna2\nkpack\n"
+    );
+    assert_has(&text(&project.read("lists/host.list")), "/usr/bin/saxpy-app\n");
+    assert_eq!(project.snapshot("src/target/debug"), own);
+
+    project.sh("rm -r src/target; mv root/opt/app moved; kpack-build verify moved");
+    assert_eq!(
+        project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
+        "split 0\nsaxpy returned 0\n"
+    );
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_cc_route() {
+    let project = starter("cargo-cc");
+    assert_eq!(project.cargo("cargo run -q"), "fat 0\nsaxpy returned 0\n");
+    assert_is_tidy(&project);
+    assert_has(&project.cargo("touch saxpy-sys/hip/saxpy.h; cargo build"), "Compiling saxpy-sys");
+    project.cargo("cargo install --debug --path app --root ../plain");
+    assert_eq!(project.cargo("../plain/bin/saxpy-app"), "fat 0\nsaxpy returned 0\n");
+
+    let install = "cargo kpack install --profile dev --prefix ../prefix";
+    assert_has(&project.cargo(install), "Split 1 binary");
+    oracle::assert_same_code(
+        &project.path("src/target/kpack/debug/saxpy-app"),
+        &project.path("prefix/bin/saxpy-app"),
+    );
+    let again = project.cargo(install);
+    assert!(again.contains("No binary to split") && !again.contains("Compiling"), "{again}");
+    project
+        .cargo(&format!("sed -i 's/+=/-=/' saxpy-sys/hip/saxpy.hip; {install} --targets gfx90a"));
+    assert_eq!(project.archives("prefix").len(), 1);
+
+    // A cdylib behind a feature, chosen by package.
+    project.sh(r#"cd src/app; printf '[lib]\ncrate-type = ["cdylib"]\n[features]\ngpu = []\n' >>Cargo.toml
+        echo '#[cfg(feature = "gpu")] #[unsafe(no_mangle)] pub static ENTRY: unsafe extern "C" fn(f32, *const f32, *mut f32, u32) -> i32 = saxpy_sys::saxpy;' >src/lib.rs"#);
+    project
+        .cargo("cargo kpack install --debug -p saxpy-app --lib -F gpu --prefix ../parts --split");
+    assert_eq!(
+        (project.files("parts/host"), project.archives("parts/instinct").len()),
+        (vec!["lib/libsaxpy_app.so".into()], 1)
+    );
+    assert_has(
+        &project.sh_fails(&format!(
+            "{SETUP} cargo kpack install --debug -p saxpy-sys --prefix ../none"
+        )),
+        "no program or cdylib",
+    );
+
+    // Debian's real compiler, with the flags that `cc` adds, and its real runtime.
+    project.sh("cd src; unset CARGO_TARGET_DIR; cargo run");
+    assert_has(
+        &project.sh_fails(
+            "cd src; unset CARGO_TARGET_DIR; cargo kpack install --debug --prefix ../real",
+        ),
+        "needs libamdhip64.so.5",
+    );
+
+    project.sh("rm -r src/target; mv prefix moved");
+    assert_eq!(
+        project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
+        "split 0\nsaxpy returned 0\n"
+    );
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_hook_packs_a_prebuilt_tree() {
+    let project = starter("cargo-cc");
+    project.write(
+        "src/saxpy-sys/prebuilt/lib/libx.so",
+        library(&[bundle_for(&["gfx90a", "gfx1100"], 0)]),
+    );
+    project.write("src/saxpy-sys/kpack.toml", "targets = ['gfx90a']");
+    let script = r#"use kpack_build::Build;
+        fn main() -> kpack_build::Result<()> {
+            let out_dir = std::env::var("OUT_DIR").unwrap();
+            std::process::Command::new("cp").args(["-ru", "prebuilt", &out_dir]).status().unwrap();
+            assert!(Build::new().cargo_metadata(false).pack(std::env::current_dir().unwrap()).is_err());
+            Build::new().link([""; 0]).pack("prebuilt").map(drop)
+        }"#;
+    project.write("src/saxpy-sys/build.rs", script);
+    let sources = project.snapshot("src/saxpy-sys");
+    project.cargo("cargo build -p saxpy-sys");
+    assert_eq!(
+        (project.archives("src/target").len(), project.snapshot("src/saxpy-sys")),
+        (1, sources)
+    );
+    assert!(!project.cargo("cargo build -v -p saxpy-sys").contains("Running"));
+
+    project.cargo("echo >saxpy-sys/kpack.toml; cargo build -p saxpy-sys");
+    assert_eq!(project.archives("src/target").len(), 2);
+    project.sh("kpack-build verify src/target/debug/build/saxpy-sys-*/out/prebuilt --against src/saxpy-sys/prebuilt");
+    project.write("src/saxpy-sys/kpack.toml", "tragets = []");
+    assert_has(
+        &project.sh_fails(&format!("{SETUP} cargo build -p saxpy-sys || exit 1")),
+        "kpack.toml:1:1: unknown key",
+    );
+}

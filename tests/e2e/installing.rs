@@ -1,0 +1,90 @@
+//! Each way to get the tool, used outside the checkout.
+
+use crate::support::project::Project;
+use crate::support::tools::QUICK_BUILD;
+use crate::support::{LIBRARY, Sandbox, assert_has, run, sample};
+
+/// Runs `script` with a copy of the repository's files in `checkout`, which it then deletes.
+fn install(script: &str) -> Project {
+    let project = Project::with_lists(
+        "cmake",
+        "include(KPack)\nkpack_configure(REQUIRED ARCHIVE_DIR demo/kpack)\ninstall(DIRECTORY ../fat/ DESTINATION demo)",
+    );
+    project.copy(sample(), "fat");
+    project.sh("mkdir checkout; tar -C $REPOSITORY --exclude=./target --exclude=./.git -c . | tar -x -C checkout");
+    // The three ways share their dependencies' builds.
+    let target = format!("{}/installing", env!("CARGO_TARGET_TMPDIR"));
+    let script = format!(
+        "exec 9>{target}.lock; flock 9; find checkout -type f -exec touch {{}} +; {script}; rm -rf checkout"
+    );
+    run(project
+        .script(&script)
+        .envs(QUICK_BUILD)
+        .env("CARGO_TARGET_DIR", target)
+        .env("OUTER_CARGO_HOME", env!("CARGO_HOME"))
+        .env("CARGO_HOME", project.path("cargo")));
+    project
+}
+
+/// The program in `tool/bin` packs a tree, and has the module and the templates inside.
+fn assert_works(project: &Project) {
+    let only_this_one = "PATH=/usr/bin:/bin; unset MODULES;";
+    project.sh(&format!("{only_this_one} tool/bin/kpack-build pack fat -o packed; tool/bin/cargo-kpack kpack --version"));
+    project.assert_same_code("packed", LIBRARY);
+    project.sh(&format!("{only_this_one} cmake -S src -B build -DCMAKE_MODULE_PATH=$(tool/bin/kpack-build --cmake-dir); cmake --install build --prefix prefix"));
+    project.assert_same_code("prefix/demo", LIBRARY);
+    project.sh("tool/bin/kpack-build init --template cargo-cmake; test -f cargo-cmake/saxpy-sys/Cargo.toml");
+}
+
+/// Keeps what a test's Cargo downloads of its own out of the user's home.
+const SHARE_REGISTRY: &str = "mkdir cargo; ln -s $OUTER_CARGO_HOME/registry cargo";
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn from_a_git_url() {
+    let commit = "cd checkout; git init -q; git add -A; git -c user.name=test -c user.email=test@example.org commit -qm all; cd ..";
+    assert_works(&install(&format!(
+        "{SHARE_REGISTRY}; {commit}; cargo install --locked --git file://$PWD/checkout kpack-build --root tool"
+    )));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn from_the_packaged_crates() {
+    let package = "(cd checkout; cargo package --workspace --no-verify --target-dir made)";
+    let unpack = "mkdir crates; for it in checkout/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r checkout";
+    let patch =
+        "--config \"patch.crates-io.kpack-format.path='$(echo $PWD/crates/kpack-format-*)'\"";
+    assert_works(&install(&format!(
+        "{SHARE_REGISTRY}; {package}; {unpack}; cargo install --path crates/kpack-build-* {patch} --root tool; rm -r crates"
+    )));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn from_a_wheel() {
+    let build = "(cd checkout; maturin build --release --out ../wheels)";
+    let project = install(&format!(
+        "{SHARE_REGISTRY}; {build}; /usr/bin/python3 -m venv tool; tool/bin/pip install wheels/*.whl scikit-build-core"
+    ));
+    assert_works(&project);
+
+    let pyproject = "build-system = { requires = ['scikit-build-core', 'kpack-build'], build-backend = 'scikit_build_core.build' }
+        project = { name = 'demo', version = '1' }";
+    project.write("src/pyproject.toml", pyproject);
+    project.sh("PATH=/usr/bin:/bin; tool/bin/pip wheel --no-build-isolation ./src; unzip -q demo-*.whl -d site");
+    project.assert_same_code("site/demo", LIBRARY);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn completions_and_the_manual_page() {
+    let sandbox = Sandbox::new();
+    let complete = "source <($KPACK completions bash); COMP_WORDS=(kpack-build pack --in); COMP_CWORD=2; _kpack__build kpack-build --in pack; echo $COMPREPLY";
+    assert_eq!(sandbox.shell(&format!("bash -c '{complete}'")), "--in-place\n");
+    let page = sandbox.shell("$KPACK man >page.1; LC_ALL=C man --warnings -l page.1 2>&1");
+    for part in ["kpack-build split", "--assume-runtime", "--cmake-dir"] {
+        assert_has(&page, part);
+    }
+    assert!(!page.contains("warning"), "{page}");
+}
