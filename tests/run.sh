@@ -19,19 +19,11 @@ if ((installed < ${#packages[@]})); then
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
 
-# Versions that Debian lacks come from PyPI, each into a folder of its own.
-tools=$PWD/target/tools
-from_pypi() { # NAME PROGRAM REQUIREMENT...
-  [[ -e $tools/bin/$1 ]] && return
-  /usr/bin/python3 -m venv "$tools/$1"
-  "$tools/$1/bin/pip" install --quiet "${@:3}"
-  mkdir -p "$tools/bin"
-  ln -sf "../$1/bin/$2" "$tools/bin/$1"
-}
+# shellcheck source=tests/pypi.sh
+source tests/pypi.sh
 from_pypi patchelf-newest patchelf patchelf
 from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
-from_pypi maturin maturin maturin scikit-build-core
-from_pypi cmake-lint cmake-lint cmakelang
+from_pypi maturin maturin maturin
 
-PATH=$tools/bin:$PATH cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"
+cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

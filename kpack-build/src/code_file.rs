@@ -48,6 +48,8 @@ pub(crate) enum Content {
 pub struct CodeObject {
     /// The target ID, such as `gfx90a:xnack-`. For code that is not HIP's own, the entry ID.
     pub target: String,
+    /// The ID of its bundle entry, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
+    pub entry_id: String,
     /// The position of its bundle in the binary.
     pub bundle: u32,
     /// In an archive, the name of the binary that it belongs to.
@@ -217,6 +219,7 @@ fn in_bundle(position: u32, bundle: &Bundle) -> impl Iterator<Item = CodeObject>
         let place = Place::Bundle(index);
         Some(CodeObject {
             target,
+            entry_id: entry.id.clone(),
             bundle: position,
             kernel_name: None,
             size: entry.size,
@@ -236,6 +239,10 @@ fn in_archive(path: &Path) -> Result<Vec<CodeObject>> {
             _ => listed.to_owned(),
         };
         Ok(CodeObject {
+            entry_id: entry.entry_id().map_or_else(
+                || format!("hipv4-{}{target}", kpack_format::lookup::ISA_PREFIX),
+                str::to_owned,
+            ),
             target,
             bundle,
             kernel_name: Some(kernel_name.to_owned()),

@@ -1,6 +1,8 @@
 //! Looks through whole files in bounded memory.
 
 use crate::error::Result;
+use crate::input::Input;
+use crate::stat::Kind;
 use kpack_format::ReadAt;
 use memchr::memmem;
 
@@ -43,4 +45,43 @@ pub(crate) fn same_contents(a: &impl ReadAt, b: &(impl ReadAt + ?Sized)) -> Resu
         }
     }
     Ok(true)
+}
+
+/// Whether two inputs are equal files, or symlinks with the same text.
+pub(crate) fn same_entry(a: &Input, b: &Input) -> Result<bool> {
+    Ok(match (a.stat.kind, b.stat.kind) {
+        (Kind::File, Kind::File) => same_contents(&a.open()?, &b.open()?)?,
+        (Kind::Symlink, Kind::Symlink) => a.source.read_link()? == b.source.read_link()?,
+        _ => false,
+    })
+}
+
+/// The NUL-terminated strings in `file` that hold one of `needles`. Of a long one it keeps the end.
+#[cfg(feature = "cli")]
+pub(crate) fn c_strings_with(
+    file: &impl ReadAt,
+    needles: &[&[u8]],
+) -> Result<std::collections::BTreeSet<String>> {
+    const REACH: u64 = 200;
+    let (size, mut piece, mut found) =
+        (file.size()?, Vec::new(), std::collections::BTreeSet::new());
+    for (offset, length) in pieces(size, REACH as usize) {
+        piece.resize(length, 0);
+        file.fill_at(&mut piece, offset)?;
+        for at in needles
+            .iter()
+            .flat_map(|needle| memmem::find_iter(&piece, needle))
+            .map(|at| offset + at as u64)
+        {
+            let start = at.saturating_sub(REACH);
+            let mut around = vec![0; (size.min(at + REACH) - start) as usize];
+            file.fill_at(&mut around, start)?;
+            let (before, after) = around.split_at((at - start) as usize);
+            let is_end = |byte: &u8| !byte.is_ascii_graphic();
+            let parts = [before.rsplit(is_end).next(), after.split(is_end).next()]
+                .map(Option::unwrap_or_default);
+            found.insert(String::from_utf8_lossy(&parts.concat()).into_owned());
+        }
+    }
+    Ok(found)
 }

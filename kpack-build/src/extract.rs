@@ -97,7 +97,7 @@ fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) 
     names.find(|name| taken.insert(name.to_lowercase())).expect("the numbers do not end").into()
 }
 
-fn write(folder: &Path, name: &Path, code: &[u8], overwrite: bool) -> Result<()> {
+pub(crate) fn write(folder: &Path, name: &Path, code: &[u8], overwrite: bool) -> Result<()> {
     let path = folder.join(name);
     if !overwrite && let Ok(metadata) = path.symlink_metadata() {
         return match metadata.is_file()

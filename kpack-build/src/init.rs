@@ -1,7 +1,8 @@
 //! Proposes a first `kpack.toml`.
 
-use crate::config::Targets;
+use crate::config::{Databases, Targets};
 use crate::error::Result;
+use crate::input::Tree;
 use kpack_format::TargetId;
 use kpack_format::target::is_generic;
 use std::fmt::Write;
@@ -21,7 +22,8 @@ const GENERATIONS: &[(&str, &[&str])] = &[
     ("rdna4", &["gfx120*"]),
 ];
 
-/// The commented template, with a family for each generation that `tree` has code for.
+/// The commented template, with a family for each generation that `tree` has code for, and the
+/// presets of its databases.
 pub(crate) fn manifest(tree: Option<&Path>) -> Result<String> {
     let mut text = crate::templates::manifest().to_owned();
     let Some(tree) = tree else { return Ok(text) };
@@ -41,6 +43,12 @@ pub(crate) fn manifest(tree: Option<&Path>) -> Result<String> {
             let key = if name.contains('.') { format!("{name:?}") } else { (*name).to_owned() };
             writeln!(text, "{key} = {members:?}").expect("a string takes any text");
         }
+    }
+    let inputs = Tree::new(tree)?.inputs(None)?;
+    for preset in
+        Databases::default().unused().tally(inputs.iter().map(|it| it.path.as_path())).keys()
+    {
+        writeln!(text, "\n[[databases]]\npreset = {preset:?}").expect("a string takes any text");
     }
     Ok(text)
 }

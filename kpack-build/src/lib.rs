@@ -43,11 +43,15 @@ mod init;
 mod input;
 mod inspect;
 mod installed;
+#[cfg(feature = "cli")]
+mod merge;
 mod modules;
 mod packer;
 mod probe;
 mod reason;
 mod report;
+#[cfg(feature = "cli")]
+mod rocm;
 mod stat;
 mod stream;
 mod summary;

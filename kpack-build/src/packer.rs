@@ -124,7 +124,8 @@ impl Packer {
             && real_output.as_ref().is_some_and(|it| it.starts_with(&tree.root) && it.exists());
         let root_stat =
             tree.root.metadata().ok().filter(|_| tree.is_folder()).map(|it| Stat::new(&it));
-        let layout = Layout { tree: tree.root.clone(), root_stat, output, placement, archive_dir };
+        let layout =
+            Layout { root_stat, ..Layout::new(&tree.root, &output, placement, archive_dir) };
         let mut report = self.run(&layout, || tree.inputs(real_output.as_deref()))?;
         if left_out {
             report.notes.push(format!(

@@ -84,6 +84,8 @@ pub enum Outcome {
         /// The package's name.
         package: String,
     },
+    /// It is a database file for a target that `targets` does not keep, and is not in the output.
+    Dropped,
     /// It is an archive of an earlier build of one of these binaries, and is not in the output.
     Stale,
     /// It is a FIFO, socket or device. These are neither opened nor copied.

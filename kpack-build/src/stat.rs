@@ -52,9 +52,24 @@ impl Stat {
             == (other.kind, other.size, other.modified, other.inode)
     }
 
-    /// For a data file that everyone may read who may read or run this one.
-    pub fn for_data(&self) -> Self {
-        Self { mode: 0o600 | self.mode & 0o444 | (self.mode & 0o111) << 2, ..*self }
+    /// For a data file that everyone may read who may read or run one of `users`.
+    pub fn for_data(users: impl Iterator<Item = Self>) -> Self {
+        let none = Self {
+            kind: Kind::File,
+            size: 0,
+            modified: SystemTime::now(),
+            mode: 0o444,
+            owner: (u32::MAX, u32::MAX),
+            inode: None,
+        };
+        let all = users
+            .reduce(|a, b| Self {
+                mode: a.mode | b.mode,
+                modified: a.modified.max(b.modified),
+                ..a
+            })
+            .unwrap_or(none);
+        Self { mode: 0o600 | all.mode & 0o444 | (all.mode & 0o111) << 2, ..all }
     }
 
     /// Gives `file` this mode and time, and this owner if the user may.

@@ -117,6 +117,12 @@ impl Report {
         if let number @ 1.. = already.count() {
             writeln!(f, "Already split: {}.", count(number, "binary"))?;
         }
+        let moved = self.files.iter().filter(|it| matches!(it.outcome, Outcome::Moved { .. }));
+        if let number @ 1.. =
+            moved.filter(|it| it.path.extension().is_none_or(|it| it != "kpack")).count()
+        {
+            writeln!(f, "Moved {} to the packages of their GPUs.", count(number, "database file"))?;
+        }
         if !self.dropped.is_empty() {
             let targets: Vec<_> = self.dropped.keys().map(String::as_str).collect();
             writeln!(

@@ -52,6 +52,25 @@ pub fn cases(options: &Options) {
     ] {
         options.case(&format!("pack {name}"), || contenders(options, &source.tree()));
     }
+    for (name, source) in [("rocSPARSE", ROCSPARSE), ("rocRAND", ROCRAND)] {
+        options.case(&format!("split_artifacts {name}"), || {
+            let (tree, artifact) = (source.tree(), artifact(&source.tree()));
+            vec![
+                options.ours(
+                    "`rocm split_artifacts`",
+                    &[
+                        &"rocm",
+                        &"split_artifacts",
+                        &"--artifact-dir",
+                        &artifact,
+                        &"--output-dir=out",
+                        &"--artifact-prefix=a_lib",
+                    ],
+                ),
+                options.ours("`pack`", &[&"pack", &tree, &"--output=out", &"--assume-runtime"]),
+            ]
+        });
+    }
     let small = repository().join("tests/sample/tree/lib/libsample.so.1.0");
     options.case("pack 500 small libraries", || contenders(options, &corpus::copies(&small, 500)));
     options.case("pack 40 libraries of 11 MB", || {

@@ -3,12 +3,11 @@
 use super::build::Built;
 use crate::Packer;
 use crate::build_script::installed::{LISTING_VARIABLE, Listing, link_name};
-use crate::contents::same_contents;
+use crate::contents::same_entry;
 use crate::engine::{Layout, create_folders, staged};
 use crate::error::{At, Error, Result};
 use crate::input::{Input, parent, portable};
 use crate::report::Report;
-use crate::stat::Kind;
 use cargo_metadata::BuildScript;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -44,7 +43,7 @@ pub(super) fn files(built: &Built) -> Result<Vec<Input>> {
         let input = Input::new(source, path.clone())?;
         match files.entry(path) {
             Entry::Vacant(entry) => drop(entry.insert(input)),
-            Entry::Occupied(other) if is_same(other.get(), &input)? => {}
+            Entry::Occupied(other) if same_entry(other.get(), &input)? => {}
             Entry::Occupied(other) => {
                 let (other, path) = (other.get().source.display(), input.path.display());
                 return Err(Error::at(
@@ -55,13 +54,6 @@ pub(super) fn files(built: &Built) -> Result<Vec<Input>> {
         }
     }
     Ok(files.into_values().collect())
-}
-
-fn is_same(a: &Input, b: &Input) -> Result<bool> {
-    match (a.stat.kind, b.stat.kind) {
-        (Kind::File, Kind::File) => same_contents(&a.open()?, &b.open()?),
-        _ => Ok(fs::read_link(&a.source).ok() == fs::read_link(&b.source).ok()),
-    }
 }
 
 /// Windows looks for a DLL beside the program.

@@ -84,6 +84,24 @@ enum Command {
         #[arg(long)]
         overwrite: bool,
     },
+    /// Join the outputs of `split` from builds for different GPUs
+    Merge {
+        /// Outputs of `split`. The first gives the host binaries
+        #[arg(required = true, value_name = "SHARD")]
+        shards: Vec<PathBuf>,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        /// Take these host files from the first shard even if another's differ
+        #[arg(long, value_name = "GLOB")]
+        keep_first: Vec<String>,
+        /// Replace files in the output folder that are not from an earlier run
+        #[arg(long)]
+        overwrite: bool,
+    },
+    /// The tools of AMD's rocm-kpack, with their flags and layouts
+    #[command(subcommand)]
+    Rocm(crate::rocm::Tool),
     /// Write a first kpack.toml, or a starter project
     Init {
         /// Propose families for the code in this tree
@@ -166,6 +184,10 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
             init(tree.as_deref(), template.as_deref(), output, common)?
         }
         Command::Completions { shell } => options::print(&help::completions(shell))?,
+        Command::Merge { shards, output, keep_first, overwrite } => {
+            common.print(&crate::merge::merge(&shards, &output, &keep_first, overwrite)?)?
+        }
+        Command::Rocm(tool) => return tool.run(common),
         Command::Man => options::print(&help::manual_page()?)?,
         Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {

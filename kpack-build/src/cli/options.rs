@@ -19,7 +19,7 @@ pub(crate) struct Common {
     pub jobs: Option<NonZeroUsize>,
     /// Print the result as JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     /// Print only errors
     #[arg(short, long, global = true)]
     pub quiet: bool,

@@ -11,7 +11,6 @@ use crate::config::{Config, Coverage, HOST};
 use crate::error::{At, Error, Result};
 use crate::input::parent;
 use crate::report::Report;
-use kpack_format::TargetId;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -65,12 +64,10 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     let host_components = host_components(&settings, &components)?;
     let config = settings.config(None)?;
     let targets = settings.processors.split([';', ',', ' ']).filter(|it| it.starts_with("gfx"));
-    let targets = targets.map(|it| Ok(it.parse::<TargetId>()?)).collect::<Result<Vec<_>>>()?;
-    let declared: Vec<String> = targets
-        .iter()
-        .filter(|it| config.targets.keeps(it))
-        .map(|it| it.processor().to_owned())
-        .collect();
+
+    let processors = targets.filter_map(|it| it.split(':').next());
+    let declared: Vec<String> =
+        processors.filter(|it| config.targets.keeps_key(it)).map(str::to_owned).collect();
     let packages = config.packages(&[declared.iter().cloned().collect()].into(), &[])?;
     let packages = packages.into_iter().map(|(name, package)| (name, package.depends)).collect();
     let (work, coverage, waiting) = (work.to_owned(), Coverage::new(), BTreeMap::new());

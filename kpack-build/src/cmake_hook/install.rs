@@ -185,7 +185,12 @@ impl Installed {
         };
         let listed: HashSet<&PathBuf> =
             self.entries.iter().filter_map(|(_, path)| path.as_ref()).collect();
-        let removed = |path: &PathBuf| report.removed.contains(&self.root.join(path));
+        let gone = report
+            .files
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::Dropped | Outcome::Stale));
+        let gone: HashSet<&PathBuf> = gone.map(|file| &file.path).collect();
+        let removed = |path: &PathBuf| gone.contains(path) && !self.root.join(path).exists();
         let kept = self.entries.iter().filter(|(_, path)| !path.as_ref().is_some_and(removed));
         let prefix = cmake_script::path(&self.prefix);
         let new = report.archives.iter().filter(|archive| !listed.contains(&archive.path));

@@ -12,7 +12,7 @@ pub(super) fn normalize(pattern: &str) -> String {
 }
 
 impl Excludes {
-    pub(super) fn add(&mut self, pattern: &str) -> Result<(), String> {
+    pub fn add(&mut self, pattern: &str) -> Result<(), String> {
         let glob = GlobBuilder::new(&normalize(pattern)).literal_separator(true).build();
         self.0.push(glob.map_err(|error| error.to_string())?.compile_matcher());
         Ok(())

@@ -57,8 +57,18 @@ impl Families {
         }
     }
 
-    /// A processor in no family is a package of its own.
+    /// A processor in no family is a package of its own. So is a built-in family, as a database may
+    /// name one, unless one of the user's families has all of it.
     pub fn package_of(&self, processor: &str) -> Result<String> {
+        if let Some(members) = super::builtin::members(processor) {
+            let owners: Vec<_> = members
+                .iter()
+                .map(|it| self.family_of(it))
+                .collect::<Result<_, _>>()
+                .map_err(Error::new)?;
+            let owner = owners[0].filter(|_| owners.iter().all(|it| *it == owners[0]));
+            return Ok(owner.map_or_else(|| processor.replace('_', "-"), str::to_owned));
+        }
         match self.family_of(processor).map_err(Error::new)? {
             Some(family) => Ok(family.to_owned()),
             None if self.0.contains_key(processor) || [HOST, "all"].contains(&processor) => {

@@ -26,6 +26,22 @@ struct Manifest {
     /// Package names, each with the processors, globs or families in it.
     #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Vec<String>>>"))]
     families: Option<BTreeMap<Spanned<String>, Vec<Spanned<String>>>>,
+    /// Loose per-target files that move with their target.
+    #[cfg_attr(test, schemars(with = "Option<Vec<Database>>"))]
+    databases: Option<Vec<Spanned<Database>>>,
+}
+
+/// Either a preset or a pattern.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct Database {
+    /// The layout of one of AMD's libraries.
+    #[cfg_attr(test, schemars(with = "Option<String>", extend("enum" = super::databases::presets().collect::<Vec<_>>())))]
+    preset: Option<Spanned<String>>,
+    /// A glob from the tree's root, with `{target}` where the target is named.
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pattern: Option<Spanned<String>>,
 }
 
 /// Where and how code is stored.
@@ -113,6 +129,23 @@ impl Manifest {
             Scheme::Zstd => Compression::Zstd { level },
             Scheme::None => Compression::None,
         };
+
+        for database in self.databases.iter().flatten() {
+            match database.get_ref() {
+                Database { preset: Some(name), pattern: None } => {
+                    check(name, |it| config.databases.add_preset(it))?
+                }
+                Database { preset: None, pattern: Some(glob) } => {
+                    check(glob, |it| config.databases.add_pattern(it))?
+                }
+                _ => {
+                    return Err(Fault(
+                        "a database has either a `preset` or a `pattern`".into(),
+                        database.span(),
+                    ));
+                }
+            }
+        }
 
         // In the order of the text, so that an overlap is blamed on the later line.
         let mut families: Vec<_> = self.families.iter().flatten().collect();

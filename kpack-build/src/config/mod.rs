@@ -1,12 +1,16 @@
 //! The settings that `kpack.toml` holds.
 
 mod builtin;
+mod databases;
 mod exclude;
 mod families;
 mod manifest;
 mod packages;
 mod targets;
 
+pub(crate) use databases::Databases;
+#[cfg(feature = "cli")]
+pub(crate) use databases::presets;
 pub(crate) use exclude::Excludes;
 pub(crate) use families::{Families, HOST};
 pub(crate) use packages::Coverage;
@@ -33,6 +37,7 @@ pub struct Config {
     pub(crate) archive_dir: Option<Utf8PathBuf>,
     pub(crate) compression: Compression,
     pub(crate) families: Families,
+    pub(crate) databases: Databases,
     /// The manifest that it came from.
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only installs need it"))]
     text: String,
@@ -48,6 +53,7 @@ impl Default for Config {
             archive_dir: None,
             compression: Compression::Zstd { level: DEFAULT_LEVEL },
             families: Families::default(),
+            databases: Databases::default(),
             text: String::new(),
         }
     }

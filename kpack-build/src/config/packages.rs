@@ -1,11 +1,11 @@
 //! Which device packages there are, and what each needs.
 
-use super::{Config, HOST};
+use super::{Config, HOST, builtin};
 use crate::error::Result;
 use kpack_format::target::generic_of;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// For each binary, the processors that it has archives for.
+/// For each binary, the processors that it has archives for; and for each database file, its key.
 pub(crate) type Coverage = BTreeSet<BTreeSet<String>>;
 
 #[derive(Debug)]
@@ -35,18 +35,26 @@ impl Config {
                 coverage.iter().any(|it| it.contains(*generic) && !it.contains(processor))
             };
             let generic = generic_of(processor).filter(relies_on);
-            if generic.is_none() && !coverage.iter().any(|it| it.contains(processor)) {
+            let has_own = coverage.iter().any(|it| it.contains(processor));
+            if generic.is_none() && !has_own {
                 continue;
             }
+            let is_its_family = |key: &&str| {
+                builtin::members(key).is_some_and(|members| members.contains(&processor))
+            };
+            let shared = generic
+                .into_iter()
+                .chain(coverage.iter().flatten().map(String::as_str).filter(is_its_family));
             let name = self.families.package_of(processor)?;
-            let generic = generic
-                .map(|it| self.families.package_of(it))
-                .transpose()?
-                .filter(|it| *it != name);
             let new = || DevicePackage { processors: Vec::new(), depends: vec![HOST.to_owned()] };
-            let package = packages.entry(name).or_insert_with(new);
+            let package = packages.entry(name.clone()).or_insert_with(new);
             package.processors.push(processor.to_owned());
-            package.depends.extend(generic.filter(|it| !package.depends.contains(it)));
+            for key in shared {
+                let other = self.families.package_of(key)?;
+                package
+                    .depends
+                    .extend((other != name && !package.depends.contains(&other)).then_some(other));
+            }
         }
         Ok(packages)
     }

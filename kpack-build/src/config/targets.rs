@@ -118,6 +118,20 @@ impl Targets {
         self.0.is_empty() || self.0.iter().any(|pattern| pattern.wants(object))
     }
 
+    /// These processors, with no glob or family among them.
+    #[cfg(feature = "cli")]
+    pub(crate) fn exactly(processors: &[String]) -> Result<Self> {
+        let pattern =
+            |text: &String| Ok(Pattern { text: text.clone(), kind: Kind::Exact(text.parse()?) });
+        processors.iter().map(pattern).collect::<Result<_>>().map(Self)
+    }
+
+    /// Whether a chosen device could use the files for `key`: a processor, or a built-in family.
+    pub(crate) fn keeps_key(&self, key: &str) -> bool {
+        let mut names = builtin::members(key).unwrap_or_default().into_iter().chain([key]);
+        self.0.is_empty() || names.any(|name| name.parse().is_ok_and(|target| self.keeps(&target)))
+    }
+
     /// Whether `device` is one of the chosen.
     pub(crate) fn includes(&self, device: &TargetId) -> bool {
         let features_suit =

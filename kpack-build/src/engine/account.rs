@@ -46,9 +46,11 @@ pub(super) fn account(
         .map(|(it, edit)| (it.item, (edit, Vec::new())))
         .collect();
     for (archive, path) in plan.archives.iter().zip(&named.archives) {
-        edits
-            .entry(plan.binaries[archive.binary].item)
-            .and_modify(|(_, paths)| paths.push(path.clone()));
+        for &binary in &archive.binaries {
+            edits
+                .entry(plan.binaries[binary].item)
+                .and_modify(|(_, paths)| paths.push(path.clone()));
+        }
     }
     let adopted: HashSet<&PathBuf> =
         already_split(items).flat_map(|archives| archives.keys()).collect();
@@ -57,7 +59,7 @@ pub(super) fn account(
         items.iter().enumerate().filter(|(_, it)| it.input.stat.kind != Kind::Folder)
     {
         let file = file_report(items, index, &edits, stale);
-        if !matches!(file.outcome, Outcome::Stale | Outcome::Skipped) {
+        if !matches!(file.outcome, Outcome::Stale | Outcome::Skipped | Outcome::Dropped) {
             packages.add(item.package(), file.path.clone(), file.bytes_after);
             if adopted.contains(&file.path) {
                 let (path, package) = (file.path.clone(), item.package().to_owned());
@@ -70,17 +72,30 @@ pub(super) fn account(
     archives.sort_by(|a, b| a.path.cmp(&b.path));
 
     let old = already_split(items).map(|archives| archives.values().flatten().cloned().collect());
-    let new = plan
-        .binaries
+    let mut new = vec![BTreeSet::new(); plan.binaries.len()];
+    for archive in plan.archives.iter().filter(|archive| archive.package != HOST) {
+        for &binary in &archive.binaries {
+            new[binary].insert(archive.processor.clone());
+        }
+    }
+    let databases = items
         .iter()
-        .map(|binary| binary.processors.iter().map(|it| it.to_string()).collect());
-    let coverage: Coverage = new.chain(old).collect();
+        .filter(|item| item.package.is_some())
+        .filter_map(|item| Some([item.key.clone()?].into()));
+    let coverage: Coverage = new.into_iter().chain(old).chain(databases).collect();
+    let mut dropped: BTreeMap<_, _> =
+        plan.dropped.iter().map(|(target, &bytes)| (target.to_string(), bytes)).collect();
+    for item in items {
+        if let Role::Dropped(key) = &item.role {
+            *dropped.entry(key.clone()).or_default() += item.input.stat.size;
+        }
+    }
     let packages = packages.finish(&coverage, &packer.config)?;
     Ok(Report {
         bytes_before: files.iter().map(|file| file.bytes_before).sum(),
         bytes_after: packages.iter().map(|package| package.bytes).sum(),
         removed: stale.files.iter().cloned().collect(),
-        dropped: plan.dropped.iter().map(|(target, &bytes)| (target.to_string(), bytes)).collect(),
+        dropped,
         notes: notes(items, plan, &packer.config),
         dry_run: packer.dry_run,
         files,
@@ -106,6 +121,7 @@ fn file_report(items: &[Item], index: usize, edits: &Rewritten<'_>, stale: &Stal
     let (outcome, after) = match (&items[original].role, &item.package) {
         _ if stale.items.contains(&original) => (Outcome::Stale, 0),
         _ if item.input.stat.kind == Kind::Special => (Outcome::Skipped, 0),
+        (Role::Dropped(_), _) => (Outcome::Dropped, 0),
         (_, Some(package)) => (Outcome::Moved { package: package.clone() }, size),
         (Role::Fat(_), _) => {
             (Outcome::Split { freed: edits[&original].0.freed }, edits[&original].0.size)
@@ -131,6 +147,17 @@ fn notes(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
         .into_iter()
         .map(|it| format!("`{it}` in `exclude` matches no file"));
     let mut notes: Vec<String> = excludes.collect();
+
+    let files =
+        items.iter().filter(|item| item.key.is_none() && item.input.stat.kind == Kind::File);
+    for (preset, number) in
+        config.databases.unused().tally(files.map(|item| item.input.path.as_path()))
+    {
+        let files = crate::summary::count(number, "file");
+        notes.push(format!(
+            "the [[databases]] preset `{preset}` would move {files} to the packages of their GPUs"
+        ));
+    }
 
     let old: BTreeSet<&String> =
         already_split(items).flat_map(|it| it.values().flatten()).collect();

@@ -2,12 +2,11 @@
 
 use super::plan::{ArchivePlan, Plan};
 use super::staged::Staged;
-use super::{Layout, Progress, naming};
+use super::{Layout, Progress};
 use crate::error::{At, Error, Result};
 use crate::stream;
 use kpack_format::Marker;
 use kpack_format::archive::{Compression, Encoded, Encoder, Writer};
-use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -38,7 +37,7 @@ pub(super) fn write(
     let mut sinks = Vec::new();
     for (index, archive) in plan.archives.iter().enumerate() {
         archive.objects.iter().for_each(|&object| users[object].push(index));
-        let file = layout.map(|it| Staged::new(&it.root(&archive.package).join(&it.archive_dir)));
+        let file = layout.map(|it| Staged::new(&it.root(&archive.package).join(&archive.folder)));
         let (writer, ordinals, early, size) = Default::default();
         sinks.push(Mutex::new(Sink {
             plan,
@@ -67,12 +66,16 @@ pub(super) fn write(
         store,
     )?;
 
-    let finished = sinks.into_par_iter().map(|sink| {
-        let Sink { file, size, .. } = sink.into_inner().unwrap();
-        WrittenArchive { file, size }
+    let finished = sinks.into_iter().map(|sink| {
+        let mut sink = sink.into_inner().unwrap();
+        // No object has come for an archive that has none.
+        if sink.archive.objects.is_empty() {
+            sink.drain().map_err(|error| sink.fault(error))?;
+        }
+        Ok(WrittenArchive { file: sink.file, size: sink.size })
     });
     let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
-    Ok(Written { hashes: hashes.collect(), archives: finished.collect() })
+    Ok(Written { hashes: hashes.collect(), archives: finished.collect::<Result<_>>()? })
 }
 
 /// Stores one archive's objects in the plan's order, whichever thread finishes first. That makes
@@ -94,12 +97,13 @@ struct Sink<'a> {
 impl Sink<'_> {
     fn accept(&mut self, object: usize, encoded: Arc<Encoded>) -> Result<()> {
         self.early.insert(object, encoded);
-        self.drain().map_err(|error| {
-            let binary = &self.plan.binaries[self.archive.binary].input.source;
-            let place = self.file.as_ref().map(|it| format!(" in {}", it.folder().display()));
-            let (processor, place) = (&self.archive.processor, place.unwrap_or_default());
-            Error::at(binary, format!("cannot write its {processor} archive{place}: {error}"))
-        })
+        self.drain().map_err(|error| self.fault(error))
+    }
+
+    fn fault(&self, error: kpack_format::Error) -> Error {
+        let ArchivePlan { group, processor, folder, .. } = self.archive;
+        let folder = self.file.as_ref().map_or(folder.as_path(), Staged::folder);
+        Error::at(folder, format!("cannot write the {processor} archive of {group}: {error}"))
     }
 
     fn drain(&mut self) -> kpack_format::Result<()> {
@@ -118,8 +122,8 @@ impl Sink<'_> {
             self.ordinals.push(writer.store(&encoded)?);
         }
         self.list(&mut writer);
-        let group = naming::stem(&self.plan.binaries[self.archive.binary].input.path);
-        self.size = writer.finish(&group, &self.archive.processor)?;
+        self.archive.announced.iter().for_each(|target| writer.announce(target));
+        self.size = writer.finish(&self.archive.group, &self.archive.processor)?;
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Decides what each input is, from its headers.
 
-use super::{Layout, naming};
+use super::{Layout, databases, naming};
 use crate::config::{Config, HOST};
 use crate::error::{At, Result};
 use crate::host::{Fat, Format, Host};
@@ -20,6 +20,8 @@ pub(super) struct Item {
     pub role: Role,
     /// The device package that it moves to.
     pub package: Option<String>,
+    /// For a database file, the processor or built-in family that it is for.
+    pub key: Option<String>,
     /// The later items that are hard links to this one.
     pub links: Vec<usize>,
 }
@@ -35,6 +37,8 @@ pub(super) enum Role {
     LeftFat(Reason),
     Split(Box<AlreadySplit>),
     Archive,
+    /// A database file for this target, which `targets` does not keep.
+    Dropped(String),
 }
 
 #[derive(Debug)]
@@ -55,7 +59,7 @@ impl Item {
 
     /// Whether its bytes reach the output unchanged.
     pub fn is_copied(&self) -> bool {
-        !matches!(self.role, Role::Fat(_) | Role::Link(_))
+        !matches!(self.role, Role::Fat(_) | Role::Link(_) | Role::Dropped(_))
     }
 
     /// Whether it is a binary that has, or had, device code.
@@ -76,8 +80,16 @@ impl Item {
 
 pub(super) fn classify(inputs: Vec<Input>, config: &Config, layout: &Layout) -> Result<Vec<Item>> {
     let excluded = exclusions(&inputs, config);
-    let new = |input| Item { input, role: Role::Plain, package: None, links: Vec::new() };
-    let mut items: Vec<Item> = inputs.into_iter().map(new).collect();
+    let keys = databases::keys(&inputs, &excluded, &config.databases, layout);
+    let new = |(input, key): (Input, Option<String>)| {
+        let (role, package) = match &key {
+            Some(key) if !config.targets.keeps_key(key) => (Role::Dropped(key.clone()), None),
+            Some(key) => (Role::Plain, Some(config.families.package_of(key)?)),
+            None => (Role::Plain, layout.assigned.get(&input.path).cloned()),
+        };
+        Ok(Item { input, role, package, key, links: Vec::new() })
+    };
+    let mut items = inputs.into_iter().zip(keys).map(new).collect::<Result<Vec<Item>>>()?;
     join_hard_links(&mut items, &excluded);
 
     let roles: Vec<Result<Option<Role>>> =
@@ -109,8 +121,14 @@ fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
     let mut first_of = HashMap::new();
     for index in 0..items.len() {
         let stat = items[index].input.stat;
-        let Some(inode) = stat.inode.filter(|_| stat.kind == Kind::File) else { continue };
-        let first = *first_of.entry((inode, excluded[index])).or_insert(index);
+        let Some(inode) =
+            stat.inode.filter(|_| stat.kind == Kind::File && items[index].is_copied())
+        else {
+            continue;
+        };
+        let first = *first_of
+            .entry((inode, excluded[index], items[index].package.clone()))
+            .or_insert(index);
         if first != index {
             items[index].role = Role::Link(first);
             items[first].links.push(index);
@@ -120,7 +138,8 @@ fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
 
 fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
     let input = &item.input;
-    if input.stat.size == 0 || !matches!(item.role, Role::Plain) {
+    // A database file moves as it is, even if it is a fat binary.
+    if input.stat.size == 0 || item.key.is_some() || !matches!(item.role, Role::Plain) {
         return Ok(None);
     }
     let file = input.open()?;
@@ -156,7 +175,8 @@ fn reason_to_stay(
     if targets.peek().is_none() {
         return Some(Reason::unsupported("its bundles are empty"));
     }
-    if !targets.any(|target| config.targets.keeps(target)) {
+    // With shared archives, this build's host also serves the builds for other targets.
+    if layout.shared.is_none() && !targets.any(|target| config.targets.keeps(target)) {
         return Some(Reason::NoSelectedTarget);
     }
     // Every digest has the same length.
@@ -185,7 +205,7 @@ fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Re
         |processor: Option<String>| processor.map(|it| config.families.package_of(&it)).transpose();
     for item in items.iter_mut() {
         if let Some(processor) = adopted.remove::<Path>(&item.input.path) {
-            item.package = package(processor)?;
+            item.package = package(processor)?.or(item.package.take());
         }
     }
     for (path, processor) in adopted {
@@ -194,6 +214,7 @@ fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Re
             input,
             role: Role::Archive,
             package: package(processor)?,
+            key: None,
             links: Vec::new(),
         });
     }

@@ -35,12 +35,15 @@ impl<'a> Folders<'a> {
         let mut places: HashSet<(&str, &Path)> = plan
             .archives
             .iter()
-            .map(|archive| (archive.package.as_str(), layout.archive_dir.as_path()))
+            .map(|archive| (archive.package.as_str(), archive.folder.as_path()))
             .collect();
         for item in items {
             let path = item.input.path.as_path();
-            let is_written =
-                !layout.in_place() || !matches!(item.original(items).role, Role::Plain);
+            let is_written = match item.original(items).role {
+                Role::Dropped(_) => false,
+                Role::Plain => !layout.in_place(),
+                _ => true,
+            };
             // A folder with contents appears in the packages that get some of them.
             if is_written && !filled.contains(path) {
                 places.insert((

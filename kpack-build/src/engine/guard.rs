@@ -7,15 +7,15 @@
 use super::Layout;
 use super::classify::{Item, Role};
 use super::folders::Folders;
-use crate::contents::same_contents;
-use crate::error::{At, Error, Result};
+use crate::contents::same_entry;
+use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::input::{parent, portable};
+use crate::input::{Input, parent, portable};
 use crate::stat::{Kind, Stat, lifetime};
 use kpack_format::Marker;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 pub(crate) const WOULD_REPLACE: &str = "this file would be replaced by a different one; remove \
@@ -38,7 +38,8 @@ pub(super) fn check(
     let existing = existing_folders(folders, layout)?;
     let occupied = |item: &Item| {
         let destination = item.destination(layout);
-        let is_written = matches!(item.input.stat.kind, Kind::File | Kind::Symlink);
+        let is_written = matches!(item.input.stat.kind, Kind::File | Kind::Symlink)
+            && !matches!(item.role, Role::Dropped(_));
         let metadata = (is_written && existing.contains(parent(&destination)))
             .then(|| fs::symlink_metadata(&destination));
         Some((destination, metadata?.ok()?))
@@ -66,10 +67,7 @@ pub(super) fn check(
             "this is the input itself; use --in-place for that"
         } else if metadata.is_dir() {
             "the output needs a file here, but this is a folder"
-        } else if overwrite
-            || is_ours()
-            || equals_input(item, metadata, destination).unwrap_or(false)
-        {
+        } else if overwrite || is_ours() || equals_input(item, destination).unwrap_or(false) {
             return None;
         } else {
             WOULD_REPLACE
@@ -112,14 +110,6 @@ fn split_form(item: &Item, destination: &Path) -> Option<Marker> {
     Host::marker_of(destination).filter(|marker| marker.kernel_name == kernel_name)
 }
 
-fn equals_input(item: &Item, metadata: &Metadata, destination: &Path) -> Result<bool> {
-    Ok(match (item.input.stat.kind, Stat::new(metadata).kind) {
-        (Kind::File, Kind::File) => {
-            same_contents(&item.input.open()?, &File::open(destination).at(destination)?)?
-        }
-        (Kind::Symlink, Kind::Symlink) => {
-            fs::read_link(&item.input.source)? == fs::read_link(destination)?
-        }
-        _ => false,
-    })
+fn equals_input(item: &Item, destination: &Path) -> Result<bool> {
+    same_entry(&item.input, &Input::new(destination.to_owned(), PathBuf::new())?)
 }

@@ -1,9 +1,11 @@
 //! Where each output goes.
 
+use super::Shared;
 use crate::config::HOST;
 use crate::error::{Error, Result};
 use crate::input::{parent, portable, resolve};
 use camino::Utf8Path;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -17,6 +19,10 @@ pub(crate) struct Layout {
     pub placement: Placement,
     /// The archives' folder in the tree, free of symlinks.
     pub archive_dir: PathBuf,
+    /// Without this, each binary has archives of its own.
+    pub shared: Option<Shared>,
+    /// The inputs whose device package the front end knows, by path.
+    pub assigned: HashMap<PathBuf, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,19 +34,28 @@ pub(crate) enum Placement {
     Together,
     /// One new tree per package, at `below` in the package's folder.
     ByPackage { below: PathBuf },
+    /// TheRock's `<name>_generic` and `<name>_<processor>`. The front end holds the lock.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "it has only a command"))]
+    Artifacts(String),
 }
 
 impl Layout {
-    /// In place in the real folder `tree`, whose binaries are copies: nothing needs flushing.
-    pub fn scratch(tree: &Path, archive_dir: PathBuf) -> Self {
-        let placement = Placement::InPlace { durable: false };
+    pub fn new(tree: &Path, output: &Path, placement: Placement, archive_dir: PathBuf) -> Self {
+        let (tree, output) = (tree.to_owned(), output.to_owned());
         Self {
-            tree: tree.to_owned(),
+            tree,
             root_stat: None,
-            output: tree.to_owned(),
+            output,
             placement,
             archive_dir,
+            shared: None,
+            assigned: HashMap::new(),
         }
+    }
+
+    /// In place in the real folder `tree`, whose binaries are copies: nothing needs flushing.
+    pub fn scratch(tree: &Path, archive_dir: PathBuf) -> Self {
+        Self::new(tree, tree, Placement::InPlace { durable: false }, archive_dir)
     }
 
     pub fn in_place(&self) -> bool {
@@ -62,6 +77,12 @@ impl Layout {
             Placement::ByPackage { below } => {
                 self.output.join(package).components().chain(below.components()).collect()
             }
+            Placement::Artifacts(name) if package == HOST => {
+                self.output.join(format!("{name}_generic"))
+            }
+            Placement::Artifacts(name) => {
+                self.output.join(format!("{name}_{}", artifact_key(package)))
+            }
             _ => self.output.clone(),
         }
     }
@@ -78,10 +99,18 @@ impl Layout {
             .collect()
     }
 
+    /// `path` from the root that it will have once it is installed.
+    pub fn in_prefix<'a>(&self, path: &'a Path) -> &'a Path {
+        self.shared
+            .as_ref()
+            .and_then(|it| path.strip_prefix(it.prefix_of(path)).ok())
+            .unwrap_or(path)
+    }
+
     /// The way from the folder of `binary` to the archives, ending in `/` unless it is empty.
     pub fn way_to_archives(&self, binary: &Path) -> String {
-        let way =
-            pathdiff::diff_paths(&self.archive_dir, parent(binary)).expect("both are in the tree");
+        let way = pathdiff::diff_paths(&self.archive_dir, parent(self.in_prefix(binary)))
+            .expect("both are in the tree");
         if way.as_os_str().is_empty() { String::new() } else { portable(&way) + "/" }
     }
 
@@ -104,5 +133,13 @@ impl Layout {
             Ok(_) => Err(refuse(&real, "leads to a name that is not UTF-8")),
             Err(_) => Err(refuse(&tree.join(dir), "leads out of the tree through a symlink")),
         }
+    }
+}
+
+/// A package's name has `-` where that of a sub-family, such as `gfx12_0`, has `_`.
+fn artifact_key(package: &str) -> String {
+    match package.rsplit_once('-') {
+        Some((family, number)) if number.parse::<u8>().is_ok() => format!("{family}_{number}"),
+        _ => package.to_owned(),
     }
 }

@@ -7,12 +7,14 @@
 mod account;
 mod archives;
 mod classify;
+mod databases;
 mod folders;
 mod guard;
 mod layout;
-mod naming;
+pub(crate) mod naming;
 mod plan;
 mod publish;
+mod shared;
 pub(crate) mod staged;
 mod stale;
 
@@ -21,6 +23,7 @@ pub(crate) use folders::create_folders;
 pub(crate) use folders::remove_empty_folders;
 pub(crate) use guard::WOULD_REPLACE;
 pub(crate) use layout::{Layout, Placement};
+pub(crate) use shared::Shared;
 
 use crate::error::{Error, Result};
 use crate::input::Input;
@@ -45,7 +48,7 @@ pub(crate) fn run(
     let _early_lock = if layout.in_place() { lock()? } else { None };
 
     let items = classify::classify(inputs()?, config, layout)?;
-    let plan = Plan::new(&items, config)?;
+    let plan = Plan::new(&items, config, layout)?;
     let runtime = probe(&items, &plan, packer)?;
     if !packer.assume_runtime {
         runtime.require()?;
@@ -55,7 +58,11 @@ pub(crate) fn run(
     }
 
     let is_new = !layout.output.exists();
-    let _late_lock = if layout.in_place() { None } else { lock()? };
+    let _late_lock = if layout.in_place() || matches!(layout.placement, Placement::Artifacts(_)) {
+        None
+    } else {
+        lock()?
+    };
     let mut folders = Folders::plan(&items, &plan, layout, is_new);
     let earlier = guard::check(&items, &folders, layout, packer.overwrite)?;
     let progress = Progress::new(packer, &items, &plan, layout);
@@ -72,7 +79,7 @@ pub(crate) fn run(
         written?
     };
     let named = naming::name(&items, &plan, layout, &written.hashes);
-    let stale = stale::find(&items, &plan, layout, &named, &earlier);
+    let stale = stale::find(&items, &plan, layout, &named, &earlier)?;
     let sizes: Vec<u64> = written.archives.iter().map(|archive| archive.size).collect();
     let mut report = account::account(packer, &items, &plan, &named, &sizes, &stale, runtime)?;
     if !packer.dry_run {

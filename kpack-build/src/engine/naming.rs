@@ -28,8 +28,8 @@ pub(super) fn name(items: &[Item], plan: &Plan<'_>, layout: &Layout, hashes: &[u
     let digests: Vec<u64> =
         plan.binaries.iter().map(|binary| digest(plan, binary, hashes)).collect();
     let mut packages = vec![BTreeMap::new(); plan.binaries.len()];
-    for archive in &plan.archives {
-        packages[archive.binary].insert(archive.processor.clone(), archive.package.clone());
+    for archive in plan.archives.iter().filter(|_| layout.shared.is_none()) {
+        packages[archive.binaries[0]].insert(archive.processor.clone(), archive.package.clone());
     }
     let edits = plan.binaries.par_iter().zip(&digests).zip(packages).map(
         |((binary, &digest), packages)| {
@@ -41,8 +41,10 @@ pub(super) fn name(items: &[Item], plan: &Plan<'_>, layout: &Layout, hashes: &[u
         },
     );
     let archives = plan.archives.iter().map(|archive| {
-        let binary = &plan.binaries[archive.binary].input.path;
-        layout.archive_dir.join(file_name(binary, digests[archive.binary], &archive.processor))
+        archive.folder.join(match &layout.shared {
+            Some(shared) => shared.file_name(&archive.processor),
+            None => file_name(&archive.group, digests[archive.binaries[0]], &archive.processor),
+        })
     });
     Named { edits: edits.collect(), archives: archives.collect() }
 }
@@ -64,7 +66,10 @@ fn digest(plan: &Plan<'_>, binary: &Binary<'_>, hashes: &[u128]) -> u64 {
 
 /// Hard links at several depths stay one file, whose marker has a search path for each depth.
 pub(super) fn marker(items: &[Item], binary: &Item, layout: &Layout, digest: u64) -> Marker {
-    let name = file_name(&binary.input.path, digest, Marker::PLACEHOLDER);
+    let name = match &layout.shared {
+        Some(shared) => shared.file_name(Marker::PLACEHOLDER),
+        None => file_name(&stem(&binary.input.path), digest, Marker::PLACEHOLDER),
+    };
     let mut search_paths = Vec::new();
     for link in binary.with_links(items) {
         let path = layout.way_to_archives(&link.input.path) + &name;
@@ -75,8 +80,8 @@ pub(super) fn marker(items: &[Item], binary: &Item, layout: &Layout, digest: u64
     Marker { search_paths, kernel_name: portable(&binary.input.path), packages: BTreeMap::new() }
 }
 
-fn file_name(binary: &Path, digest: u64, processor: &str) -> String {
-    format!("{}-{digest:0DIGEST_DIGITS$x}_{processor}{EXTENSION}", stem(binary))
+fn file_name(stem: &str, digest: u64, processor: &str) -> String {
+    format!("{stem}-{digest:0DIGEST_DIGITS$x}_{processor}{EXTENSION}")
 }
 
 /// The binary's file name, in characters that every packaging tool and file system takes.
@@ -89,7 +94,7 @@ pub(super) fn stem(binary: &Path) -> String {
 }
 
 /// The stem and digest in the name of an archive, or of a search path.
-pub(super) fn parse(path: &Path) -> Option<(&str, &str)> {
+pub(crate) fn parse(path: &Path) -> Option<(&str, &str)> {
     let (name, _processor) =
         path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.rsplit_once('_')?;
     let is_digest =

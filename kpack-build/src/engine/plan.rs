@@ -1,8 +1,9 @@
 //! Which code object goes in which archive under which keys. It reads no file.
 
 use super::classify::{Item, Role};
-use crate::config::Config;
-use crate::error::{At, Result};
+use super::{Layout, Shared, naming};
+use crate::config::{Config, HOST};
+use crate::error::{At, Error, Result};
 use crate::host::{Fat, Rewriter};
 use crate::input::{Input, portable};
 use crate::stream::Wanted;
@@ -10,6 +11,7 @@ use kpack_format::bundle::{Bundle, Entry};
 use kpack_format::{TargetId, lookup};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::path::PathBuf;
 
 #[derive(Debug, Default)]
 pub(super) struct Plan<'a> {
@@ -46,11 +48,18 @@ pub(super) struct Kept<'a> {
     pub objects: Vec<(&'a TargetId, usize)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct ArchivePlan {
-    pub binary: usize,
+    /// The binaries that it has code of.
+    pub binaries: Vec<usize>,
+    /// The processor, or the family of an archive for all.
     pub processor: String,
     pub package: String,
+    pub group: String,
+    /// Its folder in the tree.
+    pub folder: PathBuf,
+    /// The targets that it names without having code for them.
+    pub announced: Vec<String>,
     /// In [`Plan::bundles`].
     pub bundles: Range<usize>,
     /// Each target that it lists, with the place in [`Plan::objects`] of each bundle's code.
@@ -60,7 +69,7 @@ pub(super) struct ArchivePlan {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(items: &'a [Item], config: &Config) -> Result<Self> {
+    pub fn new(items: &'a [Item], config: &Config, layout: &Layout) -> Result<Self> {
         let mut plan = Self::default();
         for (index, item) in items.iter().enumerate() {
             if let Role::Fat(fat) = &item.role
@@ -69,13 +78,86 @@ impl<'a> Plan<'a> {
                 plan.add_binary(index, &item.input, fat, rewriter, config);
             }
         }
-        for (index, binary) in plan.binaries.iter().enumerate() {
+        plan.archives = match &layout.shared {
+            None => plan.own_archives(config, layout)?,
+            Some(shared) => plan.shared_archives(shared, config, layout)?,
+        };
+        Ok(plan)
+    }
+
+    fn own_archives(&self, config: &Config, layout: &Layout) -> Result<Vec<ArchivePlan>> {
+        let mut archives = Vec::new();
+        for binary in &self.binaries {
             for processor in &binary.processors {
-                let archive = plan.archive(index, processor, config).at(&binary.input.source)?;
-                plan.archives.push(archive);
+                let archive =
+                    self.archive(binary.bundles.clone(), &[processor]).at(&binary.input.source)?;
+                let (package, group) =
+                    (config.families.package_of(processor)?, naming::stem(&binary.input.path));
+                archives.push(ArchivePlan {
+                    package,
+                    group,
+                    folder: layout.archive_dir.clone(),
+                    ..archive
+                });
             }
         }
-        Ok(plan)
+        Ok(archives)
+    }
+
+    fn shared_archives(
+        &self,
+        shared: &Shared,
+        config: &Config,
+        layout: &Layout,
+    ) -> Result<Vec<ArchivePlan>> {
+        let found = self
+            .binaries
+            .iter()
+            .flat_map(|it| it.processors.iter().copied())
+            .filter(|_| !shared.only_these);
+        let processors: BTreeSet<&str> =
+            shared.processors.iter().map(String::as_str).chain(found).collect();
+        let (all, group) = (0..self.bundles.len(), shared.group.clone());
+        if let Some(family) = &shared.family {
+            let archive = self.archive(all, &Vec::from_iter(processors))?;
+            let is_listed = |name: &&String| {
+                archive.listing.iter().any(|(target, places)| {
+                    target.split(':').next() == Some(name) && places.iter().any(Option::is_some)
+                })
+            };
+            let announced = shared.processors.iter().filter(|it| !is_listed(it)).cloned().collect();
+            let (processor, package, folder) =
+                (family.clone(), HOST.to_owned(), layout.archive_dir.clone());
+            return Ok(vec![ArchivePlan {
+                processor,
+                package,
+                group,
+                folder,
+                announced,
+                ..archive
+            }]);
+        }
+        let mut archives = Vec::new();
+        for processor in processors {
+            let archive = self.archive(all.clone(), &[processor])?;
+            let prefixes =
+                archive.binaries.iter().map(|&it| shared.prefix_of(&self.binaries[it].input.path));
+            if let Some(prefix) = prefixes.min_by_key(|it| portable(it)) {
+                let (package, folder) =
+                    (config.families.package_of(processor)?, prefix.join(&layout.archive_dir));
+                archives.push(ArchivePlan { package, group: group.clone(), folder, ..archive });
+            }
+        }
+        match self.binaries.first() {
+            Some(binary) if archives.is_empty() => Err(Error::at(
+                &binary.input.source,
+                format!(
+                    "neither it nor another binary has code for {}",
+                    shared.processors.join(", ")
+                ),
+            )),
+            _ => Ok(archives),
+        }
     }
 
     fn add_binary(
@@ -122,29 +204,31 @@ impl<'a> Plan<'a> {
         objects
     }
 
-    fn archive(&self, binary: usize, processor: &str, config: &Config) -> Result<ArchivePlan> {
-        let range = self.binaries[binary].bundles.clone();
+    /// What an archive of these bundles holds for `processors`. The caller says where it goes.
+    fn archive(&self, range: Range<usize>, processors: &[&str]) -> Result<ArchivePlan> {
         let bundles = &self.bundles[range.clone()];
         let targets: Vec<Vec<&TargetId>> =
             bundles.iter().map(|it| it.objects.iter().map(|it| it.0).collect()).collect();
-        let listed = |served: lookup::Served| {
-            let places = served
-                .objects
-                .iter()
-                .zip(bundles)
-                .map(|(at, bundle)| at.map(|at| bundle.objects[at].1));
-            (served.device.to_string(), places.collect::<Vec<_>>())
-        };
-        let listing: Vec<_> = lookup::close(processor, &targets)?.into_iter().map(listed).collect();
-        let objects: BTreeSet<usize> =
-            listing.iter().flat_map(|(_, places)| places).flatten().copied().collect();
+        let (mut listing, mut objects, mut binaries) =
+            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        for processor in processors {
+            for served in lookup::close(processor, &targets)? {
+                let places = served.objects.iter().zip(bundles).map(|(at, bundle)| {
+                    let object = bundle.objects[(*at)?].1;
+                    objects.insert(object);
+                    binaries.insert(bundle.binary);
+                    Some(object)
+                });
+                listing.push((served.device.to_string(), places.collect()));
+            }
+        }
         Ok(ArchivePlan {
-            binary,
-            processor: processor.to_owned(),
-            package: config.families.package_of(processor)?,
+            binaries: binaries.into_iter().collect(),
+            processor: processors.first().copied().unwrap_or_default().to_owned(),
             bundles: range,
             listing,
             objects: objects.into_iter().collect(),
+            ..ArchivePlan::default()
         })
     }
 }

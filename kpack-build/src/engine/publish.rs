@@ -103,6 +103,10 @@ impl<'a> Publisher<'a> {
             publish(ready)?;
         }
         self.copy_where(|_, item| matches!(item.role, Role::Split(_)))?;
+        for path in &stale.dropped {
+            fs::remove_file(path).at(path)?;
+            super::remove_empty_folders(path, &self.layout.output);
+        }
         stale.files.iter().try_for_each(|path| self.remove(path))
     }
 
@@ -112,8 +116,9 @@ impl<'a> Publisher<'a> {
             let destination = self.layout.root(&archive.package).join(path);
             let staged = written.file.expect("this is no dry run");
             let file = OpenOptions::new().write(true).open(staged.path()).at(&destination)?;
-            self.close(file, &self.plan.binaries[archive.binary].input.stat.for_data())
-                .at(&destination)?;
+            let stats =
+                archive.binaries.iter().map(|&binary| self.plan.binaries[binary].input.stat);
+            self.close(file, &Stat::for_data(stats)).at(&destination)?;
             Ok((staged, destination))
         })
         .collect()

@@ -6,6 +6,7 @@ use super::guard::Earlier;
 use super::naming::{self, Named};
 use super::plan::Plan;
 use crate::config::HOST;
+use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::input::{parent, portable};
 use kpack_format::Marker;
@@ -20,6 +21,8 @@ pub(super) struct Stale {
     pub items: HashSet<usize>,
     /// The files to remove from it.
     pub files: BTreeSet<PathBuf>,
+    /// In place: the database files that `targets` drops.
+    pub dropped: Vec<PathBuf>,
 }
 
 /// An archive is stale only if the binary that it names is in this run and no longer leads to it.
@@ -39,10 +42,16 @@ pub(super) fn find(
     layout: &Layout,
     named: &Named,
     earlier: &Earlier,
-) -> Stale {
+) -> Result<Stale> {
     let mut judge = Judge::new(items, layout, named);
     let new_paths: HashSet<&PathBuf> = named.archives.iter().collect();
-    let mut stale = Stale::default();
+    let new_names: HashSet<_> = named.archives.iter().map(|path| path.file_name()).collect();
+    let dropped =
+        items.iter().filter(|item| layout.in_place() && matches!(item.role, Role::Dropped(_)));
+    let mut stale = Stale {
+        dropped: dropped.map(|item| item.input.source.clone()).collect(),
+        ..Stale::default()
+    };
     let new = plan
         .archives
         .iter()
@@ -52,7 +61,10 @@ pub(super) fn find(
     for (index, item) in
         items.iter().enumerate().filter(|(_, it)| matches!(it.original(items).role, Role::Archive))
     {
-        if new_paths.contains(&item.input.path) {
+        if layout.shared.is_some() && new_names.contains(&item.input.path.file_name()) {
+            let cause = "binaries that are already split need this archive, and fat ones need its name; start from an input that is all fat";
+            return Err(Error::at(&item.input.source, cause));
+        } else if new_paths.contains(&item.input.path) {
             stale.items.insert(index);
         } else if !judge.is_live(&item.input.path) && judge.is_abandoned(&item.input.source) {
             stale.items.insert(index);
@@ -62,6 +74,9 @@ pub(super) fn find(
         }
     }
 
+    if layout.shared.is_some() {
+        return Ok(stale);
+    }
     let names: HashSet<_> = outputs.iter().filter_map(|path| path.file_name()).collect();
     let packages: HashSet<PathBuf> =
         plan.archives.iter().map(|it| layout.root(&it.package)).collect();
@@ -79,7 +94,7 @@ pub(super) fn find(
             stale.files.insert(path);
         }
     }
-    stale
+    Ok(stale)
 }
 
 fn leads_to(marker: &Marker) -> impl Iterator<Item = (&str, &str)> {

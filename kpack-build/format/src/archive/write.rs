@@ -70,6 +70,11 @@ impl<W: Write + Seek> Writer<W> {
         self.toc.toc.entry(name.to_owned()).or_default();
     }
 
+    /// Names `target` among the archive's targets even if nothing is listed under it.
+    pub fn announce(&mut self, target: &str) {
+        self.toc.gfx_arches.push(target.to_owned());
+    }
+
     /// Lists a stored object under `name` and `target`. It came from the bundle entry `entry_id`.
     ///
     /// # Panics
@@ -88,7 +93,8 @@ impl<W: Write + Seek> Writer<W> {
     /// Writes the table of contents and the header, and returns the archive's size.
     pub fn finish(mut self, group_name: &str, family: &str) -> Result<u64> {
         let count = self.objects.len() as u32;
-        let targets: BTreeSet<_> = self.toc.toc.values().flat_map(|row| row.keys()).collect();
+        let targets: BTreeSet<_> =
+            self.toc.toc.values().flat_map(|row| row.keys()).chain(&self.toc.gfx_arches).collect();
         let toc = Toc {
             format_version: VERSION,
             group_name: group_name.to_owned(),

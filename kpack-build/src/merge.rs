@@ -1,0 +1,242 @@
+//! Joins the outputs of `split` from builds for different GPUs.
+
+use crate::code_file::{CodeFile, Content, open_archive};
+use crate::config::{Excludes, HOST};
+use crate::contents::{c_strings_with, same_entry};
+use crate::engine::{Layout, Placement, naming};
+use crate::error::{At, Error, Result};
+use crate::host::Split;
+use crate::input::{Input, Tree, resolve};
+use crate::installed::Finder;
+use crate::stat::Kind;
+use crate::summary::{count, size, table};
+use crate::{Config, Packer};
+use kpack_format::target::generic_of;
+use serde::Serialize;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// With `-fgpu-rdc`, clang makes static kernels and variables external under a name with these and a
+/// hash of the command line, which holds the targets.
+const EXTERNALISED: [&[u8]; 2] = [b".intern.", b".static."];
+
+/// What a merge wrote: the files and bytes of each package.
+#[derive(Debug, Serialize)]
+pub(crate) struct Merged {
+    shards: usize,
+    packages: BTreeMap<String, Contents>,
+}
+
+#[derive(Debug, Serialize)]
+struct Contents {
+    files: usize,
+    bytes: u64,
+}
+
+struct Chosen<'a> {
+    shard: &'a Path,
+    package: String,
+    input: Input,
+    split: Option<Split>,
+}
+
+#[derive(Default)]
+struct Merger<'a> {
+    /// By path in the tree.
+    files: BTreeMap<PathBuf, Chosen<'a>>,
+    keep_first: Excludes,
+}
+
+/// `keep_first` has globs for the host files that may differ.
+pub(crate) fn merge(
+    shards: &[PathBuf],
+    output: &Path,
+    keep_first: &[String],
+    overwrite: bool,
+) -> Result<Merged> {
+    let output = resolve(output)?;
+    let mut merger = Merger::default();
+    keep_first.iter().try_for_each(|glob| merger.keep_first.add(glob)).map_err(Error::new)?;
+    for shard in shards {
+        if output.starts_with(shard.canonicalize().at(shard)?) {
+            return Err(Error::at(shard, "the output is inside this shard; choose another folder"));
+        }
+        merger.add_shard(shard)?;
+    }
+    merger.check_closure()?;
+
+    let placement = Placement::ByPackage { below: PathBuf::new() };
+    let mut layout = Layout::new(&resolve(&shards[0].join(HOST))?, &output, placement, "".into());
+    let devices = merger
+        .files
+        .iter()
+        .filter(|(_, it)| it.package != HOST && it.input.stat.kind != Kind::Folder);
+    layout.assigned = devices.map(|(path, it)| (path.clone(), it.package.clone())).collect();
+    let mut config = Config::default();
+    config.exclude_all();
+    let inputs = merger.files.into_values().map(|it| it.input).collect();
+    let report = Packer::new(config).overwrite(overwrite).run(&layout, || Ok(inputs))?;
+    let packages = report
+        .packages
+        .into_iter()
+        .map(|it| (it.name, Contents { files: it.files.len(), bytes: it.bytes }))
+        .collect();
+    Ok(Merged { shards: shards.len(), packages })
+}
+
+fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
+    Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
+}
+
+/// The stem and digest of a binary's archives.
+fn archive_name(split: &Split) -> Option<String> {
+    naming::parse(split.marker.search_paths[0].as_ref())
+        .map(|(stem, digest)| format!("{stem}-{digest}"))
+}
+
+impl<'a> Merger<'a> {
+    fn add_shard(&mut self, shard: &'a Path) -> Result<()> {
+        if !shard.join(HOST).is_dir() {
+            return Err(Error::at(
+                shard,
+                "it has no `host` folder, so it is not an output of `split`",
+            ));
+        }
+        let mut renames = HashMap::new();
+        for input in Tree::new(&shard.join(HOST))?.inputs(None)? {
+            let file = (input.stat.size > 0)
+                .then(|| CodeFile::new(input.clone(), &Finder::default()).ok())
+                .flatten();
+            let split = file.and_then(|it| {
+                if let Content::Split(split, _) = it.content { Some(split) } else { None }
+            });
+            let new = Chosen { shard, package: HOST.to_owned(), input, split };
+            match (self.files.get(&new.input.path), &new.split) {
+                (Some(first @ Chosen { split: Some(host), .. }), Some(split)) => {
+                    check_hosts(first, &new)?;
+                    renames.extend(archive_name(split).zip(archive_name(host)));
+                }
+                (Some(_), _) if self.keep_first.matches(&new.input.path) => {}
+                _ => self.add(new)?,
+            }
+        }
+        let folders = shard
+            .read_dir()
+            .at(shard)?
+            .flatten()
+            .filter(|it| it.path().is_dir() && it.file_name() != HOST);
+        let folders: BTreeMap<_, _> =
+            folders.map(|it| (it.file_name().to_string_lossy().into_owned(), it.path())).collect();
+        for (package, folder) in folders {
+            for mut input in Tree::new(&folder)?.inputs(None)? {
+                let old =
+                    naming::parse(&input.path).map(|(stem, digest)| format!("{stem}-{digest}"));
+                if let Some((old, new)) = old.and_then(|old| renames.get_key_value(&old)) {
+                    let name = input
+                        .path
+                        .file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                        .replacen(old, new, 1);
+                    input.path.set_file_name(name);
+                }
+                self.add(Chosen { shard, package: package.clone(), input, split: None })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, new: Chosen<'a>) -> Result<()> {
+        let path = new.input.path.clone();
+        let Some(old) = self.files.get(&path) else {
+            self.files.insert(path, new);
+            return Ok(());
+        };
+        let cause = if old.input.stat.kind == Kind::Folder && new.input.stat.kind == Kind::Folder {
+            return Ok(());
+        } else if old.package != new.package {
+            format!("it is in the packages {} and {}", old.package, new.package)
+        } else if same_entry(&old.input, &new.input)? {
+            return Ok(());
+        } else if old.package == HOST {
+            "its bytes differ. If it is per target, list it under [[databases]]; if either will do, pass --keep-first".into()
+        } else {
+            "its bytes differ".into()
+        };
+        Err(conflict(&path, old.shard, new.shard, &cause))
+    }
+
+    /// A processor's archive lacks the generic code that only another shard built, and a loader that
+    /// stops at the first archive would not go on to find it.
+    fn check_closure(&self) -> Result<()> {
+        for (path, own) in self.files.iter().filter(|(path, _)| naming::parse(path).is_some()) {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let (start, processor) = name.rsplit_once('_').unwrap_or_default();
+            let generic = generic_of(processor)
+                .and_then(|it| self.files.get(&path.with_file_name(format!("{start}_{it}.kpack"))));
+            let Some(generic) = generic.filter(|it| it.shard != own.shard) else { continue };
+            let (native, other) =
+                (open_archive(&own.input.source)?, open_archive(&generic.input.source)?);
+            let served: std::collections::HashSet<&str> =
+                native.entries().map(|(key, ..)| key).collect();
+            if let Some((key, ..)) = other.entries().find(|(key, ..)| !served.contains(key)) {
+                let cause = format!(
+                    "only the second has generic code for {key}, which {processor} needs; build both in one shard"
+                );
+                return Err(conflict(path, own.shard, generic.shard, &cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks that the first shard's binary can run the other's code.
+fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> {
+    let fail = |cause: &str| Err(conflict(&first.input.path, first.shard, other.shard, cause));
+    let [a, b] = [first, other].map(|it| it.split.as_ref().expect("both are split"));
+    if a.wrappers != b.wrappers {
+        return fail(
+            "its wrappers lead to different bundles, so they were not built from the same sources in the same way",
+        );
+    }
+    let folders = |split: &Split| {
+        split
+            .marker
+            .search_paths
+            .iter()
+            .map(|it| Path::new(it).parent().map(Path::to_owned))
+            .collect::<Vec<_>>()
+    };
+    if a.marker.kernel_name != b.marker.kernel_name || folders(a) != folders(b) {
+        return fail("it looks for its archives in different places");
+    }
+    let names =
+        |it: &Chosen<'_>| c_strings_with(&it.input.open()?, &EXTERNALISED).at(&it.input.source);
+    let is_hashed = |name: &&String| {
+        name.rsplit('.')
+            .next()
+            .is_some_and(|it| it.len() >= 8 && it.bytes().all(|it| it.is_ascii_hexdigit()))
+    };
+    match names(first)?.symmetric_difference(&names(other)?).find(is_hashed) {
+        None => Ok(()),
+        Some(name) => fail(&format!(
+            "only one has the kernel name {name}. With -fgpu-rdc, that hash differs per target unless -cuid= is fixed for each source file"
+        )),
+    }
+}
+
+impl fmt::Display for Merged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "Merged {} into {}:",
+            count(self.shards, "shard"),
+            count(self.packages.len(), "package")
+        )?;
+        let rows = self.packages.iter().map(|(name, &Contents { files, bytes })| {
+            [name.clone(), count(files, "file"), size(bytes)]
+        });
+        table(f, &rows.collect::<Vec<_>>(), &[1, 2])
+    }
+}

@@ -1,0 +1,173 @@
+//! Loose per-target files.
+
+use crate::support::project::Project;
+use crate::support::synthetic::{bundle_for, library};
+use crate::support::{Sandbox, assert_has, outcome};
+use serde_json::json;
+
+/// A preset, a path, and the package that it goes to.
+pub const EXAMPLES: &[(&str, &str, &str)] = &[
+    ("rocblas", "lib/rocblas/library/T_gfx942.co", "gfx942"),
+    ("rocblas", "lib/rocblas/library/K-gfx90a-xnack-.hsaco", "gfx90a"),
+    ("rocblas", "lib/rocblas/library/gfx950/TensileManifest.txt", "gfx950"),
+    ("rocblas", "lib/rocblas/library/gfx950/T_gfx942.dat", "gfx942"),
+    ("rocblas", "lib/rocblas/library/T_gfx1250-strict_gfx942.dat", "gfx1250-strict"),
+    ("rocblas", "lib/rocblas/library/T_fallback.dat", "host"),
+    ("rocblas", "lib/rocblas/library/T_gfx942.dat.zlib", "host"),
+    ("hipblaslt", "lib/hipblaslt/library/gfx90a-xnack+/x.yaml", "gfx90a"),
+    ("hipsparselt", "lib/hipsparselt/library/T_gfx1201.co", "gfx1201"),
+    ("aotriton", "lib/aotriton.images/amd-gfx942/f/k.aks2", "gfx942"),
+    ("aotriton", "lib/aotriton.images/amd-gfx11xx/k", "gfx11"),
+    ("aotriton", "lib/aotriton.images/amd-gfx115x/k", "gfx115x"),
+    ("aotriton", "lib/aotriton.images/amd-gfx120x/k", "gfx12-0"),
+    ("aotriton", "lib/aotriton.images/gfx942/k", "host"),
+    ("miopen", "lib/libMIOpenCKConv_gfx942.so.1", "gfx942"),
+    ("miopen", "bin/MIOpenCKConv_gfx1201.dll", "gfx1201"),
+    ("miopen", "lib/libMIOpenCKConv.so", "host"),
+    ("miopen", "share/miopen/db/gfx942130.db.txt", "gfx942"),
+    ("miopen", "share/miopen/db/gfx90a68.HIP.fdb.txt", "gfx90a"),
+    ("miopen", "share/miopen/db/gfx1030_36.kdb", "gfx1030"),
+    ("miopen", "share/miopen/db/gfx1103.db.txt", "host"),
+    ("miopen", "share/miopen/db/gfx942.kdb.bz2", "host"),
+    ("hipkernelprovider", "lib/engines/arch_content/rocke/gfx942/a.kpack", "gfx942"),
+    ("hipkernelprovider", "lib/engines/test_arch_content/gfx950/gfx942/y", "gfx950"),
+    ("hipkernelprovider", "lib/engines/arch_content/a_gfx942.kpack", "host"),
+    ("hipkernelprovider", "lib/engines/rocke/gfx942/a", "host"),
+    ("hotswap_cache", "share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.obj", "gfx1250"),
+    ("hotswap_cache", "share/rocjitsu/translations/gfx1250-b0-a0/v2/HASH.obj", "host"),
+    ("hotswap_cache", "x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.man", "host"),
+    ("composablekernel", "lib/libdevice_conv_operations_gfx942.a", "gfx942"),
+    ("composablekernel", "lib/libdevice_conv_operations_gfx950_xnackp.a", "gfx950"),
+    ("composablekernel", "lib/device_conv_operations_gfx1250_strict.lib", "gfx1250-strict"),
+    ("composablekernel", "lib/libdevice_conv_operations.a", "host"),
+];
+
+/// Writes the examples under `prefix`, and returns each one's path and package.
+pub fn write_examples(sandbox: &Sandbox, prefix: &str) -> Vec<(String, &'static str)> {
+    let examples = EXAMPLES
+        .iter()
+        .map(|(_, path, package)| (path.replace("HASH", &"0a".repeat(32)), *package));
+    examples.inspect(|(path, _)| drop(sandbox.write(format!("{prefix}/{path}"), path))).collect()
+}
+
+#[test]
+fn init_proposes_the_presets_and_they_sort_every_example() {
+    let sandbox = Sandbox::new();
+    let examples = write_examples(&sandbox, "fat");
+    let summary = sandbox.ok("split fat --output plain");
+    assert_has(&summary, "preset `rocblas` would move 5 files");
+    assert_eq!(sandbox.files("plain/host").len(), examples.len());
+
+    sandbox.ok("init fat");
+    assert!(!sandbox.ok("split fat --output out").contains("would move"));
+    let mut expected: Vec<_> =
+        examples.iter().map(|(path, package)| format!("{package}/{path}")).collect();
+    expected.sort();
+    assert_eq!(sandbox.files("out"), expected);
+}
+
+#[test]
+fn a_gpu_needs_the_files_of_its_family() {
+    let sandbox = Sandbox::with_sample();
+    write_examples(&sandbox, "fat");
+    sandbox
+        .write("kpack.toml", "databases = [{ preset = 'AOTriton' }]\nfamilies.rdna4 = ['gfx120*']");
+    let report = sandbox.json("split fat --output out --targets gfx1100,gfx1201");
+    let package = |name: &str| {
+        report["packages"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+    };
+    assert_eq!(package("gfx1100")["depends"], json!(["host", "gfx11"]));
+    assert_eq!(outcome(&report, "lib/aotriton.images/amd-gfx120x/k")["package"], "rdna4");
+    assert_eq!(outcome(&report, "lib/aotriton.images/amd-gfx115x/k")["outcome"], "dropped");
+    assert!(!sandbox.files("out").iter().any(|it| it.contains("amd-gfx115x")));
+}
+
+#[test]
+fn patterns_and_symlinks() {
+    let sandbox = Sandbox::new();
+    let fat = library(&[bundle_for(&["gfx90a"], 0)]);
+    for path in [
+        "k/gfx90a/deep/libx.so",
+        "k/gfx11-generic/a",
+        "k/gfx1100/a",
+        "k/common/a",
+        "lib/blas-gfx942:xnack+.bin",
+        "lib/blas-gfx950.bin",
+    ] {
+        sandbox.write(
+            format!("fat/{path}"),
+            &fat[..if path.ends_with(".so") { fat.len() } else { 3 }],
+        );
+    }
+    sandbox.shell(
+        "cd fat; ln -s k/gfx90a/deep/libx.so one; ln -s one two; ln -s k/gfx90a default; ln -s gone k/gfx90a/dangling
+         ln -s gfx1100 k/gfx1101; ln -s blas-gfx950.bin lib/blas-gfx951.bin; ln k/gfx90a/deep/libx.so lib/hard.so",
+    );
+    sandbox.write(
+        "kpack.toml",
+        "[[databases]]\npattern = 'k/{target}/**'\n[[databases]]\npattern = './lib/*-{target}.bin'",
+    );
+    sandbox.ok("split fat --output out");
+    let moved: Vec<_> = sandbox
+        .files("out")
+        .into_iter()
+        .filter(|it| !it.starts_with("host") && !it.ends_with(".kpack"))
+        .collect();
+    let gfx90a = ["default", "k/gfx90a/dangling", "k/gfx90a/deep/libx.so", "one", "two"]
+        .map(|it| format!("gfx90a/{it}"));
+    assert_eq!(
+        moved,
+        [
+            &["gfx11-generic/k/gfx11-generic/a".to_owned()],
+            &gfx90a[..],
+            &["gfx942/lib/blas-gfx942:xnack+.bin".to_owned()]
+        ]
+        .concat()
+    );
+    assert_eq!(sandbox.read("out/gfx90a/two"), fat);
+    assert_ne!(sandbox.read("out/host/lib/hard.so"), fat);
+    // What two targets share stays where both find it.
+    sandbox.read("out/host/k/gfx1101/a");
+    sandbox.read("out/host/lib/blas-gfx951.bin");
+
+    sandbox.ok("pack fat --in-place --targets gfx90a");
+    assert!(!sandbox.path("fat/k/gfx11-generic").exists() && sandbox.path("fat/two").exists());
+}
+
+#[test]
+fn errors_point_at_the_line() {
+    let sandbox = Sandbox::with_sample();
+    for (manifest, expected) in [
+        (
+            "[[databases]]\npreset = 'rocblass'",
+            "2:10: unknown preset `rocblass`; did you mean `rocblas`?",
+        ),
+        ("[[databases]]\npattern = 'k/*'", "2:11: the pattern \"k/*\" has no `{target}`"),
+        ("\n[[databases]]", "2:1: a database has either"),
+        ("[databases]\npreset = 'rocblas'", "1:1: invalid type: map, expected a list"),
+    ] {
+        sandbox.write("kpack.toml", manifest);
+        assert_has(&sandbox.fails("pack fat --output out"), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn through_cmake_and_cpack() {
+    let lists = "include(KPack)\nkpack_configure(REQUIRED)\ninstall(DIRECTORY tree/ DESTINATION .)\nkpack_cpack(PROCESSORS gfx90a gfx942)\ninclude(CPack)";
+    let project = Project::with_lists("cmake", lists);
+    write_examples(&project, "src/tree");
+    project.write(
+        "src/kpack.toml",
+        "targets = ['gfx90a', 'gfx942']\ndatabases = [{ preset = 'rocblas' }]",
+    );
+    project.configure("");
+    project.sh("cmake --install build --prefix prefix; cd build; cpack -G TGZ");
+    assert!(!project.path("prefix/lib/rocblas/library/gfx950/TensileManifest.txt").exists());
+    project.assert_manifest("install_manifest.txt", &project.path("prefix"), "prefix");
+    assert_eq!(
+        project.sh("tar -tf build/*-gfx90a.tar.gz | grep -v '/$' | sed 's|.*/||'"),
+        "K-gfx90a-xnack-.hsaco\n"
+    );
+    assert!(!project.sh("tar -tf build/*Linux.tar.gz").contains("K-gfx90a"));
+}
