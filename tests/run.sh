@@ -9,6 +9,7 @@ packages=(
   dwz elfutils gdb patchelf
   binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
   cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file rpm cpio git man-db
+  osslsigncode wine wine64
   python3-venv shellcheck time unzip zstd
 )
 installed=$(dpkg-query -W -f '${db:Status-Abbrev}\n' "${packages[@]}" 2>/dev/null | grep -c '^ii' || true)
@@ -24,6 +25,7 @@ source tests/pypi.sh
 from_pypi patchelf-newest patchelf patchelf
 from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
+from_pypi pip-newest pip --upgrade pip
 from_pypi maturin maturin maturin
 
 cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

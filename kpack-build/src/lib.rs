@@ -37,6 +37,9 @@ mod engine;
 mod error;
 mod extract;
 mod file_lists;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod host;
 #[cfg(feature = "cli")]
 mod init;

@@ -4,6 +4,10 @@ mod cmake;
 mod corpus;
 mod measure;
 mod pack;
+mod scale;
+#[path = "../e2e/support/synthetic.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod synthetic;
 
 use clap::Parser;
 use measure::Contender;
@@ -69,5 +73,6 @@ fn main() {
         measure::print_header();
         pack::cases(&options);
         cmake::cases(&options);
+        scale::cases(&options);
     }
 }

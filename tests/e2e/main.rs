@@ -2,10 +2,12 @@
 #![cfg(unix)]
 
 mod api;
+mod bad_input;
 mod cargo;
 mod cmake;
 mod commands;
 mod databases;
+mod faults;
 mod installing;
 mod left_fat;
 mod manifest;
@@ -16,4 +18,5 @@ mod rocm;
 mod support;
 mod trees;
 mod verify;
+mod windows;
 mod zoo;

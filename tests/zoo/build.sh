@@ -10,7 +10,7 @@ unit() { # OBJECT UNIT "TARGETS" [FLAGS]
   local object=$1 name=$2 targets=$3; shift 3
   # shellcheck disable=SC2046,SC2086
   clang++ -w -x hip -nogpuinc -nogpulib --no-offload-new-driver -O1 -DUNIT="$name" \
-    $(printf -- '--offload-arch=%s ' $targets) "$@" -c "$src/unit.hip" -o "$object"
+    $(printf -- '--offload-arch=%s ' $targets) ${UNIT_FLAGS-} "$@" -c "$src/unit.hip" -o "$object"
 }
 link() { # CASE/FILE [INPUTS AND FLAGS]
   local file=$out/$1; shift
@@ -21,6 +21,7 @@ library() { local name=$1; shift; link "$name/lib/libcase.so" -shared lib.o "$@"
 
 both="gfx90a gfx1100"
 clang -shared -fPIC "$src/hip_stub.c" -o libhip_stub.so
+clang -w -shared -fPIC "$src/fault.c" -o fault.so
 clang "$src/load.c" -o load
 clang++ -fsanitize=address -x c "$src/load.c" -o load-asan
 clang++ -gdwarf-4 -fPIC -c "$src/main.cpp" -o main.o
@@ -96,14 +97,22 @@ arm+=("$src/main.cpp" arm.o arm2.o -Laarch64 -lhip_stub)
 "${arm[@]}" -fuse-ld=bfd -pie -o "$out/aarch64/bin/pie"
 "${arm[@]}" -fuse-ld=lld -no-pie -o "$out/aarch64/bin/fixed"
 
+# Windows: a program and DLLs with no C runtime, and a stand-in HIP DLL.
+mkdir -p windows "$out"/windows/bin
+win=(clang -w --target=x86_64-pc-windows-msvc -O1 -fno-builtin -gcodeview -g -c)
+win_link=(lld-link /nologo /nodefaultlib /opt:noref /ignore:4210 /subsystem:console windows/kernel32.lib)
+printf '%s\n' 'LIBRARY kernel32.dll' EXPORTS GetStdHandle WriteFile ExitProcess LoadLibraryA VirtualAlloc >kernel32.def
+llvm-dlltool -m i386:x86-64 -d kernel32.def -l windows/kernel32.lib
+for part in RUNTIME START LOADER; do "${win[@]}" "-D$part" "$src/windows.c" -o "$part.obj"; done
+"${win_link[@]}" /dll /noentry RUNTIME.obj /out:windows/amdhip64_7.dll
+"${win_link[@]}" /entry:load LOADER.obj /out:windows/load.exe
 for n in a b; do unit "win-$n.obj" "$n" "$both" --target=x86_64-pc-windows-msvc; done
-mkdir -p "$out/windows/bin"
-printf '%s\n' 'int atexit(void* f) { return 0; }' \
-  'void __hipRegisterFatBinary(void) {} void __hipUnregisterFatBinary(void) {}' \
-  'void __hipRegisterFunction(void) {} void __hipRegisterVar(void) {}' \
-  'void __hipPopCallConfiguration(void) {} void hipLaunchKernel(void) {}' >win-stub.c
-clang -w --target=x86_64-pc-windows-msvc -c win-stub.c -o win-stub.obj
-lld-link /nologo /dll /noentry /nodefaultlib /opt:noref win-a.obj win-b.obj win-stub.obj "/out:$out/windows/bin/case.dll"
+unit win-z.obj z "$both" --target=x86_64-pc-windows-msvc --offload-compress
+win_link+=(START.obj windows/amdhip64_7.lib win-a.obj)
+"${win_link[@]}" /dll /entry:start_library win-b.obj "/out:$out/windows/bin/case.dll"
+# With a checksum, a debug directory and a symbol table.
+"${win_link[@]}" /dll /entry:start_library /release /debug:full,symtab /pdb:windows/z.pdb win-z.obj "/out:$out/windows/bin/compressed.dll"
+"${win_link[@]}" /entry:start_program /release win-z.obj win-b.obj "/out:$out/windows/bin/program.exe"
 
 # A stand-in for an installed ROCm, for CMake and Cargo projects.
 cp -r "$src/rocm" rocm && cp "$src/hip_min.h" rocm/include/hip

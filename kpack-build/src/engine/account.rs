@@ -43,7 +43,7 @@ pub(super) fn account(
         .binaries
         .iter()
         .zip(&named.edits)
-        .map(|(it, edit)| (it.item, (edit, Vec::new())))
+        .map(|(it, (_, edit))| (it.item, (edit, Vec::new())))
         .collect();
     for (archive, path) in plan.archives.iter().zip(&named.archives) {
         for &binary in &archive.binaries {

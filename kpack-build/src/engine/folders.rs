@@ -74,17 +74,23 @@ impl<'a> Folders<'a> {
     /// Folders that are already there stay as they are, unless an earlier run has made them read-only.
     pub fn create(&mut self, is_earlier_output: bool) -> Result<()> {
         for (path, stat) in &mut self.needed {
-            let exists = path.is_dir();
+            // A read-only folder gets its own mode once it is filled.
+            let (exists, mode) =
+                (path.is_dir(), stat.map_or(DEFAULT_MODE, |stat| stat.mode | 0o700));
             if !exists {
-                fs::create_dir(path).at(path)?;
+                // Born with its mode, as far as the umask allows, in case this run is killed.
+                #[cfg_attr(not(unix), expect(unused_mut))]
+                let mut builder = fs::DirBuilder::new();
+                #[cfg(unix)]
+                std::os::unix::fs::DirBuilderExt::mode(&mut builder, mode);
+                builder.create(path).at(path)?;
                 self.created.push(path.clone());
             }
             let is_new =
                 !exists || (self.output_is_new && *path == self.layout.output && stat.is_some());
             if is_new || (is_earlier_output && stat.is_some_and(|stat| stat.mode & 0o700 != 0o700))
             {
-                // A read-only folder gets its own mode once it is filled.
-                set_mode(path, stat.map_or(DEFAULT_MODE, |stat| stat.mode | 0o700))?;
+                set_mode(path, mode)?;
             } else {
                 *stat = None;
             }

@@ -14,6 +14,7 @@ mod layout;
 pub(crate) mod naming;
 mod plan;
 mod publish;
+mod recover;
 mod shared;
 pub(crate) mod staged;
 mod stale;
@@ -47,7 +48,11 @@ pub(crate) fn run(
     let lock = || (!packer.dry_run).then(|| staged::lock(&layout.output)).transpose();
     let _early_lock = if layout.in_place() { lock()? } else { None };
 
-    let items = classify::classify(inputs()?, config, layout)?;
+    let mut items = classify::classify(inputs()?, config, layout)?;
+    if layout.in_place() && !packer.dry_run && recover::finish_hard_links(&items)? {
+        let inputs = items.into_iter().map(|item| Input::new(item.input.source, item.input.path));
+        items = classify::classify(inputs.collect::<Result<_>>()?, config, layout)?;
+    }
     let plan = Plan::new(&items, config, layout)?;
     let runtime = probe(&items, &plan, packer)?;
     if !packer.assume_runtime {

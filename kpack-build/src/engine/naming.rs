@@ -18,8 +18,8 @@ const MAX_STEM: usize = 128;
 
 /// What follows from the digests.
 pub(super) struct Named {
-    /// For each binary of the plan, its rewrite.
-    pub edits: Vec<Edit>,
+    /// For each binary of the plan, its marker and its rewrite.
+    pub edits: Vec<(Marker, Edit)>,
     /// For each archive of the plan, its path in the tree.
     pub archives: Vec<PathBuf>,
 }
@@ -35,9 +35,9 @@ pub(super) fn name(items: &[Item], plan: &Plan<'_>, layout: &Layout, hashes: &[u
         |((binary, &digest), packages)| {
             let bare = marker(items, &items[binary.item], layout, digest);
             let full = Marker { packages, ..bare.clone() };
-            binary
-                .rewriter
-                .rewrite(&if binary.rewriter.has_room_for(&full) { full } else { bare }.to_bytes())
+            let marker = if binary.rewriter.has_room_for(&full) { full } else { bare };
+            let edit = binary.rewriter.rewrite(&marker.to_bytes());
+            (marker, edit)
         },
     );
     let archives = plan.archives.iter().map(|archive| {

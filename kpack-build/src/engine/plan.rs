@@ -13,6 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 
+/// Each is an archive that lists every bundle. AMD has about fifty.
+const MAX_PROCESSORS: usize = 256;
+
 #[derive(Debug, Default)]
 pub(super) struct Plan<'a> {
     pub binaries: Vec<Binary<'a>>,
@@ -77,6 +80,12 @@ impl<'a> Plan<'a> {
             {
                 plan.add_binary(index, &item.input, fat, rewriter, config);
             }
+        }
+        if let Some(binary) = plan.binaries.iter().find(|it| it.processors.len() > MAX_PROCESSORS) {
+            return Err(Error::at(
+                &binary.input.source,
+                format!("it has code for more than {MAX_PROCESSORS} processors"),
+            ));
         }
         plan.archives = match &layout.shared {
             None => plan.own_archives(config, layout)?,

@@ -79,9 +79,13 @@ impl<'a> Publisher<'a> {
         named: &Named,
         stale: &Stale,
     ) -> Result<()> {
-        let hosts = self.plan.binaries.par_iter().zip(&named.edits).map(|(binary, edit)| {
-            self.stage(&self.items[binary.item], |old, new| edit.apply(old, new))
-        });
+        let hosts =
+            self.plan.binaries.par_iter().zip(&named.edits).map(|(binary, (marker, edit))| {
+                self.stage(&self.items[binary.item], |old, new| {
+                    edit.apply(old, new)?;
+                    binary.rewriter.check(new, marker).at(&binary.input.source)
+                })
+            });
         let (hosts, archives) =
             rayon::join(|| hosts.collect::<Result<Vec<Ready>>>(), || self.seal(archives, named));
         let hosts = hosts?;
@@ -95,12 +99,16 @@ impl<'a> Publisher<'a> {
                 sync_folder(&self.layout.output.join(folder))?;
             }
         }
-        for (binary, ready) in self.plan.binaries.iter().zip(hosts) {
+        for (binary, mut ready) in self.plan.binaries.iter().zip(hosts) {
             // A build or an install may have put a newer binary there meanwhile.
             for input in self.items[binary.item].with_links(self.items).map(|item| &item.input) {
                 input.check(&fs::symlink_metadata(&input.source).at(&input.source)?)?;
             }
+            let mut links = ready.split_off(1);
             publish(ready)?;
+            // From here on, only these can give the remaining links the same file.
+            links.iter_mut().filter(|_| self.layout.in_place()).for_each(|(link, _)| link.keep());
+            publish(links)?;
         }
         self.copy_where(|_, item| matches!(item.role, Role::Split(_)))?;
         for path in &stale.dropped {
@@ -176,7 +184,11 @@ impl<'a> Publisher<'a> {
         let mut ready = vec![(staged, destination)];
         for link in item.with_links(self.items).skip(1) {
             let destination = link.destination(self.layout);
-            let staged = Staged::new(parent(&destination));
+            let staged = if self.layout.in_place() {
+                Staged::to_replace(&link.input)
+            } else {
+                Staged::new(parent(&destination))
+            };
             let first = ready[0].0.path();
             // Not every file system has hard links.
             fs::hard_link(first, staged.path())

@@ -1,7 +1,7 @@
 //! Files that appear whole or not at all, and the lock under which they are made.
 
 use crate::error::{At, Result};
-use crate::input::{TEMPORARY_PREFIX, is_temporary, parent};
+use crate::input::{Input, TEMPORARY_PREFIX, is_temporary, parent};
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 #[derive(Debug)]
 pub(crate) struct Staged {
     path: PathBuf,
-    published: bool,
+    kept: bool,
 }
 
 impl Staged {
@@ -19,7 +19,15 @@ impl Staged {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
         let path = folder.join(format!("{TEMPORARY_PREFIX}{}-{number}", std::process::id()));
-        Self { path, published: false }
+        Self { path, kept: false }
+    }
+
+    /// With a name that only this state of `input` has, by which a later run can know it.
+    pub fn to_replace(input: &Input) -> Self {
+        let Input { source, stat, .. } = input;
+        let state = format!("{:?}", (source.file_name(), stat.inode, stat.size, stat.modified));
+        let number = kpack_format::hash(state.as_bytes()) as u64;
+        Self { path: parent(source).join(format!("{TEMPORARY_PREFIX}0-{number}")), kept: false }
     }
 
     pub fn path(&self) -> &Path {
@@ -30,17 +38,22 @@ impl Staged {
         parent(&self.path)
     }
 
+    /// Leaves it for the next run even if it is never published.
+    pub fn keep(&mut self) {
+        self.kept = true;
+    }
+
     /// A rename never writes through a link, and leaves a running program its old file.
     pub fn publish(mut self, destination: &Path) -> Result<()> {
         fs::rename(&self.path, destination).at(destination)?;
-        self.published = true;
+        self.kept = true;
         Ok(())
     }
 }
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        if !self.published {
+        if !self.kept {
             // It may never have been created. Otherwise the next run sweeps it up.
             let _ = fs::remove_file(&self.path);
         }

@@ -1,6 +1,8 @@
 //! A rewrite as plain data, and the one routine that carries it out.
 
+use super::table;
 use crate::error::{Error, Result};
+use object::{LittleEndian as LE, U16};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -11,6 +13,8 @@ pub(crate) struct Edit {
     pub size: u64,
     /// Whether the place of the bundles left the file.
     pub freed: bool,
+    /// Where a PE checksum of the finished file goes. The field is zero until then.
+    pub(super) checksum_at: Option<u64>,
     /// Ranges of the old file, each with its new offset.
     copies: Vec<(Range<u64>, u64)>,
     /// Written after the copies.
@@ -44,6 +48,29 @@ impl Edit {
             new.seek(SeekFrom::Start(*offset))?;
             new.write_all(bytes)?;
         }
-        Ok(new.set_len(self.size)?)
+        new.set_len(self.size)?;
+        if let Some(offset) = self.checksum_at {
+            let checksum = pe_checksum(new, self.size)?;
+            new.seek(SeekFrom::Start(offset))?;
+            new.write_all(&checksum.to_le_bytes())?;
+        }
+        Ok(())
     }
+}
+
+/// The sum of the 16-bit words with the carries added back in, plus the size.
+fn pe_checksum(file: &File, size: u64) -> Result<u32> {
+    let mut sum = 0;
+    table::for_each(file, 0..size, |_, word: &U16<LE>| {
+        sum += u64::from(word.get(LE));
+        Ok(())
+    })?;
+    table::for_each(file, size & !1..size, |_, &byte: &u8| {
+        sum += u64::from(byte);
+        Ok(())
+    })?;
+    while sum > 0xffff {
+        sum = (sum & 0xffff) + (sum >> 16);
+    }
+    Ok((sum + size) as u32)
 }

@@ -2,6 +2,7 @@
 
 mod edit;
 mod elf;
+mod pe;
 mod table;
 mod wrapper;
 
@@ -90,6 +91,7 @@ pub(crate) struct Rewriter {
 #[derive(Debug)]
 enum Image {
     Elf(Box<elf::Image>),
+    Pe(Box<pe::Image>),
 }
 
 /// Where a section is, in the file and in memory.
@@ -128,6 +130,7 @@ impl Host {
     pub fn examine(file: &File, format: Format) -> Result<Option<Self>> {
         let parsed = match format {
             Format::Elf => elf::parse(file)?,
+            Format::Pe => pe::parse(file)?,
             Format::StaticLibrary => {
                 elf::static_library_is_fat(file).then(|| Parsed::opaque(Reason::NotLinked))
             }
@@ -250,8 +253,29 @@ impl Rewriter {
     pub fn rewrite(&self, marker: &[u8]) -> Edit {
         match &self.image {
             Image::Elf(image) => image.rewrite(marker, &self.wrappers),
+            Image::Pe(image) => image.rewrite(marker, &self.wrappers),
         }
     }
+
+    /// Reads the `new` file back. Headers can be damaged in more ways than we can list, and a binary
+    /// that does not find its marker must never replace one that has its code.
+    pub fn check(&self, new: &File, marker: &Marker) -> Result<()> {
+        let expected = self.wrappers.iter().map(|(_, index)| Some(*index));
+        match Host::examine(new, Format::of(new)?) {
+            Ok(Some(Host::Split(split)))
+                if split.marker == *marker && split.wrappers.iter().copied().eq(expected) =>
+            {
+                Ok(())
+            }
+            _ => Err(Error::new(
+                "its headers are damaged or unusual, so that the split form would not load",
+            )),
+        }
+    }
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
 }
 
 /// Whether a binary whose headers cannot be read uses HIP device code.

@@ -71,3 +71,26 @@ pub const QUICK_BUILD: [(&str, &str); 3] = [
     ("CARGO_PROFILE_RELEASE_LTO", "off"),
     ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "64"),
 ];
+
+/// A real wheel from PyPI, which is fetched once.
+pub fn wheel(requirement: &str, platform: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(format!("corpus/{requirement}-{platform}-download"));
+    if !folder.exists() {
+        fs::create_dir_all(folder.parent().unwrap()).unwrap();
+        let unfinished = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let mut pip = Command::new("pip-newest");
+        pip.args([
+            "download",
+            "--no-deps",
+            "--only-binary=:all:",
+            "--python-version=3.12",
+            "--platform",
+            platform,
+            requirement,
+        ]);
+        run(pip.current_dir(unfinished.path()));
+        assert!(fs::rename(unfinished.path(), &folder).is_ok() || folder.exists());
+    }
+    folder.read_dir().unwrap().next().unwrap().unwrap().path()
+}

@@ -21,6 +21,8 @@ pub const ALIGNMENT: u64 = 4096;
 
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_LENGTH: u64 = 1024;
+/// Headers compress so well that a small file could fill the memory with them.
+const MAX_HEADER_BYTES: usize = 64 << 20;
 
 /// Whether `bytes` begin like a plain or compressed bundle.
 pub fn has_magic(bytes: &[u8]) -> bool {
@@ -51,11 +53,15 @@ pub struct Scan {
 /// A bundle's end comes from its own fields, so a magic inside a payload does no harm.
 pub fn scan<S: ReadAt + ?Sized>(source: &S, range: Range<u64>) -> Result<Scan> {
     let mut bundles = Vec::new();
-    let mut offset = range.start;
+    let (mut offset, mut header_bytes) = (range.start, 0);
     while let Some(start) = skip_zeros(source, offset..range.end)? {
         let Some(bundle) = Bundle::parse(source, start..range.end)? else {
             return Ok(Scan { bundles, foreign: Some(start) });
         };
+        header_bytes += bundle.entries.iter().map(|entry| 64 + entry.id.len()).sum::<usize>();
+        if header_bytes > MAX_HEADER_BYTES {
+            return Err(Error::invalid("the bundles' headers pass the limit of 64 MiB"));
+        }
         offset = bundle.range.end;
         bundles.push(bundle);
     }
@@ -148,8 +154,17 @@ fn read_header(reader: &mut impl Read, room: u64) -> Result<(Vec<Entry>, u64)> {
         header_size += 24 + id_length;
         entries.push(entry);
     }
-    match entries.iter().find(|entry| entry.size > 0 && entry.offset < header_size) {
-        Some(entry) => Err(Error::invalid(format!("{:?} overlaps the header", entry.id))),
-        None => Ok((entries, end.max(header_size))),
+    let mut payloads: Vec<&Entry> = entries.iter().filter(|entry| entry.size > 0).collect();
+    payloads.sort_by_key(|entry| entry.offset);
+    let mut free_from = header_size;
+    for entry in payloads {
+        if entry.offset < free_from {
+            return Err(Error::invalid(format!(
+                "{:?} overlaps the header or another entry",
+                entry.id
+            )));
+        }
+        free_from = entry.offset + entry.size;
     }
+    Ok((entries, end.max(header_size)))
 }

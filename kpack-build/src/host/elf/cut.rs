@@ -2,7 +2,8 @@
 
 use super::Image;
 use super::front::Front;
-use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, overlap};
+use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE};
+use crate::host::overlap;
 use object::{LittleEndian as LE, U16, U64, elf};
 
 const MIN_PAGE_SIZE: u64 = 4096;

@@ -3,7 +3,8 @@
 //! A table anywhere else breaks strip, patchelf, and kernels that take `AT_PHDR` from its offset.
 
 use super::Image;
-use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, Section, Segment, overlap, within};
+use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE, Section, Segment, within};
+use crate::host::overlap;
 use object::elf::{self, DynamicTag};
 use std::ops::Range;
 

@@ -51,10 +51,6 @@ pub(super) struct Section {
     pub sh_entsize: u64,
 }
 
-pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
-}
-
 pub(super) fn within(inner: &Range<u64>, outer: &Range<u64>) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }

@@ -9,9 +9,10 @@ mod rewrite;
 
 use super::{Parsed, table, wrapper};
 use crate::error::{Error, Result};
+use crate::host::overlap;
 use crate::reason::Reason;
 use dynamic::Dynamic;
-use headers::{EHDR_SIZE, Headers, overlap};
+use headers::{EHDR_SIZE, Headers};
 use kpack_format::ReadAt;
 use object::read::archive::ArchiveFile;
 use object::{LittleEndian as LE, ReadCache, elf};
