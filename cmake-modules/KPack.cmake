@@ -12,7 +12,7 @@ per-target ``.kpack`` archives. The manual is ``docs/cmake.md`` of kpack-build.
     kpack_configure([CONFIG <file>] [ARCHIVE_DIR <dir>] [FILE_LISTS <dir>]
                     [TARGETS <target>...] [STRICT] [ASSUME_RUNTIME] [REQUIRED])
 
-  Optional. A ``KPACK_<keyword>`` variable overrides each keyword.
+  Optional. A ``KPACK_<keyword>`` variable that is set overrides each keyword.
 
 .. command:: kpack_cpack
 
@@ -71,6 +71,7 @@ function(kpack_cpack)
     message(FATAL_ERROR "kpack_cpack() must come before include(CPack)")
   endif()
   _kpack_remember(kpack_cpack "" "" "HOST_COMPONENTS;PROCESSORS")
+  set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_NAMED_PROCESSORS "${arg_PROCESSORS}")
   foreach(variable CMAKE_HIP_ARCHITECTURES GPU_TARGETS AMDGPU_TARGETS)
     if(NOT arg_PROCESSORS AND "${${variable}}" MATCHES "gfx")
       set(arg_PROCESSORS "${${variable}}")
@@ -137,9 +138,13 @@ function(_kpack_write_settings helper state uses_hip)
     get_property(runtime_places TARGET hip::amdhip64 PROPERTY LOCATION)
   endif()
   list(APPEND runtime_places "${hip_DIR}" "${CMAKE_HIP_COMPILER_ROCM_LIB}" "${CMAKE_HIP_COMPILER_ROCM_ROOT}")
+  if(CMAKE_CXX_COMPILER MATCHES "^(.*)/bin/hipcc")
+    list(APPEND runtime_places "${CMAKE_MATCH_1}/" "${CMAKE_MATCH_1}/lib/${CMAKE_LIBRARY_ARCHITECTURE}")
+  endif()
+  get_property(named_processors DIRECTORY PROPERTY KPACK_NAMED_PROCESSORS)
   get_cmake_property(components COMPONENTS)
   execute_process(
-    COMMAND "${helper}" cmake configure "${state}" "--modules=${CMAKE_CURRENT_FUNCTION_LIST_DIR}"
+    COMMAND "${helper}" cmake configure "${state}" "--named-processors=${named_processors}"
             "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--project=${PROJECT_NAME}"
             "--libdir=${CMAKE_INSTALL_LIBDIR}" "--uses-hip=${uses_hip}" "--runtime-places=${runtime_places}"
             "--config=${KPACK_CONFIG}" "--archive-dir=${KPACK_ARCHIVE_DIR}" "--targets=${KPACK_TARGETS}"

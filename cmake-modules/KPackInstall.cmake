@@ -25,6 +25,7 @@ function(_kpack_install helper state)
   execute_process(COMMAND ${command} RESULT_VARIABLE result)
   if(result EQUAL 3)
     # CMake took binaries for up to date that were split under other settings. Now it will not.
+    set(ENV{KPACK_REPEAT} "${state}")
     execute_process(
       COMMAND "${CMAKE_COMMAND}" "-DCMAKE_INSTALL_PREFIX=${CMAKE_INSTALL_PREFIX}"
               "-DCMAKE_INSTALL_COMPONENT=${CMAKE_INSTALL_COMPONENT}"
@@ -32,6 +33,7 @@ function(_kpack_install helper state)
               "-DCMAKE_INSTALL_DO_STRIP=${CMAKE_INSTALL_DO_STRIP}" -P "${project_dir}/cmake_install.cmake"
       COMMAND_ERROR_IS_FATAL ANY)
     execute_process(COMMAND ${command} --quiet RESULT_VARIABLE result)
+    unset(ENV{KPACK_REPEAT})
   endif()
   file(READ "${list_file}" ours)
   file(REMOVE "${list_file}")

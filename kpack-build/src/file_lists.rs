@@ -10,6 +10,24 @@ impl Report {
     /// Writes `<package>.list` into `folder` for each package. Its lines are the package's files, each
     /// after `prefix`, such as `/usr`.
     pub fn write_file_lists(&self, folder: impl AsRef<Path>, prefix: &str) -> Result<()> {
+        // A package that has lost its code keeps its list, since the packaging still reads it.
+        for path in
+            folder.as_ref().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+        {
+            let is_current =
+                self.packages.iter().any(|it| path.ends_with(format!("{}.list", it.name)));
+            let is_ours = || {
+                std::fs::read_to_string(&path)
+                    .is_ok_and(|text| text.lines().any(|it| it.ends_with(".kpack")))
+            };
+            if path.extension().is_some_and(|it| it == "list")
+                && !is_current
+                && path.is_file()
+                && is_ours()
+            {
+                staged::write_if_changed(&path, b"")?;
+            }
+        }
         self.packages.iter().try_for_each(|package| {
             let line = |file: &std::path::PathBuf| match file.has_root() {
                 true => pattern(&file.to_string_lossy()),

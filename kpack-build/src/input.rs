@@ -48,11 +48,11 @@ impl Input {
         Ok(file)
     }
 
-    /// Makes an installer copy it again. CMake takes times within a second for the same.
+    /// Makes an installer copy it again, by giving it a time that no source has: 1985.
     pub fn backdate(&self) -> Result<()> {
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(500_000_123);
         let file = File::options().read(true).write(cfg!(windows)).open(&self.source);
-        file.and_then(|it| it.set_modified(self.stat.modified - std::time::Duration::from_secs(60)))
-            .at(&self.source)
+        file.and_then(|it| it.set_modified(time)).at(&self.source)
     }
 
     pub fn check(&self, now: &fs::Metadata) -> Result<()> {

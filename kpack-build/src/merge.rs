@@ -59,8 +59,12 @@ pub(crate) fn merge(
     let mut merger = Merger::default();
     keep_first.iter().try_for_each(|glob| merger.keep_first.add(glob)).map_err(Error::new)?;
     for shard in shards {
-        if output.starts_with(shard.canonicalize().at(shard)?) {
-            return Err(Error::at(shard, "the output is inside this shard; choose another folder"));
+        let real = shard.canonicalize().at(shard)?;
+        if output.starts_with(&real) || real.starts_with(&output) {
+            return Err(Error::at(
+                shard,
+                "it and the output lie one inside the other; choose another folder",
+            ));
         }
         merger.add_shard(shard)?;
     }
@@ -103,19 +107,37 @@ impl<'a> Merger<'a> {
                 "it has no `host` folder, so it is not an output of `split`",
             ));
         }
-        let mut renames = HashMap::new();
+        let (mut renames, mut needed) = (HashMap::new(), BTreeMap::new());
         for input in Tree::new(&shard.join(HOST))?.inputs(None)? {
             let file = (input.stat.size > 0)
                 .then(|| CodeFile::new(input.clone(), &Finder::default()).ok())
                 .flatten();
+            let is_fat = file.as_ref().is_some_and(CodeFile::is_fat);
             let split = file.and_then(|it| {
                 if let Content::Split(split, _) = it.content { Some(split) } else { None }
             });
             let new = Chosen { shard, package: HOST.to_owned(), input, split };
+            needed.extend(
+                new.split
+                    .iter()
+                    .filter_map(archive_name)
+                    .map(|name| (name, new.input.source.clone())),
+            );
             match (self.files.get(&new.input.path), &new.split) {
                 (Some(first @ Chosen { split: Some(host), .. }), Some(split)) => {
                     check_hosts(first, &new)?;
                     renames.extend(archive_name(split).zip(archive_name(host)));
+                }
+                (Some(first), _)
+                    if (is_fat || new.split.is_some() || first.split.is_some())
+                        && !same_entry(&first.input, &new.input)? =>
+                {
+                    return Err(conflict(
+                        &new.input.path,
+                        first.shard,
+                        shard,
+                        "it is not split in both, so one's GPU code would be lost",
+                    ));
                 }
                 (Some(_), _) if self.keep_first.matches(&new.input.path) => {}
                 _ => self.add(new)?,
@@ -132,6 +154,7 @@ impl<'a> Merger<'a> {
             for mut input in Tree::new(&folder)?.inputs(None)? {
                 let old =
                     naming::parse(&input.path).map(|(stem, digest)| format!("{stem}-{digest}"));
+                old.as_ref().map(|name| needed.remove(name));
                 if let Some((old, new)) = old.and_then(|old| renames.get_key_value(&old)) {
                     let name = input
                         .path
@@ -144,7 +167,10 @@ impl<'a> Merger<'a> {
                 self.add(Chosen { shard, package: package.clone(), input, split: None })?;
             }
         }
-        Ok(())
+        needed
+            .values()
+            .next()
+            .map_or(Ok(()), |binary| Err(Error::at(binary, "its shard has none of its archives")))
     }
 
     fn add(&mut self, new: Chosen<'a>) -> Result<()> {

@@ -20,6 +20,7 @@ pub(crate) struct Stat {
     pub modified: SystemTime,
     pub mode: u32,
     /// User and group.
+    #[cfg_attr(not(unix), expect(dead_code, reason = "Windows has no such numbers"))]
     pub owner: (u32, u32),
     /// Device and inode, where the system has them.
     pub inode: Option<(u64, u64)>,

@@ -61,9 +61,12 @@ fn the_cmake_route() {
     project.cargo("DOCS_RS=1 PATH=$(dirname $(command -v cargo)):/usr/bin HIPCXX=/nowhere cargo build -p saxpy-sys");
     assert_eq!(project.snapshot(out_dir.join("lib")), before);
 
+    // Build scripts use this cdylib, and nothing that is installed does.
+    project.sh(r#"cd src; cargo new -q --lib --vcs none tool; printf '[lib]\ncrate-type = ["cdylib", "rlib"]' >>tool/Cargo.toml
+        printf '[build-dependencies]\ntool.path = "../tool"' >>app/Cargo.toml; echo 'fn main() {}' >app/build.rs"#);
     project.cargo("cargo build");
     let own = project.snapshot("src/target/debug");
-    let install = "cargo kpack install --debug --prefix /opt/app --destdir ../root";
+    let install = "cargo kpack install --debug -p saxpy-app --prefix /opt/app --destdir ../root";
     project.cargo(install);
     let files: Vec<_> =
         project.files("root/opt/app").into_iter().filter(|it| !it.ends_with(".kpack")).collect();
@@ -71,7 +74,7 @@ fn the_cmake_route() {
         files,
         ["bin/saxpy-app", "lib/libsaxpy.so", "lib/libsaxpy.so.1", "lib/libsaxpy.so.1.0.0"]
     );
-    project.cargo("cargo kpack install --debug --prefix /usr --destdir ../packages --split --file-lists ../lists");
+    project.cargo("cargo kpack install --debug -p saxpy-app --prefix /usr --destdir ../packages --split --file-lists ../lists");
     assert_eq!(
         project.sh("ls packages; ls packages/rdna2/usr/lib"),
         "host\ninstinct\nrdna2\nkpack\n"
@@ -97,9 +100,10 @@ fn the_cc_route() {
     assert_eq!(project.cargo("../plain/bin/saxpy-app"), "fat 0\nsaxpy returned 0\n");
 
     let install = "cargo kpack install --profile dev --prefix ../prefix";
+    project.sh("mkdir -p prefix/lib64; ln -s lib64 prefix/lib");
     assert_has(&project.cargo(install), "Split 1 binary");
     oracle::assert_same_code(
-        &project.path("src/target/kpack/debug/saxpy-app"),
+        &project.path("src/target/kpack/x86_64-unknown-linux-gnu/debug/saxpy-app"),
         &project.path("prefix/bin/saxpy-app"),
     );
     let again = project.cargo(install);

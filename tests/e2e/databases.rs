@@ -154,12 +154,12 @@ fn errors_point_at_the_line() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn through_cmake_and_cpack() {
-    let lists = "include(KPack)\nkpack_configure(REQUIRED)\ninstall(DIRECTORY tree/ DESTINATION .)\nkpack_cpack(PROCESSORS gfx90a gfx942)\ninclude(CPack)";
+    let lists = "include(KPack)\ninstall(DIRECTORY tree/ DESTINATION .)\nkpack_cpack(PROCESSORS gfx90a gfx942 gfx1100)\ninclude(CPack)";
     let project = Project::with_lists("cmake", lists);
     write_examples(&project, "src/tree");
     project.write(
         "src/kpack.toml",
-        "targets = ['gfx90a', 'gfx942']\ndatabases = [{ preset = 'rocblas' }]",
+        "targets = ['gfx90a', 'gfx942', 'gfx1100']\ndatabases = [{ preset = 'rocblas' }, { preset = 'aotriton' }]",
     );
     project.configure("");
     project.sh("cmake --install build --prefix prefix; cd build; cpack -G TGZ");
@@ -169,5 +169,6 @@ fn through_cmake_and_cpack() {
         project.sh("tar -tf build/*-gfx90a.tar.gz | grep -v '/$' | sed 's|.*/||'"),
         "K-gfx90a-xnack-.hsaco\n"
     );
-    assert!(!project.sh("tar -tf build/*Linux.tar.gz").contains("K-gfx90a"));
+    let host = project.sh("tar -tf build/*Linux.tar.gz");
+    assert!(host.contains("amd-gfx11xx/k") && !host.contains("K-gfx90a"));
 }

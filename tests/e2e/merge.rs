@@ -133,3 +133,18 @@ fn externalised_names_must_agree() {
     sandbox.shell(&format!("{MERGE}; cp -a merged/gfx1100/. merged/host"));
     oracle::assert_same_code(&sandbox.path("b/libx.so"), &sandbox.path("merged/host/libx.so"));
 }
+
+#[test]
+fn no_shards_code_is_dropped() {
+    let sandbox = shards();
+    sandbox.shell("$KPACK split a -o one; mkdir two; cp -a b two/host; rm -r two/host/db; $KPACK split b -o three; rm -r three/gfx* three/instinct");
+    assert_has(
+        &sandbox.fails("merge one two --output out --keep-first lib"),
+        "it is not split in both",
+    );
+    assert_has(
+        &sandbox.fails("merge one three --output out"),
+        "its shard has none of its archives",
+    );
+    assert_has(&sandbox.fails("merge one --output ."), "one inside the other");
+}

@@ -272,3 +272,17 @@ fn a_superbuild_shaped_like_therocks() {
         "set KPACK_BUILD_EXECUTABLE",
     );
 }
+
+#[test]
+fn a_batch_keeps_every_shard_of_one_artifact() {
+    let sandbox = Sandbox::new();
+    for target in ["gfx1030", "gfx90a"] {
+        sandbox.write(format!("in/k_lib_{target}/artifact_manifest.txt"), "stage");
+        sandbox.write(
+            format!("in/k_lib_{target}/stage/libx.so"),
+            library(&[bundle_for(&[target], 0)]),
+        );
+    }
+    sandbox.ok("rocm split_artifacts --batch-artifact-parent-dir in --output-dir out");
+    assert_eq!(sandbox.shell("ls out"), "k_lib_generic\nk_lib_gfx1030\nk_lib_gfx90a\n");
+}

@@ -11,7 +11,7 @@ shift
 
 if [[ ! -d $work/corpus ]]; then
   # Small code objects leave more of each input to the headers.
-  UNIT_FLAGS=-DTABLE=8 tests/zoo/build.sh "$work/zoo"
+  UNIT_FLAGS=-DTABLE=64 tests/zoo/build.sh "$work/zoo"
   mkdir -p "$work"/corpus/{bundle,ccob,marker,archive,elf,pe}
   section() { llvm-objcopy-22 --dump-section "$2=/dev/stdout" "$1" /dev/null; }
   section "$work/zoo/uneven-targets/lib/libcase.so" .hip_fatbin | tail -c +25 >"$work/corpus/bundle/plain"

@@ -59,8 +59,8 @@ pub(super) struct Flags {
     /// The dev profile
     #[arg(long, conflicts_with = "profile")]
     debug: bool,
-    /// The target triple
-    #[arg(long, value_name = "TRIPLE")]
+    /// The target triple [default: this machine's]
+    #[arg(long, value_name = "TRIPLE", env = "CARGO_BUILD_TARGET")]
     target: Option<String>,
     /// Cargo's folder; the build goes in its `kpack`
     #[arg(long, value_name = "DIR")]
@@ -147,7 +147,6 @@ impl Flags {
             ("--bin", &self.bin),
             ("--example", &self.example),
             ("--features", &self.features),
-            ("--target", self.target.as_slice()),
             ("--profile", &profile),
         ];
         let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.into());
@@ -166,11 +165,22 @@ impl Flags {
         assume_runtime: bool,
     ) -> Result<Built> {
         let program = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
+        // With a target, what is built only for build scripts lands in another folder.
+        let target = self.target.clone().map_or_else(|| host_triple(&program), Ok)?;
+        let folder = crate::input::resolve(
+            &workspace
+                .target_dir
+                .join(target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default()),
+        )?;
+        let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
+            path.canonicalize().is_ok_and(|it| it.starts_with(&folder))
+        };
         let mut cargo = Command::new(&program);
         cargo
             .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
             .arg(&workspace.target_dir);
         cargo
+            .args(["--target", &target])
             .args(self.arguments())
             .args(common.quiet.then_some("--quiet"))
             .args(common.jobs.map(|it| format!("--jobs={it}")));
@@ -186,7 +196,9 @@ impl Flags {
             Message::parse_stream(BufReader::new(child.stdout.take().expect("it is piped")))
         {
             match message.at(&program)? {
-                Message::BuildScriptExecuted(script) => built.scripts.push(script),
+                Message::BuildScriptExecuted(script) if is_for_target(&script.out_dir) => {
+                    built.scripts.push(script)
+                }
                 Message::CompilerArtifact(artifact)
                     if workspace.members.contains(&artifact.package_id) =>
                 {
@@ -196,7 +208,9 @@ impl Flags {
                         .filenames
                         .into_iter()
                         .filter(|it| matches!(it.extension(), Some("so" | "dll")));
-                    built.cdylibs.extend(shared.filter(|_| is_cdylib).map(PathBuf::from));
+                    built.cdylibs.extend(
+                        shared.filter(|it| is_cdylib && is_for_target(it)).map(PathBuf::from),
+                    );
                 }
                 _ => {}
             }
@@ -211,6 +225,14 @@ impl Flags {
     }
 }
 
+fn host_triple(cargo: &std::ffi::OsStr) -> Result<String> {
+    let version = Command::new(cargo).arg("-vV").output().at(cargo)?.stdout;
+    let host = String::from_utf8_lossy(&version)
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("host: ")?.to_owned()));
+    host.ok_or_else(|| Error::at(cargo, "it does not name its host; pass --target"))
+}
+
 /// If Cargo has started us as its compiler: runs that, and has it link with our search path.
 pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
     let mut arguments = env::args_os().skip(1);
@@ -220,8 +242,7 @@ pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
     let value = |flag: &str| {
         arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].to_string_lossy())
     };
-    let is_elf =
-        value("--target").map_or(cfg!(target_os = "linux"), |triple| triple.contains("linux"));
+    let is_elf = value("--target").is_some_and(|triple| triple.contains("linux"));
     let status =
         Command::new(&rustc).args(&arguments).args(is_elf.then_some(RPATH)).status().at(&rustc);
     Some(status.map(|status| if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))

@@ -4,8 +4,9 @@ mod build;
 mod stage;
 
 use crate::cli::options::{Common, Packing};
+use crate::config::is_true;
 use crate::error::{At, Result};
-use crate::input::under_destdir;
+use crate::input::{resolve, under_destdir};
 use clap::{Args, Parser, Subcommand};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -60,22 +61,27 @@ pub fn main() -> ExitCode {
 impl Install {
     fn run(&self, common: &Common) -> Result<()> {
         let workspace = self.cargo.workspace()?;
-        let mut packer = self.packing.packer(common, &workspace.manifest_dir)?;
-        let variable = |name| {
-            std::env::var(name)
-                .ok()
-                .filter(|it| !it.is_empty())
-                .map(|it| crate::config::is_true(&it))
-        };
-        packer.assume_runtime |= variable("KPACK_ASSUME_RUNTIME").unwrap_or(false);
-        if variable("KPACK_ENABLE") == Some(false) {
+        let variable = |name| std::env::var(name).ok().filter(|it| !it.is_empty());
+        let mut packing = self.packing.clone();
+        packing.or_else(variable("KPACK_CONFIG").map(PathBuf::from), variable("KPACK_ARCHIVE_DIR"));
+        let mut packer = packing.packer(common, &workspace.manifest_dir)?;
+        packer.assume_runtime |= variable("KPACK_ASSUME_RUNTIME").is_some_and(|it| is_true(&it));
+        if variable("KPACK_ENABLE").is_some_and(|it| !is_true(&it)) {
             packer.config.exclude_all();
         }
-        let files = stage::files(&self.cargo.build(&workspace, common, packer.assume_runtime)?)?;
-        let staged = stage::pack(&workspace.stage_dir(), &files, &packer)?;
+        let mut files =
+            stage::files(&self.cargo.build(&workspace, common, packer.assume_runtime)?)?;
 
         let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
         let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
+        if !self.split {
+            stage::follow_symlinks(
+                &resolve(&under_destdir(destdir, &prefix))?,
+                &mut files,
+                &mut packer.config,
+            )?;
+        }
+        let staged = stage::pack(&workspace.stage_dir(), &files, &packer)?;
         // An install replaces what is there, like any other.
         packer.overwrite(true);
         let mut report = match (self.split, destdir) {

@@ -1,13 +1,13 @@
 //! Gathers what a build has made into one tree, and packs that. Cargo's own files are only linked to.
 
 use super::build::Built;
-use crate::Packer;
 use crate::build_script::installed::{LISTING_VARIABLE, Listing, link_name};
 use crate::contents::same_entry;
 use crate::engine::{Layout, create_folders, staged};
 use crate::error::{At, Error, Result};
-use crate::input::{Input, parent, portable};
+use crate::input::{Input, parent, portable, resolve};
 use crate::report::Report;
+use crate::{Config, Packer};
 use cargo_metadata::BuildScript;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -97,6 +97,22 @@ fn run_time_files(Listing { prefix, files }: &Listing) -> impl Iterator<Item = (
         .iter()
         .filter(move |it| !is_for_compilers(it))
         .map(move |it| (folder.join(it), prefix.join(it)))
+}
+
+/// Gives `files` and the archives the paths that they will really have in `prefix`, where `lib` may
+/// be a symlink.
+pub(super) fn follow_symlinks(
+    prefix: &Path,
+    files: &mut [Input],
+    config: &mut Config,
+) -> Result<()> {
+    for input in files {
+        if let Ok(folder) = resolve(&prefix.join(parent(&input.path)))?.strip_prefix(prefix) {
+            input.path = folder.join(input.path.file_name().unwrap_or_default());
+        }
+    }
+    let archive_dir = Layout::real_archive_dir(prefix, config.archive_dir())?;
+    config.set_archive_dir(&portable(&archive_dir)).map(drop)
 }
 
 /// Packs `files` as a tree in `folder`, unless that has been done for the same files and settings.

@@ -52,7 +52,7 @@ pub(crate) fn print(bytes: &[u8]) -> Result<()> {
 }
 
 /// The manifest, and the choice of targets.
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 pub(crate) struct Selection {
     /// The manifest [default: ./kpack.toml if there is one]
     #[arg(long, value_name = "FILE")]
@@ -75,7 +75,7 @@ impl Selection {
 }
 
 /// For the commands that split binaries.
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 pub(crate) struct Packing {
     #[command(flatten)]
     selection: Selection,
@@ -100,6 +100,12 @@ pub(crate) struct Packing {
 }
 
 impl Packing {
+    /// Takes these for the flags that were not given.
+    pub fn or_else(&mut self, config: Option<PathBuf>, archive_dir: Option<String>) {
+        self.selection.config = self.selection.config.take().or(config);
+        self.archive_dir = self.archive_dir.take().or(archive_dir);
+    }
+
     /// Runs `work` with a packer that these flags set up, and prints its report.
     pub fn run(&self, common: &Common, work: impl FnOnce(&Packer) -> Result<Report>) -> Result<()> {
         let report = work(&self.packer(common, Path::new(""))?)?;

@@ -7,7 +7,7 @@
 use super::package_variables::{self, Variables};
 use super::settings::Settings;
 use crate::cmake_script::{self, Script};
-use crate::config::{Config, Coverage, HOST};
+use crate::config::{Config, Coverage, HOST, is_family};
 use crate::error::{At, Error, Result};
 use crate::input::parent;
 use crate::report::Report;
@@ -51,7 +51,7 @@ pub(super) fn component_of(package: &str) -> String {
 
 pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     let settings = Settings::load(state)?.ok_or_else(|| Error::at(state, "run cmake again"))?;
-    let variables = Variables::read(&work.join("variables"))?;
+    let mut variables = Variables::read(&work.join("variables"))?;
     let is_source_package = variables.get("CPACK_INSTALL_CMAKE_PROJECTS").is_none();
     if is_source_package || !variables.wants_several_packages() {
         return Script::default().write(&work.join(SCRIPT));
@@ -61,7 +61,10 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     let listed = variables.get("CPACK_COMPONENTS_ALL").unwrap_or(&settings.components);
     let mut components: Vec<String> = cmake_script::list(listed).map(str::to_owned).collect();
     components.retain(|it| !it.starts_with(&component_of("")));
-    let host_components = host_components(&settings, &components)?;
+    let mut host_components = host_components(&settings, &components)?;
+    // The first gives the package its name.
+    host_components.sort_by_key(|it| !it.eq_ignore_ascii_case("runtime"));
+    variables.merge_into_host(&host_components);
     let config = settings.config(None)?;
     let targets = settings.processors.split([';', ',', ' ']).filter(|it| it.starts_with("gfx"));
 
@@ -144,8 +147,11 @@ impl Session {
     }
 
     fn set_aside(&mut self, root: &Path, report: &Report, config: &Config) -> Result<()> {
-        if let Some(processor) =
-            report.coverage.iter().flatten().find(|it| !self.declared.contains(it))
+        if let Some(processor) = report
+            .coverage
+            .iter()
+            .flatten()
+            .find(|it| !self.declared.contains(it) && !is_family(it))
         {
             return Err(Error::new(format!(
                 "there is code for {processor}, which is not among the declared processors ({}); add it to \
@@ -153,14 +159,18 @@ impl Session {
                 self.declared.join(", ")
             )));
         }
-        for package in report.packages.iter().filter(|package| package.name != HOST) {
+        // The database files of a whole family have no package unless it is declared, and stay here.
+        for package in
+            report.packages.iter().filter(|package| self.packages.contains_key(&package.name))
+        {
             for path in &package.files {
                 relocate(root, &self.work.join("files"), path)?;
                 self.waiting.entry(package.name.clone()).or_default().insert(path.clone());
             }
         }
         self.coverage.extend(report.coverage.iter().cloned());
-        for (name, package) in config.packages(&self.coverage, &self.declared)? {
+        for (name, mut package) in config.packages(&self.coverage, &self.declared)? {
+            package.depends.retain(|it| it == HOST || self.packages.contains_key(it));
             self.packages.entry(name).and_modify(|depends| *depends = package.depends);
         }
         Ok(())

@@ -19,6 +19,8 @@ use std::{env, fs};
 
 /// Asks the script to install once more.
 const AGAIN: u8 = 3;
+/// It then sets this to the project's folder, so that there is no third time.
+const REPEAT_VARIABLE: &str = "KPACK_REPEAT";
 
 #[derive(Args, Debug)]
 pub(crate) struct Arguments {
@@ -49,9 +51,10 @@ pub(super) fn install(arguments: &Arguments, quiet: bool) -> Result<ExitCode> {
     let settings = Settings::load(state)?;
     let installed = Installed::read(&String::from_utf8_lossy(&fs::read(list).at(list)?), prefix)?;
     let session = Session::current(state)?;
-    let record = Record::load(state, &installed.root)?;
     let fingerprint = settings.as_ref().map(Settings::fingerprint).transpose()?.unwrap_or_default();
-    if session.is_none() && record.expire(&installed.inputs, &fingerprint)? {
+    let record = Record::load(state, &installed.root, &installed.inputs, fingerprint)?;
+    let is_repeat = env::var_os(REPEAT_VARIABLE).is_some_and(|it| it == state.as_os_str());
+    if session.is_none() && !is_repeat && record.expire()? {
         println!(
             "-- KPack: the settings have changed or archives are missing, so installing again"
         );
@@ -71,7 +74,7 @@ pub(super) fn install(arguments: &Arguments, quiet: bool) -> Result<ExitCode> {
         (Some(session), Some(settings)) => {
             session.stage(component, &installed.root, report.as_ref(), settings)?
         }
-        _ => record.update(&installed.inputs, report.as_ref(), &fingerprint)?,
+        _ => record.update(report.as_ref())?,
     }
     fs::write(list, installed.manifest(report.as_ref()).join(";")).at(list)?;
     Ok(ExitCode::SUCCESS)

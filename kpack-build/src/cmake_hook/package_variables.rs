@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 const ALL: &str = "all";
+/// The group of the host components, as the names of variables have it.
+const HOST_GROUP: &str = "KPACK-HOST";
 
 /// CPack's variables, as the project has set them.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +35,38 @@ impl Variables {
         !self.is_on("CPACK_MONOLITHIC_INSTALL")
             && !self.is_on("CPACK_COMPONENTS_ALL_IN_ONE_PACKAGE")
             && self.get("CPACK_COMPONENTS_GROUPING") != Some("ALL_COMPONENTS_IN_ONE")
+    }
+
+    /// Gives the group `host` what the project has said of the packages of `components`.
+    pub fn merge_into_host(&mut self, components: &[String]) {
+        const LISTS: [&str; 9] = [
+            "DEPENDS",
+            "REQUIRES",
+            "PROVIDES",
+            "CONFLICTS",
+            "REPLACES",
+            "BREAKS",
+            "OBSOLETES",
+            "RECOMMENDS",
+            "SUGGESTS",
+        ];
+        for tag in [DEB.tag, RPM.tag, "ARCHIVE"] {
+            for component in components {
+                let prefix = format!("CPACK_{tag}_{}_", component.to_uppercase());
+                let own = self.0.iter().filter_map(|(name, value)| {
+                    Some((name.strip_prefix(&prefix)?.to_owned(), value.clone()))
+                });
+                for (field, value) in own.collect::<Vec<_>>() {
+                    let merged =
+                        self.0.entry(format!("CPACK_{tag}_{HOST_GROUP}_{field}")).or_default();
+                    if merged.is_empty() {
+                        *merged = value;
+                    } else if LISTS.iter().any(|it| field.ends_with(it)) && *merged != value {
+                        *merged += &format!(", {value}");
+                    }
+                }
+            }
+        }
     }
 
     fn ignores_groups(&self) -> bool {
@@ -103,6 +137,9 @@ pub(super) fn script(session: &Session) -> Result<Script> {
     let mut code = Script::default();
     let grouped = host_components.len() > 1 && !variables.ignores_groups();
     let host = if grouped { component_of(HOST) } else { host_components[0].clone() };
+    for (name, value) in variables.0.iter().filter(|(name, _)| name.contains(HOST_GROUP)) {
+        code.set(name, value);
+    }
     let mut others = Vec::new();
     for component in &session.components {
         let group = format!("CPACK_COMPONENT_{}_GROUP", component.to_uppercase());
@@ -233,8 +270,16 @@ impl<'a> Writer<'a> {
                 joined(inherited(&host, "PACKAGE_RECOMMENDS"), all),
             );
         }
+        // Without groups, each host component is a package, and any of them may hold the binaries.
+        let mut more_hosts = Vec::new();
         for other in self.others.clone() {
-            self.suggest(own(&other, "PACKAGE_NAME"), &name_of(&legal(&other)));
+            let name = self
+                .get(&own(&other, "PACKAGE_NAME"))
+                .map_or_else(|| name_of(&legal(&other)), str::to_owned);
+            self.code.set(own(&other, "PACKAGE_NAME"), &name);
+            more_hosts.extend(
+                self.session.host_components.contains(&other).then(|| self.pin(dialect, &name)),
+            );
             let depends = joined(inherited(&other, dialect.depends), self.pin(dialect, &base));
             self.code.set(own(&other, dialect.depends), depends);
         }
@@ -249,8 +294,11 @@ impl<'a> Writer<'a> {
             .chain([(ALL, &everything)])
         {
             let component = component_of(package);
-            let depends: Vec<_> =
-                depends.iter().map(|it| self.pin(dialect, &name_of(it))).collect();
+            let depends: Vec<_> = depends
+                .iter()
+                .map(|it| self.pin(dialect, &name_of(it)))
+                .chain(more_hosts.clone())
+                .collect();
             self.code.set(own(&component, "PACKAGE_NAME"), name_of(package));
             self.code.set(own(&component, dialect.depends), depends.join(", "));
             let description = format!(

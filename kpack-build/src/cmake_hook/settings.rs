@@ -15,8 +15,9 @@ const FILE_NAME: &str = "settings.json";
 pub(crate) struct Arguments {
     /// The project's folder for our files
     state: PathBuf,
+    /// Whether `kpack_cpack()` has named the processors itself
     #[arg(long)]
-    modules: PathBuf,
+    named_processors: String,
     /// Files and folders at or near the HIP runtime that CMake found
     #[arg(long)]
     runtime_places: String,
@@ -62,7 +63,7 @@ pub(super) struct Settings {
 
 /// Prints the manifest's path, if there is one, for CMake to watch.
 pub(super) fn configure(arguments: Arguments) -> Result<()> {
-    let Arguments { state, modules, runtime_places, settings } = arguments;
+    let Arguments { state, named_processors, runtime_places, settings } = arguments;
     settings.config(None)?;
     let uses_hip = is_true(&settings.uses_hip);
     if uses_hip && !is_true(&settings.assume_runtime) {
@@ -72,6 +73,9 @@ pub(super) fn configure(arguments: Arguments) -> Result<()> {
     }
     super::store(&state.join(FILE_NAME), &settings)?;
 
+    // The build tree may outlive the folder that the module was included from.
+    let modules = state.join("modules");
+    crate::modules::write(&modules)?;
     let helper = cmake_script::path(&std::env::current_exe().at("the path of this program")?);
     let (folder, work) = (cmake_script::path(&state), cmake_script::path(&state.join("cpack")));
     let calling = |function: &str, arguments: &[&dyn std::fmt::Display]| {
@@ -81,7 +85,7 @@ pub(super) fn configure(arguments: Arguments) -> Result<()> {
         code
     };
     calling("_kpack_install", &[&helper, &folder]).write(&state.join("install.cmake"))?;
-    if uses_hip {
+    if uses_hip || is_true(&named_processors) {
         let mut code = calling("_kpack_plan_packages", &[&helper, &folder, &work]);
         code.call("include", &[&format!("{work}/{}", super::cpack::SCRIPT)])
             .write(&state.join("cpack.cmake"))?;

@@ -147,3 +147,9 @@ pub(crate) fn is_true(value: &str) -> bool {
     !["", "0", "OFF", "NO", "FALSE", "N", "IGNORE"].contains(&value.as_str())
         && !value.ends_with("NOTFOUND")
 }
+
+/// Whether `key` names a built-in family and not one processor.
+#[cfg(feature = "cli")]
+pub(crate) fn is_family(key: &str) -> bool {
+    builtin::members(key).is_some()
+}

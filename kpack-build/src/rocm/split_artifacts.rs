@@ -50,7 +50,7 @@ impl Arguments {
             let (Some(artifact), Some(name)) = (&self.artifact_dir, &self.artifact_prefix) else {
                 return Err(Error::new("--artifact-dir needs --artifact-prefix"));
             };
-            return self.split(artifact, name, common).map(|()| ExitCode::SUCCESS);
+            return self.split(artifact, name, true, common).map(|()| ExitCode::SUCCESS);
         };
         if self.artifact_prefix.is_some() {
             return Err(Error::new(
@@ -62,12 +62,12 @@ impl Arguments {
         if folders.is_empty() {
             return Err(Error::at(parent, "it has no artifacts"));
         }
-        let mut code = ExitCode::SUCCESS;
+        let (mut code, mut seen) = (ExitCode::SUCCESS, BTreeSet::new());
         for folder in folders.iter().filter(|folder| folder.join(MANIFEST).exists()) {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             if let Some((name, _)) =
                 name.rsplit_once('_').filter(|(_, bundle)| *bundle != "generic")
-                && let Err(error) = self.split(folder, name, common)
+                && let Err(error) = self.split(folder, name, seen.insert(name.to_owned()), common)
             {
                 code = crate::cli::exit_code(Err(error));
             }
@@ -75,7 +75,8 @@ impl Arguments {
         Ok(code)
     }
 
-    fn split(&self, artifact: &Path, name: &str, common: &Common) -> Result<()> {
+    /// A batch may have several shards of one artifact. Those after the first add their targets.
+    fn split(&self, artifact: &Path, name: &str, is_first: bool, common: &Common) -> Result<()> {
         let tree = artifact.canonicalize().at(artifact)?;
         let prefixes = read_manifest(&tree)?;
         let processors: Vec<String> =
@@ -105,9 +106,14 @@ impl Arguments {
         let generic = layout.root(HOST);
         // Other prefixes are split into the same folder at the same time.
         let _lock = staged::lock(&generic)?;
-        remove_earlier_outputs(&layout, name)?;
+        if is_first {
+            remove_earlier_outputs(&layout, name)?;
+        } else {
+            let _ = fs::remove_file(generic.join(MANIFEST));
+        }
         let report = Packer::new(config)
             .assume_runtime(true)
+            .overwrite(!is_first)
             .run(&layout, || inputs(&tree, &prefixes, &layout.output))?;
 
         for package in report.packages.iter().filter(|package| package.name != HOST) {

@@ -20,6 +20,8 @@ install(FILES c.so TYPE BIN COMPONENT tests)
 set(GPU_TARGETS gfx90a:xnack- gfx90a:xnack+ gfx1100 gfx11-generic gfx1201)
 kpack_cpack()
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libc6)
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS hip)
+set(CPACK_DEBIAN_ZZ-TOOLS_PACKAGE_DEPENDS zlib)
 set(CPACK_DEBIAN_PACKAGE_PROVIDES thing)
 set(CPACK_DEBIAN_PACKAGE_RELEASE 3)
 set(CPACK_RPM_PACKAGE_EPOCH 1)
@@ -69,7 +71,7 @@ N-gfx1201: N=||
 N-instinct: N=||
 N-rdna3.5: N=, N-gfx11-generic=||
 N-tests: libc6, N=||
-N: libc6|N-all=|thing
+N: hip, zlib|N-all=|thing
 "
     );
     assert!(project.path("out/some-thing_2.0-3_amd64.deb").exists());
@@ -132,6 +134,11 @@ fn the_projects_own_settings_hold(cmake: &str) {
     let names = ["-all", "-gfx1100", "-gfx90a", "-zz-tools", ""]
         .map(|it| format!("libthing2{it}_7-3_amd64.deb\n"));
     assert_eq!(project.sh("cd out; LC_ALL=C ls *.deb"), names.concat());
+
+    project.configure("'-DKPACK_HOST_COMPONENTS=zz-tools;runtime'");
+    let depends = project
+        .sh("cd build; cpack -G DEB -B ../two >log; dpkg-deb -f ../two/*gfx90a*.deb Depends");
+    assert_eq!(depends, "libthing2 (= 7-3), libthing2-zz-tools (= 7-3)\n");
 
     project.sh("cd build; cpack -G TGZ -B ../one -D CPACK_MONOLITHIC_INSTALL=ON; cd ../one; mkdir x; tar -xf *.tar.gz -C x");
     assert_eq!(split_in(&project, "one/x").len(), 3);

@@ -49,6 +49,15 @@ fn library_with_each_generator(cmake: &str) {
             assert_installed(&project, "p", built);
             assert_runs(&project, "'p/ré fix/bin/saxpy-test'");
         }
+        // A strip does not hide from the hook what it has split.
+        for (flags, split) in [("-DKPACK_ENABLE=OFF", 0), ("-DKPACK_ENABLE=ON", 2)] {
+            project.configure(flags);
+            project.sh("cmake --install build --config Release --prefix 'p/ré fix' --strip");
+            assert_eq!(
+                (split_in(&project, "p").len(), project.archives("p").len()),
+                (split, split * 2)
+            );
+        }
         let before = project.archives("p");
         project.sh("sed -i 's/+=/-=/' src/src/saxpy.hip; cmake --build build --config Release");
         project.sh(&format!("touch -d '5 seconds' {built}/libsaxpy.so.1.0.0; cmake --install build --config Release --prefix 'p/ré fix'"));
@@ -94,6 +103,19 @@ fn superbuild(cmake: &str) {
         assert_eq!(project.archives("root").len(), 4);
         project.assert_manifest("install_manifest.txt", "/".as_ref(), "root");
         assert_runs(&project, "root/usr/bin/solver");
+    }
+    // A stage's binary keeps its time when only the settings change.
+    for (manifest, flags, archives) in [
+        ("targets = ['gfx90a']", "", 3),
+        ("", "", 4),
+        ("", "-DKPACK_ENABLE=OFF", 0),
+        ("", "-DKPACK_ENABLE=ON", 4),
+    ] {
+        project.write("src/vector/kpack.toml", manifest);
+        project.configure(flags);
+        project.sh("DESTDIR=$PWD/root cmake --build build --target install");
+        assert_eq!(project.archives("root").len(), archives, "{manifest} {flags}");
+        assert_eq!(split_in(&project, "root").len(), archives.div_ceil(2));
     }
     project.sh("cd build; cpack -G TGZ -B ../out; cd ..; mkdir x; tar -xf out/*Linux.tar.gz -C x; tar -xf out/*rdna2.tar.gz -C x");
     assert_eq!((split_in(&project, "x").len(), project.archives("x").len()), (2, 2));
