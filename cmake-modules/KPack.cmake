@@ -10,7 +10,7 @@ per-target ``.kpack`` archives. The manual is ``docs/cmake.md`` of kpack-build.
   .. code-block:: cmake
 
     kpack_configure([CONFIG <file>] [ARCHIVE_DIR <dir>] [FILE_LISTS <dir>]
-                    [TARGETS <target>...] [STRICT] [ASSUME_RUNTIME] [REQUIRED])
+                    [TARGETS <target>...] [STRICT] [ASSUME_RUNTIME] [COMPAT] [REQUIRED])
 
   Optional. A ``KPACK_<keyword>`` variable that is set overrides each keyword.
 
@@ -32,6 +32,7 @@ endif()
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.21)
 include("${CMAKE_CURRENT_LIST_DIR}/KPackFindHelper.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/KPackCompat.cmake")
 
 # The environment gives defaults, since it reaches every stage of a superbuild.
 if("$ENV{KPACK_ENABLE}" STREQUAL "")
@@ -40,6 +41,7 @@ else()
   option(KPACK_ENABLE "Split HIP binaries when they are installed" "$ENV{KPACK_ENABLE}")
 endif()
 option(KPACK_ASSUME_RUNTIME "Split even if the HIP runtime has no kpack" "$ENV{KPACK_ASSUME_RUNTIME}")
+option(KPACK_COMPAT "Link the library that lets split binaries run on any HIP runtime" "$ENV{KPACK_COMPAT}")
 set(KPACK_CONFIG "" CACHE FILEPATH "The manifest, if not kpack.toml in the project's root")
 set(KPACK_ARCHIVE_DIR "" CACHE STRING "The archives' folder, from the install prefix")
 set(KPACK_FILE_LISTS "" CACHE PATH "Where to write one list of installed paths per package")
@@ -62,7 +64,7 @@ endmacro()
 
 # See the top of this file.
 function(kpack_configure)
-  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;REQUIRED" "CONFIG;ARCHIVE_DIR;FILE_LISTS" "TARGETS")
+  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED" "CONFIG;ARCHIVE_DIR;FILE_LISTS" "TARGETS")
 endfunction()
 
 # See the top of this file. The packages are laid out when cpack runs and all its variables are final.
@@ -145,6 +147,7 @@ function(_kpack_write_settings helper state uses_hip)
   get_cmake_property(components COMPONENTS)
   execute_process(
     COMMAND "${helper}" cmake configure "${state}" "--named-processors=${named_processors}"
+            "--compat=${KPACK_COMPAT}"
             "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--project=${PROJECT_NAME}"
             "--libdir=${CMAKE_INSTALL_LIBDIR}" "--uses-hip=${uses_hip}" "--runtime-places=${runtime_places}"
             "--config=${KPACK_CONFIG}" "--archive-dir=${KPACK_ARCHIVE_DIR}" "--targets=${KPACK_TARGETS}"
@@ -168,7 +171,8 @@ function(_kpack_finish turns_left)
     return()
   endif()
 
-  foreach(keyword CONFIG ARCHIVE_DIR FILE_LISTS TARGETS STRICT ASSUME_RUNTIME REQUIRED PROCESSORS HOST_COMPONENTS)
+  foreach(keyword CONFIG ARCHIVE_DIR FILE_LISTS TARGETS STRICT ASSUME_RUNTIME COMPAT REQUIRED
+                  PROCESSORS HOST_COMPONENTS)
     if(NOT KPACK_${keyword})
       get_property(KPACK_${keyword} DIRECTORY PROPERTY KPACK_${keyword})
     endif()
@@ -187,6 +191,9 @@ function(_kpack_finish turns_left)
   file(WRITE "${state}/cpack.cmake" "")
   if(helper)
     _kpack_write_settings("${helper}" "${state}" ${uses_hip})
+    if(KPACK_COMPAT AND uses_hip)
+      _kpack_link_compat("${helper}")
+    endif()
   elseif(NOT IS_DIRECTORY "${state}/installed" OR NOT EXISTS "${state}/install.cmake")
     return()
   endif()

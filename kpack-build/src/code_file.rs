@@ -3,12 +3,12 @@
 use crate::error::{At, Error, Result};
 use crate::host::{Fat, Format, Host, Split};
 use crate::input::{Input, parent};
-use crate::installed::{Finder, Installed};
 use crate::reason::Reason;
 use crate::stream::{self, Wanted};
 use kpack_format::Marker;
 use kpack_format::archive::{self, Archive};
 use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
+use kpack_format::installed::{Finder, Installed};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -234,10 +234,8 @@ fn in_archive(path: &Path) -> Result<Vec<CodeObject>> {
     let archive = open_archive(path)?;
     let object = |(key, listed, entry): (&str, &str, &archive::Entry)| {
         let (kernel_name, bundle) = Marker::split_key(key).unwrap_or((key, 0));
-        let target = match entry.entry_id().map(EntryKind::of) {
-            Some(EntryKind::Device(target)) => target.to_string(),
-            _ => listed.to_owned(),
-        };
+        let target =
+            entry.target(listed).map_or_else(|| listed.to_owned(), |target| target.to_string());
         Ok(CodeObject {
             entry_id: entry.entry_id().map_or_else(
                 || format!("hipv4-{}{target}", kpack_format::lookup::ISA_PREFIX),
@@ -246,7 +244,7 @@ fn in_archive(path: &Path) -> Result<Vec<CodeObject>> {
             target,
             bundle,
             kernel_name: Some(kernel_name.to_owned()),
-            size: entry.original_size,
+            size: archive.object_size(entry).at(path)?,
             stored_size: Some(archive.stored_size(entry).at(path)?),
             extension: "hsaco",
             place: Place::Archive(path.to_owned(), entry.clone()),

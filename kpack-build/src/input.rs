@@ -4,7 +4,7 @@ use crate::error::{At, Error, Result};
 use crate::stat::{Kind, Stat};
 use rayon::prelude::*;
 use std::fs::{self, File};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// How the names of our unfinished files begin. They are never input.
 pub(crate) const TEMPORARY_PREFIX: &str = ".kpack-tmp-";
@@ -130,24 +130,14 @@ pub(crate) fn portable(path: &Path) -> String {
 
 /// The real path of `path`, whose last parts need not exist yet.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
-    let mut real = PathBuf::new();
-    for component in std::path::absolute(path).at(path)?.components() {
-        if component == Component::ParentDir {
-            real.pop();
-            continue;
-        }
-        real.push(component);
-        if matches!(component, Component::Normal(_)) && real.symlink_metadata().is_ok() {
-            let dangling = |error| Error::at(&real, format!("cannot follow the symlink: {error}"));
-            real = real.canonicalize().map_err(dangling)?;
-        }
-    }
-    Ok(real)
+    kpack_format::installed::resolve(path)
+        .map_err(|error| Error::at(path, format!("cannot follow it: {error}")))
 }
 
 /// Where `path` is during a staged install.
 #[cfg(feature = "cli")]
 pub(crate) fn under_destdir(destdir: Option<&Path>, path: &Path) -> PathBuf {
+    use std::path::Component;
     let Some(destdir) = destdir else { return path.to_owned() };
     let parts =
         path.components().filter(|it| !matches!(it, Component::Prefix(_) | Component::RootDir));

@@ -31,8 +31,11 @@ pub mod cli;
 mod cmake_hook;
 mod cmake_script;
 mod code_file;
+mod compat;
 mod config;
 mod contents;
+#[cfg(feature = "cli")]
+mod doctor;
 mod engine;
 mod error;
 mod extract;
@@ -45,7 +48,6 @@ mod host;
 mod init;
 mod input;
 mod inspect;
-mod installed;
 #[cfg(feature = "cli")]
 mod merge;
 mod modules;
@@ -61,6 +63,7 @@ mod summary;
 mod survey;
 #[cfg(feature = "cli")]
 mod templates;
+mod unpack;
 mod verify;
 
 pub use build_script::{Build, Installed};
@@ -75,5 +78,6 @@ pub use packer::Packer;
 pub use probe::Runtime;
 pub use reason::Reason;
 pub use report::{ArchiveReport, FileReport, Outcome, Package, Report};
+pub use unpack::Unpacked;
 pub use verify::{Verification, verify};
 pub use {cc, cmake};

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::input::{Input, Tree, resolve};
 use crate::report::Report;
 use crate::stat::Stat;
+use crate::unpack::Unpacked;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -31,6 +32,8 @@ pub struct Packer {
     pub(crate) strict: bool,
     pub(crate) assume_runtime: bool,
     pub(crate) overwrite: bool,
+    /// Whether split binaries get their code back, and lose their archives.
+    pub(crate) unpack: bool,
     /// The HIP runtime that the build found.
     pub(crate) runtime_library: Option<std::path::PathBuf>,
     pub(crate) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
@@ -96,6 +99,23 @@ impl Packer {
     /// the tree of [`pack`](Self::pack).
     pub fn split(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Report> {
         self.split_below(tree.as_ref(), output.as_ref(), Path::new(""))
+    }
+
+    /// Writes one tree to `output` in which the split binaries of `tree` are fat again, with the code
+    /// of the archives that are there. Of the settings, only `jobs` and `overwrite` count.
+    pub fn unpack(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Unpacked> {
+        let mut config = Config::default();
+        config.exclude_all();
+        // No archive is written, so a symlink on the way to their folder does not matter.
+        config.set_archive_dir("")?;
+        let packer = Self {
+            config,
+            jobs: self.jobs,
+            overwrite: self.overwrite,
+            unpack: true,
+            ..Self::default()
+        };
+        Unpacked::new(packer.pack(tree, &output)?, output.as_ref())
     }
 
     /// Puts the tree at `below` in each package.

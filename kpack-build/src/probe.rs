@@ -2,6 +2,7 @@
 
 use crate::contents::contains_any;
 use crate::error::{At, Error, Result};
+use crate::host::Needs;
 use serde::Serialize;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ const FIRST_MAJOR: u32 = 7;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "kpack", content = "because")]
 pub enum Runtime {
-    /// It does.
+    /// It does, or the binaries have the compatibility library inside.
     Yes,
     /// It does not, for this reason.
     No(String),
@@ -52,13 +53,17 @@ impl Runtime {
 
     /// The answer for `binaries`, each with the libraries that it needs, beside `runtimes`.
     pub(crate) fn probe<'a>(
-        binaries: impl IntoIterator<Item = (&'a Path, &'a [String])>,
+        binaries: impl IntoIterator<Item = (&'a Path, &'a Needs)>,
         runtimes: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Self> {
+        let mut binaries = binaries.into_iter().filter(|(_, needs)| !needs.has_compat).peekable();
+        if binaries.peek().is_none() {
+            return Ok(Self::Yes);
+        }
         for (path, needs) in binaries {
             let too_old =
                 |name: &&String| runtime_version(name).flatten().is_some_and(|it| it < FIRST_MAJOR);
-            if let Some(name) = needs.iter().find(too_old) {
+            if let Some(name) = needs.libraries.iter().find(too_old) {
                 return Ok(Self::No(format!(
                     "{} needs {name}, and HIP 6 and older have no kpack loader",
                     path.display()
@@ -79,7 +84,8 @@ impl Runtime {
     pub(crate) fn require(&self) -> Result<()> {
         let Self::No(reason) = self else { return Ok(()) };
         Err(Error::new(format!(
-            "{reason}, so split binaries would not run. Build against a HIP runtime with kpack, list \
+            "{reason}, so split binaries would not run. Build against a HIP runtime with kpack, link \
+             the compatibility library with KPACK_COMPAT=ON, list \
              the binaries under `exclude` in kpack.toml, or pass --assume-runtime (KPACK_ASSUME_RUNTIME=ON in a build) if they will run on one"
         )))
     }

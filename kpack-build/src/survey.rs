@@ -5,7 +5,7 @@ use crate::config::Excludes;
 use crate::error::Result;
 use crate::host::Format;
 use crate::input::{Input, Tree};
-use crate::installed::Finder;
+use kpack_format::installed::Finder;
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

@@ -14,10 +14,11 @@
 //! ```
 
 pub mod archive;
-#[cfg(feature = "bundle")]
 pub mod bundle;
 mod error;
+pub mod installed;
 pub mod lookup;
+mod map;
 mod marker;
 mod source;
 pub mod target;

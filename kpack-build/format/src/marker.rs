@@ -1,5 +1,5 @@
 use crate::{Error, ErrorKind, Result};
-use serde::de::IgnoredAny;
+use serde::de::{IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -12,6 +12,7 @@ pub struct Marker {
     #[serde(rename = "kpack_search_paths", deserialize_with = "strings")]
     pub search_paths: Vec<String>,
     /// The binary's name in an archive, before `#` and a wrapper's index.
+    #[serde(deserialize_with = "string")]
     pub kernel_name: String,
     /// Our addition, which loaders ignore: each processor that the binary has an archive for, and
     /// the package of that archive. It may be empty or incomplete.
@@ -19,12 +20,29 @@ pub struct Marker {
     pub packages: BTreeMap<String, String>,
 }
 
+/// Serde's own would take MessagePack's binary type too, which loaders do not.
+fn string<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<String, D::Error> {
+    struct Text;
+    impl Visitor<'_> for Text {
+        type Value = String;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_str<E>(self, text: &str) -> std::result::Result<String, E> {
+            Ok(text.to_owned())
+        }
+    }
+    from.deserialize_any(Text)
+}
+
 /// Loaders pass over elements that are not strings.
 fn strings<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum Element {
-        Text(String),
+        Text(#[serde(deserialize_with = "string")] String),
         Other(IgnoredAny),
     }
     let text = |element| match element {
@@ -45,9 +63,7 @@ impl Marker {
     pub fn read(reader: impl Read) -> Result<Self> {
         let bad =
             |cause: String| Error::new(ErrorKind::MessagePack, format!("bad marker: {cause}"));
-        let mut decoder = rmp_serde::Deserializer::new(reader.take(Self::MAX_SIZE as u64));
-        decoder.set_max_depth(32);
-        let marker = Self::deserialize(&mut decoder).map_err(|error| bad(error.to_string()))?;
+        let marker: Self = crate::map::read(reader.take(Self::MAX_SIZE as u64)).map_err(bad)?;
         if marker.search_paths.is_empty() {
             return Err(bad("it has no search path".into()));
         }

@@ -32,6 +32,7 @@ use std::path::{Path, PathBuf};
 /// | `GPU_TARGETS` | The targets to compile for |
 /// | `KPACK_ENABLE=0` | Leaves everything fat |
 /// | `KPACK_ASSUME_RUNTIME=1` | See [`assume_runtime`](Self::assume_runtime) |
+/// | `KPACK_COMPAT=1` | See [`compat`](Self::compat) |
 /// | `KPACK_CONFIG`, `KPACK_ARCHIVE_DIR` | The manifest, and the archives' folder |
 /// | `HIPCXX`, `ROCM_PATH` | The HIP compiler, or the folder that has `bin/hipcc` |
 /// | `DOCS_RS` | Nothing is done |
@@ -43,6 +44,7 @@ pub struct Build {
     links: Option<Vec<String>>,
     watched: Vec<PathBuf>,
     assume_runtime: bool,
+    compat: bool,
     cargo: Directives,
 }
 
@@ -98,6 +100,13 @@ impl Build {
     /// Splits even if the HIP runtime at hand has no kpack loader.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.assume_runtime = on;
+        self
+    }
+
+    /// Links the compatibility library into what [`cmake`](Self::cmake) builds, so that it runs on a
+    /// HIP runtime without kpack too. For the crate's own binaries, see `cargo kpack install --compat`.
+    pub fn compat(&mut self, on: bool) -> &mut Self {
+        self.compat = on;
         self
     }
 

@@ -4,7 +4,7 @@ use super::{Build, Installed, out_dir, state_dir};
 use crate::cmake_script::{self, Script};
 use crate::error::{At, Error, Result};
 use crate::input::{Input, parent, resolve};
-use crate::{modules, probe};
+use crate::{compat, modules, probe};
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -29,6 +29,14 @@ impl Build {
         // Appending leaves the project its own values. Its libraries must find each other once moved.
         let mut setup = Script::default();
         setup.call("list", &[&"APPEND", &"CMAKE_MODULE_PATH", &cmake_script::path(&folder)]);
+        if self.is_on("KPACK_COMPAT").unwrap_or(self.compat)
+            && self.is_on("KPACK_ENABLE") != Some(false)
+        {
+            let target = std::env::var("TARGET").ok();
+            let library =
+                compat::library(&state_dir()?.join("compat"), target.as_deref(), "cmake".as_ref())?;
+            setup.call("link_libraries", &[&compat::LINK_FLAGS, &cmake_script::path(&library)]);
+        }
         setup
             .call("list", &[&"APPEND", &"CMAKE_INSTALL_RPATH", &"$ORIGIN"])
             .write(&folder.join("setup.cmake"))?;

@@ -14,6 +14,9 @@ use std::process::{Command, ExitCode, Stdio};
 /// Set when Cargo runs this program in place of rustc.
 const WRAPPER_VARIABLE: &str = "KPACK_RUSTC_WRAPPER";
 
+/// The compatibility library that it links then.
+const COMPAT_VARIABLE: &str = "KPACK_RUSTC_COMPAT";
+
 /// From `bin` and from `lib`. As DT_RPATH it also serves the libraries' own dependencies.
 const RPATH: &str = "-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib:$ORIGIN/../lib64";
 
@@ -163,13 +166,15 @@ impl Flags {
         workspace: &Workspace,
         common: &Common,
         assume_runtime: bool,
+        compat: bool,
     ) -> Result<Built> {
         let program = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
+        // Cargo does not see our flags, and would take a build with others for fresh.
+        let target_dir = workspace.target_dir.join(if compat { "compat" } else { "" });
         // With a target, what is built only for build scripts lands in another folder.
         let target = self.target.clone().map_or_else(|| host_triple(&program), Ok)?;
         let folder = crate::input::resolve(
-            &workspace
-                .target_dir
+            &target_dir
                 .join(target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default()),
         )?;
         let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
@@ -178,7 +183,7 @@ impl Flags {
         let mut cargo = Command::new(&program);
         cargo
             .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
-            .arg(&workspace.target_dir);
+            .arg(&target_dir);
         cargo
             .args(["--target", &target])
             .args(self.arguments())
@@ -189,6 +194,17 @@ impl Flags {
             .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe().at("the path of this program")?)
             .env(WRAPPER_VARIABLE, "1");
         cargo.envs(assume_runtime.then_some(("KPACK_ASSUME_RUNTIME", "1"))).env_remove("DESTDIR");
+        if compat {
+            let library = crate::compat::library(
+                &target_dir.join("library"),
+                Some(&target),
+                "cmake".as_ref(),
+            )?;
+            cargo
+                .env("KPACK_COMPAT", "1")
+                .env("KPACK_COMPAT_LIBRARY", &library)
+                .env(COMPAT_VARIABLE, &library);
+        }
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 
         let mut built = Built::default();
@@ -243,7 +259,17 @@ pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
         arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].to_string_lossy())
     };
     let is_elf = value("--target").is_some_and(|triple| triple.contains("linux"));
-    let status =
-        Command::new(&rustc).args(&arguments).args(is_elf.then_some(RPATH)).status().at(&rustc);
+    let mut command = Command::new(&rustc);
+    command.args(&arguments).args(is_elf.then_some(RPATH));
+    if let Some(library) = env::var_os(COMPAT_VARIABLE).filter(|_| is_elf) {
+        // It comes after the C library, which it needs.
+        let items = [crate::compat::LINK_FLAGS.into(), library, "-lc".into()];
+        command.args(
+            items.map(|item| {
+                [OsString::from("-Clink-arg="), item].into_iter().collect::<OsString>()
+            }),
+        );
+    }
+    let status = command.status().at(&rustc);
     Some(status.map(|status| if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }

@@ -41,6 +41,9 @@ struct Install {
     /// Write `host` and one folder per GPU family, in the DESTDIR or else in the prefix
     #[arg(long)]
     split: bool,
+    /// Link the library that lets split binaries run on a HIP runtime without kpack
+    #[arg(long)]
+    compat: bool,
     #[command(flatten)]
     packing: Packing,
     #[command(flatten)]
@@ -69,8 +72,9 @@ impl Install {
         if variable("KPACK_ENABLE").is_some_and(|it| !is_true(&it)) {
             packer.config.exclude_all();
         }
+        let compat = self.compat || variable("KPACK_COMPAT").is_some_and(|it| is_true(&it));
         let mut files =
-            stage::files(&self.cargo.build(&workspace, common, packer.assume_runtime)?)?;
+            stage::files(&self.cargo.build(&workspace, common, packer.assume_runtime, compat)?)?;
 
         let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
         let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);

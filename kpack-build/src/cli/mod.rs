@@ -4,7 +4,7 @@ mod help;
 pub(crate) mod options;
 
 use crate::error::{At, Result};
-use crate::{Config, Targets, extract, inspect, templates, verify};
+use crate::{Config, Packer, Targets, extract, inspect, templates, verify};
 use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -80,6 +80,25 @@ enum Command {
         /// Only these targets, globs or families, and the generic code that serves them
         #[arg(long, value_name = "A,B")]
         targets: Option<Targets>,
+        /// Replace different files of the same name
+        #[arg(long)]
+        overwrite: bool,
+    },
+    /// Say which binaries can load on this machine's GPUs, and what is missing
+    Doctor {
+        /// An installed tree, or one binary
+        tree: PathBuf,
+        /// Ask for these GPUs instead
+        #[arg(long, value_name = "TARGET", num_args = 1..)]
+        gpu: Vec<Targets>,
+    },
+    /// Write a tree whose split binaries are fat again
+    Unpack {
+        /// A packed tree, or one binary
+        tree: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
         /// Replace different files of the same name
         #[arg(long)]
         overwrite: bool,
@@ -188,6 +207,18 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
             common.print(&crate::merge::merge(&shards, &output, &keep_first, overwrite)?)?
         }
         Command::Rocm(tool) => return tool.run(common),
+        Command::Doctor { tree, gpu } => {
+            let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
+            let diagnosis =
+                crate::doctor::doctor(&tree, Some(&named).filter(|it| !it.0.is_empty()))?;
+            common.print(&diagnosis)?;
+            if !diagnosis.is_healthy() {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Unpack { tree, output, overwrite } => {
+            common.print(&Packer::default().overwrite(overwrite).unpack(tree, output)?)?
+        }
         Command::Man => options::print(&help::manual_page()?)?,
         Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {

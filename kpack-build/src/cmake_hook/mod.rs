@@ -20,6 +20,8 @@ pub(crate) enum Command {
     Configure(Box<settings::Arguments>),
     /// Split the files of one install
     Install(install::Arguments),
+    /// Build the compatibility library, and print what to link
+    Compat { folder: PathBuf, cmake: PathBuf, rust_target: String },
     /// Lay out the packages of one CPack generator
     Cpack { state: PathBuf, work: PathBuf },
 }
@@ -29,6 +31,11 @@ impl Command {
         match self {
             Self::Configure(arguments) => settings::configure(*arguments)?,
             Self::Install(arguments) => return install::install(&arguments, quiet),
+            Self::Compat { folder, cmake, rust_target } => {
+                let target = Some(rust_target.as_str()).filter(|it| !it.is_empty());
+                let library = crate::compat::library(&folder, target, cmake.as_os_str())?;
+                print!("{};{}", crate::compat::LINK_FLAGS, library.display());
+            }
             Self::Cpack { state, work } => cpack::plan(&state, &work)?,
         }
         Ok(ExitCode::SUCCESS)

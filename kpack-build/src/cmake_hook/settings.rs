@@ -18,6 +18,9 @@ pub(crate) struct Arguments {
     /// Whether `kpack_cpack()` has named the processors itself
     #[arg(long)]
     named_processors: String,
+    /// Whether the compatibility library is linked
+    #[arg(long)]
+    compat: String,
     /// Files and folders at or near the HIP runtime that CMake found
     #[arg(long)]
     runtime_places: String,
@@ -63,10 +66,10 @@ pub(super) struct Settings {
 
 /// Prints the manifest's path, if there is one, for CMake to watch.
 pub(super) fn configure(arguments: Arguments) -> Result<()> {
-    let Arguments { state, named_processors, runtime_places, settings } = arguments;
+    let Arguments { state, named_processors, compat, runtime_places, settings } = arguments;
     settings.config(None)?;
     let uses_hip = is_true(&settings.uses_hip);
-    if uses_hip && !is_true(&settings.assume_runtime) {
+    if uses_hip && !is_true(&settings.assume_runtime) && !is_true(&compat) {
         let runtime =
             cmake_script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
         runtime.map_or(Ok(Runtime::Unknown), Runtime::of_library)?.require()?;

@@ -99,7 +99,6 @@ impl Config {
         Ok(self)
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn exclude_all(&mut self) {
         self.exclude.add("**").expect("it is a glob");
     }

@@ -121,7 +121,7 @@ fn file_report(items: &[Item], index: usize, edits: &Rewritten<'_>, stale: &Stal
     let (outcome, after) = match (&items[original].role, &item.package) {
         _ if stale.items.contains(&original) => (Outcome::Stale, 0),
         _ if item.input.stat.kind == Kind::Special => (Outcome::Skipped, 0),
-        (Role::Dropped(_), _) => (Outcome::Dropped, 0),
+        (Role::Dropped(_) | Role::Absorbed, _) => (Outcome::Dropped, 0),
         (_, Some(package)) => (Outcome::Moved { package: package.clone() }, size),
         (Role::Fat(_), _) => {
             (Outcome::Split { freed: edits[&original].0.freed }, edits[&original].0.size)

@@ -5,10 +5,10 @@ use crate::config::{Config, HOST};
 use crate::error::{At, Result};
 use crate::host::{Fat, Format, Host};
 use crate::input::{Input, parent};
-use crate::installed::Finder;
 use crate::reason::Reason;
 use crate::stat::Kind;
 use kpack_format::Marker;
+use kpack_format::installed::Finder;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -37,6 +37,8 @@ pub(super) enum Role {
     LeftFat(Reason),
     Split(Box<AlreadySplit>),
     Archive,
+    /// An archive whose code goes back into its binaries.
+    Absorbed,
     /// A database file for this target, which `targets` does not keep.
     Dropped(String),
 }
@@ -44,6 +46,8 @@ pub(super) enum Role {
 #[derive(Debug)]
 pub(super) struct AlreadySplit {
     pub marker: Marker,
+    /// Whether it is to be fat again.
+    pub unpack: bool,
     /// Its archives, as paths in the tree, each with its processor if it is for only one.
     pub archives: BTreeMap<PathBuf, Option<String>>,
 }
@@ -59,7 +63,7 @@ impl Item {
 
     /// Whether its bytes reach the output unchanged.
     pub fn is_copied(&self) -> bool {
-        !matches!(self.role, Role::Fat(_) | Role::Link(_) | Role::Dropped(_))
+        !matches!(self.role, Role::Fat(_) | Role::Link(_) | Role::Dropped(_) | Role::Absorbed)
     }
 
     /// Whether it is a binary that has, or had, device code.
@@ -149,9 +153,11 @@ fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
     }
     Ok(Some(match Host::examine(&file, format) {
         Ok(None) => return Ok(None),
-        Ok(Some(Host::Split(split))) => {
-            Role::Split(Box::new(AlreadySplit { marker: split.marker, archives: BTreeMap::new() }))
-        }
+        Ok(Some(Host::Split(split))) => Role::Split(Box::new(AlreadySplit {
+            marker: split.marker,
+            unpack: false,
+            archives: BTreeMap::new(),
+        })),
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
         Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat)),
@@ -218,5 +224,24 @@ fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Re
             links: Vec::new(),
         });
     }
+    Ok(())
+}
+
+/// Marks the split binaries to get their code back, and their archives to stay behind.
+pub(super) fn prepare_to_unpack(items: &mut [Item]) -> Result<()> {
+    let (finder, mut absorbed) = (Finder::default(), HashSet::new());
+    for item in items.iter_mut() {
+        if let Role::Split(split) = &mut item.role {
+            crate::unpack::check(&item.input, &split.marker, &finder)?;
+            split.unpack = true;
+            absorbed.extend(split.archives.keys().cloned());
+        }
+    }
+    let is_absorbed = |item: &&mut Item| {
+        item.links.is_empty()
+            && matches!(item.role, Role::Archive)
+            && absorbed.contains(&item.input.path)
+    };
+    items.iter_mut().filter(is_absorbed).for_each(|item| item.role = Role::Absorbed);
     Ok(())
 }

@@ -40,7 +40,7 @@ impl<'a> Folders<'a> {
         for item in items {
             let path = item.input.path.as_path();
             let is_written = match item.original(items).role {
-                Role::Dropped(_) => false,
+                Role::Dropped(_) | Role::Absorbed => false,
                 Role::Plain => !layout.in_place(),
                 _ => true,
             };

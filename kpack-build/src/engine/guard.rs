@@ -39,7 +39,7 @@ pub(super) fn check(
     let occupied = |item: &Item| {
         let destination = item.destination(layout);
         let is_written = matches!(item.input.stat.kind, Kind::File | Kind::Symlink)
-            && !matches!(item.role, Role::Dropped(_));
+            && !matches!(item.role, Role::Dropped(_) | Role::Absorbed);
         let metadata = (is_written && existing.contains(parent(&destination)))
             .then(|| fs::symlink_metadata(&destination));
         Some((destination, metadata?.ok()?))

@@ -53,6 +53,9 @@ pub(crate) fn run(
         let inputs = items.into_iter().map(|item| Input::new(item.input.source, item.input.path));
         items = classify::classify(inputs.collect::<Result<_>>()?, config, layout)?;
     }
+    if packer.unpack {
+        classify::prepare_to_unpack(&mut items)?;
+    }
     let plan = Plan::new(&items, config, layout)?;
     let runtime = probe(&items, &plan, packer)?;
     if !packer.assume_runtime {
@@ -101,8 +104,7 @@ fn probe(items: &[Item], plan: &Plan<'_>, packer: &Packer) -> Result<Runtime> {
     if plan.binaries.is_empty() {
         return Ok(Runtime::Unknown);
     }
-    let binaries =
-        plan.binaries.iter().map(|it| (it.input.source.as_path(), it.fat.needs.as_slice()));
+    let binaries = plan.binaries.iter().map(|it| (it.input.source.as_path(), &it.fat.needs));
     let files = items.iter().map(|item| &item.input).filter(|input| input.stat.kind == Kind::File);
     Runtime::probe(
         binaries,

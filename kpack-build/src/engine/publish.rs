@@ -144,8 +144,11 @@ impl<'a> Publisher<'a> {
         let items = self.items.par_iter().enumerate().filter(|(index, item)| chosen(*index, item));
         items.try_for_each(|(_, item)| {
             match item.input.stat.kind {
-                Kind::File => publish(self.stage(item, |mut old, mut new| {
-                    Ok(io::copy(&mut old, &mut new).map(drop)?)
+                Kind::File => publish(self.stage(item, |mut old, mut new| match &item.role {
+                    Role::Split(split) if split.unpack => {
+                        crate::unpack::write(&item.input, old, new)
+                    }
+                    _ => Ok(io::copy(&mut old, &mut new).map(drop)?),
                 })?)?,
                 Kind::Symlink => {
                     let destination = item.destination(self.layout);

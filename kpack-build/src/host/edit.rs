@@ -36,7 +36,17 @@ impl Edit {
     }
 
     /// Fills the empty file `new`. The copies stay in the kernel where the system allows.
-    pub fn apply(&self, mut old: &File, mut new: &File) -> Result<()> {
+    pub fn apply(&self, old: &File, new: &File) -> Result<()> {
+        self.apply_with(old, new, || Ok(()))
+    }
+
+    /// `fill` writes what is too large to be a part of the edit.
+    pub fn apply_with(
+        &self,
+        mut old: &File,
+        mut new: &File,
+        fill: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         for (from, to) in &self.copies {
             old.seek(SeekFrom::Start(from.start))?;
             new.seek(SeekFrom::Start(*to))?;
@@ -49,6 +59,7 @@ impl Edit {
             new.write_all(bytes)?;
         }
         new.set_len(self.size)?;
+        fill()?;
         if let Some(offset) = self.checksum_at {
             let checksum = pe_checksum(new, self.size)?;
             new.seek(SeekFrom::Start(offset))?;

@@ -65,8 +65,7 @@ pub(crate) struct Fat {
     pub bundles: Vec<Bundle>,
     /// For each wrapper, the position of the bundle that it points at. Empty if one is unclear.
     pub wrappers: Vec<u32>,
-    /// The shared libraries that it needs.
-    pub needs: Vec<String>,
+    pub needs: Needs,
     pub rewriter: Result<Rewriter, Reason>,
 }
 
@@ -76,14 +75,25 @@ pub(crate) struct Split {
     pub marker: Marker,
     /// For each wrapper, its index; `None` where HIP would not find the marker through it.
     pub wrappers: Vec<Option<u32>>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` needs it"))]
+    pub needs: Needs,
+}
+
+/// What a binary asks of the HIP runtime.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Needs {
+    /// The shared libraries that it links.
+    pub libraries: Vec<String>,
+    /// Whether it has our compatibility library inside, and so runs on any runtime.
+    pub has_compat: bool,
 }
 
 /// Plans the rewrite of one fat binary, from its headers alone.
 #[derive(Debug)]
 pub(crate) struct Rewriter {
     image: Image,
-    /// Each wrapper's file offset and index.
-    wrappers: Vec<(u64, u32)>,
+    /// Each with its index.
+    wrappers: Vec<(Wrapper, u32)>,
     /// The size of the section that the marker takes over.
     room: u64,
 }
@@ -113,7 +123,7 @@ struct Parsed {
     bundles: Option<Region>,
     marker: Option<Region>,
     wrappers: Vec<Wrapper>,
-    needs: Vec<String>,
+    needs: Needs,
     image: Result<Image, Reason>,
 }
 
@@ -129,7 +139,7 @@ impl Host {
     /// Reads the headers of `file`. It gives `None` for a file without HIP device code.
     pub fn examine(file: &File, format: Format) -> Result<Option<Self>> {
         let parsed = match format {
-            Format::Elf => elf::parse(file)?,
+            Format::Elf => elf::parse(file, false)?,
             Format::Pe => pe::parse(file)?,
             Format::StaticLibrary => {
                 elf::static_library_is_fat(file).then(|| Parsed::opaque(Reason::NotLinked))
@@ -160,7 +170,11 @@ impl Split {
         let index = |wrapper: &Wrapper| {
             (wrapper.split && wrapper.pointer == Some(region.address)).then_some(wrapper.index)
         };
-        Ok(Self { marker, wrappers: parsed.wrappers.iter().map(index).collect() })
+        Ok(Self {
+            marker,
+            wrappers: parsed.wrappers.iter().map(index).collect(),
+            needs: parsed.needs.clone(),
+        })
     }
 }
 
@@ -182,8 +196,9 @@ impl Fat {
             if let Some(reason) = obstacle(&scan, wrappers.as_deref()) {
                 return Err(reason);
             }
-            let offsets = parsed.wrappers.iter().map(|wrapper| wrapper.offset);
-            let wrappers = offsets.zip(wrappers.iter().flatten().copied()).collect();
+
+            let wrappers =
+                parsed.wrappers.iter().cloned().zip(wrappers.iter().flatten().copied()).collect();
             Ok(Rewriter { image, wrappers, room: region.size })
         });
         Ok(Self { bundles: scan.bundles, wrappers: wrappers.unwrap_or_default(), needs, rewriter })
@@ -271,6 +286,21 @@ impl Rewriter {
                 "its headers are damaged or unusual, so that the split form would not load",
             )),
         }
+    }
+}
+
+/// Plans the edit that gives the split binary `file` room for `size` bytes of bundles, and aims each
+/// wrapper at its distance into them. Also returns the file offset of that room.
+pub(crate) fn unpack(file: &File, size: u64, distances: &[u64]) -> Result<(Edit, u64)> {
+    let parsed =
+        if Format::of(file)? == Format::Pe { pe::parse(file)? } else { elf::parse(file, true)? };
+    let parsed = parsed.ok_or_else(|| Error::new("it changed while it was read"))?;
+    let wrappers: Vec<_> = parsed.wrappers.iter().zip(distances.iter().copied()).collect();
+    match parsed.image {
+        Ok(Image::Elf(image)) => image.unpack(size, &wrappers),
+        Ok(Image::Pe(image)) => image.unpack(size, &wrappers),
+        Err(Reason::Signed) => Err(Error::new("it is signed; remove the signature to unpack it")),
+        Err(reason) => Err(Error::new(format!("it cannot be unpacked: {reason}"))),
     }
 }
 

@@ -60,3 +60,8 @@ pub(super) fn split_bytes(marker_address: u64, index: u32) -> Vec<u8> {
         .map(u64::to_le_bytes)
         .concat()
 }
+
+/// A wrapper that hands HIP the bundle at `address`.
+pub(super) fn fat_bytes(address: u64) -> Vec<u8> {
+    [VERSION << 32 | u64::from(FAT_MAGIC), address, 0].map(u64::to_le_bytes).concat()
+}

@@ -1,6 +1,6 @@
 //! Checks that split binaries find their code, and that it is the code that they had.
 
-mod served;
+pub(crate) mod served;
 
 use crate::code_file::{CodeFile, Content};
 use crate::config::{Config, Targets};

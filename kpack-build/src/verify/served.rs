@@ -6,8 +6,8 @@ use crate::error::{At, Error, Result};
 use crate::host::{Fat, Split};
 use crate::input::parent;
 use crate::inspect::chosen_objects;
-use crate::installed::Installed;
 use kpack_format::archive::{Archive, Entry};
+use kpack_format::installed::Installed;
 use kpack_format::{Marker, TargetId, hash, lookup};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 /// The intact archives, by real path. Each is decoded once, however many binaries use it.
-pub(super) struct Shelf(HashMap<PathBuf, Shelved>);
+pub(crate) struct Shelf(HashMap<PathBuf, Shelved>);
 
 struct Shelved {
     archive: Archive<()>,
@@ -26,12 +26,27 @@ struct Shelved {
 impl Shelf {
     /// Also returns the fault of each archive that is not intact.
     pub fn read(files: &[CodeFile]) -> (Self, Vec<Error>) {
+        Self::new(files, Shelved::read)
+    }
+
+    /// Reads only the tables of contents, and so tells no object from another.
+    #[cfg(feature = "cli")]
+    pub fn list(files: &[CodeFile]) -> (Self, Vec<Error>) {
+        Self::new(files, |path| {
+            let archive = open_archive(path)?.close();
+            Ok(Shelved {
+                hashes: archive.entries().map(|(.., entry)| (entry.ordinal, 0)).collect(),
+                archive,
+            })
+        })
+    }
+
+    fn new(files: &[CodeFile], read: fn(&Path) -> Result<Shelved>) -> (Self, Vec<Error>) {
         let paths: BTreeSet<&Path> = files.iter().flat_map(CodeFile::archives).collect();
-        let (shelf, faults) =
-            paths.into_par_iter().partition_map(|path| match Shelved::read(path) {
-                Ok(shelved) => rayon::iter::Either::Left((path.to_owned(), shelved)),
-                Err(error) => rayon::iter::Either::Right(error),
-            });
+        let (shelf, faults) = paths.into_par_iter().partition_map(|path| match read(path) {
+            Ok(shelved) => rayon::iter::Either::Left((path.to_owned(), shelved)),
+            Err(error) => rayon::iter::Either::Right(error),
+        });
         (Self(shelf), faults)
     }
 
@@ -54,13 +69,13 @@ impl Shelved {
     }
 }
 
-pub(super) enum Served<'a> {
+pub(crate) enum Served<'a> {
     /// The binary, and each bundle's targets with their hashes, in header order.
     Fat(&'a Fat, Vec<Vec<(TargetId, u128)>>),
     Split(SplitCode<'a>),
 }
 
-pub(super) struct SplitCode<'a> {
+pub(crate) struct SplitCode<'a> {
     split: &'a Split,
     folder: &'a Path,
     archives: Vec<(&'a Installed, &'a Shelved)>,
@@ -87,6 +102,19 @@ impl<'a> Served<'a> {
                 .extend(object.target.parse().ok().zip(hash.into_inner()));
         }
         Ok(Self::Fat(fat, bundles))
+    }
+
+    /// Like [`Shelf::list`], it reads no code.
+    #[cfg(feature = "cli")]
+    pub fn listed(file: &'a CodeFile, shelf: &'a Shelf) -> Result<Self> {
+        let Content::Fat(fat) = &file.content else {
+            return Self::of(file, shelf, &Targets::default());
+        };
+        let targets = fat
+            .bundles
+            .iter()
+            .map(|it| it.entries.iter().filter_map(|it| Some((it.target()?.clone(), 0))).collect());
+        Ok(Self::Fat(fat, targets.collect()))
     }
 
     pub fn wrappers(&self) -> usize {

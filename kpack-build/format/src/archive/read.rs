@@ -2,8 +2,10 @@ use super::toc::{Blob, Entry, SCHEME_NONE, SCHEME_ZSTD, Toc};
 use super::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
 use crate::source::{read_array, read_into};
 use crate::{Error, ErrorKind, MAX_OBJECT_SIZE, RangeReader, ReadAt, Result};
-use serde::Deserialize;
 use std::io::BufReader;
+use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, WriteBuf, get_error_name};
+
+const PIECE_SIZE: u64 = 512 << 10;
 
 /// An open archive. Only its table of contents is in memory, and any thread can read from it.
 #[derive(Debug)]
@@ -20,12 +22,13 @@ impl<S: ReadAt> Archive<S> {
     pub fn new(source: S) -> Result<Self> {
         let size = source.size()?;
         let mut toc = read_toc(&source, size)?;
-        let (zstd, blobs) = match toc.compression_scheme.as_deref() {
-            None | Some(SCHEME_NONE) => (false, toc.blobs.take().unwrap_or_default()),
-            Some(SCHEME_ZSTD) => (true, find_frames(&source, &toc, size)?),
-            Some(other) => {
-                return Err(Error::invalid(format!("unknown compression scheme {other:?}")));
-            }
+        let zstd = toc.compression_scheme.as_deref() == Some(SCHEME_ZSTD);
+        // As in AMD's loader, an unknown scheme fails only when code is read.
+        let is_raw = toc.compression_scheme.as_deref().is_none_or(|it| it == SCHEME_NONE);
+        let blobs = if zstd {
+            find_frames(&source, &toc, size)?
+        } else {
+            toc.blobs.take().filter(|_| is_raw).unwrap_or_default()
         };
         Ok(Self { source, toc, zstd, blobs })
     }
@@ -39,33 +42,70 @@ impl<S: ReadAt> Archive<S> {
 
     /// Like [`read`](Self::read), but replaces the contents of `object`, to reuse its memory.
     pub fn read_into(&self, entry: &Entry, object: &mut Vec<u8>) -> Result<()> {
-        let blob = self.blob(entry)?;
-        let damaged = |cause: &str| {
-            Error::new(ErrorKind::Damaged, format!("object {} is damaged: {cause}", entry.ordinal))
-        };
-        if blob.size.max(entry.original_size) > MAX_OBJECT_SIZE {
-            return Err(damaged("its size is past the limit of 16 GiB"));
+        let size = self.object_size(entry)?;
+        if self.zstd {
+            object.clear();
+            object.try_reserve_exact(size as usize)?;
+            return self.decode(entry, object);
         }
-        let mut stored = RangeReader::new(&self.source, blob.offset..u64::MAX);
-        if !self.zstd {
-            read_into(&mut stored, blob.size, object)?;
-            object.truncate(blob.size as usize);
-            let differs = |hash: &String| *hash != format!("{:032x}", crate::hash(object));
-            return match blob.xxh3_128.as_ref().is_some_and(differs) {
-                true => Err(damaged("its checksum is wrong")),
-                false => Ok(()),
-            };
+        read_into(
+            &mut RangeReader::new(&self.source, self.blob(entry)?.offset..u64::MAX),
+            size,
+            object,
+        )?;
+        object.truncate(size as usize);
+        self.check_raw(entry, object)
+    }
+
+    /// Like [`read`](Self::read), but straight into `object`, which has the [`object_size`](Self::object_size).
+    pub fn read_exact(&self, entry: &Entry, object: &mut [u8]) -> Result<()> {
+        if self.zstd {
+            return self.decode(entry, object);
         }
-        let mut scratch = Vec::new();
-        let frame = read_into(&mut stored, blob.size, &mut scratch)?;
-        object.clear();
-        object.try_reserve_exact(entry.original_size as usize)?;
-        match zstd::zstd_safe::decompress(object, frame) {
-            Ok(size) if size as u64 == entry.original_size => Ok(()),
-            Ok(_) => Err(damaged("it does not have its recorded size")),
-            Err(code) => Err(damaged(zstd::zstd_safe::get_error_name(code))),
+        self.source.fill_at(object, self.blob(entry)?.offset)?;
+        self.check_raw(entry, object)
+    }
+
+    fn check_raw(&self, entry: &Entry, object: &[u8]) -> Result<()> {
+        match &self.blob(entry)?.xxh3_128 {
+            Some(hash) if *hash != format!("{:032x}", crate::hash(object)) => {
+                Err(damaged(entry, "its checksum is wrong"))
+            }
+            _ => Ok(()),
         }
     }
+
+    /// Holds only a piece of the frame at a time. The output is its own window.
+    fn decode(&self, entry: &Entry, object: &mut (impl WriteBuf + ?Sized)) -> Result<()> {
+        let blob = self.blob(entry)?;
+        let failure = |code| damaged(entry, get_error_name(code));
+        let mut decoder = DCtx::try_create()
+            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "not enough memory"))?;
+        decoder.set_parameter(DParameter::StableOutBuffer(true)).map_err(failure)?;
+        decoder.set_parameter(DParameter::WindowLogMax(30)).map_err(failure)?;
+        let (mut output, mut piece) = (OutBuffer::around(object), Vec::new());
+        let mut frame = RangeReader::new(&self.source, blob.offset..u64::MAX);
+        let mut is_whole = false;
+        for offset in (0..blob.size).step_by(PIECE_SIZE as usize) {
+            let mut input = InBuffer::around(read_into(
+                &mut frame,
+                PIECE_SIZE.min(blob.size - offset),
+                &mut piece,
+            )?);
+            while input.pos() < input.src.len() {
+                is_whole =
+                    decoder.decompress_stream(&mut output, &mut input).map_err(failure)? == 0;
+            }
+        }
+        match is_whole && output.pos() as u64 == entry.original_size {
+            true => Ok(()),
+            false => Err(damaged(entry, "it does not have its recorded size")),
+        }
+    }
+}
+
+fn damaged(entry: &Entry, cause: &str) -> Error {
+    Error::new(ErrorKind::Damaged, format!("object {} is damaged: {cause}", entry.ordinal))
 }
 
 impl<S> Archive<S> {
@@ -101,14 +141,32 @@ impl<S> Archive<S> {
         self.toc.toc.get(name)?.get(target)
     }
 
+    /// The targets and entries under `name`.
+    pub fn entries_of(&self, name: &str) -> impl Iterator<Item = (&str, &Entry)> {
+        self.toc.toc.get(name).into_iter().flatten().map(|(target, entry)| (target.as_str(), entry))
+    }
+
+    /// The size of the code object of `entry`.
+    pub fn object_size(&self, entry: &Entry) -> Result<u64> {
+        let blob = self.blob(entry)?;
+        let size = Some(if self.zstd { entry.original_size } else { blob.size });
+        size.filter(|&size| size <= MAX_OBJECT_SIZE)
+            .ok_or_else(|| damaged(entry, "its size is past the limit of 16 GiB"))
+    }
+
     /// How many bytes the code object of `entry` takes in the archive.
     pub fn stored_size(&self, entry: &Entry) -> Result<u64> {
         Ok(self.blob(entry)?.size)
     }
 
     fn blob(&self, entry: &Entry) -> Result<&Blob> {
-        let missing =
-            || Error::new(ErrorKind::NotFound, format!("object {} is missing", entry.ordinal));
+        let missing = || {
+            let scheme = self.toc.compression_scheme.as_deref().unwrap_or(SCHEME_NONE);
+            Error::new(
+                ErrorKind::NotFound,
+                format!("object {} is missing, in the scheme {scheme:?}", entry.ordinal),
+            )
+        };
         self.blobs.get(entry.ordinal as usize).ok_or_else(missing)
     }
 }
@@ -133,9 +191,7 @@ fn read_toc(source: &impl ReadAt, size: u64) -> Result<Toc> {
         return Err(Error::invalid("the archive is truncated: it has no table of contents"));
     }
     let reader = BufReader::with_capacity(64 << 10, RangeReader::new(source, toc_offset..size));
-    let mut decoder = rmp_serde::Deserializer::new(reader);
-    decoder.set_max_depth(32);
-    Toc::deserialize(&mut decoder).map_err(|error| {
+    crate::map::read(reader).map_err(|error| {
         Error::new(ErrorKind::MessagePack, format!("the table of contents is damaged: {error}"))
     })
 }

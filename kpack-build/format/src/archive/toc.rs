@@ -1,5 +1,7 @@
 //! The table of contents. Fields have the format's names, in its order.
 
+use crate::TargetId;
+use crate::bundle::EntryKind;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -62,6 +64,14 @@ pub(super) struct Metadata {
 }
 
 impl Entry {
+    /// What the object was compiled for. It is `listed` under that target, or one that it serves.
+    pub fn target(&self, listed: &str) -> Option<TargetId> {
+        match self.entry_id().map(EntryKind::of) {
+            Some(EntryKind::Device(target)) => Some(target),
+            _ => listed.parse().ok(),
+        }
+    }
+
     /// The ID of the bundle entry that the object came from, if the writer recorded it.
     pub fn entry_id(&self) -> Option<&str> {
         self.metadata.as_ref()?.target.as_deref()

@@ -2,9 +2,11 @@
 
 mod ccob;
 mod entry;
+mod layout;
 mod payload;
 
 pub use entry::{Entry, EntryKind};
+pub use layout::Layout;
 pub use payload::PayloadReader;
 
 use crate::source::read_array;

@@ -48,7 +48,7 @@ impl Cut {
                 return None;
             }
         }
-        let page = old.loads().map(|load| load.p_align).fold(MIN_PAGE_SIZE, u64::max);
+        let page = page_size(old);
         let drop = (fatbin.sh_size - kept) / page * page;
         if drop == 0 {
             return None;
@@ -67,8 +67,12 @@ impl Cut {
     }
 }
 
+pub(super) fn page_size(headers: &Headers) -> u64 {
+    headers.loads().map(|load| load.p_align).fold(MIN_PAGE_SIZE, u64::max)
+}
+
 /// Puts a table of `count` program headers at the front, and the notes after it.
-fn slide(old: &Headers, headers: &mut Headers, front: &Front, count: usize) {
+pub(super) fn slide(old: &Headers, headers: &mut Headers, front: &Front, count: usize) {
     let load = headers.segments[front.load];
     for segment in &mut headers.segments {
         if segment.p_type == elf::PT_PHDR {

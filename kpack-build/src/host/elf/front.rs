@@ -21,6 +21,8 @@ pub(super) struct Front {
     pub slid: Vec<(usize, u64)>,
     /// The dynamic tables that go after the marker, each with the offset of its `DT_` entry.
     pub evicted: Vec<(usize, u64)>,
+    /// The padding of an earlier rewrite, if it is in the way. It shrinks to the vacant range.
+    pub pad: Option<usize>,
     /// What the evicted tables leave free. The first section that stays in place begins at its end.
     pub vacant: Range<u64>,
 }
@@ -58,7 +60,8 @@ impl Front {
         order.sort_by_key(|&index| sections[index].sh_offset);
 
         let table_end = EHDR_SIZE + (count as u64 + SPARE_HEADERS) * PHDR_SIZE;
-        let mut front = Self { load, slid: Vec::new(), evicted: Vec::new(), vacant: 0..0 };
+        let mut front =
+            Self { load, slid: Vec::new(), evicted: Vec::new(), pad: None, vacant: 0..0 };
         let (mut notes_end, mut interp) = (table_end, None);
         for index in order {
             let section = &sections[index];
@@ -66,6 +69,10 @@ impl Front {
             if section.sh_offset >= front.vacant.start {
                 front.vacant.end = section.sh_offset;
                 break;
+            }
+            if image.headers.name(section) == super::PAD_SECTION.as_bytes() && front.pad.is_none() {
+                front.pad = Some(index);
+                continue;
             }
             let free_to_move = may_move(&image.headers, section)
                 && image.headers.load_of(section) == Some(load)

@@ -6,8 +6,9 @@ mod front;
 mod headers;
 mod references;
 mod rewrite;
+mod unpack;
 
-use super::{Parsed, table, wrapper};
+use super::{Needs, Parsed, table, wrapper};
 use crate::error::{Error, Result};
 use crate::host::overlap;
 use crate::reason::Reason;
@@ -23,13 +24,15 @@ const BUNDLE_SECTION: &str = ".hip_fatbin";
 const WRAPPER_SECTION: &str = ".hipFatBinSegment";
 const MARKER_SECTION: &str = ".rocm_kpack_ref";
 const PAD_SECTION: &str = ".kpack_pad";
+const UNUSED_SECTION: &str = ".kpack_unused";
+const COMPAT_SECTION: &str = ".kpack_compat";
 
 /// All that the rewrite needs to know of a fat binary.
 #[derive(Debug)]
 pub(super) struct Image {
     headers: Headers,
     machine: Machine,
-    /// The index of the bundle section.
+    /// The index of the section that is replaced: that of the bundles, or of the marker.
     fatbin: usize,
     /// The index of the PT_LOAD that holds it.
     load: usize,
@@ -37,7 +40,8 @@ pub(super) struct Image {
     references: References,
 }
 
-pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
+/// A split binary gets an image only if it is `to_unpack`, since that costs a pass over its symbols.
+pub(super) fn parse(file: &File, to_unpack: bool) -> Result<Option<Parsed>> {
     let mut ident = [0; 6];
     file.read_at(&mut ident, 0)?;
     // HIP has no 32-bit or big-endian host.
@@ -54,6 +58,7 @@ pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
     if fatbin.is_none() && marker.is_none() {
         return Ok(None);
     }
+    let replaced = if to_unpack { marker } else { fatbin };
     headers.check_bounds(file.size()?)?;
     let region = |index: usize| headers.sections[index].region();
     let (bundles, marker) = (fatbin.map(region), marker.map(region));
@@ -69,9 +74,12 @@ pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
         wrappers = wrapper::read_all(file, region(index))?;
     }
     let dynamic = Dynamic::parse(file, &headers)?;
-    let needs = dynamic.needed(file, &headers)?;
-    let references = References::find(file, &headers, machine, fatbin, &mut wrappers)?;
-    let image = match fatbin {
+    let needs = Needs {
+        libraries: dynamic.needed(file, &headers)?,
+        has_compat: headers.find(COMPAT_SECTION).is_some(),
+    };
+    let references = References::find(file, &headers, machine, replaced, &mut wrappers)?;
+    let image = match replaced {
         None => Err(Reason::NoWrappers),
         Some(fatbin) => {
             let load = check_placement(&headers, fatbin)?;

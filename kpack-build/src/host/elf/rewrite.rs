@@ -3,7 +3,8 @@
 use super::cut::Cut;
 use super::headers::{Headers, Section};
 use super::{Image, MARKER_SECTION, PAD_SECTION};
-use crate::host::{Edit, wrapper};
+use crate::host::Edit;
+use crate::host::wrapper::{self, POINTER, Wrapper};
 use object::pod::{bytes_of, bytes_of_slice};
 use object::{I64, LittleEndian as LE, U16, U64, elf};
 use std::ops::Range;
@@ -11,7 +12,8 @@ use std::ops::Range;
 /// The offset of `d_val` in a dynamic entry.
 const D_VAL: u64 = 8;
 
-struct Rewrite<'a> {
+/// The steps that splitting and unpacking share.
+pub(super) struct Rewrite<'a> {
     image: &'a Image,
     cut: Cut,
     /// The sections whose address changes.
@@ -20,32 +22,41 @@ struct Rewrite<'a> {
 }
 
 impl Image {
-    /// `wrappers` holds the file offset and the index of each.
-    pub fn rewrite(&self, marker: &[u8], wrappers: &[(u64, u32)]) -> Edit {
+    /// `wrappers` holds each with its index.
+    pub fn rewrite(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Edit {
         let uncut = || Cut { headers: self.headers.clone(), front: None, drop: 0 };
-        let cut = Cut::plan(self, marker.len() as u64).unwrap_or_else(uncut);
+        let mut rewrite =
+            Rewrite::new(self, Cut::plan(self, marker.len() as u64).unwrap_or_else(uncut));
+        let end = rewrite.copy_contents();
+        rewrite.place_marker(marker);
+        rewrite.finish_front();
+        let address = rewrite.fatbin().sh_addr;
+        rewrite.aim_wrappers(
+            wrappers
+                .iter()
+                .map(|(it, index)| (it, address, wrapper::split_bytes(address, *index)))
+                .collect(),
+        );
+        rewrite.update_symbols();
+        rewrite.finish(end)
+    }
+}
+
+impl<'a> Rewrite<'a> {
+    pub fn new(image: &'a Image, cut: Cut) -> Self {
         let moved = cut
             .front
             .iter()
             .flat_map(|front| front.slid.iter().chain(&front.evicted).map(|(index, _)| *index));
-        let mut rewrite =
-            Rewrite { image: self, moved: moved.collect(), cut, edit: Edit::default() };
-        let end = rewrite.copy_contents();
-        rewrite.place_marker(marker);
-        rewrite.aim_wrappers(wrappers);
-        rewrite.update_symbols();
-        rewrite.write_headers(end);
-        rewrite.edit
+        Self { image, moved: moved.collect(), cut, edit: Edit::default() }
     }
-}
 
-impl Rewrite<'_> {
     fn fatbin(&self) -> Section {
         self.image.headers.sections[self.image.fatbin]
     }
 
     /// Copies all but the bundles, and returns where it ends.
-    fn copy_contents(&mut self) -> u64 {
+    pub fn copy_contents(&mut self) -> u64 {
         let (old, bundles) = (&self.image.headers, self.fatbin().file_range());
         let start = self.cut.front.as_ref().map_or(0, |front| front.vacant.end);
         self.edit.copy(start..bundles.start, start);
@@ -81,40 +92,43 @@ impl Rewrite<'_> {
         headers.sections[self.image.fatbin] =
             Section { sh_name, sh_size, sh_addralign: 1, ..fatbin };
 
-        // Tools that lay a file out again take bytes that no section covers for free space.
-        match &self.cut.front {
-            Some(front) if !front.evicted.is_empty() => {
-                add_pad(headers, front.load, front.vacant.clone())
-            }
-            _ if self.cut.drop == 0 => {
-                add_pad(
-                    headers,
-                    self.image.load,
-                    fatbin.sh_offset + sh_size..fatbin.file_range().end,
-                );
-            }
-            _ => {}
+        if self.cut.drop == 0 {
+            add_pad(
+                headers,
+                self.image.load,
+                fatbin.sh_offset + sh_size..fatbin.file_range().end,
+                None,
+            );
         }
-        let evicted = self.cut.front.as_ref().map(|front| front.evicted.clone());
-        for (index, entry) in evicted.unwrap_or_default() {
+    }
+
+    /// Covers what the evicted tables have left, and tells the loader where they are.
+    pub fn finish_front(&mut self) {
+        let Some(front) = &self.cut.front else { return };
+        if !front.evicted.is_empty() || front.pad.is_some() {
+            add_pad(&mut self.cut.headers, front.load, front.vacant.clone(), front.pad);
+        }
+        for (index, entry) in front.evicted.clone() {
             self.patch(entry + D_VAL, &self.cut.headers.sections[index].sh_addr.to_le_bytes());
         }
     }
 
-    /// The stored pointer serves RELR and fixed addresses. A RELA entry overrides it.
-    fn aim_wrappers(&mut self, wrappers: &[(u64, u32)]) {
-        let marker = self.fatbin().sh_addr;
-        for &(offset, index) in wrappers {
-            self.patch(offset, &wrapper::split_bytes(marker, index));
+    /// Takes each wrapper, in order, with its new pointer and bytes. The stored pointer serves RELR
+    /// and fixed addresses. A RELA entry overrides it.
+    pub fn aim_wrappers(&mut self, wrappers: Vec<(&Wrapper, u64, Vec<u8>)>) {
+        for (wrapper, _, bytes) in &wrappers {
+            self.patch(wrapper.offset, bytes);
         }
         for &(offset, mut rela) in &self.image.references.relocations {
+            let at = wrappers
+                .binary_search_by_key(&rela.r_offset.get(LE), |(it, ..)| it.address + POINTER);
             rela.set_r_info(LE, false, 0, self.image.machine.relative);
-            rela.r_addend = I64::new(LE, marker as i64);
+            rela.r_addend = I64::new(LE, wrappers[at.expect("it is a wrapper's")].1 as i64);
             self.patch(offset, bytes_of(&rela));
         }
     }
 
-    fn update_symbols(&mut self) {
+    pub fn update_symbols(&mut self) {
         for symbol in &self.image.references.symbols {
             let mut new = symbol.value;
             let (index, value) = (usize::from(new.st_shndx.get(LE).0), new.st_value.get(LE));
@@ -139,7 +153,7 @@ impl Rewrite<'_> {
     }
 
     /// The section names and headers have grown, so they go to the `end` of the file.
-    fn write_headers(&mut self, end: u64) {
+    pub fn finish(mut self, end: u64) -> Edit {
         let Headers { file, segments, sections, shstrndx, names } = &mut self.cut.headers;
         sections[*shstrndx].sh_offset = end;
         sections[*shstrndx].sh_size = names.len() as u64;
@@ -154,31 +168,37 @@ impl Rewrite<'_> {
         self.edit.write(end, names);
         self.edit.write(e_shoff, bytes_of_slice(&sections));
         self.edit.size = self.cut.headers.section_header_range().end;
+        self.edit
     }
 }
 
-fn add_name(headers: &mut Headers, name: &str) -> u32 {
+pub(super) fn add_name(headers: &mut Headers, name: &str) -> u32 {
     let offset = headers.names.len() as u32;
     headers.names.extend(name.bytes().chain([0]));
     offset
 }
 
-/// Covers `range`, as far as it lies in the segment `load`, with a section. It is the last, so that
-/// no section index changes.
-fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>) {
+/// Covers `range`, as far as it lies in the segment `load`, with a section: tools that lay a file out
+/// again take other bytes for free space. Unless it is the `old` one, it comes last, so that no
+/// section index changes.
+fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>, old: Option<usize>) {
     let load = headers.segments[load];
     let sh_size = range.end.min(load.file_range().end).saturating_sub(range.start);
-    if sh_size > 0 {
+    let (sh_type, sh_flags, sh_addr) =
+        (elf::SHT_PROGBITS, elf::SHF_ALLOC, load.address_of(range.start));
+    let pad = Section {
+        sh_type,
+        sh_flags,
+        sh_addr,
+        sh_offset: range.start,
+        sh_size,
+        sh_addralign: 1,
+        ..Section::default()
+    };
+    if let Some(old) = old {
+        headers.sections[old] = Section { sh_name: headers.sections[old].sh_name, ..pad };
+    } else if sh_size > 0 {
         let sh_name = add_name(headers, PAD_SECTION);
-        headers.sections.push(Section {
-            sh_name,
-            sh_type: elf::SHT_PROGBITS,
-            sh_flags: elf::SHF_ALLOC,
-            sh_addr: load.address_of(range.start),
-            sh_offset: range.start,
-            sh_size,
-            sh_addralign: 1,
-            ..Section::default()
-        });
+        headers.sections.push(Section { sh_name, ..pad });
     }
 }

@@ -1,10 +1,11 @@
 //! PE32+ programs and DLLs.
 
 mod rewrite;
+mod unpack;
 
 use super::table::Words;
 use super::wrapper::{self, POINTER, Wrapper};
-use super::{Parsed, Region};
+use super::{Needs, Parsed, Region};
 use crate::error::{Error, Result};
 use crate::reason::Reason;
 use kpack_format::ReadAt;
@@ -59,7 +60,7 @@ pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
     };
     let (fatbin, marker, wrapper_section) =
         (find(BUNDLE_SECTION), find(MARKER_SECTION), find(WRAPPER_SECTION));
-    let Some(section) = fatbin.or(marker) else { return Ok(None) };
+    let Some(section) = marker.or(fatbin) else { return Ok(None) };
 
     let mut image = Image {
         nt_offset: binary.dos_header().nt_headers_offset().into(),
@@ -76,7 +77,7 @@ pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
         .transpose()?
         .unwrap_or_default();
     let (bundles, marker) = (fatbin.map(|it| image.region(it)), marker.map(|it| image.region(it)));
-    let needs = needed(&binary).map_err(damaged)?;
+    let needs = Needs { libraries: needed(&binary).map_err(damaged)?, has_compat: false };
     let image = match image.obstacle(file, &binary, &wrappers)? {
         Some(reason) => Err(reason),
         None => Ok(super::Image::Pe(Box::new(image))),

@@ -1,13 +1,13 @@
 //! Finds the archives that a marker leads to, for any device.
 
-use kpack_format::{Marker, TargetId};
+use crate::{Marker, TargetId};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 /// An archive that a loader could open.
 #[derive(Clone, Debug)]
-pub(crate) struct Installed {
+pub struct Installed {
     /// The path as a loader forms it.
     pub path: PathBuf,
     /// The path with symlinks resolved.
@@ -18,7 +18,7 @@ pub(crate) struct Installed {
 
 /// Lists each folder once, however many binaries share it.
 #[derive(Debug, Default)]
-pub(crate) struct Finder(Mutex<HashMap<PathBuf, Arc<Vec<String>>>>);
+pub struct Finder(Mutex<HashMap<PathBuf, Arc<Vec<String>>>>);
 
 impl Finder {
     /// The archives of the binary in the real folder `binary_dir`.
@@ -60,4 +60,23 @@ impl Finder {
         };
         cache.entry(folder).or_insert_with_key(list).clone()
     }
+}
+
+/// The real path of `path`, whose last parts need not exist. Those are taken as they are written.
+pub fn resolve(path: &Path) -> std::io::Result<PathBuf> {
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    let mut real = PathBuf::new();
+    for component in std::path::absolute(path)?.components() {
+        if component == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(component);
+        if matches!(component, Component::Normal(_)) && real.symlink_metadata().is_ok() {
+            real = real.canonicalize()?;
+        }
+    }
+    Ok(real)
 }

@@ -1,0 +1,1 @@
+../runtime/cmake/build.cmake

@@ -1,0 +1,148 @@
+//! The search for a wrapper's code, and the archives that it has opened.
+
+use crate::Error;
+use kpack_format::archive::Entry;
+use kpack_format::installed::{Finder, resolve};
+use kpack_format::{Marker, lookup};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::{env, fmt};
+
+/// An open archive. Only its table of contents is in memory.
+pub type Archive = kpack_format::archive::Archive<File>;
+
+/// Opens an archive.
+pub fn open(path: &Path) -> Result<Archive, Error> {
+    let failure = |error: io::Error| {
+        if error.kind() == io::ErrorKind::NotFound { Error::FileNotFound } else { Error::Io }
+    };
+    Ok(Archive::new(File::open(path).map_err(failure)?)?)
+}
+
+/// Keeps archives open from one load to the next. Any number of threads may share it.
+#[derive(Debug, Default)]
+pub struct Cache {
+    /// Archives that replace the marker's.
+    only: Vec<PathBuf>,
+    /// Archives that come before the marker's.
+    first: Vec<PathBuf>,
+    pub(crate) disabled: bool,
+    debug: bool,
+    /// By real path. A failure is not kept, so an archive that is installed later is found.
+    archives: RwLock<HashMap<PathBuf, Arc<Archive>>>,
+    pub(crate) finder: Finder,
+}
+
+impl Cache {
+    /// A cache that follows `ROCM_KPACK_PATH`, `ROCM_KPACK_PATH_PREFIX`, `ROCM_KPACK_DISABLE` and
+    /// `ROCM_KPACK_DEBUG` as they are now. The default one ignores them.
+    pub fn from_env() -> Self {
+        let value = |name| env::var_os(name).unwrap_or_default();
+        let list =
+            |name| env::split_paths(&value(name)).filter(|it| !it.as_os_str().is_empty()).collect();
+        let flag =
+            |name| value(name).as_encoded_bytes().first().is_some_and(|&first| first != b'0');
+        let (only, first) = (list("ROCM_KPACK_PATH"), list("ROCM_KPACK_PATH_PREFIX"));
+        Self {
+            only,
+            first,
+            disabled: flag("ROCM_KPACK_DISABLE"),
+            debug: flag("ROCM_KPACK_DEBUG"),
+            ..Self::default()
+        }
+    }
+
+    /// The code for the wrapper that holds `index` in `binary`, for the first of `targets` that has
+    /// any. A target may begin with `amdgcn-amd-amdhsa--`.
+    pub fn load(
+        &self,
+        marker: &Marker,
+        binary: &Path,
+        index: u32,
+        targets: &[&str],
+    ) -> Result<Vec<u8>, Error> {
+        self.load_with(marker, binary, index, targets, |archive, entry| Ok(archive.read(entry)?))
+    }
+
+    /// Goes on to the next archive, and the next target, for as long as `fetch` fails.
+    pub(crate) fn load_with<T>(
+        &self,
+        marker: &Marker,
+        binary: &Path,
+        index: u32,
+        targets: &[&str],
+        fetch: impl Fn(&Archive, &Entry) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if self.disabled {
+            return Err(Error::NotImplemented);
+        }
+        let key = Marker::key(&marker.kernel_name, index);
+        let candidates: Vec<String> =
+            targets.iter().flat_map(|target| lookup::candidates(target)).collect();
+        let opened = self.open_all(|| {
+            lookup::archive_paths(marker, binary.parent().unwrap_or(binary), &candidates)
+        });
+        let archives: Vec<&Archive> = opened.iter().map(Arc::as_ref).collect();
+        let mut failure =
+            if archives.is_empty() { Error::ArchiveNotFound } else { Error::ArchNotFound };
+        for (at, target) in lookup::matches(&archives, &candidates) {
+            match archives[at]
+                .entry(&key, target)
+                .ok_or(Error::KernelNotFound)
+                .and_then(|it| fetch(archives[at], it))
+            {
+                Ok(code) => {
+                    self.log(format_args!("loaded {key} for {target}"));
+                    return Ok(code);
+                }
+                Err(error) => failure = error,
+            }
+        }
+        self.log(format_args!("no code for {key} on {targets:?}: {failure}"));
+        Err(failure)
+    }
+
+    /// The archives that can be opened, of the environment's and the marker's `own`, in order.
+    pub(crate) fn open_all(&self, own: impl FnOnce() -> Vec<PathBuf>) -> Vec<Arc<Archive>> {
+        let paths = if self.only.is_empty() {
+            [self.first.clone(), own()].concat()
+        } else {
+            self.only.clone()
+        };
+        let open = |path: &PathBuf| {
+            self.open(path)
+                .inspect_err(|it| self.log(format_args!("{}: {it}", path.display())))
+                .ok()
+        };
+        paths.iter().filter_map(open).collect()
+    }
+
+    fn open(&self, path: &Path) -> Result<Arc<Archive>, Error> {
+        let real = resolve(path).map_err(|_| Error::FileNotFound)?;
+        if let Some(archive) =
+            self.archives.read().unwrap_or_else(PoisonError::into_inner).get(&real)
+        {
+            return Ok(archive.clone());
+        }
+        // Opening a FIFO would wait for ever.
+        let archive =
+            Arc::new(if real.is_file() { open(&real)? } else { return Err(Error::FileNotFound) });
+        self.log(format_args!("opened {}", real.display()));
+        Ok(self
+            .archives
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(real)
+            .or_insert(archive)
+            .clone())
+    }
+
+    pub(crate) fn log(&self, message: fmt::Arguments<'_>) {
+        if self.debug {
+            let _ = io::stderr().write_all(format!("kpack: {message}\n").as_bytes());
+        }
+    }
+}

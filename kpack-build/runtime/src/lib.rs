@@ -1,0 +1,30 @@
+//! Finds the GPU code of a split HIP binary, as AMD's `librocm_kpack` does.
+//!
+//! ```no_run
+//! use kpack_runtime::{Cache, Marker};
+//! # fn load(marker: &Marker) -> Result<(), kpack_runtime::Error> {
+//! let cache = Cache::from_env();
+//! let code = cache.load(marker, "/opt/rocm/lib/libx.so".as_ref(), 0, &["gfx942:sramecc+:xnack-"])?;
+//! # Ok(())
+//! # }
+//! ```
+
+#[cfg(feature = "c-api")]
+#[allow(unsafe_code, reason = "this is the C boundary")]
+mod c_api;
+mod cache;
+#[cfg(all(target_os = "linux", any(feature = "compat-wrap", feature = "compat-preload")))]
+#[allow(unsafe_code, reason = "this is the C boundary")]
+mod compat;
+mod error;
+mod gpus;
+#[cfg(any(feature = "c-api", feature = "compat-wrap", feature = "compat-preload"))]
+#[allow(unsafe_code, reason = "it reads this process's memory")]
+mod process;
+mod rebundle;
+
+pub use cache::{Archive, Cache, open};
+pub use error::Error;
+pub use gpus::Gpus;
+pub use kpack_format::Marker;
+pub use rebundle::Rebundled;

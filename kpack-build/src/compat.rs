@@ -1,0 +1,52 @@
+//! Builds the compatibility library, whose sources travel inside this one.
+
+use crate::engine::staged;
+use crate::error::{At, Error, Result};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/compat-sources.rs"));
+
+/// The linker's flags that go with the library. Link order alone would be bypassed as soon as the
+/// application links HIP too.
+pub(crate) const LINK_FLAGS: &str =
+    "-Wl,--wrap=__hipRegisterFatBinary,--exclude-libs,libkpack_compat.a";
+
+/// The static library for the Rust `target`, or for this machine. It is built once in `folder`.
+pub(crate) fn library(folder: &Path, target: Option<&str>, cmake: &OsStr) -> Result<PathBuf> {
+    if let Some(path) = std::env::var_os("KPACK_COMPAT_LIBRARY").filter(|it| !it.is_empty()) {
+        return Path::new(&path).canonicalize().at(&path);
+    }
+    let name = kpack_format::hash(format!("{SOURCES:?}{target:?}").as_bytes()) as u64;
+    let folder = std::path::absolute(folder.join(format!("{name:016x}"))).at(folder)?;
+    let library = folder.join("libkpack_compat.a");
+    let _lock = staged::lock(&folder)?;
+    if library.exists() {
+        return Ok(library);
+    }
+    for (path, text) in SOURCES {
+        // The workspace here has only the two small crates.
+        let text = text.replace("members = [\"kpack-build\", ", "members = [");
+        staged::write_if_changed(&folder.join(path), text.as_bytes())?;
+    }
+    let mut command = Command::new(cmake);
+    command
+        .args(["-DFEATURE=compat-wrap", &format!("-DRUST_TARGET={}", target.unwrap_or_default())]);
+    command
+        .arg(format!("-DOUTPUT={}", library.display()))
+        .arg("-P")
+        .arg(folder.join("kpack-build/runtime/cmake/build.cmake"));
+    // What is set for the project's own build is not meant for this one.
+    for name in
+        ["CC", "CFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_TARGET"]
+    {
+        command.env_remove(name);
+    }
+    match command.stdout(Stdio::null()).status().at(cmake)?.success() {
+        true => Ok(library),
+        false => Err(Error::new(
+            "cannot build the compatibility library; it needs Rust and binutils, or set KPACK_COMPAT_LIBRARY",
+        )),
+    }
+}
