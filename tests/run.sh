@@ -10,6 +10,7 @@ packages=(
   binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
   cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file rpm cpio git man-db
   osslsigncode wine wine64
+  libamd-comgr-dev pkgconf valgrind
   python3-venv shellcheck time unzip zstd
 )
 installed=$(dpkg-query -W -f '${db:Status-Abbrev}\n' "${packages[@]}" 2>/dev/null | grep -c '^ii' || true)
@@ -27,5 +28,7 @@ from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
 from_pypi pip-newest pip --upgrade pip
 from_pypi maturin maturin maturin
+from_pypi twine twine twine
+from_pypi wheel wheel wheel
 
 cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

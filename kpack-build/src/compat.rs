@@ -8,10 +8,19 @@ use std::process::{Command, Stdio};
 
 const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/compat-sources.rs"));
 
-/// The linker's flags that go with the library. Link order alone would be bypassed as soon as the
+/// The linker's flag that goes with the library. Link order alone would be bypassed as soon as the
 /// application links HIP too.
-pub(crate) const LINK_FLAGS: &str =
-    "-Wl,--wrap=__hipRegisterFatBinary,--exclude-libs,libkpack_compat.a";
+pub(crate) const WRAP: &str = "-Wl,--wrap=__hipRegisterFatBinary";
+
+/// Only for a library: in a program, GNU ld wraps its libraries' calls too, and refuses a hidden name.
+const HIDE: &str = "-Wl,--exclude-libs,libkpack_compat.a";
+
+/// What a CMake target links, as a list.
+pub(crate) fn cmake_items(library: &Path) -> String {
+    let hide = HIDE.replace(',', "$<COMMA>");
+    let is_program = "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>";
+    format!("{WRAP};$<$<NOT:{is_program}>:{hide}>;{}", crate::cmake_script::path(library))
+}
 
 /// The static library for the Rust `target`, or for this machine. It is built once in `folder`.
 pub(crate) fn library(folder: &Path, target: Option<&str>, cmake: &OsStr) -> Result<PathBuf> {

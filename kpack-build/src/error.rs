@@ -27,6 +27,17 @@ impl Error {
         self
     }
 
+    /// Speaks of `original` where it spoke of its `copy`, which the user does not know.
+    #[cfg(feature = "cli")]
+    pub(crate) fn relocated(self, copy: &Path, original: &Path) -> Self {
+        let path = self
+            .path
+            .map(|path| path.strip_prefix(copy).map_or(path.clone(), |it| original.join(it)));
+        let cause =
+            self.cause.replace(&copy.display().to_string(), &original.display().to_string());
+        Self { path, cause, ..self }
+    }
+
     /// Points at the byte `offset` of the file's `text`.
     pub(crate) fn pointing(mut self, text: &str, offset: usize) -> Self {
         let before = text.get(..offset).unwrap_or(text);

@@ -29,6 +29,20 @@ impl Input {
         Ok(Self { path, source, stat })
     }
 
+    /// A file that has no device code, and that a front end keeps elsewhere. Only for packing in place.
+    #[cfg(feature = "cli")]
+    pub fn listed(path: PathBuf, size: u64) -> Self {
+        Self {
+            path,
+            source: PathBuf::new(),
+            stat: Stat { size, ..Stat::for_data(std::iter::empty()) },
+        }
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        !self.source.as_os_str().is_empty()
+    }
+
     /// The regular file that `path` leads to, as a tree of its own.
     pub fn single(path: &Path) -> Result<Self> {
         let source = path.canonicalize().at(path)?;

@@ -65,6 +65,8 @@ mod survey;
 mod templates;
 mod unpack;
 mod verify;
+#[cfg(feature = "cli")]
+mod wheel;
 
 pub use build_script::{Build, Installed};
 pub use code_file::{CodeFile, CodeObject};

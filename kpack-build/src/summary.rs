@@ -176,9 +176,19 @@ impl Report {
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.fmt_split(f)?;
-        self.fmt_exceptions(f)?;
+        self.fmt_files(f)?;
         self.fmt_sizes(f)?;
+        self.fmt_notes(f)
+    }
+}
+
+impl Report {
+    pub(crate) fn fmt_files(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.fmt_split(f)?;
+        self.fmt_exceptions(f)
+    }
+
+    pub(crate) fn fmt_notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let any_split = self.files.iter().any(|file| matches!(file.outcome, Outcome::Split { .. }));
         match &self.runtime {
             Runtime::Unknown if any_split => {

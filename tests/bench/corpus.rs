@@ -58,6 +58,18 @@ impl Source {
         folder.read_dir().unwrap().next().unwrap().unwrap().path()
     }
 
+    /// Its contents as `pack` writes them.
+    pub fn packed(self) -> PathBuf {
+        cached(&format!("{}-packed", self.name()), |folder| {
+            let mut pack = Command::new(env!("CARGO_BIN_EXE_kpack-build"));
+            run(pack
+                .arg("pack")
+                .arg(self.tree())
+                .args(["--assume-runtime", "--output"])
+                .arg(folder));
+        })
+    }
+
     /// The package's contents.
     pub fn tree(self) -> PathBuf {
         cached(&self.name(), |folder| match self {

@@ -1,13 +1,17 @@
 //! `cargo bench`: our commands beside their floors, and beside AMD's rocm-kpack, on real input.
 
+mod cargo;
 mod cmake;
 mod corpus;
 mod measure;
 mod pack;
+mod read;
+mod runtime;
 mod scale;
 #[path = "../e2e/support/synthetic.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod synthetic;
+mod wheel;
 
 use clap::Parser;
 use measure::Contender;
@@ -30,6 +34,9 @@ struct Options {
     /// A Python that has upstream's dependencies
     #[arg(long, default_value = "python3")]
     python: PathBuf,
+    /// A build of upstream's librocm_kpack.so, which runs beside ours
+    #[arg(long)]
+    loader: Option<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -73,6 +80,10 @@ fn main() {
         measure::print_header();
         pack::cases(&options);
         cmake::cases(&options);
+        cargo::cases(&options);
+        read::cases(&options);
+        wheel::cases(&options);
+        runtime::cases(&options);
         scale::cases(&options);
     }
 }

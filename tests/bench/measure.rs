@@ -9,9 +9,14 @@ use std::time::{Duration, Instant};
 /// A contender that has taken this long in all is not run again.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub fn run(command: &mut Command) {
+fn output(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn run(command: &mut Command) {
+    output(command);
 }
 
 /// An empty folder.
@@ -38,7 +43,9 @@ pub struct Contender {
     label: String,
     command: Command,
     prepare: Option<Prepare>,
-    /// Wall time, CPU seconds and peak KiB of each run.
+    /// Whether it prints the seconds that count.
+    times_itself: bool,
+    /// Wall time, busy cores and peak KiB of each run.
     runs: Vec<(Duration, f64, u64)>,
 }
 
@@ -46,12 +53,23 @@ impl Contender {
     pub fn new(label: &str, program: impl AsRef<OsStr>, arguments: &[&dyn AsRef<OsStr>]) -> Self {
         let mut command = Command::new("time");
         command.args(["-f", "%U %S %M", "-o", "../usage"]).arg(program).args(arguments);
-        Self { label: label.to_owned(), command, prepare: None, runs: Vec::new() }
+        Self {
+            label: label.to_owned(),
+            command,
+            prepare: None,
+            times_itself: false,
+            runs: Vec::new(),
+        }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    /// For what is too short to be timed from outside: it prints its own seconds.
+    pub fn timing_itself(self) -> Self {
+        Self { times_itself: true, ..self }
     }
 
     /// Fills the folder before each run, off the clock.
@@ -63,11 +81,16 @@ impl Contender {
     fn run_once(&mut self, folder: &Path) {
         self.prepare.iter().for_each(|prepare| prepare(folder));
         let start = Instant::now();
-        run(self.command.current_dir(folder));
-        let wall = start.elapsed();
+        let printed = output(self.command.current_dir(folder));
+        let whole = start.elapsed();
+        let wall = if self.times_itself {
+            Duration::from_secs_f64(printed.trim().parse().unwrap())
+        } else {
+            whole
+        };
         let usage = fs::read_to_string(folder.join("../usage")).unwrap();
         let usage: Vec<f64> = usage.split_whitespace().map(|it| it.parse().unwrap()).collect();
-        self.runs.push((wall, usage[0] + usage[1], usage[2] as u64));
+        self.runs.push((wall, (usage[0] + usage[1]) / whole.as_secs_f64(), usage[2] as u64));
     }
 }
 
@@ -99,13 +122,14 @@ pub fn race(input: &str, rounds: usize, contenders: impl IntoIterator<Item = Con
     for (Contender { label, mut runs, .. }, output, archives) in contenders {
         let peak = runs.iter().map(|run| run.2).max().unwrap() / 1024;
         runs.sort_by_key(|run| run.0);
-        let (wall, cpu, _) = runs[runs.len() / 2];
+        let (wall, cores, _) = runs[runs.len() / 2];
         let wall = wall.as_secs_f64();
         let (name, ratio) =
             (if ours.is_none() { input } else { "" }, *ours.get_or_insert(wall) / wall);
-        let (cores, output, archives) = (cpu / wall, megabytes(output), megabytes(archives));
+        let wall = format!("{:.1$} ms", wall * 1e3, if wall < 0.01 { 2 } else { 0 });
+        let (output, archives) = (megabytes(output), megabytes(archives));
         println!(
-            "| {name} | {label} | {wall:.3} s | {ratio:.2} | {cores:.1} | {peak} MiB | {output} | {archives} |"
+            "| {name} | {label} | {wall} | {ratio:.2} | {cores:.1} | {peak} MiB | {output} | {archives} |"
         );
     }
 }

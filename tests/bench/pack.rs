@@ -68,6 +68,20 @@ pub fn cases(options: &Options) {
                     ],
                 ),
                 options.ours("`pack`", &[&"pack", &tree, &"--output=out", &"--assume-runtime"]),
+                options.ours("`split`", &[&"split", &tree, &"--output=out", &"--assume-runtime"]),
+                options.ours(
+                    "`rocm pack_tree`",
+                    &[
+                        &"rocm",
+                        &"pack_tree",
+                        &"--input",
+                        &tree,
+                        &"--output=out",
+                        &"--group-name=a",
+                        &"--gfx-arch-family=b",
+                        &"--gfx-arches=gfx90a",
+                    ],
+                ),
             ]
         });
     }
@@ -78,15 +92,7 @@ pub fn cases(options: &Options) {
         contenders(options, &corpus::copies(&module, 40))
     });
     options.case("pack rocSPARSE again", || {
-        let packed = corpus::cached("rocsparse-packed", |folder| {
-            let mut pack = Command::new(env!("CARGO_BIN_EXE_kpack-build"));
-            run(pack
-                .arg("pack")
-                .arg(ROCSPARSE.tree())
-                .arg("--assume-runtime")
-                .arg("--output")
-                .arg(folder));
-        });
+        let packed = ROCSPARSE.packed();
         let ours = options.ours("`pack --in-place`", &[&"pack", &"tree", &"--in-place"]);
         let floor = Contender::new("`find -ls`", "find", &[&packed, &"-ls"]);
         vec![

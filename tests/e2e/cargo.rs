@@ -5,7 +5,7 @@ use crate::support::synthetic::{bundle_for, library};
 use crate::support::{assert_has, oracle, repository, text};
 
 /// A starter project that depends on this checkout, and builds against the stand-in ROCm.
-fn starter(template: &str) -> Project {
+pub fn starter(template: &str) -> Project {
     let project = Project::from_template("cmake", template);
     let path = repository().join("kpack-build");
     project.write(".cargo/config.toml", format!("patch.crates-io.kpack-build.path = {path:?}\nnet.offline = true\nprofile.dev.debug = false"));
@@ -13,7 +13,7 @@ fn starter(template: &str) -> Project {
     project
 }
 
-const SETUP: &str = "unset CARGO_TARGET_DIR; export CMAKE_PREFIX_PATH=$ROCM ROCM_PATH=$ROCM LD_LIBRARY_PATH=$ROCM/lib; cd src;";
+pub const SETUP: &str = "unset CARGO_TARGET_DIR; export CMAKE_PREFIX_PATH=$ROCM ROCM_PATH=$ROCM LD_LIBRARY_PATH=$ROCM/lib; cd src;";
 
 trait Cargo {
     fn cargo(&self, script: &str) -> String;

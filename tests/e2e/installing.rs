@@ -53,8 +53,9 @@ fn from_a_git_url() {
 fn from_the_packaged_crates() {
     let package = "(cd checkout; cargo package --workspace --no-verify --target-dir made)";
     let unpack = "mkdir crates; for it in checkout/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r checkout";
-    let patch =
-        "--config \"patch.crates-io.kpack-format.path='$(echo $PWD/crates/kpack-format-*)'\"";
+    let patch = ["kpack-format", "kpack-runtime"]
+        .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
+        .join(" ");
     assert_works(&install(&format!(
         "{SHARE_REGISTRY}; {package}; {unpack}; cargo install --path crates/kpack-build-* {patch} --root tool; rm -r crates"
     )));

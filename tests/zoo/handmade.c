@@ -19,10 +19,14 @@ __attribute__((section(".hipFatBinSegment"))) static struct {
   const void *data, *unused;
 } wrapper = {0x48495046, 1, fatbin, 0};
 void** __hipRegisterFatBinary(void*);
-__attribute__((constructor)) static void start(void) { __hipRegisterFatBinary(&wrapper); }
+static void** handle;
+__attribute__((constructor)) static void start(void) { handle = __hipRegisterFatBinary(&wrapper); }
+#define REFUSED !handle
+#else
+#define REFUSED 0
 #endif
 
 static volatile char zeroed[20000];
 static volatile char filled = 7;
-int check_host(void) { return zeroed[0] + zeroed[19999] + filled - 7; }
+int check_host(void) { return zeroed[0] + zeroed[19999] + filled - 7 + REFUSED; }
 int main(void) { return check_host(); }

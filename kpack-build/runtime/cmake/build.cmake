@@ -33,7 +33,9 @@ else()
   file(STRINGS "${built}/libkpack_runtime.a" names REGEX "^(kpack_[a-z]+_?[a-z_]*|__wrap___hipRegisterFatBinary)$")
   list(TRANSFORM names PREPEND --undefined=)
   run("${LINKER}" -r --gc-sections --force-group-allocation ${names} "${built}/libkpack_runtime.a" -o "${built}/all.o")
-  run("${OBJCOPY}" --wildcard -G kpack_* -G __wrap_* -R .llvmbc -R .llvmcmd --strip-unneeded "${built}/all.o")
+  # GNU ld may take the wrapper into a program that does not link HIP itself.
+  run("${OBJCOPY}" --wildcard -G kpack_* -G __wrap_* -W __real_* -R .llvmbc -R .llvmcmd --strip-unneeded
+      "${built}/all.o")
   file(REMOVE "${built}/all.a")
   run("${AR}" rcsD "${built}/all.a" "${built}/all.o")
   file(COPY_FILE "${built}/all.a" "${OUTPUT}")

@@ -35,7 +35,7 @@ impl Build {
             let target = std::env::var("TARGET").ok();
             let library =
                 compat::library(&state_dir()?.join("compat"), target.as_deref(), "cmake".as_ref())?;
-            setup.call("link_libraries", &[&compat::LINK_FLAGS, &cmake_script::path(&library)]);
+            setup.call("link_libraries", &[&compat::cmake_items(&library)]);
         }
         setup
             .call("list", &[&"APPEND", &"CMAKE_INSTALL_RPATH", &"$ORIGIN"])

@@ -263,7 +263,7 @@ pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
     command.args(&arguments).args(is_elf.then_some(RPATH));
     if let Some(library) = env::var_os(COMPAT_VARIABLE).filter(|_| is_elf) {
         // It comes after the C library, which it needs.
-        let items = [crate::compat::LINK_FLAGS.into(), library, "-lc".into()];
+        let items = [crate::compat::WRAP.into(), library, "-lc".into()];
         command.args(
             items.map(|item| {
                 [OsString::from("-Clink-arg="), item].into_iter().collect::<OsString>()

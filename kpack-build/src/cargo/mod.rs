@@ -101,6 +101,7 @@ impl Install {
             report.credit(packing);
         }
         drop(packer);
-        self.packing.finish(common, &report, &prefix.to_string_lossy())
+        self.packing.write_file_lists(&report, &prefix.to_string_lossy())?;
+        common.print(&report)
     }
 }

@@ -4,6 +4,7 @@ mod help;
 pub(crate) mod options;
 
 use crate::error::{At, Result};
+use crate::wheel::Convention;
 use crate::{Config, Packer, Targets, extract, inspect, templates, verify};
 use clap::builder::PossibleValuesParser;
 use clap::error::ErrorKind;
@@ -46,6 +47,16 @@ enum Command {
     Split {
         /// An install tree, or one binary
         tree: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        #[command(flatten)]
+        packing: Packing,
+    },
+    /// Write a host wheel, and one device wheel per GPU family
+    Wheel {
+        /// A Python wheel with HIP code in it
+        wheel: PathBuf,
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
@@ -198,6 +209,16 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         }
         Command::Split { tree, output, packing } => {
             packing.run(common, |it| it.split(tree, output))?
+        }
+        Command::Wheel { wheel, output, packing } => {
+            let report = crate::wheel::split(
+                &packing.packer(common, Path::new(""))?,
+                &wheel,
+                &output,
+                Convention::own,
+            )?;
+            packing.write_file_lists(&report.contents, "")?;
+            common.print(&report)?
         }
         Command::Init { tree, template, output } => {
             init(tree.as_deref(), template.as_deref(), output, common)?

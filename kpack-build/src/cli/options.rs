@@ -109,15 +109,14 @@ impl Packing {
     /// Runs `work` with a packer that these flags set up, and prints its report.
     pub fn run(&self, common: &Common, work: impl FnOnce(&Packer) -> Result<Report>) -> Result<()> {
         let report = work(&self.packer(common, Path::new(""))?)?;
-        self.finish(common, &report, "")
+        self.write_file_lists(&report, "")?;
+        common.print(&report)
     }
 
-    /// Writes the lists of files, for a tree that is at `prefix`, and prints the report.
-    pub fn finish(&self, common: &Common, report: &Report, prefix: &str) -> Result<()> {
-        if let Some(folder) = self.file_lists.as_ref().filter(|_| !self.dry_run) {
-            report.write_file_lists(folder, prefix)?;
-        }
-        common.print(report)
+    /// For a tree that is at `prefix`, if they are asked for.
+    pub fn write_file_lists(&self, report: &Report, prefix: &str) -> Result<()> {
+        let folder = self.file_lists.as_ref().filter(|_| !self.dry_run);
+        folder.map_or(Ok(()), |folder| report.write_file_lists(folder, prefix))
     }
 
     /// Its progress bar is drawn only on a terminal, and is cleared when the packer is dropped.

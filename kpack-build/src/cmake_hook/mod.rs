@@ -34,7 +34,7 @@ impl Command {
             Self::Compat { folder, cmake, rust_target } => {
                 let target = Some(rust_target.as_str()).filter(|it| !it.is_empty());
                 let library = crate::compat::library(&folder, target, cmake.as_os_str())?;
-                print!("{};{}", crate::compat::LINK_FLAGS, library.display());
+                print!("{}", crate::compat::cmake_items(&library));
             }
             Self::Cpack { state, work } => cpack::plan(&state, &work)?,
         }

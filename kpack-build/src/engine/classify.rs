@@ -143,7 +143,11 @@ fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
 fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
     let input = &item.input;
     // A database file moves as it is, even if it is a fat binary.
-    if input.stat.size == 0 || item.key.is_some() || !matches!(item.role, Role::Plain) {
+    if input.stat.size == 0
+        || !input.is_on_disk()
+        || item.key.is_some()
+        || !matches!(item.role, Role::Plain)
+    {
         return Ok(None);
     }
     let file = input.open()?;

@@ -19,6 +19,8 @@ pub(crate) struct Layout {
     pub placement: Placement,
     /// The archives' folder in the tree, free of symlinks.
     pub archive_dir: PathBuf,
+    /// Folders that will be installed apart from the rest, each with its own archives' folder.
+    pub subtrees: Vec<(PathBuf, PathBuf)>,
     /// Without this, each binary has archives of its own.
     pub shared: Option<Shared>,
     /// The inputs whose device package the front end knows, by path.
@@ -48,6 +50,7 @@ impl Layout {
             output,
             placement,
             archive_dir,
+            subtrees: Vec::new(),
             shared: None,
             assigned: HashMap::new(),
         }
@@ -107,9 +110,16 @@ impl Layout {
             .unwrap_or(path)
     }
 
+    pub fn archive_dir_of(&self, binary: &Path) -> &Path {
+        self.subtrees
+            .iter()
+            .find(|(root, _)| binary.starts_with(root))
+            .map_or(&self.archive_dir, |it| &it.1)
+    }
+
     /// The way from the folder of `binary` to the archives, ending in `/` unless it is empty.
     pub fn way_to_archives(&self, binary: &Path) -> String {
-        let way = pathdiff::diff_paths(&self.archive_dir, parent(self.in_prefix(binary)))
+        let way = pathdiff::diff_paths(self.archive_dir_of(binary), parent(self.in_prefix(binary)))
             .expect("both are in the tree");
         if way.as_os_str().is_empty() { String::new() } else { portable(&way) + "/" }
     }

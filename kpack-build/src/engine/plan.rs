@@ -105,7 +105,7 @@ impl<'a> Plan<'a> {
                 archives.push(ArchivePlan {
                     package,
                     group,
-                    folder: layout.archive_dir.clone(),
+                    folder: layout.archive_dir_of(&binary.input.path).to_owned(),
                     ..archive
                 });
             }

@@ -49,7 +49,10 @@ pub(super) fn find(
     let dropped =
         items.iter().filter(|item| layout.in_place() && matches!(item.role, Role::Dropped(_)));
     let mut stale = Stale {
-        dropped: dropped.map(|item| item.input.source.clone()).collect(),
+        dropped: dropped
+            .filter(|item| item.input.is_on_disk())
+            .map(|item| item.input.source.clone())
+            .collect(),
         ..Stale::default()
     };
     let new = plan

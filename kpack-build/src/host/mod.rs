@@ -41,14 +41,19 @@ impl Format {
     pub(crate) fn of(file: &File) -> Result<Self> {
         let mut buffer = [0; 32];
         let count = file.read_at(&mut buffer, 0)?;
-        Ok(match &buffer[..count] {
+        Ok(Self::of_bytes(&buffer[..count]))
+    }
+
+    /// `start` has the first bytes of a file.
+    pub(crate) fn of_bytes(start: &[u8]) -> Self {
+        match start {
             [0x7f, b'E', b'L', b'F', ..] => Self::Elf,
             [b'M', b'Z', ..] => Self::Pe,
             bytes if bytes.starts_with(&object::archive::MAGIC) => Self::StaticLibrary,
             bytes if bytes.starts_with(kpack_format::archive::MAGIC) => Self::Archive,
             bytes if bundle::has_magic(bytes) => Self::Bundle,
             _ => Self::Other,
-        })
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 mod bulk_unbundle;
 mod pack_tree;
 mod split_artifacts;
+mod split_python_wheels;
 
 use crate::cli::options::Common;
 use crate::error::Result;
@@ -26,6 +27,9 @@ pub(crate) enum Tool {
     /// Write each file's code objects into a folder
     #[command(infer_long_args = true, args_override_self = true)]
     BulkUnbundle(bulk_unbundle::Arguments),
+    /// Split a wheel into a host wheel and one per target
+    #[command(infer_long_args = true, args_override_self = true)]
+    SplitPythonWheels(split_python_wheels::Arguments),
 }
 
 /// Flags that callers pass, and that have no use here.
@@ -41,6 +45,7 @@ impl Tool {
     pub(crate) fn run(self, common: &Common) -> Result<ExitCode> {
         match self {
             Self::SplitArtifacts(arguments) => return arguments.run(common),
+            Self::SplitPythonWheels(arguments) => arguments.run(common)?,
             Self::PackTree(arguments) => arguments.run(common)?,
             Self::BulkUnbundle(arguments) => arguments.run(common)?,
         }

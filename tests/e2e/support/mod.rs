@@ -4,6 +4,7 @@ pub mod oracle;
 pub mod project;
 pub mod synthetic;
 pub mod tools;
+pub mod wheels;
 
 use serde_json::Value;
 use std::collections::BTreeMap;

@@ -94,3 +94,18 @@ pub fn wheel(requirement: &str, platform: &str) -> PathBuf {
     }
     folder.read_dir().unwrap().next().unwrap().unwrap().path()
 }
+
+/// The runtime's libraries, installed under `shared` and `static`.
+pub static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("runtime");
+    let script = r#"mkdir -p "$1"; cd "$1"; exec 9>lock; flock 9
+        for kind in shared=ON static=OFF; do
+          cmake -S "$0" -B build -DBUILD_SHARED_LIBS=${kind#*=} -DCMAKE_INSTALL_LIBDIR=lib
+          cmake --build build; cmake --install build --prefix ${kind%=*}
+        done"#;
+    run(Command::new("sh")
+        .args(["-ec", script])
+        .arg(repository().join("kpack-build/runtime"))
+        .arg(&folder));
+    folder
+});

@@ -1,0 +1,87 @@
+//! `librocm_kpack` and the compatibility library, on rocSPARSE's code for gfx1030.
+
+use crate::corpus::ROCSPARSE;
+use crate::measure::{Contender, files, run, scratch};
+use crate::{Options, repository};
+use std::cell::LazyCell;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Builds the libraries and the drivers, and makes up a machine with one GPU.
+const BUILD: &str = r#"cmake -S "$0/kpack-build/runtime" -B ../runtime-build -DBUILD_SHARED_LIBS=ON
+    cmake --build ../runtime-build; cp ../runtime-build/*.so* .
+    cc -O2 -pthread "$0/tests/bench/loader.c" -o loader
+    mkdir -p sys/devices/virtual/kfd/kfd/topology/nodes/1
+    printf 'simd_count 1\ngfx_target_version 100300\n' >sys/devices/virtual/kfd/kfd/topology/nodes/1/properties
+    cc "$0/tests/bench/dlopen.c" -o dlopen"#;
+
+struct Setup {
+    folder: PathBuf,
+    archive: PathBuf,
+    /// The name of its largest object. `largest.zst` has its frame, and `all.zst` every frame.
+    largest: String,
+}
+
+fn setup() -> Setup {
+    let folder = scratch("runtime");
+    run(Command::new("sh").args(["-ec", BUILD]).arg(repository()).current_dir(&folder));
+    let archive = files(&ROCSPARSE.packed())
+        .map(|it| it.0)
+        .find(|it| it.to_string_lossy().ends_with("gfx1030.kpack"))
+        .unwrap();
+    let opened = kpack_runtime::open(&archive).unwrap();
+    let read = |name: &str| opened.read(opened.entry(name, "gfx1030").unwrap()).unwrap();
+    let frame = |name: &str| zstd::bulk::compress(&read(name), 3).unwrap();
+    let largest = opened.names().max_by_key(|name| read(name).len()).unwrap().to_owned();
+    fs::write(folder.join("largest.zst"), frame(&largest)).unwrap();
+    fs::write(folder.join("all.zst"), opened.names().flat_map(frame).collect::<Vec<u8>>()).unwrap();
+    Setup { folder, archive, largest }
+}
+
+pub fn cases(options: &Options) {
+    let setup = LazyCell::new(setup);
+    let loader = |label: &str, library: &Path, work: &[&str]| {
+        let mut arguments: Vec<&dyn AsRef<std::ffi::OsStr>> = vec![&library, &setup.archive];
+        arguments.extend(work.iter().map(|it| it as &dyn AsRef<_>));
+        Contender::new(label, setup.folder.join("loader"), &arguments).timing_itself()
+    };
+    let both = |label: &str, work: &[&str]| {
+        let ours = loader(label, &setup.folder.join("librocm_kpack.so"), work);
+        let theirs = options.loader.iter().map(|it| loader(&format!("upstream {label}"), it, work));
+        Vec::from_iter([ours].into_iter().chain(theirs))
+    };
+    let zstd = |file: &str| Contender::new("`zstd -t`", "zstd", &[&"-t", &setup.folder.join(file)]);
+    options.case("runtime open", || both("`kpack_open`", &["open"]));
+    options.case("runtime largest object", || {
+        both("`kpack_get_kernel`", &["largest", &setup.largest])
+            .into_iter()
+            .chain([zstd("largest.zst")])
+            .collect()
+    });
+    options.case("runtime all objects 4 times", || {
+        [both("2 threads", &["all", "2"]), both("1 thread", &["all", "1"])]
+            .into_iter()
+            .flatten()
+            .collect()
+    });
+    options.case("runtime start-up", || {
+        let start = |label: &str, tree: &Path| {
+            let library =
+                files(tree).map(|it| it.0).find(|it| it.ends_with("librocsparse.so.0.1")).unwrap();
+            Contender::new(label, setup.folder.join("dlopen"), &[&library])
+        };
+        vec![
+            start("`dlopen`, compatibility library", &ROCSPARSE.packed())
+                .env("LD_PRELOAD", setup.folder.join("libkpack_compat.so"))
+                .env("ROCM_KPACK_SYSROOT", &setup.folder),
+            start("`dlopen`, fat", &ROCSPARSE.tree()),
+            zstd("all.zst"),
+            Contender::new(
+                "`zstd -d`",
+                "zstd",
+                &[&"-d", &setup.folder.join("all.zst"), &"-o", &"out"],
+            ),
+        ]
+    });
+}
