@@ -191,6 +191,24 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
     let Content::Split(split, installed) = &file.content else { return Ok(()) };
     let fault = |cause: String| Err(Error::at(&file.input.source, cause));
     let code = SplitCode::new(file, split, installed, shelf);
+    let is_installed = |processor: &str| {
+        installed.iter().any(|it| it.target.as_ref().is_some_and(|it| it.processor() == processor))
+    };
+    let is_needed = |it: TargetId| {
+        let serves = |named: &TargetId| {
+            named.generic().is_some_and(|generic| generic.processor() == it.processor())
+                && !is_installed(named.processor())
+        };
+        chosen.includes(&it) || chosen.named().any(serves)
+    };
+    let is_told = !chosen.0.is_empty() && !split.marker.packages.is_empty();
+    let mut built = split.marker.packages.iter().filter(|_| is_told);
+    let missing = built
+        .find(|(processor, _)| !is_installed(processor) && processor.parse().is_ok_and(is_needed));
+    // It was never built for the chosen targets, so nothing of it is to be installed.
+    if installed.is_empty() && is_told && missing.is_none() {
+        return Ok(());
+    }
     if installed.is_empty() {
         let path = &split.marker.search_paths[0];
         return fault(format!(
@@ -208,20 +226,8 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
             return fault(format!("wrapper {wrapper} finds no code: no archive has {key}"));
         }
     }
-    let is_installed = |processor: &str| {
-        installed.iter().any(|it| it.target.as_ref().is_some_and(|it| it.processor() == processor))
-    };
-    for (processor, package) in split.marker.packages.iter().filter(|_| !chosen.0.is_empty()) {
-        let is_needed = |it: &TargetId| {
-            chosen.includes(it)
-                || chosen.named().any(|named| {
-                    named.generic().is_some_and(|generic| generic.processor() == processor)
-                        && !is_installed(named.processor())
-                })
-        };
-        if !is_installed(processor) && processor.parse().is_ok_and(|it| is_needed(&it)) {
-            return fault(format!("its {processor} archive, of the package {package}, is missing"));
-        }
+    if let Some((processor, package)) = missing {
+        return fault(format!("its {processor} archive, of the package {package}, is missing"));
     }
     let mut reachable = false;
     for device in super::devices(&code.targets(), chosen)? {
