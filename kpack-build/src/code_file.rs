@@ -178,7 +178,7 @@ impl CodeFile {
 
     /// Reads `objects` on every core, and calls `visit` with the position and bytes of each. This is
     /// much faster than [`read`](Self::read) for many.
-    pub fn read_each(
+    pub(crate) fn read_each(
         &self,
         objects: &[CodeObject],
         visit: impl Fn(usize, &[u8]) -> Result<()> + Sync,

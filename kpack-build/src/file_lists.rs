@@ -9,7 +9,7 @@ use std::path::Path;
 impl Report {
     /// Writes `<package>.list` into `folder` for each package. Its lines are the package's files, each
     /// after `prefix`, such as `/usr`.
-    pub fn write_file_lists(&self, folder: impl AsRef<Path>, prefix: &str) -> Result<()> {
+    pub(crate) fn write_file_lists(&self, folder: impl AsRef<Path>, prefix: &str) -> Result<()> {
         // A package that has lost its code keeps its list, since the packaging still reads it.
         for path in
             folder.as_ref().read_dir().into_iter().flatten().flatten().map(|entry| entry.path())

@@ -6,6 +6,7 @@ use std::fs::File;
 
 /// Rewrites the binary `old` into `new`, if it can be split, and checks that `new` then reads as split.
 pub fn rewrite(old: &File, new: &File) {
+    plan_unpacking(old);
     let format = Format::of(old).unwrap();
     let Ok(Some(Host::Fat(fat))) = Host::examine(old, format) else { return };
     let marker = Marker {
@@ -19,4 +20,13 @@ pub fn rewrite(old: &File, new: &File) {
     edit.apply(old, new).unwrap();
     // A run makes the same check, and refuses a binary that fails it.
     let _ = rewriter.check(new, &marker);
+    plan_unpacking(new);
+}
+
+fn plan_unpacking(file: &File) {
+    if let Ok(Some(Host::Split(split))) = Host::examine(file, Format::of(file).unwrap())
+        && split.wrappers.iter().all(Option::is_some)
+    {
+        let _ = crate::host::unpack(file, 4096, &vec![0; split.wrappers.len()]);
+    }
 }

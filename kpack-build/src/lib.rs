@@ -39,6 +39,7 @@ mod doctor;
 mod engine;
 mod error;
 mod extract;
+#[cfg(feature = "cli")]
 mod file_lists;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

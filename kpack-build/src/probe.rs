@@ -41,7 +41,7 @@ pub(crate) fn is_runtime(path: &Path) -> bool {
 
 impl Runtime {
     /// Looks into a HIP runtime library, `libamdhip64.so` or `amdhip64_7.dll`.
-    pub fn of_library(path: impl AsRef<Path>) -> Result<Self> {
+    pub(crate) fn of_library(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         // The loader's names as a needed library, and a variable that only the loader reads.
         let signs: [&[u8]; 3] = [b"librocm_kpack.so", b"rocm_kpack.dll", b"ROCM_KPACK_PATH"];

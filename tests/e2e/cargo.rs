@@ -82,6 +82,16 @@ fn the_cmake_route() {
     assert_has(&text(&project.read("lists/host.list")), "/usr/bin/saxpy-app\n");
     assert_eq!(project.snapshot("src/target/debug"), own);
 
+    let examples = crate::support::documented("docs/cargo.md", "cargo kpack install --prefix");
+    project.cargo(&format!(
+        "export DESTDIR=$PWD/examples\n{}",
+        examples.replace("install", "install --debug -p saxpy-app")
+    ));
+    assert!(
+        project.path("src/examples/opt/app/bin/saxpy-app").exists()
+            && project.path("src/dist/host/usr/bin").exists()
+    );
+
     project.sh("rm -r src/target; mv root/opt/app moved; kpack-build verify moved");
     assert_eq!(
         project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),

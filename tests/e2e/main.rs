@@ -8,6 +8,7 @@ mod cmake;
 mod commands;
 mod compat;
 mod databases;
+mod docs;
 mod doctor;
 mod faults;
 mod installing;

@@ -9,16 +9,7 @@ use std::env;
 use std::ffi::OsString;
 use std::io::BufReader;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
-
-/// Set when Cargo runs this program in place of rustc.
-const WRAPPER_VARIABLE: &str = "KPACK_RUSTC_WRAPPER";
-
-/// The compatibility library that it links then.
-const COMPAT_VARIABLE: &str = "KPACK_RUSTC_COMPAT";
-
-/// From `bin` and from `lib`. As DT_RPATH it also serves the libraries' own dependencies.
-const RPATH: &str = "-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib:$ORIGIN/../lib64";
+use std::process::{Command, Stdio};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Options for `cargo build`")]
@@ -189,22 +180,10 @@ impl Flags {
             .args(self.arguments())
             .args(common.quiet.then_some("--quiet"))
             .args(common.jobs.map(|it| format!("--jobs={it}")));
-        // Unlike RUSTFLAGS, a wrapper adds to the user's flags, wherever those come from.
-        cargo
-            .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe().at("the path of this program")?)
-            .env(WRAPPER_VARIABLE, "1");
         cargo.envs(assume_runtime.then_some(("KPACK_ASSUME_RUNTIME", "1"))).env_remove("DESTDIR");
-        if compat {
-            let library = crate::compat::library(
-                &target_dir.join("library"),
-                Some(&target),
-                "cmake".as_ref(),
-            )?;
-            cargo
-                .env("KPACK_COMPAT", "1")
-                .env("KPACK_COMPAT_LIBRARY", &library)
-                .env(COMPAT_VARIABLE, &library);
-        }
+        let library =
+            || crate::compat::library(&target_dir.join("library"), Some(&target), "cmake".as_ref());
+        super::rustc::stand_in(&mut cargo, compat.then(library).transpose()?)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 
         let mut built = Built::default();
@@ -247,29 +226,4 @@ fn host_triple(cargo: &std::ffi::OsStr) -> Result<String> {
         .lines()
         .find_map(|line| Some(line.strip_prefix("host: ")?.to_owned()));
     host.ok_or_else(|| Error::at(cargo, "it does not name its host; pass --target"))
-}
-
-/// If Cargo has started us as its compiler: runs that, and has it link with our search path.
-pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
-    let mut arguments = env::args_os().skip(1);
-    let rustc =
-        arguments.next().filter(|it| it != "kpack" && env::var_os(WRAPPER_VARIABLE).is_some())?;
-    let arguments: Vec<OsString> = arguments.collect();
-    let value = |flag: &str| {
-        arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].to_string_lossy())
-    };
-    let is_elf = value("--target").is_some_and(|triple| triple.contains("linux"));
-    let mut command = Command::new(&rustc);
-    command.args(&arguments).args(is_elf.then_some(RPATH));
-    if let Some(library) = env::var_os(COMPAT_VARIABLE).filter(|_| is_elf) {
-        // It comes after the C library, which it needs.
-        let items = [crate::compat::WRAP.into(), library, "-lc".into()];
-        command.args(
-            items.map(|item| {
-                [OsString::from("-Clink-arg="), item].into_iter().collect::<OsString>()
-            }),
-        );
-    }
-    let status = command.status().at(&rustc);
-    Some(status.map(|status| if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }

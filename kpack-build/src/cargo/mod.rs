@@ -1,6 +1,7 @@
 //! `cargo kpack`: what a build script cannot do, because it ends before the crate is linked.
 
 mod build;
+mod rustc;
 mod stage;
 
 use crate::cli::options::{Common, Packing};
@@ -52,7 +53,7 @@ struct Install {
 
 /// Runs `cargo-kpack`.
 pub fn main() -> ExitCode {
-    if let Some(result) = build::act_as_rustc() {
+    if let Some(result) = rustc::act_as_rustc() {
         return crate::cli::exit_code(result);
     }
     let Cargo::Kpack { command: Command::Install(install), common } = Cargo::parse();

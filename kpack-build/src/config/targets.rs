@@ -114,7 +114,7 @@ pub struct Targets(pub(crate) Vec<Pattern>);
 
 impl Targets {
     /// Whether a chosen device could run code for `object`, natively or as generic code.
-    pub fn keeps(&self, object: &TargetId) -> bool {
+    pub(crate) fn keeps(&self, object: &TargetId) -> bool {
         self.0.is_empty() || self.0.iter().any(|pattern| pattern.wants(object))
     }
 

@@ -98,14 +98,17 @@ pub fn wheel(requirement: &str, platform: &str) -> PathBuf {
 /// The runtime's libraries, installed under `shared` and `static`.
 pub static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("runtime");
-    let script = r#"mkdir -p "$1"; cd "$1"; exec 9>lock; flock 9
-        for kind in shared=ON static=OFF; do
-          cmake -S "$0" -B build -DBUILD_SHARED_LIBS=${kind#*=} -DCMAKE_INSTALL_LIBDIR=lib
-          cmake --build build; cmake --install build --prefix ${kind%=*}
-        done"#;
+    let shared = super::documented("docs/runtime.md", "cmake --build");
+    let script = format!(
+        r#"mkdir -p "$1"; cd "$1"; exec 9>lock; flock 9; ln -sfn "$0" kpack-build
+        export DESTDIR=$PWD/a; {shared}
+        export DESTDIR=$PWD/b; {}
+        ln -sfn a/opt/rocm shared; ln -sfn b/opt/rocm static"#,
+        shared.replace("=ON", "=OFF")
+    );
     run(Command::new("sh")
-        .args(["-ec", script])
-        .arg(repository().join("kpack-build/runtime"))
+        .args(["-ec", &script])
+        .arg(repository().join("kpack-build"))
         .arg(&folder));
     folder
 });

@@ -1,8 +1,10 @@
 //! Joins the outputs of `split` from builds for different GPUs.
 
-use crate::code_file::{CodeFile, Content, open_archive};
+mod conflicts;
+
+use crate::code_file::{CodeFile, Content};
 use crate::config::{Excludes, HOST};
-use crate::contents::{c_strings_with, same_entry};
+use crate::contents::same_entry;
 use crate::engine::{Layout, Placement, naming};
 use crate::error::{At, Error, Result};
 use crate::host::Split;
@@ -10,16 +12,12 @@ use crate::input::{Input, Tree, resolve};
 use crate::stat::Kind;
 use crate::summary::{count, size, table};
 use crate::{Config, Packer};
+use conflicts::{check_closure, check_hosts, conflict};
 use kpack_format::installed::Finder;
-use kpack_format::target::generic_of;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
-
-/// With `-fgpu-rdc`, clang makes static kernels and variables external under a name with these and a
-/// hash of the command line, which holds the targets.
-const EXTERNALISED: [&[u8]; 2] = [b".intern.", b".static."];
 
 /// What a merge wrote: the files and bytes of each package.
 #[derive(Debug, Serialize)]
@@ -68,7 +66,7 @@ pub(crate) fn merge(
         }
         merger.add_shard(shard)?;
     }
-    merger.check_closure()?;
+    check_closure(&merger.files)?;
 
     let placement = Placement::ByPackage { below: PathBuf::new() };
     let mut layout = Layout::new(&resolve(&shards[0].join(HOST))?, &output, placement, "".into());
@@ -87,10 +85,6 @@ pub(crate) fn merge(
         .map(|it| (it.name, Contents { files: it.files.len(), bytes: it.bytes }))
         .collect();
     Ok(Merged { shards: shards.len(), packages })
-}
-
-fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
-    Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
 }
 
 /// The stem and digest of a binary's archives.
@@ -191,64 +185,6 @@ impl<'a> Merger<'a> {
             "its bytes differ".into()
         };
         Err(conflict(&path, old.shard, new.shard, &cause))
-    }
-
-    /// A processor's archive lacks the generic code that only another shard built, and a loader that
-    /// stops at the first archive would not go on to find it.
-    fn check_closure(&self) -> Result<()> {
-        for (path, own) in self.files.iter().filter(|(path, _)| naming::parse(path).is_some()) {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            let (start, processor) = name.rsplit_once('_').unwrap_or_default();
-            let generic = generic_of(processor)
-                .and_then(|it| self.files.get(&path.with_file_name(format!("{start}_{it}.kpack"))));
-            let Some(generic) = generic.filter(|it| it.shard != own.shard) else { continue };
-            let (native, other) =
-                (open_archive(&own.input.source)?, open_archive(&generic.input.source)?);
-            let served: std::collections::HashSet<&str> =
-                native.entries().map(|(key, ..)| key).collect();
-            if let Some((key, ..)) = other.entries().find(|(key, ..)| !served.contains(key)) {
-                let cause = format!(
-                    "only the second has generic code for {key}, which {processor} needs; build both in one shard"
-                );
-                return Err(conflict(path, own.shard, generic.shard, &cause));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Checks that the first shard's binary can run the other's code.
-fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> {
-    let fail = |cause: &str| Err(conflict(&first.input.path, first.shard, other.shard, cause));
-    let [a, b] = [first, other].map(|it| it.split.as_ref().expect("both are split"));
-    if a.wrappers != b.wrappers {
-        return fail(
-            "its wrappers lead to different bundles, so they were not built from the same sources in the same way",
-        );
-    }
-    let folders = |split: &Split| {
-        split
-            .marker
-            .search_paths
-            .iter()
-            .map(|it| Path::new(it).parent().map(Path::to_owned))
-            .collect::<Vec<_>>()
-    };
-    if a.marker.kernel_name != b.marker.kernel_name || folders(a) != folders(b) {
-        return fail("it looks for its archives in different places");
-    }
-    let names =
-        |it: &Chosen<'_>| c_strings_with(&it.input.open()?, &EXTERNALISED).at(&it.input.source);
-    let is_hashed = |name: &&String| {
-        name.rsplit('.')
-            .next()
-            .is_some_and(|it| it.len() >= 8 && it.bytes().all(|it| it.is_ascii_hexdigit()))
-    };
-    match names(first)?.symmetric_difference(&names(other)?).find(is_hashed) {
-        None => Ok(()),
-        Some(name) => fail(&format!(
-            "only one has the kernel name {name}. With -fgpu-rdc, that hash differs per target unless -cuid= is fixed for each source file"
-        )),
     }
 }
 
