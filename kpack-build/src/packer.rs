@@ -132,7 +132,12 @@ impl Packer {
         let tree = Tree::new(path)?;
         let real_output = output.map(resolve).transpose()?;
         if tree.is_folder() && real_output.as_ref() == Some(&tree.root) {
-            return Err(Error::at(path, "the output is the input; use `pack --in-place` for that"));
+            let advice = if self.unpack {
+                "choose another folder"
+            } else {
+                "use `pack --in-place` for that"
+            };
+            return Err(Error::at(path, format!("the output is the input; {advice}")));
         }
         // The neighbours of a single file do not reach a new folder, so their symlinks do not count.
         let archive_dir = match tree.is_folder() || output.is_none() {

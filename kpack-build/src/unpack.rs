@@ -1,6 +1,6 @@
 //! Makes fat binaries of split ones.
 
-use crate::code_file::{CodeFile, CodeObject, Content};
+use crate::code_file::{CodeFile, CodeObject, Content, open_archive};
 use crate::error::{At, Error, Result};
 use crate::host::{self, Format, Host};
 use crate::input::{Input, parent, portable};
@@ -8,9 +8,10 @@ use crate::report::{Outcome, Report};
 use crate::summary;
 use kpack_format::bundle::{ALIGNMENT, Layout};
 use kpack_format::installed::Finder;
+use kpack_format::target::generic_of;
 use kpack_format::{Marker, TargetId, lookup};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
@@ -44,12 +45,32 @@ impl fmt::Display for Unpacked {
     }
 }
 
-/// Fails unless the split binary `input` has some code to get back.
-pub(crate) fn check(input: &Input, marker: &Marker, finder: &Finder) -> Result<()> {
-    match finder.archives(marker, parent(&input.source)).is_empty() {
-        true => Err(Error::at(&input.source, "it is split, and its archives are missing")),
-        false => Ok(()),
+/// Fails, before anything is written, unless the split `binaries` of `tree` can get their code back.
+pub(crate) fn check(tree: &Path, binaries: &[(&Input, &Marker)]) -> Result<()> {
+    if binaries.is_empty() {
+        return Err(Error::at(tree, "no split binary was found there"));
     }
+    let finder = Finder::default();
+    let installed: Vec<_> = binaries
+        .iter()
+        .map(|(input, marker)| finder.archives(marker, parent(&input.source)))
+        .collect();
+    installed.iter().flatten().try_for_each(|archive| open_archive(&archive.real).map(drop))?;
+    let targets = installed.iter().flatten().filter_map(|archive| archive.target.as_ref());
+    let processors: BTreeSet<&str> = targets
+        .flat_map(|it| [Some(it.processor()), generic_of(it.processor())])
+        .flatten()
+        .collect();
+    for ((input, marker), archives) in binaries.iter().zip(&installed) {
+        // One that was never built for the GPUs of this install lacks nothing.
+        let is_for_others = !processors.is_empty()
+            && !marker.packages.is_empty()
+            && !marker.packages.keys().any(|it| processors.contains(it.as_str()));
+        if archives.is_empty() && !is_for_others {
+            return Err(Error::at(&input.source, "it is split, and its archives are missing"));
+        }
+    }
+    Ok(())
 }
 
 /// Writes into `new` the split binary `input`, with the code of the archives that are installed.

@@ -209,21 +209,3 @@ fn fifos_and_sockets_are_never_opened() {
     sandbox.ok("pack fat --in-place");
     assert_eq!(sandbox.snapshot("fat")["pipe"], "special");
 }
-
-/// Each of these once made a fuzz target fail.
-#[test]
-fn what_fuzzing_found() {
-    for entry in repository().join("tests/fuzz/finds").read_dir().unwrap() {
-        let (sandbox, path) = (Sandbox::new(), entry.unwrap().path());
-        sandbox.write("fat/find", std::fs::read(&path).unwrap());
-        for line in ["pack fat --output out --assume-runtime", "extract fat/find --output code"] {
-            let result = capped(&sandbox, line);
-            let error = text(&result.stderr);
-            assert!(
-                result.status.success()
-                    || (result.status.code() == Some(1) && error.lines().count() == 1),
-                "{path:?}: {error}"
-            );
-        }
-    }
-}

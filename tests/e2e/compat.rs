@@ -115,7 +115,7 @@ fn overrides_wsl_and_missing_packages() {
     plug_in(&project, &[90010]);
     let (printed, recorded) = record(&project, &load("packed"));
     assert_eq!(
-        printed.matches("libcase.so has no code for gfx90a; install its package gfx90a").count(),
+        printed.matches("libcase.so has no code for gfx90a; install or reinstall its device package for `gfx90a`").count(),
         1
     );
     assert_serves(&recorded, &fat, &[]);

@@ -39,7 +39,7 @@ fn the_manifest() {
     sandbox.ok("split fat --output out");
     assert_eq!(
         sandbox.shell("ls out out/rdna3/share/mylib/kernels"),
-        "out:\nhost\ninstinct\nrdna3\n\nout/rdna3/share/mylib/kernels:\ngfx1100\n"
+        "out:\ngfx11-generic\nhost\ninstinct\nrdna3\n\nout/rdna3/share/mylib/kernels:\ngfx1100\n"
     );
 }
 

@@ -35,7 +35,7 @@ fn named_gpus() {
     for (gpu, code, part) in [
         ("gfx90a:xnack-", 0, "1 of 1 binary can load"),
         ("gfx942", 0, "only 1 of its 2 wrappers"),
-        ("gfx1102", 1, "install the package small: "),
+        ("gfx1102", 1, "install the device package for `small`: "),
         ("gfx1102", 1, "gfx11-generic.kpack is missing"),
         ("gfx1030", 1, "not built for this GPU"),
         ("gfx90a gfx942", 0, "one processor per process"),
@@ -67,4 +67,29 @@ fn this_machines_gpus_and_runtime() {
         assert_has(&printed, part);
         assert_eq!(status, Some(code), "{printed}");
     }
+}
+
+#[test]
+fn a_damaged_archive_and_a_fat_tree() {
+    let project = installed();
+    project.shell("truncate -s 100 parts/host/lib/kpack/*gfx90a*");
+    assert_has(&doctor(&project, "--gpu gfx90a").1, "its archive is damaged");
+    assert_has(&project.ok("doctor fat --gpu gfx90a"), "any HIP runtime will do");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_runtime_is_the_one_that_the_loader_would_take() {
+    let project = Project::new("sh");
+    project.copy(crate::support::sample(), "fat");
+    project.write("old/libamdhip64.so.7", "with no loader");
+    project.sh("patchelf --set-rpath '$ORIGIN/../../old' fat/lib/libsample.so.1.0; kpack-build pack fat -o packed");
+    let doctor = "kpack-build doctor packed/lib/libsample.so --gpu gfx90a";
+    assert_has(
+        &project.sh_fails(&format!("ROCM_PATH=$ROCM {doctor} >&2")),
+        "old/libamdhip64.so.7 has no kpack",
+    );
+    project.sh(&format!(
+        "cp -a $ROCM/lib new; LD_LIBRARY_PATH=new {doctor}; LD_PRELOAD=libkpack_compat.so {doctor}"
+    ));
 }

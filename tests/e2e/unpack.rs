@@ -1,5 +1,6 @@
 //! `unpack` makes fat binaries again.
 
+use crate::support::synthetic::{bundle_for, library};
 use crate::support::tools::{ZOO, try_run};
 use crate::support::{LIBRARY, Sandbox, assert_has, oracle};
 use crate::windows::run_under_wine;
@@ -90,4 +91,24 @@ fn with_some_families_the_binaries_are_smaller_and_with_none_it_fails() {
         assert!(new == [("gfx1030".to_owned(), oracle::choose(old, "gfx1030").unwrap().clone())]);
     }
     assert!(some.metadata().unwrap().len() < fat.metadata().unwrap().len());
+}
+
+#[test]
+fn a_binary_for_other_gpus_a_damaged_archive_and_a_second_run() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("fat/lib/libother.so", library(&[bundle_for(&["gfx908"], 0)]));
+    assert_has(&sandbox.fails("unpack fat --output again"), "no split binary");
+    sandbox.ok("split fat --output parts");
+    sandbox.copy("parts/gfx1030", "parts/host");
+    sandbox.shell("truncate -s 100 parts/host/lib/kpack/libsample*");
+    assert_has(&sandbox.fails("unpack parts/host --output again"), "gfx1030.kpack: ");
+    assert!(!sandbox.path("again").exists());
+
+    sandbox.copy("parts/gfx1030", "parts/host");
+    sandbox.ok("unpack parts/host --output again");
+    assert_eq!(oracle::bundles(&sandbox.path("again/lib/libother.so")), [[]]);
+    let first = sandbox.snapshot("again");
+    sandbox.ok("unpack parts/host --output again");
+    assert_eq!(sandbox.snapshot("again"), first);
+    assert_has(&sandbox.fails("unpack parts/host --output fat"), "would be replaced");
 }

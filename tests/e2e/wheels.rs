@@ -187,6 +187,16 @@ fn no_wheel_of_the_user_is_lost() {
     sandbox.ok(&format!("{SPLIT} --overwrite"));
     assert_has(&sandbox.fails(&format!("wheel split/{DEMO} --output twice")), "split already");
 
+    sandbox.write("kpack.toml", "families.big = ['gfx90a']");
+    assert_has(&sandbox.ok(SPLIT), "demo_device_gfx90a-1.0-py3-none-any.whl is of an earlier run");
+    assert_eq!(sandbox.files("split").len(), 3);
+
+    // An extra of the user's own does not make a wheel ours.
+    sandbox.shell("sed -i '2i Provides-Extra: device-all' fat/*/METADATA");
+    zip(&sandbox, "");
+    sandbox.copy("dist", "own");
+    assert_has(&sandbox.fails(&format!("wheel dist/{DEMO} --output own")), "--overwrite");
+
     sandbox.write("fat/demo.libs/libamdhip64-1a2b.so.7", "with no loader");
     zip(&sandbox, "");
     assert_has(&sandbox.fails(SPLIT), ".whl/demo.libs/libamdhip64-1a2b.so.7 has no kpack loader");

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fuzzes each parser, starting from real files. It needs cargo-fuzz, and the tools of tests/run.sh.
-# Usage: run.sh SECONDS [TARGET...]     Keep what it finds in finds/, where the tests replay it.
+# Usage: run.sh SECONDS [TARGET...]     Make a test of each find, in e2e/bad_input.rs.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/pypi.sh

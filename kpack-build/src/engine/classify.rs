@@ -232,11 +232,15 @@ fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Re
 }
 
 /// Marks the split binaries to get their code back, and their archives to stay behind.
-pub(super) fn prepare_to_unpack(items: &mut [Item]) -> Result<()> {
-    let (finder, mut absorbed) = (Finder::default(), HashSet::new());
+pub(super) fn prepare_to_unpack(items: &mut [Item], tree: &Path) -> Result<()> {
+    let split = items.iter().filter_map(|item| match &item.role {
+        Role::Split(split) => Some((&item.input, &split.marker)),
+        _ => None,
+    });
+    crate::unpack::check(tree, &split.collect::<Vec<_>>())?;
+    let mut absorbed = HashSet::new();
     for item in items.iter_mut() {
         if let Role::Split(split) = &mut item.role {
-            crate::unpack::check(&item.input, &split.marker, &finder)?;
             split.unpack = true;
             absorbed.extend(split.archives.keys().cloned());
         }

@@ -7,7 +7,7 @@
 use super::Layout;
 use super::classify::{Item, Role};
 use super::folders::Folders;
-use crate::contents::same_entry;
+use crate::contents::{contains_any, same_entry};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::input::{Input, parent, portable};
@@ -100,10 +100,18 @@ fn existing_folders<'a>(folders: &'a Folders<'_>, layout: &Layout) -> Result<Has
     Ok(existing)
 }
 
-/// The marker of `destination`, if that is a split form of the binary `item`.
+/// The marker of `destination`, if that is a split or unpacked form of the binary `item`.
 fn split_form(item: &Item, destination: &Path) -> Option<Marker> {
     let kernel_name = match &item.role {
         Role::Fat(_) | Role::LeftFat(_) => portable(&item.input.path),
+        // Unpacking leaves the marker's bytes behind, and a fat original never had them.
+        Role::Split(split) if split.unpack => {
+            let found = contains_any(
+                &fs::File::open(destination).ok()?,
+                &[split.marker.search_paths[0].as_bytes()],
+            );
+            return found.ok()?.then(|| split.marker.clone());
+        }
         Role::Split(split) => split.marker.kernel_name.clone(),
         _ => return None,
     };

@@ -54,7 +54,7 @@ pub(crate) fn run(
         items = classify::classify(inputs.collect::<Result<_>>()?, config, layout)?;
     }
     if packer.unpack {
-        classify::prepare_to_unpack(&mut items)?;
+        classify::prepare_to_unpack(&mut items, &layout.tree)?;
     }
     let plan = Plan::new(&items, config, layout)?;
     let runtime = probe(&items, &plan, packer)?;

@@ -42,6 +42,9 @@ pub(crate) struct Split {
 pub(crate) struct Needs {
     /// The shared libraries that it links.
     pub libraries: Vec<String>,
+    /// Its DT_RPATH, which comes before `LD_LIBRARY_PATH`, and its DT_RUNPATH, which comes after.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` needs it"))]
+    pub search_paths: [Vec<String>; 2],
     /// Whether it has our compatibility library inside, and so runs on any runtime.
     pub has_compat: bool,
 }

@@ -110,8 +110,16 @@ impl Distribution {
         Ok(Self { name, version, stem, dist_info: dist_info.to_owned(), metadata, is_purelib })
     }
 
-    pub(super) fn has_extra(&self, extra: &str) -> bool {
+    fn has_extra(&self, extra: &str) -> bool {
         self.metadata.values("Provides-Extra").any(|it| escape(it) == escape(extra))
+    }
+
+    /// Whether it is a host wheel whose device distributions begin with `prefix`.
+    pub(super) fn is_split(&self, prefix: &str) -> bool {
+        let ending = format!("== {}; extra == \"{ALL}\"", self.version);
+        self.metadata
+            .values("Requires-Dist")
+            .any(|it| it.starts_with(&format!("{prefix}-")) && it.ends_with(&ending))
     }
 
     /// The host's METADATA with these extras, each of which brings some device distributions.
@@ -158,6 +166,9 @@ impl Distribution {
         for field in INHERITED {
             text.extend(self.metadata.values(field).map(|value| format!("{field}: {value}\n")));
         }
+        // It keeps a wheel off PyPI.
+        let private = self.metadata.values("Classifier").filter(|it| it.starts_with("Private ::"));
+        text.extend(private.map(|it| format!("Classifier: {it}\n")));
         text += &format!("Requires-Dist: {name} == {version}\n");
         text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}\n")));
         text + &format!(

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod metadata;
+mod output;
 mod record;
 mod report;
 mod scan;
@@ -12,7 +13,7 @@ mod write;
 pub(crate) use metadata::{Distribution, token};
 pub(crate) use report::WheelReport;
 
-use crate::engine::{Layout, Shared, WOULD_REPLACE, staged};
+use crate::engine::{Layout, Shared, staged};
 use crate::error::{At, Error, Result};
 use crate::input::{Input, Tree, resolve};
 use crate::{Outcome, Packer, Report};
@@ -21,10 +22,7 @@ use rayon::prelude::*;
 use record::Digest;
 use report::Written;
 use source::{Member, Source};
-use std::fs;
 use std::path::Path;
-
-const SCRATCH_PREFIX: &str = ".kpack-wheel-";
 
 /// The names and places of what is written.
 pub(crate) struct Convention {
@@ -74,7 +72,7 @@ pub(crate) fn split(
     }
 
     let _lock = (!packer.dry_run).then(|| staged::lock(output)).transpose()?;
-    let scratch = scratch((!packer.dry_run).then_some(&real_output))?;
+    let scratch = output::scratch((!packer.dry_run).then_some(&real_output))?;
     let tree = scratch.path().join("members");
     let (digests, mut report) = pack(packer, &source, &distribution, &convention, &tree)
         .map_err(|error| error.relocated(&tree, input))?;
@@ -92,14 +90,8 @@ pub(crate) fn split(
         fixed_time,
     };
     let (extras, wheels) = (assembly.extras(), assembly.wheels());
-    for path in wheels.iter().map(|it| output.join(file_name(&it.stem))) {
-        if path.symlink_metadata().is_ok()
-            && !(packer.overwrite && path.is_file())
-            && !is_ours(&path)
-        {
-            return Err(Error::at(path, WOULD_REPLACE));
-        }
-    }
+    let names: Vec<String> = wheels.iter().map(|it| file_name(&it.stem)).collect();
+    output::check(output, &names, &convention, packer.overwrite)?;
 
     let write = |Wheel { package, stem, entries, record }| {
         let (file, write) =
@@ -109,14 +101,13 @@ pub(crate) fn split(
         Ok(Written { bytes: size_of(&path)?, file, package })
     };
     let wheels = wheels.into_par_iter().with_max_len(1).map(write).collect::<Result<Vec<_>>>()?;
-    // The host is last, so that it never names a wheel that is not there.
-    for Written { file, .. } in wheels.iter().rev().filter(|_| !packer.dry_run) {
-        let path = output.join(file);
-        if path.is_dir() {
-            fs::rename(&path, scratch.path().join(format!("{file}.old"))).at(&path)?;
-        }
-        fs::rename(scratch.path().join(file), &path).at(&path)?;
+    let stale = output::stale(output, &names, &distribution, &convention);
+    if !packer.dry_run {
+        output::publish(scratch.path(), output, &names, &stale)?;
     }
+    report
+        .notes
+        .extend(stale.iter().map(|it| format!("{} is of an earlier run, and goes", it.display())));
     Ok(WheelReport { wheels, extras, bytes_before: size_of(input)?, contents: report })
 }
 
@@ -129,10 +120,7 @@ fn pack(
     tree: &Path,
 ) -> Result<(Vec<Option<Digest>>, Report)> {
     let path_of = |member: &Member| {
-        let path = member
-            .name
-            .strip_prefix(&convention.root)
-            .filter(|_| schemes::can_have_archives(member));
+        let path = member.name.strip_prefix(&convention.root);
         path.filter(|_| !member.name.starts_with(&distribution.dist_info))
             .map(std::path::PathBuf::from)
     };
@@ -174,7 +162,11 @@ fn pack(
             packer.config.archive_dir.clone().map(Into::into),
         ),
     };
-    let report = packer.clone().dry_run(false).run(&layout, || Ok(inputs))?;
+    let mut packer = packer.clone();
+    if source.members.iter().any(schemes::is_header) {
+        packer.config.exclude.add("*.data/headers/**").expect("it is a glob");
+    }
+    let report = packer.dry_run(false).run(&layout, || Ok(inputs))?;
 
     if report.packages.len() == 1 {
         let left_fat = report.files.iter().find_map(|file| match &file.outcome {
@@ -184,7 +176,7 @@ fn pack(
             )),
             _ => None,
         });
-        let cause = match distribution.has_extra(metadata::ALL) {
+        let cause = match distribution.is_split(&convention.device_prefix) {
             true => "it is split already".to_owned(),
             false if convention.root.is_empty() => "it has no fat HIP binary".to_owned(),
             false => format!("it has no fat HIP binary under {}", convention.root),
@@ -192,28 +184,6 @@ fn pack(
         return Err(Error::at(&source.path, left_fat.unwrap_or(cause)));
     }
     Ok((digests, report))
-}
-
-/// In the locked `output`, so that publishing is a rename. What a killed run left there goes.
-fn scratch(output: Option<&Path>) -> Result<tempfile::TempDir> {
-    for entry in output.into_iter().flat_map(|it| it.read_dir()).flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX) {
-            fs::remove_dir_all(entry.path()).at(entry.path())?;
-        }
-    }
-    let folder = output.map_or_else(|| resolve(&std::env::temp_dir()), |it| Ok(it.to_owned()))?;
-    tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&folder).at(&folder)
-}
-
-/// Whether `path` is a host or device wheel of an earlier run. It could also be the fat original.
-fn is_ours(path: &Path) -> bool {
-    let Ok(source) = Source::open(path) else { return false };
-    let is_device = |member: &Member| {
-        member.name.ends_with(".dist-info/WHEEL")
-            && source.text(member).is_ok_and(|it| it.contains(metadata::GENERATOR))
-    };
-    source.members.iter().any(is_device)
-        || Distribution::read(&source).is_ok_and(|it| it.has_extra(metadata::ALL))
 }
 
 fn size_of(path: &Path) -> Result<u64> {

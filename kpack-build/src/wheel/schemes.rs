@@ -21,8 +21,8 @@ pub(super) fn package_folder(name: &str) -> Option<&str> {
 }
 
 /// Headers are installed under their distribution's name, where no device wheel can add to them.
-pub(super) fn can_have_archives(member: &Member) -> bool {
-    scheme_of(&member.name).is_none_or(|(scheme, _)| scheme != "headers")
+pub(super) fn is_header(member: &Member) -> bool {
+    scheme_of(&member.name).is_some_and(|(scheme, _)| scheme == "headers")
 }
 
 /// `chosen` is the user's folder for the archives of the wheel's root.

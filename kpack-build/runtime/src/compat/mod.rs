@@ -123,10 +123,13 @@ impl State {
         let binary = binaries[&wrapper.data.addr()].1.clone();
         drop(binaries);
 
-        let bundle = self.cache.rebundle(&marker, &binary, wrapper.index as u32, &self.gpus)?;
-        let buffer = arena::allocate(bundle.size()).ok_or(Error::OutOfMemory)?;
-        bundle.write(buffer)?;
-        Ok(buffer)
+        let decode = || {
+            let bundle = self.cache.rebundle(&marker, &binary, wrapper.index as u32, &self.gpus)?;
+            let buffer = arena::allocate(bundle.size()).ok_or(Error::OutOfMemory)?;
+            bundle.write(buffer).map(|()| &*buffer)
+        };
+        decode()
+            .inspect_err(|_| warn(format_args!("run `kpack-build verify {}`", binary.display())))
     }
 
     /// HIP itself would say only that there is no code for the GPU.
@@ -149,7 +152,7 @@ impl State {
             };
             if self.cache.open_all(paths).is_empty() {
                 warn(format_args!(
-                    "{} has no code for {processor}; install its package {package}",
+                    "{} has no code for {processor}; install or reinstall its device package for `{package}`",
                     binary.display()
                 ));
             }

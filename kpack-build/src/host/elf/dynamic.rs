@@ -46,17 +46,22 @@ impl Dynamic {
         self.0.iter().filter(move |entry| entry.d_tag == d_tag).map(|entry| entry.d_val)
     }
 
-    /// The names of the needed libraries.
-    pub fn needed(&self, file: &File, headers: &Headers) -> Result<Vec<String>> {
+    /// The strings of the entries with this `tag`.
+    pub fn strings(
+        &self,
+        file: &File,
+        headers: &Headers,
+        tag: elf::DynamicTag,
+    ) -> Result<Vec<String>> {
         let strings = self.values(elf::DT_STRTAB).next().and_then(|at| headers.offset_of(at));
         let Some(strings) = strings else { return Ok(Vec::new()) };
         let read = |name: u64| {
             let start = strings + u64::from(name as u32);
             let mut bytes = Vec::new();
-            BufReader::with_capacity(256, RangeReader::new(file, start..start + 256))
+            BufReader::with_capacity(256, RangeReader::new(file, start..start + 4096))
                 .read_until(0, &mut bytes)?;
             Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
         };
-        self.values(elf::DT_NEEDED).map(read).collect()
+        self.values(tag).map(read).collect()
     }
 }

@@ -74,8 +74,10 @@ pub(super) fn parse(file: &File, to_unpack: bool) -> Result<Option<Parsed>> {
         wrappers = wrapper::read_all(file, region(index))?;
     }
     let dynamic = Dynamic::parse(file, &headers)?;
+    let strings = |tag| dynamic.strings(file, &headers, tag);
     let needs = Needs {
-        libraries: dynamic.needed(file, &headers)?,
+        libraries: strings(elf::DT_NEEDED)?,
+        search_paths: [strings(elf::DT_RPATH)?, strings(elf::DT_RUNPATH)?],
         has_compat: headers.find(COMPAT_SECTION).is_some(),
     };
     let references = References::find(file, &headers, machine, replaced, &mut wrappers)?;

@@ -77,7 +77,7 @@ pub(super) fn parse(file: &File) -> Result<Option<Parsed>> {
         .transpose()?
         .unwrap_or_default();
     let (bundles, marker) = (fatbin.map(|it| image.region(it)), marker.map(|it| image.region(it)));
-    let needs = Needs { libraries: needed(&binary).map_err(damaged)?, has_compat: false };
+    let needs = Needs { libraries: needed(&binary).map_err(damaged)?, ..Needs::default() };
     let image = match image.obstacle(file, &binary, &wrappers)? {
         Some(reason) => Err(reason),
         None => Ok(super::Image::Pe(Box::new(image))),

@@ -1,10 +1,12 @@
 //! Whether the binaries of a tree can run on given GPUs, and what is missing if not.
 
-use crate::code_file::{CodeFile, Content};
+mod runtime;
+
+use crate::code_file::{CodeFile, Content, open_archive};
 use crate::config::{Excludes, Targets};
 use crate::error::{Error, OneLine, Result};
 use crate::host::Split;
-use crate::probe::{self, Runtime};
+use crate::probe::Runtime;
 use crate::summary::{count, table};
 use crate::verify::served::{Served, Shelf};
 use kpack_format::{Marker, TargetId, lookup};
@@ -17,7 +19,8 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, Serialize)]
 pub(crate) struct Diagnosis {
     gpus: Vec<Gpu>,
-    runtime: Runtime,
+    /// `None` if no binary is split, so that any will do.
+    runtime: Option<Runtime>,
     /// The files that cannot be read.
     problems: Vec<String>,
     warnings: Vec<String>,
@@ -50,7 +53,15 @@ enum Status {
         archive: String,
         package: Option<String>,
     },
+    /// Its archive is there, but cannot be read.
+    Damaged,
     NotBuilt,
+}
+
+impl Status {
+    fn loads(&self) -> bool {
+        matches!(self, Self::Loads | Self::LoadsInPart { .. })
+    }
 }
 
 /// `named` GPUs stand for this machine's.
@@ -96,11 +107,7 @@ pub(crate) fn doctor(tree: &Path, named: Option<&Targets>) -> Result<Diagnosis> 
             if let Content::Split(split, _) = &it.content { Some((it, split)) } else { None }
         })
         .collect();
-    let runtimes = runtimes(tree, split.iter().flat_map(|(_, it)| &it.needs.libraries))?;
-    let runtime = Runtime::probe(
-        split.iter().map(|(file, it)| (file.input.path.as_path(), &it.needs)),
-        runtimes.iter().map(PathBuf::as_path),
-    )?;
+    let runtime = if split.is_empty() { None } else { Some(runtime::find(tree, &split)?) };
     let processors: BTreeSet<_> = names.iter().map(|name| name.split(':').next()).collect();
     let mixed = "HIP of July 2026 serves one processor per process: it gives every GPU the same code of a split \
                  binary. With different GPUs in one machine, choose one kind with ROCR_VISIBLE_DEVICES";
@@ -150,67 +157,38 @@ fn status(file: &CodeFile, code: &Served<'_>, gpu: &TargetId) -> Result<Status> 
     Ok(match built {
         _ if wrappers == of => Status::Loads,
         Some(processor) if !is_installed(processor) => missing(processor),
+        Some(_) if installed.iter().any(|it| open_archive(&it.real).is_err()) => Status::Damaged,
         // Other tools do not record what they built.
         None if marker.packages.is_empty() && wrappers == 0 => missing(gpu.processor()),
         _ => partial,
     })
 }
 
-/// The HIP runtime in the tree, or else the one that the loader would find for `needed`.
-fn runtimes<'a>(tree: &Path, needed: impl Iterator<Item = &'a String>) -> Result<Vec<PathBuf>> {
-    let inputs =
-        crate::input::Tree::new(tree)?.inputs(None)?.into_iter().filter(|it| it.stat.size > 0);
-    let own: Vec<PathBuf> =
-        inputs.map(|input| input.source).filter(|path| probe::is_runtime(path)).collect();
-    if !own.is_empty() {
-        return Ok(own);
-    }
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    let mut folders: Vec<PathBuf> =
-        std::env::split_paths(&variable(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }))
-            .collect();
-    folders.push(Path::new(&variable("ROCM_PATH")).join("lib"));
-    folders.extend(
-        [
-            "/opt/rocm/lib",
-            "/usr/lib64",
-            &format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH),
-            "/usr/lib",
-        ]
-        .map(PathBuf::from),
-    );
-    let names: BTreeSet<_> = needed.filter(|name| probe::is_runtime(name.as_ref())).collect();
-    let find = |name: &String| {
-        folders.iter().map(|folder| folder.join(name)).find(|it| it.is_absolute() && it.is_file())
-    };
-    Ok(names.into_iter().filter_map(find).collect())
-}
-
 impl Diagnosis {
     pub fn is_healthy(&self) -> bool {
-        let fails = |it: &Binary| matches!(it.status, Status::Missing { .. } | Status::NotBuilt);
         self.problems.is_empty()
-            && !matches!(self.runtime, Runtime::No(_))
-            && !self.gpus.iter().flat_map(|it| &it.binaries).any(fails)
+            && !matches!(self.runtime, Some(Runtime::No(_)))
+            && self.gpus.iter().flat_map(|it| &it.binaries).all(|it| it.status.loads())
     }
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Gpu { name, binaries } in &self.gpus {
-            let loading = binaries.iter().filter(|it| it.status == Status::Loads).count();
+            let loading = binaries.iter().filter(|it| it.status.loads()).count();
             writeln!(f, "{name}: {loading} of {} can load.", count(binaries.len(), "binary"))?;
             let cause = |status: &Status| match status {
                 Status::Loads => None,
                 Status::LoadsInPart { wrappers, of } => {
                     Some(format!("only {wrappers} of its {of} wrappers have code for it"))
                 }
-                Status::Missing { archive, package: Some(package) } => {
-                    Some(format!("install the package {package}: {archive} is missing"))
-                }
+                Status::Missing { archive, package: Some(package) } => Some(format!(
+                    "install the device package for `{package}`: {archive} is missing"
+                )),
                 Status::Missing { archive, package: None } => {
                     Some(format!("{archive} is missing, or was never built"))
                 }
+                Status::Damaged => Some("its archive is damaged".to_owned()),
                 Status::NotBuilt => Some("it was not built for this GPU".to_owned()),
             };
             let rows: Vec<_> = binaries
@@ -220,13 +198,14 @@ impl fmt::Display for Diagnosis {
             table(f, &rows, &[])?;
         }
         match &self.runtime {
-            Runtime::Yes => writeln!(f, "The HIP runtime can load split binaries.")?,
-            Runtime::No(reason) => writeln!(
+            None => writeln!(f, "No binary is split, so any HIP runtime will do.")?,
+            Some(Runtime::Yes) => writeln!(f, "The HIP runtime can load split binaries.")?,
+            Some(Runtime::No(reason)) => writeln!(
                 f,
                 "Split binaries will not run: {}. Preload libkpack_compat.so, or use `kpack-build unpack`.",
                 OneLine(reason)
             )?,
-            Runtime::Unknown => {
+            Some(Runtime::Unknown) => {
                 writeln!(f, "No HIP runtime was found. Split binaries need one with kpack.")?
             }
         }
