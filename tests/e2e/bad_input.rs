@@ -2,9 +2,7 @@
 
 use crate::support::synthetic::{PAGE, bundle, bundle_for, ccob, code, library, words};
 use crate::support::tools::ZOO;
-use crate::support::{
-    LIBRARY, PROGRAM, Sandbox, assert_has, oracle, outcome, output, repository, text,
-};
+use crate::support::{LIBRARY, PROGRAM, Sandbox, assert_has, oracle, outcome, output, text};
 use std::io::{self, Read};
 use std::process::Output;
 

@@ -23,6 +23,7 @@ fn assert_same_choices(fat: &Path, again: &Path) {
 fn there_and_back(sandbox: &Sandbox) -> Vec<String> {
     sandbox.ok("pack fat --output packed --strict");
     let report = sandbox.json("unpack packed --output again");
+    assert_eq!(sandbox.json("unpack packed --output again"), report);
     assert_eq!(sandbox.files("again"), sandbox.files("fat"));
     sandbox.ok("pack again --output repacked --strict");
     sandbox.ok("verify repacked --against fat");

@@ -69,6 +69,12 @@ impl<'a> Rewrite<'a> {
         old.content_end() - self.cut.drop
     }
 
+    /// By it a later run knows an unpacked binary.
+    pub fn copy_marker(&mut self) {
+        let marker = self.fatbin().file_range();
+        self.edit.copy(marker.clone(), marker.start);
+    }
+
     /// Writes `bytes` over what was at `offset` in the old file.
     fn patch(&mut self, offset: u64, bytes: &[u8]) {
         let old = &self.image.headers.sections;

@@ -74,6 +74,7 @@ impl Image {
 
         let mut rewrite = Rewrite::new(self, Cut { headers: new, front, drop: 0 });
         rewrite.copy_contents();
+        rewrite.copy_marker();
         rewrite.finish_front();
         let aimed = wrappers.iter().map(|&(it, distance)| {
             (it, sh_addr + distance, wrapper::fat_bytes(sh_addr + distance))
