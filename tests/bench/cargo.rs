@@ -7,6 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+const TEMPLATE: &str = include_str!("../../templates/cargo-cmake/Cargo.toml.in");
+
 const BUILD_SCRIPT: &str = r#"fn main() -> kpack_build::Result<()> {
     println!("cargo::rerun-if-changed=stamp");
     let script = r"rm -rf $OUT_DIR/tree; mkdir $OUT_DIR/tree; cp -a $TREE/usr/lib/* $OUT_DIR/tree/lib";
@@ -19,8 +21,9 @@ fn project() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench/cargo");
     let manifest = format!(
         "package = {{ name = 'bench', edition = '2024' }}\n[workspace]\n[build-dependencies]\n\
-         kpack-build = {{ path = {:?}, default-features = false }}",
-        repository().join("kpack-build")
+         kpack-build = {{ path = {:?}, default-features = false }}\n{}",
+        repository().join("kpack-build"),
+        &TEMPLATE[TEMPLATE.find("[profile").unwrap()..]
     );
     fs::create_dir_all(folder.join("src")).unwrap();
     for (path, text) in
@@ -37,6 +40,16 @@ pub fn cases(options: &Options) {
             let (project, tree) = (project(), source.tree());
             let manifest = project.join("Cargo.toml");
             run(Command::new("cargo").arg("build").env("TREE", &tree).current_dir(&project));
+            let mut warm_up = Command::new(env!("CARGO_BIN_EXE_cargo-kpack"));
+            warm_up.args([
+                "kpack",
+                "install",
+                "--debug",
+                "--assume-runtime",
+                "--prefix=target/prefix",
+                "--overwrite",
+            ]);
+            run(warm_up.env("TREE", &tree).current_dir(&project));
             let rebuilding = |contender: Contender| {
                 let stamp = project.join("stamp");
                 contender.env("TREE", &tree).prepare(move |_| fs::write(&stamp, "").unwrap())
