@@ -92,6 +92,12 @@ impl Tree {
         if real.is_dir() {
             return Ok(Self { root: real, file: None });
         }
+        if path.extension().is_some_and(|it| it == "whl") {
+            return Err(Error::at(
+                path,
+                "it is a wheel; split it with `kpack-build wheel`, or unzip it first",
+            ));
+        }
         let file = Input::single(path)?;
         Ok(Self { root: parent(&real).to_owned(), file: Some(file) })
     }

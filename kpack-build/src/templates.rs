@@ -26,8 +26,10 @@ pub(crate) fn write(name: &str, folder: &Path) -> Result<()> {
         return Err(Error::at(path, "it is there already"));
     }
     for (path, text) in files {
+        let patch =
+            text.contains("\n[workspace]\n").then(own_sources).flatten().unwrap_or_default();
         fs::create_dir_all(crate::input::parent(&path))
-            .and_then(|()| fs::write(&path, text))
+            .and_then(|()| fs::write(&path, [text, patch.as_str()].concat()))
             .at(&path)?;
         #[cfg(unix)]
         if text.starts_with("#!") {
@@ -36,4 +38,16 @@ pub(crate) fn write(name: &str, folder: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A program that was built from a checkout may be of a version that no registry has.
+fn own_sources() -> Option<String> {
+    let folder = env!("CARGO_MANIFEST_DIR");
+    // A JSON string is a TOML string too.
+    let path = serde_json::to_string(folder)
+        .ok()
+        .filter(|_| Path::new(folder).join("../templates").is_dir())?;
+    Some(format!(
+        "\n# The sources of the program that wrote this project.\n[patch.crates-io]\nkpack-build.path = {path}\n"
+    ))
 }

@@ -7,8 +7,7 @@ use crate::support::{assert_has, oracle, repository, text};
 /// A starter project that depends on this checkout, and builds against the stand-in ROCm.
 pub fn starter(template: &str) -> Project {
     let project = Project::from_template("cmake", template);
-    let path = repository().join("kpack-build");
-    project.write(".cargo/config.toml", format!("patch.crates-io.kpack-build.path = {path:?}\nnet.offline = true\nprofile.dev.debug = false"));
+    project.write(".cargo/config.toml", "net.offline = true\nprofile.dev.debug = false");
     project.write("src/Cargo.lock", std::fs::read(repository().join("Cargo.lock")).unwrap());
     project
 }

@@ -181,6 +181,7 @@ fn no_wheel_of_the_user_is_lost() {
     );
     assert_has(&sandbox.ok(&format!("{SPLIT} --dry-run")), "[device-gfx90a]");
     assert!(!sandbox.path("split").exists());
+    assert_has(&sandbox.fails(&format!("pack dist/{DEMO} --output split")), "`kpack-build wheel`");
     sandbox.copy("dist", "split");
     assert_has(&sandbox.fails(SPLIT), "--overwrite");
     assert_eq!(sandbox.snapshot("split"), sandbox.snapshot("dist"));

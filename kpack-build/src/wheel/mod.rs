@@ -187,5 +187,8 @@ fn pack(
 }
 
 fn size_of(path: &Path) -> Result<u64> {
+    if path.is_file() {
+        return Ok(path.metadata().at(path)?.len());
+    }
     Ok(Tree::new(path)?.inputs(None)?.iter().map(|it| it.stat.size).sum())
 }
