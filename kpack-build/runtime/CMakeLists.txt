@@ -38,7 +38,7 @@ function(add_runtime_library file feature destination)
             "-DLINKER=${CMAKE_LINKER}" "-DOBJCOPY=${CMAKE_OBJCOPY}" "-DAR=${CMAKE_AR}"
             "-DRUST_TARGET=${KPACK_RUST_TARGET}" -P "${PROJECT_SOURCE_DIR}/cmake/build.cmake"
     COMMENT "Building ${file}" VERBATIM)
-  add_custom_target(${feature} ALL DEPENDS "${file}")
+  add_custom_target(${feature} ALL DEPENDS "${file}" COMMENT "Checking ${file}")
   # Cargo gives each the same name at first.
   if(earlier)
     add_dependencies(${feature} ${earlier})

@@ -43,7 +43,7 @@ enum Command {
         #[command(flatten)]
         packing: Packing,
     },
-    /// Write DIR/host and one DIR/<package> per GPU family
+    /// Write DIR/host, and one folder in DIR per GPU family
     Split {
         /// An install tree, or one binary
         tree: PathBuf,

@@ -79,7 +79,7 @@ impl Selection {
 pub(crate) struct Packing {
     #[command(flatten)]
     selection: Selection,
-    /// The archives' folder, from the tree's root [default: lib/kpack, or <package>/.kpack in a wheel]
+    /// The archives' folder, from the tree's root [default: lib/kpack, or .kpack in a package of a wheel]
     #[arg(long, value_name = "DIR")]
     archive_dir: Option<String>,
     /// Report what would be done, and write nothing
