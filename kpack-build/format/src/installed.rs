@@ -16,6 +16,13 @@ pub struct Installed {
     pub target: Option<TargetId>,
 }
 
+impl Installed {
+    /// The processor in its name, if the search path has a placeholder.
+    pub fn processor(&self) -> Option<&str> {
+        self.target.as_ref().map(TargetId::processor)
+    }
+}
+
 /// Lists each folder once, however many binaries share it.
 #[derive(Debug, Default)]
 pub struct Finder(Mutex<HashMap<PathBuf, Arc<Vec<String>>>>);

@@ -34,9 +34,7 @@ impl Cache {
         };
         let installed = || {
             let all = self.finder.archives(marker, binary.parent().unwrap_or(binary)).into_iter();
-            all.filter(|it| it.target.as_ref().is_none_or(|it| is_wanted(it.processor())))
-                .map(|it| it.real)
-                .collect()
+            all.filter(|it| it.processor().is_none_or(is_wanted)).map(|it| it.real).collect()
         };
         let is_idle = self.disabled || *gpus == Gpus::Known(Vec::new());
         let archives = if is_idle { Vec::new() } else { self.open_all(installed) };

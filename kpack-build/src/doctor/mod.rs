@@ -151,9 +151,8 @@ fn status(file: &CodeFile, code: &Served<'_>, gpu: &TargetId) -> Result<Status> 
         .flatten()
         .map(TargetId::processor)
         .find(|it| marker.packages.contains_key(*it));
-    let is_installed = |processor: &str| {
-        installed.iter().any(|it| it.target.as_ref().is_some_and(|it| it.processor() == processor))
-    };
+    let is_installed =
+        |processor: &str| installed.iter().any(|it| it.processor() == Some(processor));
     Ok(match built {
         _ if wrappers == of => Status::Loads,
         Some(processor) if !is_installed(processor) => missing(processor),

@@ -205,7 +205,7 @@ fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Re
         let Role::Split(split) = &mut item.role else { continue };
         for archive in finder.archives(&split.marker, parent(&item.input.source)) {
             if let Ok(path) = archive.real.strip_prefix(&layout.tree) {
-                let processor = archive.target.map(|target| target.processor().to_owned());
+                let processor = archive.processor().map(str::to_owned);
                 split.archives.insert(path.to_owned(), processor.clone());
                 adopted.insert(path.to_owned(), processor);
             }

@@ -191,9 +191,8 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
     let Content::Split(split, installed) = &file.content else { return Ok(()) };
     let fault = |cause: String| Err(Error::at(&file.input.source, cause));
     let code = SplitCode::new(file, split, installed, shelf);
-    let is_installed = |processor: &str| {
-        installed.iter().any(|it| it.target.as_ref().is_some_and(|it| it.processor() == processor))
-    };
+    let is_installed =
+        |processor: &str| installed.iter().any(|it| it.processor() == Some(processor));
     let is_needed = |it: TargetId| {
         let serves = |named: &TargetId| {
             named.generic().is_some_and(|generic| generic.processor() == it.processor())

@@ -11,6 +11,7 @@ use crate::config::{HOST, is_family};
 use crate::input::portable;
 use crate::report::{Package, Report};
 use kpack_format::Marker;
+use kpack_format::target::is_generic;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use zip::DateTime;
@@ -32,6 +33,8 @@ pub(super) struct Assembly<'a> {
     pub convention: &'a Convention,
     pub report: &'a Report,
     pub fixed_time: Option<DateTime>,
+    /// The time of the input's newest member. New ones get it, so that the same input gives the same bytes.
+    pub newest: DateTime,
 }
 
 impl<'a> Assembly<'a> {
@@ -66,10 +69,10 @@ impl<'a> Assembly<'a> {
     }
 
     /// The host's is first.
-    pub fn wheels(&self) -> Vec<Wheel<'a>> {
+    pub fn wheels(&self, extras: &[Extra]) -> Vec<Wheel<'a>> {
         let places: HashMap<&str, usize> =
             self.source.members.iter().map(|it| it.name.as_str()).zip(0..).collect();
-        std::iter::once(self.host())
+        std::iter::once(self.host(extras))
             .chain(self.devices().map(|it| self.device(it, &places)))
             .collect()
     }
@@ -92,17 +95,15 @@ impl<'a> Assembly<'a> {
         }
     }
 
-    /// It has the time of the input's newest member, so that the same input gives the same bytes.
     fn new_entry(&self, name: String, content: Content<'a>) -> Entry<'a> {
-        let newest = || self.source.members.iter().map(|it| it.time).max().unwrap_or_default();
-        Entry { name, mode: 0o644, time: self.fixed_time.unwrap_or_else(newest), content }
+        Entry { name, mode: 0o644, time: self.fixed_time.unwrap_or(self.newest), content }
     }
 
     fn in_dist_info<'m>(&self, member: &'m Member) -> Option<&'m str> {
         member.name.strip_prefix(&self.distribution.dist_info)?.strip_prefix('/')
     }
 
-    fn host(&self) -> Wheel<'a> {
+    fn host(&self, extras: &[Extra]) -> Wheel<'a> {
         let stays: HashSet<String> =
             self.report.packages[0].files.iter().map(|it| self.member_name(it)).collect();
         let seen: HashSet<String> =
@@ -116,7 +117,7 @@ impl<'a> Assembly<'a> {
                     let devices =
                         |it: &Extra| it.packages.iter().map(|it| self.device_name(it)).collect();
                     let extras: Vec<_> =
-                        self.extras().iter().map(|it| (it.name.clone(), devices(it))).collect();
+                        extras.iter().map(|it| (it.name.clone(), devices(it))).collect();
                     let content = Content::Bytes(self.distribution.with_extras(&extras).into());
                     entries.push(Entry { content, ..self.member(index) });
                 }
@@ -168,7 +169,7 @@ impl<'a> Assembly<'a> {
             }));
         }
 
-        let is_one_target = !is_family_key(package) && !package.name.ends_with("generic");
+        let is_one_target = !is_family_key(package) && !is_generic(&package.name);
         let requirements = self
             .convention
             .device_requirements

@@ -88,8 +88,10 @@ pub(crate) fn split(
         convention: &convention,
         report: &report,
         fixed_time,
+        newest: source.members.iter().map(|it| it.time).max().unwrap_or_default(),
     };
-    let (extras, wheels) = (assembly.extras(), assembly.wheels());
+    let extras = assembly.extras();
+    let wheels = assembly.wheels(&extras);
     let names: Vec<String> = wheels.iter().map(|it| file_name(&it.stem)).collect();
     output::check(output, &names, &convention, packer.overwrite)?;
 
