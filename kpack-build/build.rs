@@ -1,4 +1,4 @@
-//! Lists the CMake modules, the templates and the compatibility library's sources, to be embedded.
+//! Says where the CMake modules and the templates are, and lists the compatibility library's sources.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -41,8 +41,11 @@ fn main() {
         let output = Path::new(&env::var_os("OUT_DIR").unwrap()).join(format!("{table}.rs"));
         fs::write(output, format!("&[{}]", rows.concat())).unwrap();
     };
+
+    let assets = find("", "");
+    println!("cargo::rustc-env=KPACK_ASSETS={}", assets.display());
     for folder in ["cmake-modules", "templates"] {
-        embed(folder, vec![(find(folder, folder), "")]);
+        println!("cargo::rerun-if-changed={}", assets.join(folder).display());
     }
     embed(
         "compat-sources",

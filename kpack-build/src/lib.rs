@@ -20,67 +20,31 @@
 //! | Check, list or extract the code of a tree or file | [`verify`], [`inspect`], [`extract`] |
 //! | Read and write bundles and archives | [`kpack_format`] |
 
-mod build_script;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cargo;
+mod binary;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[cfg(feature = "cli")]
-mod cmake_hook;
-mod cmake_script;
-mod code_file;
-mod compat;
 mod config;
-mod contents;
-#[cfg(feature = "cli")]
-mod doctor;
 mod engine;
 mod error;
-mod extract;
-#[cfg(feature = "cli")]
-mod file_lists;
+mod frontends;
+mod fs;
+mod ops;
+mod output;
+mod report;
+
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub mod fuzzing;
-mod host;
-#[cfg(feature = "cli")]
-mod init;
-mod input;
-mod inspect;
-#[cfg(feature = "cli")]
-mod merge;
-mod modules;
-mod packer;
-mod probe;
-mod reason;
-mod report;
-#[cfg(feature = "cli")]
-mod rocm;
-mod stat;
-mod stream;
-mod summary;
-mod survey;
-#[cfg(feature = "cli")]
-mod templates;
-mod unpack;
-mod verify;
-#[cfg(feature = "cli")]
-mod wheel;
-
-pub use build_script::{Build, Installed};
-pub use code_file::{CodeFile, CodeObject};
-pub use config::{Config, Targets};
+pub use binary::fuzzing;
+pub use binary::{CodeFile, CodeObject, Format, Reason, Runtime};
+pub use config::{Audience, Config, Family, PackageName, Targets};
 pub use error::{Error, Result};
-pub use extract::{ExtractedFile, Extraction, extract};
-pub use host::Format;
-pub use inspect::{InspectedFile, Inspection, TargetSize, inspect};
+pub use frontends::build_script::{Build, Installed};
 pub use kpack_format::{self, Marker};
-pub use packer::Packer;
-pub use probe::Runtime;
-pub use reason::Reason;
+pub use ops::extract::{ExtractedFile, Extraction, extract};
+pub use ops::inspect::{InspectedFile, Inspection, TargetSize, inspect};
+pub use ops::pack::Packer;
+pub use ops::unpack::Unpacked;
+pub use ops::verify::{Verification, verify};
 pub use report::{ArchiveReport, FileReport, Outcome, Package, Report};
-pub use unpack::Unpacked;
-pub use verify::{Verification, verify};
 pub use {cc, cmake};

@@ -1,5 +1,7 @@
 //! `cargo bench`: our commands beside their floors, and beside AMD's rocm-kpack, on real input.
 
+#![allow(clippy::print_stdout, reason = "the table is its result")]
+
 mod cargo;
 mod cmake;
 mod corpus;

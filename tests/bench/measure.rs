@@ -38,13 +38,18 @@ pub fn files(tree: &Path) -> impl Iterator<Item = (PathBuf, u64)> + use<> {
 
 type Prepare = Box<dyn Fn(&Path)>;
 
+enum Clock {
+    Wall,
+    /// The command prints the seconds that count.
+    Own,
+}
+
 /// One command to time. It runs in an empty folder, whose contents afterwards count as its output.
 pub struct Contender {
     label: String,
     command: Command,
     prepare: Option<Prepare>,
-    /// Whether it prints the seconds that count.
-    times_itself: bool,
+    clock: Clock,
     /// Wall time, busy cores and peak KiB of each run.
     runs: Vec<(Duration, f64, u64)>,
 }
@@ -57,7 +62,7 @@ impl Contender {
             label: label.to_owned(),
             command,
             prepare: None,
-            times_itself: false,
+            clock: Clock::Wall,
             runs: Vec::new(),
         }
     }
@@ -69,7 +74,17 @@ impl Contender {
 
     /// For what is too short to be timed from outside: it prints its own seconds.
     pub fn timing_itself(self) -> Self {
-        Self { times_itself: true, ..self }
+        Self { clock: Clock::Own, ..self }
+    }
+
+    /// Counts user and system time, as bash gives them to the millisecond.
+    pub fn timing_cpu(self) -> Self {
+        let mut command = Command::new("bash");
+        command
+            .args(["-c", r#"TIMEFORMAT="%3U %3S"; { time "$@" >/dev/null; } 2>&1"#, "-"])
+            .arg(self.command.get_program())
+            .args(self.command.get_args());
+        Self { command, clock: Clock::Own, ..self }
     }
 
     /// Fills the folder before each run, off the clock.
@@ -83,10 +98,11 @@ impl Contender {
         let start = Instant::now();
         let printed = output(self.command.current_dir(folder));
         let whole = start.elapsed();
-        let wall = if self.times_itself {
-            Duration::from_secs_f64(printed.trim().parse().unwrap())
-        } else {
-            whole
+        let wall = match self.clock {
+            Clock::Own => Duration::from_secs_f64(
+                printed.split_whitespace().map(|it| it.parse::<f64>().unwrap()).sum(),
+            ),
+            Clock::Wall => whole,
         };
         let usage = fs::read_to_string(folder.join("../usage")).unwrap();
         let usage: Vec<f64> = usage.split_whitespace().map(|it| it.parse().unwrap()).collect();

@@ -271,7 +271,10 @@ fn read_only_files_and_folders() {
         command
     };
     let before = sandbox.snapshot("work");
-    assert_has(&run_failing(&mut as_user(IN_PLACE)), "opt/deep/hard.so: Permission denied");
+    assert_has(
+        &run_failing(&mut as_user(IN_PLACE)),
+        "opt/deep/hard.so: cannot write in its folder: Permission denied",
+    );
     assert_eq!(sandbox.snapshot("work"), before);
     assert_has(
         &run_failing(&mut as_user("pack work --output work/opt/deep/out")),

@@ -1,6 +1,7 @@
 //! End-to-end tests. Those marked `ignore` need the tools that `tests/run.sh` installs.
 #![cfg(unix)]
 
+mod access;
 mod api;
 mod bad_input;
 mod cargo;
@@ -15,11 +16,15 @@ mod installing;
 mod left_fat;
 mod manifest;
 mod merge;
+mod ownership;
 mod packages;
 mod properties;
+mod released;
+mod reruns;
 mod rocm;
 mod runtime;
 mod support;
+mod tidy;
 mod trees;
 mod unpack;
 mod verify;

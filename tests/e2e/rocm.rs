@@ -101,33 +101,35 @@ fn one_shards_host_serves_all_shards() {
 }
 
 #[test]
-fn earlier_outputs_go_and_other_prefixes_stay() {
-    let sandbox = artifact();
-    sandbox.ok(SPLIT);
-    let fresh = sandbox.files("out");
-    let others = [
-        "blas_lib_extra_gfx90a/x",
-        "blas_lib_gfx94X-dcgpu/x",
-        "blas_libs_generic/x",
-        "fft_lib_gfx90a/x",
-    ];
-    for path in others.iter().chain(&[
-        "blas_lib_gfx90a:xnack+/s/.kpack/old.kpack",
-        "blas_lib_gfx12_0/x",
-        "blas_lib_generic/old",
-    ]) {
-        sandbox.write(format!("out/{path}"), "");
+fn earlier_outputs_go_and_other_folders_stay() {
+    for forget in [":", "rm out/.kpack-record*"] {
+        let sandbox = artifact();
+        sandbox.ok(SPLIT);
+        // AMD's tool makes an artifact for each feature variant.
+        sandbox.shell(&format!("cp -a out/blas_lib_gfx90a out/blas_lib_gfx90a:xnack+; {forget}"));
+        let others = [
+            "blas_lib_extra_gfx90a/x",
+            "blas_lib_gfx12_0/x",
+            "blas_lib_gfx94X-dcgpu/x",
+            "blas_libs_generic/x",
+            "fft_lib_gfx90a/x",
+        ];
+        others.iter().for_each(|path| drop(sandbox.write(format!("out/{path}"), "")));
+        let fewer = format!("{SPLIT} --gpu-targets gfx942");
+        sandbox.ok(&fewer);
+        sandbox.ok(&fewer.replace("dir out", "dir fresh"));
+        others.iter().for_each(|path| drop(sandbox.write(format!("fresh/{path}"), "")));
+        assert_eq!(sandbox.snapshot("out"), sandbox.snapshot("fresh"), "{forget}");
     }
-    sandbox.ok(SPLIT);
-    assert_eq!(
-        sandbox.files("out").into_iter().filter(|it| !fresh.contains(it)).collect::<Vec<_>>(),
-        others
-    );
+}
 
-    assert_has(&sandbox.fails(&format!("{SPLIT} --gpu-targets gfx803")), "has code for gfx803");
-    assert_eq!(sandbox.files("out"), others);
-    sandbox.shell("mv fat out/blas_lib_gfx1100; ln -s out/blas_lib_gfx1100 fat");
-    assert_has(&sandbox.fails(SPLIT), "both the input and an output");
+#[test]
+fn an_artifact_is_never_both_input_and_output() {
+    let sandbox = artifact();
+    sandbox.shell("mkdir out; mv fat out/blas_lib_gfx1100; ln -s out/blas_lib_gfx1100 fat");
+    let before = sandbox.snapshot("out");
+    assert_has(&sandbox.fails(SPLIT), "would be written into the input");
+    assert_eq!(sandbox.snapshot("out"), before);
 }
 
 #[test]

@@ -1,15 +1,11 @@
 //! What a tree keeps, and what an output folder never loses.
 
-use crate::support::synthetic::{bundle_for, library};
+use crate::support::synthetic::{bundle_for, library, version};
 use crate::support::{LIBRARY, Sandbox, assert_has, outcome};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-
-fn version(seed: usize) -> Vec<u8> {
-    library(&[bundle_for(&["gfx90a", "gfx1100"], seed)])
-}
 
 fn stat(sandbox: &Sandbox, path: &str) -> fs::Metadata {
     fs::symlink_metadata(sandbox.path(path)).unwrap()
@@ -202,10 +198,8 @@ fn an_earlier_output_does_not_make_the_users_files_ours() {
     ];
     for (before, after) in cases {
         let sandbox = Sandbox::with_sample();
-        // File times move in ticks of some milliseconds.
-        sandbox.shell(&format!(
-            "mkdir out; {before}; sleep 0.05; $KPACK pack fat --output out; sleep 0.05; {after}"
-        ));
+
+        sandbox.shell(&format!("mkdir out; {before}; $KPACK pack fat --output out; {after}"));
         sandbox.write("fat/etc", "new");
         assert_has(&sandbox.fails("pack fat --output out"), "out/etc: this file would be replaced");
         assert_eq!(sandbox.read("out/etc"), b"mine\n");
@@ -230,7 +224,7 @@ fn a_repack_removes_archives_from_the_old_folder_and_names_what_it_leaves() {
     let sandbox = Sandbox::with_sample();
     sandbox.write("fat/.kpack-tmp-notes", "not ours");
     sandbox.ok("pack fat --output out --archive-dir a");
-    sandbox.shell("rm fat/include/sample.h");
+    sandbox.write("out/notes", "mine");
     assert_has(&sandbox.ok("pack fat --output out --archive-dir b"), "also holds 1 other file");
     assert!(sandbox.archives("out").iter().all(|it| it.starts_with("b/")));
     assert_eq!(sandbox.read("out/.kpack-tmp-notes"), b"not ours");

@@ -219,7 +219,7 @@ fn the_adapter_has_upstreams_names() {
     project.sh(&format!("{tool} --input dist/{DEMO} --output-dir split {needs}"));
     project.sh(&format!("for twice in 1 2; do {tool} --input fat --output-dir folders --output-format directory {needs}; done"));
     assert_valid(&project, "split");
-    project.sh("mkdir unzipped; for it in split/*.whl; do unzip -q $it -d unzipped/$(basename $it .whl); done; diff -r -x RECORD unzipped folders");
+    project.sh("mkdir unzipped; for it in split/*.whl; do unzip -q $it -d unzipped/$(basename $it .whl); done; diff -r -x .kpack-record -x RECORD unzipped folders");
 
     let requirements = |name: &str| {
         project.sh(&format!(

@@ -1,13 +1,15 @@
 //! Finds the archives that a marker leads to, for any device.
 
-use crate::{Marker, TargetId};
+use crate::marker::Marker;
+use crate::processor::Processor;
+use crate::target::TargetId;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 /// An archive that a loader could open.
 #[derive(Clone, Debug)]
-pub struct Installed {
+pub struct InstalledArchive {
     /// The path as a loader forms it.
     pub path: PathBuf,
     /// The path with symlinks resolved.
@@ -16,9 +18,9 @@ pub struct Installed {
     pub target: Option<TargetId>,
 }
 
-impl Installed {
+impl InstalledArchive {
     /// The processor in its name, if the search path has a placeholder.
-    pub fn processor(&self) -> Option<&str> {
+    pub fn processor(&self) -> Option<&Processor> {
         self.target.as_ref().map(TargetId::processor)
     }
 }
@@ -29,7 +31,7 @@ pub struct Finder(Mutex<HashMap<PathBuf, Arc<Vec<String>>>>);
 
 impl Finder {
     /// The archives of the binary in the real folder `binary_dir`.
-    pub fn archives(&self, marker: &Marker, binary_dir: &Path) -> Vec<Installed> {
+    pub fn archives(&self, marker: &Marker, binary_dir: &Path) -> Vec<InstalledArchive> {
         let mut found = Vec::new();
         for pattern in &marker.search_paths {
             let Some((before, after)) = pattern.split_once(Marker::PLACEHOLDER) else {
@@ -49,7 +51,7 @@ impl Finder {
         }
         let existing = found.into_iter().filter_map(|(path, target)| {
             let real = path.canonicalize().ok().filter(|real| real.is_file())?;
-            Some(Installed { path, real, target })
+            Some(InstalledArchive { path, real, target })
         });
         existing.collect()
     }

@@ -20,18 +20,14 @@ pub mod installed;
 pub mod lookup;
 mod map;
 mod marker;
+mod object;
+mod processor;
 mod source;
 pub mod target;
 
 pub use error::{Error, ErrorKind, Result};
 pub use marker::Marker;
+pub use object::{MAX_OBJECT_SIZE, hash};
+pub use processor::Processor;
 pub use source::{RangeReader, ReadAt};
 pub use target::TargetId;
-
-/// The largest code object that is read or written: 16 GiB.
-pub const MAX_OBJECT_SIZE: u64 = 16 << 30;
-
-/// The XXH3-128 hash by which code objects are told apart.
-pub fn hash(bytes: &[u8]) -> u128 {
-    twox_hash::XxHash3_128::oneshot(bytes)
-}

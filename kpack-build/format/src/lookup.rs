@@ -4,13 +4,14 @@
 //! loader, which follows [`archive_paths`] and [`matches`](fn@matches), arrives at the same object.
 
 use crate::archive::Archive;
-use crate::target::generic_of;
-use crate::{Error, ErrorKind, Marker, Result, TargetId};
+use crate::error::{Error, ErrorKind, Result};
+use crate::marker::Marker;
+use crate::processor::Processor;
+use crate::processor::generic_of;
+pub use crate::target::ISA_PREFIX;
+use crate::target::TargetId;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-
-/// The prefix of a device's ISA name, before its target ID.
-pub const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
 
 /// AMD GPUs have two features. Each further one triples the entries of an archive.
 const MAX_FEATURES: usize = 4;
@@ -38,13 +39,15 @@ pub fn sort_for_bundle<T>(objects: &mut [T], target: impl Fn(&T) -> &TargetId) {
 /// Every kind of `processor` device that `objects` can tell apart: each combination of `+`, `-`
 /// and absent for the features that its native and generic objects mention.
 pub fn devices<'a>(
-    processor: &str,
+    processor: &Processor,
     objects: impl IntoIterator<Item = &'a TargetId>,
 ) -> Result<Vec<TargetId>> {
     let generic = generic_of(processor);
     let features: BTreeSet<&str> = objects
         .into_iter()
-        .filter(|object| object.processor() == processor || Some(object.processor()) == generic)
+        .filter(|object| {
+            object.processor() == processor || Some(object.processor().as_str()) == generic
+        })
         .flat_map(|object| object.features().map(|(name, _)| name))
         .collect();
     if features.len() > MAX_FEATURES {
@@ -67,7 +70,7 @@ pub struct Served {
 ///
 /// Some loaders stop at the first archive and target that fit the device. A closed archive leaves
 /// them nothing to miss.
-pub fn close(processor: &str, bundles: &[Vec<&TargetId>]) -> Result<Vec<Served>> {
+pub fn close(processor: &Processor, bundles: &[Vec<&TargetId>]) -> Result<Vec<Served>> {
     let serve = |device: TargetId| {
         let objects = bundles.iter().map(|bundle| select(bundle.iter().copied(), &device));
         Served { objects: objects.collect(), device }

@@ -104,7 +104,7 @@ pub(crate) fn read_into<'a>(
     reader: &mut impl Read,
     size: u64,
     scratch: &'a mut Vec<u8>,
-) -> crate::Result<&'a [u8]> {
+) -> crate::error::Result<&'a [u8]> {
     const STEP: usize = 16 << 20;
     let size = usize::try_from(size).unwrap_or(usize::MAX);
     let mut filled = 0;

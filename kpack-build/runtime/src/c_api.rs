@@ -2,8 +2,9 @@
 //!
 //! A null pointer arrives as `None`. Outputs are written last, so a failure leaves them untouched.
 
+use crate::cache::{Archive, Cache};
+use crate::error::Error;
 use crate::process::{mapped_file, read_marker};
-use crate::{Archive, Cache, Error};
 use kpack_format::archive::Entry;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -99,7 +100,7 @@ fn item(list: Option<&[CString]>, index: usize, item: Out<'_, *const c_char>) ->
 #[unsafe(no_mangle)]
 extern "C" fn kpack_open(path: Text, archive: Out<'_, Box<Handle>>) -> c_int {
     boundary(|| {
-        given(archive)?.write(Box::new(Handle::new(crate::open(&path.path()?)?)));
+        given(archive)?.write(Box::new(Handle::new(crate::cache::open(&path.path()?)?)));
         Ok(())
     })
 }
@@ -241,7 +242,7 @@ extern "C" fn kpack_enumerate_architectures(
 ) -> c_int {
     boundary(|| {
         let callback = given(callback)?;
-        for target in Handle::new(crate::open(&path.path()?)?).targets() {
+        for target in Handle::new(crate::cache::open(&path.path()?)?).targets() {
             if !callback(target.as_ptr(), user_data) {
                 break;
             }

@@ -1,6 +1,6 @@
 //! The search for a wrapper's code, and the archives that it has opened.
 
-use crate::Error;
+use crate::error::Error;
 use kpack_format::archive::Entry;
 use kpack_format::installed::{Finder, resolve};
 use kpack_format::{Marker, lookup};

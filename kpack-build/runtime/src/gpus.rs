@@ -1,5 +1,6 @@
 //! Which GPUs a Linux machine has, without starting HIP.
 
+use kpack_format::Processor;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -12,7 +13,7 @@ const DEVICES: [&str; 2] = ["dev/dxg", "dev/kfd"];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gpus {
     /// These processors, each once. There may be none.
-    Known(Vec<String>),
+    Known(Vec<Processor>),
     /// There is a GPU, but nothing says which.
     Unknown,
 }
@@ -35,7 +36,7 @@ impl Gpus {
                 Some(processor) => processors.push(processor),
                 // Old kernels do not say.
                 None if version == 0 => return Self::Unknown,
-                None => processors.push(processor(
+                None => processors.extend(processor(
                     version / 10_000 % 100,
                     version / 100 % 100,
                     version % 100,
@@ -67,16 +68,16 @@ fn gpu_version(node: &Path) -> Option<u32> {
     (property("simd_count")? > 0).then(|| property("gfx_target_version").unwrap_or(0))
 }
 
-fn overridden(variable: &str) -> Option<String> {
+fn overridden(variable: &str) -> Option<Processor> {
     let numbers: Vec<u32> = env::var(variable)
         .ok()?
         .split('.')
         .map(|it| it.trim().parse().ok())
         .collect::<Option<_>>()?;
     let [major, minor, stepping] = numbers[..] else { return None };
-    Some(processor(major, minor, stepping))
+    processor(major, minor, stepping)
 }
 
-fn processor(major: u32, minor: u32, stepping: u32) -> String {
-    format!("gfx{major}{minor:x}{stepping:x}")
+fn processor(major: u32, minor: u32, stepping: u32) -> Option<Processor> {
+    format!("gfx{major}{minor:x}{stepping:x}").parse().ok()
 }

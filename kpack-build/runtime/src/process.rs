@@ -1,6 +1,6 @@
 //! What the C interfaces read of their own process.
 
-use crate::Error;
+use crate::error::Error;
 use kpack_format::Marker;
 use std::ffi::c_void;
 use std::io::{self, Read};

@@ -1,8 +1,10 @@
 //! Makes an ordinary offload bundle of a wrapper's code, for a HIP runtime without kpack.
 
-use crate::{Archive, Cache, Error, Gpus};
+use crate::cache::{Archive, Cache};
+use crate::error::Error;
+use crate::gpus::Gpus;
 use kpack_format::archive::Entry;
-use kpack_format::bundle::Layout;
+use kpack_format::bundle::Shape;
 use kpack_format::target::generic_of;
 use kpack_format::{Marker, TargetId, lookup};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +14,7 @@ use std::sync::Arc;
 /// A bundle whose code has been found, but not yet decoded.
 #[derive(Debug)]
 pub struct Rebundled {
-    layout: Layout,
+    layout: Shape,
     objects: Vec<(Arc<Archive>, Entry)>,
 }
 
@@ -34,7 +36,9 @@ impl Cache {
         };
         let installed = || {
             let all = self.finder.archives(marker, binary.parent().unwrap_or(binary)).into_iter();
-            all.filter(|it| it.processor().is_none_or(is_wanted)).map(|it| it.real).collect()
+            all.filter(|it| it.processor().is_none_or(|it| is_wanted(it)))
+                .map(|it| it.real)
+                .collect()
         };
         let is_idle = self.disabled || *gpus == Gpus::Known(Vec::new());
         let archives = if is_idle { Vec::new() } else { self.open_all(installed) };
@@ -62,7 +66,7 @@ impl Cache {
         let sizes = targets
             .iter()
             .map(|target| Ok((*target, found[target].0.object_size(found[target].1)?)));
-        let layout = Layout::new(&sizes.collect::<Result<Vec<_>, Error>>()?);
+        let layout = Shape::new(&sizes.collect::<Result<Vec<_>, Error>>()?);
         Ok(Rebundled {
             layout,
             objects: targets.iter().map(|it| (found[it].0.clone(), found[it].1.clone())).collect(),

@@ -1,5 +1,5 @@
 //! The `cargo kpack` subcommand.
 
 fn main() -> std::process::ExitCode {
-    kpack_build::cargo::main()
+    kpack_build::cli::cargo::main()
 }

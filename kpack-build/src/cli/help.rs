@@ -1,6 +1,6 @@
 //! Help for shells and for `man`, made from the definition of the command line.
 
-use super::Cli;
+use super::arguments::Cli;
 use crate::error::Result;
 use clap::CommandFactory;
 use clap_mangen::Man;

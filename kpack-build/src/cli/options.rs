@@ -1,12 +1,16 @@
 //! The flags that several commands share.
 
+use crate::config::{Config, Targets};
 use crate::error::{Error, Result};
-use crate::{Config, Packer, Report, Targets};
+use crate::ops::pack::Packer;
+use crate::report::Report;
+use crate::report::text::{print, warn};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::process::ExitCode;
+
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -26,9 +30,9 @@ pub(crate) struct Common {
 }
 
 impl Common {
-    pub fn start_threads(&self) -> Result<()> {
-        let threads = self.jobs.map_or(0, NonZeroUsize::get);
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(Error::new)
+    pub fn with_threads<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let cores = || std::thread::available_parallelism().ok();
+        crate::fs::with_threads(self.jobs.or_else(cores).map(NonZeroUsize::get), work)
     }
 
     pub fn print(&self, result: &(impl Display + Serialize)) -> Result<()> {
@@ -38,16 +42,6 @@ impl Common {
             _ => result.to_string(),
         };
         print(text.as_bytes())
-    }
-}
-
-/// A reader that has seen enough, such as `head`, is no failure.
-pub(crate) fn print(bytes: &[u8]) -> Result<()> {
-    match io::stdout().write_all(bytes) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::at("standard output", error))
-        }
-        _ => Ok(()),
     }
 }
 
@@ -79,7 +73,7 @@ impl Selection {
 pub(crate) struct Packing {
     #[command(flatten)]
     selection: Selection,
-    /// The archives' folder, from the tree's root [default: lib/kpack, or .kpack in a package of a wheel]
+    /// The archives' folder, from the tree's root [default: lib/kpack in each prefix, or .kpack in a package of a wheel]
     #[arg(long, value_name = "DIR")]
     archive_dir: Option<String>,
     /// Report what would be done, and write nothing
@@ -107,16 +101,33 @@ impl Packing {
     }
 
     /// Runs `work` with a packer that these flags set up, and prints its report.
-    pub fn run(&self, common: &Common, work: impl FnOnce(&Packer) -> Result<Report>) -> Result<()> {
+    pub fn run(
+        &self,
+        common: &Common,
+        output: &Path,
+        work: impl FnOnce(&Packer) -> Result<Report>,
+    ) -> Result<()> {
         let report = work(&self.packer(common, Path::new(""))?)?;
-        self.write_file_lists(&report, "")?;
+        self.write_file_lists(&report, "", output, None)?;
         common.print(&report)
     }
 
-    /// For a tree that is at `prefix`, if they are asked for.
-    pub fn write_file_lists(&self, report: &Report, prefix: &str) -> Result<()> {
-        let folder = self.file_lists.as_ref().filter(|_| !self.dry_run);
-        folder.map_or(Ok(()), |folder| report.write_file_lists(folder, prefix))
+    /// For the tree at `prefix` that was written to `output`, if they are asked for.
+    pub fn write_file_lists(
+        &self,
+        report: &Report,
+        prefix: &str,
+        output: &Path,
+        build_dir: Option<&Path>,
+    ) -> Result<()> {
+        let Some(folder) = self.file_lists.as_ref().filter(|_| !self.dry_run) else {
+            return Ok(());
+        };
+        let name = crate::fs::key(&crate::fs::resolve(folder)?.as_os_str());
+        let record = build_dir.map(|it| it.join(name).with_extension("lists"));
+        // An install replaces what is there.
+        let overwrite = self.overwrite || build_dir.is_some();
+        crate::output::write_file_lists(report, prefix, [folder, output], record, overwrite)
     }
 
     /// Its progress bar is drawn only on a terminal, and is cleared when the packer is dropped.
@@ -145,4 +156,11 @@ impl Packing {
         }
         Ok(packer)
     }
+}
+
+pub(crate) fn exit_code(result: Result<ExitCode>) -> ExitCode {
+    result.unwrap_or_else(|error| {
+        warn(format_args!("error: {error}"));
+        ExitCode::FAILURE
+    })
 }

@@ -1,5 +1,7 @@
 //! The family names of TheRock and rocm-bootstrap.
 
+use kpack_format::Processor;
+
 const VEGA: &[&str] =
     &["gfx900", "gfx902", "gfx904", "gfx906", "gfx908", "gfx909", "gfx90a", "gfx90c"];
 const RDNA1: &[&str] = &["gfx1010", "gfx1011", "gfx1012"];
@@ -47,8 +49,30 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
     FAMILIES.iter().flat_map(|(names, _)| names.iter().copied())
 }
 
-/// The processors of the family `name`, in any letter case.
-pub(super) fn members(name: &str) -> Option<Vec<&'static str>> {
-    let is_named = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
-    FAMILIES.iter().find(|(names, _)| is_named(names)).map(|(_, members)| members.concat())
+/// A built-in family of processors, such as `gfx11` or `gfx110X-all`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Family {
+    /// In lower case.
+    name: String,
+    members: Vec<Processor>,
+}
+
+impl Family {
+    /// The family `name`, in any letter case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let is_named = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let (_, members) = FAMILIES.iter().find(|(names, _)| is_named(names))?;
+        let members = members.concat().into_iter().map(|it| it.parse().expect("it is a processor"));
+        Some(Self { name: name.to_ascii_lowercase(), members: members.collect() })
+    }
+
+    /// Its name, in lower case.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its processors.
+    pub fn members(&self) -> &[Processor] {
+        &self.members
+    }
 }

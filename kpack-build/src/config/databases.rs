@@ -1,7 +1,8 @@
 //! Kernel databases: loose per-target files that move with their target.
 
-use super::suggest;
-use crate::input::portable;
+use super::names::Audience;
+use super::suggest::suggest;
+use crate::fs::portable;
 use globset::GlobBuilder;
 use regex::bytes::Regex;
 use std::collections::BTreeMap;
@@ -149,7 +150,7 @@ impl Databases {
     }
 
     /// The processor or built-in family that `path` is for, and the preset that says so.
-    pub fn find(&self, path: &str) -> Option<(String, Option<&'static str>)> {
+    pub fn find(&self, path: &str) -> Option<(Audience, Option<&'static str>)> {
         self.0.iter().filter(|it| path.contains(it.needle)).find_map(|matcher| {
             let regex = matcher
                 .compiled
@@ -158,7 +159,7 @@ impl Databases {
                 regex.captures(path.as_bytes())?.iter().skip(1).flatten().next()?.as_bytes();
             let key = String::from_utf8_lossy(captured).into_owned();
             Some((
-                RENAMES.iter().fold(key, |key, (from, to)| key.replace(from, to)),
+                RENAMES.iter().fold(key, |key, (from, to)| key.replace(from, to)).parse().ok()?,
                 matcher.preset,
             ))
         })

@@ -19,8 +19,8 @@ impl Excludes {
     }
 
     #[cfg(feature = "cli")]
-    pub fn len(&self) -> usize {
-        self.0.len()
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|glob| glob.glob().glob())
     }
 
     pub fn matches(&self, path: &Path) -> bool {

@@ -1,23 +1,22 @@
 //! Which package a processor's code goes in.
 
+use super::names::{ALL, Audience, HOST, PackageName};
 use super::targets::Pattern;
 use crate::error::{Error, Result};
+use kpack_format::Processor;
 use std::collections::BTreeMap;
-
-/// The package of everything that is not for one GPU.
-pub(crate) const HOST: &str = "host";
 
 /// The user's families, by package name.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Families(BTreeMap<String, Vec<Pattern>>);
+pub(crate) struct Families(BTreeMap<PackageName, Vec<Pattern>>);
 
 impl Families {
     /// Adds a family, and returns its name in lower case.
-    pub(super) fn declare(&mut self, name: &str) -> Result<String, String> {
+    pub(super) fn declare(&mut self, name: &str) -> Result<PackageName, String> {
         let name = name.to_ascii_lowercase();
         let is_word =
             |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
-        if [HOST, "all"].contains(&name.as_str()) {
+        if HOST == *name || ALL == *name {
             return Err(format!("the package name `{name}` is reserved"));
         }
         if !(2..=64).contains(&name.len()) || !name.split(['-', '.']).all(is_word) {
@@ -31,57 +30,61 @@ impl Families {
         {
             return Err(format!("`{name}` and `{twin}` are the same package name"));
         }
+        let name = PackageName::try_from(name)?;
         self.0.insert(name.clone(), Vec::new());
         Ok(name)
     }
 
-    pub(super) fn add_member(&mut self, family: &str, member: Pattern) -> Result<(), String> {
+    pub(super) fn add_member(
+        &mut self,
+        family: &PackageName,
+        member: Pattern,
+    ) -> Result<(), String> {
         if member.target().is_some_and(|target| target.features().next().is_some()) {
             return Err(format!(
                 "`{}` has features, but a family lists only processors",
                 member.text
             ));
         }
-        self.0.entry(family.to_owned()).or_default().push(member);
-        self.processors().try_for_each(|processor| self.family_of(processor).map(drop))
+        self.0.entry(family.clone()).or_default().push(member);
+        self.processors().try_for_each(|processor| self.family_of(&processor).map(drop))
     }
 
-    fn family_of(&self, processor: &str) -> Result<Option<&str>, String> {
+    fn family_of(&self, processor: &Processor) -> Result<Option<&PackageName>, String> {
         let mut found =
             self.0.iter().filter(|(_, members)| members.iter().any(|it| it.matches(processor)));
         match (found.next(), found.next()) {
             (Some((a, _)), Some((b, _))) => {
                 Err(format!("{processor} is in two families, `{a}` and `{b}`"))
             }
-            (first, _) => Ok(first.map(|(name, _)| name.as_str())),
+            (first, _) => Ok(first.map(|(name, _)| name)),
         }
     }
 
     /// A processor in no family is a package of its own. So is a built-in family, as a database may
     /// name one, unless one of the user's families has all of it.
-    pub fn package_of(&self, processor: &str) -> Result<String> {
-        if let Some(members) = super::builtin::members(processor) {
-            let owners: Vec<_> = members
-                .iter()
-                .map(|it| self.family_of(it))
-                .collect::<Result<_, _>>()
-                .map_err(Error::new)?;
-            let owner = owners[0].filter(|_| owners.iter().all(|it| *it == owners[0]));
-            return Ok(owner.map_or_else(|| processor.replace('_', "-"), str::to_owned));
+    pub fn package_of(&self, audience: &Audience) -> Result<PackageName> {
+        let members = match audience {
+            Audience::Processor(processor) => std::slice::from_ref(processor),
+            Audience::Family(family) => family.members(),
+        };
+        let owners = members.iter().map(|member| self.family_of(member));
+        let owners = owners.collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
+        if let Some(owner) = owners[0].filter(|_| owners.iter().all(|it| *it == owners[0])) {
+            return Ok(owner.clone());
         }
-        match self.family_of(processor).map_err(Error::new)? {
-            Some(family) => Ok(family.to_owned()),
-            None if self.0.contains_key(processor) || [HOST, "all"].contains(&processor) => {
-                Err(Error::new(format!(
-                    "{processor} needs a package of its own, but that name is taken; put it in a family"
-                )))
-            }
-            None => Ok(processor.to_owned()),
+        let name = PackageName::from(audience);
+        let is_taken = self.0.contains_key(&name) || name == HOST || name == ALL;
+        if is_taken && audience.processor().is_some() {
+            return Err(Error::new(format!(
+                "{audience} needs a package of its own, but that name is taken; put it in a family"
+            )));
         }
+        Ok(name)
     }
 
     /// The known or named processors of all families.
-    pub fn processors(&self) -> impl Iterator<Item = &str> {
+    pub fn processors(&self) -> impl Iterator<Item = Processor> {
         self.0.values().flatten().flat_map(Pattern::processors)
     }
 }

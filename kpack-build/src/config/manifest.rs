@@ -1,12 +1,14 @@
 //! The text form of the settings.
 
+use super::settings::{Config, DEFAULT_LEVEL, archive_dir};
+use super::suggest::suggest;
 use super::targets::Pattern;
-use super::{Config, DEFAULT_LEVEL, archive_dir, suggest};
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use kpack_format::archive::Compression;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
+use std::path::Path;
 use toml::Spanned;
 
 const LEVELS: RangeInclusive<i32> = -7..=22;
@@ -52,7 +54,7 @@ struct Archive {
     /// The archives' folder, from the tree's root.
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     dir: Option<Spanned<String>>,
-    compression: Option<Scheme>,
+    compression: Option<Method>,
     /// The zstd level. The default is 3.
     #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *LEVELS.start(), max = *LEVELS.end())))]
     level: Option<Spanned<i32>>,
@@ -62,7 +64,7 @@ struct Archive {
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-enum Scheme {
+enum Method {
     #[default]
     Zstd,
     None,
@@ -75,7 +77,31 @@ fn check<T, U>(value: &Spanned<T>, rule: impl FnOnce(&T) -> Result<U, String>) -
     rule(value.get_ref()).map_err(|cause| Fault(cause, value.span()))
 }
 
-pub(super) fn parse(text: &str) -> Result<Config> {
+impl Config {
+    /// The manifest's usual name.
+    pub const FILE_NAME: &str = "kpack.toml";
+
+    /// Reads a manifest. An error points at its line.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = String::from_utf8(std::fs::read(path).at(path)?);
+        let text = text.map_err(|_| Error::at(path, "it is not UTF-8 text; save it as UTF-8"))?;
+        Self::parse(&text).at(path)
+    }
+
+    /// Reads the `kpack.toml` in `folder` if there is one, and gives the default otherwise.
+    pub fn discover(folder: impl AsRef<Path>) -> Result<Self> {
+        let path = folder.as_ref().join(Self::FILE_NAME);
+        if path.symlink_metadata().is_ok() { Self::load(path) } else { Ok(Self::default()) }
+    }
+
+    /// Reads the text of a manifest.
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(Self { text: text.to_owned(), ..parse(text)? })
+    }
+}
+
+fn parse(text: &str) -> Result<Config> {
     let manifest = toml::from_str(text)
         .map_err(|error| Fault(reword(error.message()), error.span().unwrap_or(0..0)));
     manifest
@@ -126,8 +152,8 @@ impl Manifest {
         }
         let level = archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
         config.compression = match archive.compression.unwrap_or_default() {
-            Scheme::Zstd => Compression::Zstd { level },
-            Scheme::None => Compression::None,
+            Method::Zstd => Compression::Zstd { level },
+            Method::None => Compression::None,
         };
 
         for database in self.databases.iter().flatten() {

@@ -1,19 +1,20 @@
 //! Which device packages there are, and what each needs.
 
-use super::{Config, HOST, builtin};
+use super::names::{Audience, HOST, PackageName};
+use super::settings::Config;
 use crate::error::Result;
-use kpack_format::target::generic_of;
+use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// For each binary, the processors that it has archives for; and for each database file, its key.
-pub(crate) type Coverage = BTreeSet<BTreeSet<String>>;
+/// For each binary, the processors that it has archives for; and for each database file, its audience.
+pub(crate) type Coverage = BTreeSet<BTreeSet<Audience>>;
 
 #[derive(Debug)]
 pub(crate) struct DevicePackage {
     /// The members that it serves, together with its dependencies.
-    pub processors: Vec<String>,
+    pub processors: Vec<Audience>,
     /// `host` first.
-    pub depends: Vec<String>,
+    pub depends: Vec<PackageName>,
 }
 
 impl Config {
@@ -21,40 +22,37 @@ impl Config {
     pub(crate) fn packages(
         &self,
         coverage: &Coverage,
-        declared: &[String],
-    ) -> Result<BTreeMap<String, DevicePackage>> {
-        let members = self.families.processors().chain(declared.iter().map(String::as_str));
-        let chosen =
-            members.filter(|it| it.parse().is_ok_and(|target| self.targets.keeps(&target)));
-        let processors: BTreeSet<&str> =
-            coverage.iter().flatten().map(String::as_str).chain(chosen).collect();
+        declared: &[Processor],
+    ) -> Result<BTreeMap<PackageName, DevicePackage>> {
+        let covered: BTreeSet<&Audience> = coverage.iter().flatten().collect();
+        let members =
+            self.families.processors().chain(declared.iter().cloned()).map(Audience::from);
+        let chosen = members.filter(|it| self.targets.keeps_files_for(it));
+        let audiences: BTreeSet<Audience> =
+            covered.iter().copied().cloned().chain(chosen).collect();
         let mut packages = BTreeMap::new();
-        for processor in processors {
+        for audience in audiences {
             // A processor's own archive is closed over generic code, so only a binary without one counts.
-            let relies_on = |generic: &&str| {
-                coverage.iter().any(|it| it.contains(*generic) && !it.contains(processor))
+            let relies_on = |generic: &Audience| {
+                coverage.iter().any(|it| it.contains(generic) && !it.contains(&audience))
             };
-            let generic = generic_of(processor).filter(relies_on);
-            let has_own = coverage.iter().any(|it| it.contains(processor));
-            if generic.is_none() && !has_own {
+            let processor = audience.processor();
+            let generic =
+                processor.and_then(Processor::generic).map(Audience::from).filter(relies_on);
+            if generic.is_none() && !covered.contains(&audience) {
                 continue;
             }
-            let is_its_family = |key: &&str| {
-                builtin::members(key).is_some_and(|members| members.contains(&processor))
-            };
-            let shared = generic
-                .into_iter()
-                .chain(coverage.iter().flatten().map(String::as_str).filter(is_its_family));
-            let name = self.families.package_of(processor)?;
-            let new = || DevicePackage { processors: Vec::new(), depends: vec![HOST.to_owned()] };
+            let is_its_family = |other: &&Audience| matches!((other, processor), (Audience::Family(family), Some(it)) if family.members().contains(it));
+            let name = self.families.package_of(&audience)?;
+            let new = || DevicePackage { processors: Vec::new(), depends: vec![HOST.clone()] };
             let package = packages.entry(name.clone()).or_insert_with(new);
-            package.processors.push(processor.to_owned());
-            for key in shared {
-                let other = self.families.package_of(key)?;
-                package
-                    .depends
-                    .extend((other != name && !package.depends.contains(&other)).then_some(other));
+            for shared in generic.iter().chain(covered.iter().copied().filter(is_its_family)) {
+                let other = self.families.package_of(shared)?;
+                if other != name && !package.depends.contains(&other) {
+                    package.depends.push(other);
+                }
             }
+            package.processors.push(audience);
         }
         Ok(packages)
     }

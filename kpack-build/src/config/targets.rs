@@ -1,60 +1,62 @@
 //! Patterns for GPU targets, and the filter made of them.
 
-use super::{builtin, suggest};
+use super::builtin::{self, Family};
+use super::names::Audience;
+use super::suggest::suggest;
 use crate::error::{Error, Result};
 use globset::{Glob, GlobMatcher};
-use kpack_format::TargetId;
 use kpack_format::target::{generic_of, is_generic, known_processors, served_by};
+use kpack_format::{Processor, TargetId};
 use std::str::FromStr;
 
 /// A target ID, a glob, or a built-in family.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     pub text: String,
-    kind: Kind,
+    kind: Form,
 }
 
 #[derive(Clone, Debug)]
-enum Kind {
+enum Form {
     Exact(TargetId),
     Glob(GlobMatcher),
-    Family(Vec<&'static str>),
+    Family(Family),
 }
 
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim().to_ascii_lowercase();
-        let kind = if let Some(members) = builtin::members(&text) {
-            Kind::Family(members)
+        let kind = if let Some(family) = Family::named(&text) {
+            Form::Family(family)
         } else if text.contains([',', ';', ' ']) {
             return Err(format!("{text:?} is not one target; give each its own string"));
         } else if is_glob(&text) {
-            Kind::Glob(Glob::new(&text).map_err(|error| error.to_string())?.compile_matcher())
+            Form::Glob(Glob::new(&text).map_err(|error| error.to_string())?.compile_matcher())
         } else {
-            Kind::Exact(exact(&text)?)
+            Form::Exact(exact(&text)?)
         };
         Ok(Self { text, kind })
     }
 
     /// The target ID, if the pattern is one.
     pub fn target(&self) -> Option<&TargetId> {
-        if let Kind::Exact(target) = &self.kind { Some(target) } else { None }
+        if let Form::Exact(target) = &self.kind { Some(target) } else { None }
     }
 
     /// Generic code matches only by its own name.
-    pub fn matches(&self, processor: &str) -> bool {
+    pub fn matches(&self, processor: &Processor) -> bool {
         match &self.kind {
-            Kind::Exact(target) => target.processor() == processor,
-            Kind::Glob(glob) => !is_generic(processor) && glob.is_match(processor),
-            Kind::Family(members) => members.contains(&processor),
+            Form::Exact(target) => target.processor() == processor,
+            Form::Glob(glob) => !is_generic(processor) && glob.is_match(processor.as_str()),
+            Form::Family(family) => family.members().contains(processor),
         }
     }
 
     /// The processors that it matches, as far as they are known or named.
-    pub fn processors(&self) -> Vec<&str> {
+    pub fn processors(&self) -> Vec<Processor> {
         match self.target() {
-            Some(target) => vec![target.processor()],
-            None => known_processors().filter(|known| self.matches(known)).collect(),
+            Some(target) => vec![target.processor().clone()],
+            None => Processor::known().filter(|known| self.matches(known)).collect(),
         }
     }
 
@@ -75,9 +77,9 @@ impl Pattern {
                 || (processor.starts_with(major)
                     && (unknown(processor) || served_by(generic).is_empty()))
         };
-        let future_glob = served_by(generic).is_empty() && matches!(self.kind, Kind::Glob(_));
+        let future_glob = served_by(generic).is_empty() && matches!(self.kind, Form::Glob(_));
         is_generic(generic)
-            && (future_glob || self.processors().into_iter().any(|it| !is_generic(it) && uses(it)))
+            && (future_glob || self.processors().iter().any(|it| !is_generic(it) && uses(it)))
     }
 }
 
@@ -120,16 +122,19 @@ impl Targets {
 
     /// These processors, with no glob or family among them.
     #[cfg(feature = "cli")]
-    pub(crate) fn exactly(processors: &[String]) -> Result<Self> {
+    pub(crate) fn exactly(processors: &[Processor]) -> Self {
         let pattern =
-            |text: &String| Ok(Pattern { text: text.clone(), kind: Kind::Exact(text.parse()?) });
-        processors.iter().map(pattern).collect::<Result<_>>().map(Self)
+            |it: &Processor| Pattern { text: it.to_string(), kind: Form::Exact(it.clone().into()) };
+        Self(processors.iter().map(pattern).collect())
     }
 
-    /// Whether a chosen device could use the files for `key`: a processor, or a built-in family.
-    pub(crate) fn keeps_key(&self, key: &str) -> bool {
-        let mut names = builtin::members(key).unwrap_or_default().into_iter().chain([key]);
-        self.0.is_empty() || names.any(|name| name.parse().is_ok_and(|target| self.keeps(&target)))
+    /// Whether a chosen device could use the files for `audience`.
+    pub(crate) fn keeps_files_for(&self, audience: &Audience) -> bool {
+        let keeps = |processor: &Processor| self.keeps(&processor.clone().into());
+        match audience {
+            Audience::Processor(processor) => keeps(processor),
+            Audience::Family(family) => family.members().iter().any(keeps),
+        }
     }
 
     /// Whether `device` is one of the chosen.
@@ -141,10 +146,10 @@ impl Targets {
     }
 
     /// Target IDs for a compiler: each glob and family is replaced by its known processors.
-    pub(crate) fn spelt_out(&self) -> Vec<String> {
+    pub(crate) fn spelt_out(&self) -> Vec<TargetId> {
         let spell = |pattern: &Pattern| match pattern.target() {
-            Some(target) => vec![target.to_string()],
-            None => pattern.processors().into_iter().map(str::to_owned).collect(),
+            Some(target) => vec![target.clone()],
+            None => pattern.processors().into_iter().map(TargetId::from).collect(),
         };
         self.0
             .iter()

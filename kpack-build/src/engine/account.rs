@@ -1,17 +1,13 @@
 //! Builds the report: every input and every output is in it once.
 
-use super::Layout;
-use super::classify::{Item, Role};
+use super::item::{Item, Role};
 use super::naming::Named;
 use super::plan::Plan;
-use super::stale::Stale;
-use crate::config::{Config, Coverage, HOST};
-use crate::error::Result;
-use crate::host::Edit;
-use crate::packer::Packer;
-use crate::probe::Runtime;
+use crate::binary::{Edit, Runtime};
+use crate::config::{Audience, Config, Coverage, DevicePackage, HOST, PackageName};
+use crate::fs::Kind;
 use crate::report::{ArchiveReport, FileReport, Outcome, Package, Report};
-use crate::stat::Kind;
+use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
@@ -19,16 +15,15 @@ use std::path::PathBuf;
 type Rewritten<'a> = HashMap<usize, (&'a Edit, Vec<PathBuf>)>;
 
 pub(super) fn account(
-    packer: &Packer,
+    config: &Config,
     items: &[Item],
     plan: &Plan<'_>,
     named: &Named,
     archive_sizes: &[u64],
-    stale: &Stale,
-    runtime: Runtime,
-) -> Result<Report> {
+    devices: BTreeMap<PackageName, DevicePackage>,
+) -> Report {
     let mut packages = Packages::default();
-    packages.named(HOST);
+    packages.named(&HOST);
     let mut archives = Vec::new();
     for ((archive, path), &bytes) in plan.archives.iter().zip(&named.archives).zip(archive_sizes) {
         packages.add(&archive.package, path.clone(), bytes);
@@ -54,15 +49,17 @@ pub(super) fn account(
     }
     let adopted: HashSet<&PathBuf> =
         already_split(items).flat_map(|archives| archives.keys()).collect();
-    let mut files = Vec::new();
-    for (index, item) in
-        items.iter().enumerate().filter(|(_, it)| it.input.stat.kind != Kind::Folder)
+    let (mut files, new) = (Vec::new(), HashSet::from_iter(&named.archives));
+    for (index, item) in items
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.input.stat.kind != Kind::Folder && !it.is_found)
     {
-        let file = file_report(items, index, &edits, stale);
+        let file = file_report(items, index, &edits, &new);
         if !matches!(file.outcome, Outcome::Stale | Outcome::Skipped | Outcome::Dropped) {
-            packages.add(item.package(), file.path.clone(), file.bytes_after);
+            packages.add(&item.package, file.path.clone(), file.bytes_after);
             if adopted.contains(&file.path) {
-                let (path, package) = (file.path.clone(), item.package().to_owned());
+                let (path, package) = (file.path.clone(), item.package.clone());
                 archives.push(ArchiveReport { path, package, bytes: file.bytes_after });
             }
         }
@@ -71,58 +68,69 @@ pub(super) fn account(
     files.sort_by(|a, b| a.path.cmp(&b.path));
     archives.sort_by(|a, b| a.path.cmp(&b.path));
 
-    let old = already_split(items).map(|archives| archives.values().flatten().cloned().collect());
+    let mut dropped: BTreeMap<_, _> =
+        plan.dropped.iter().map(|(target, &bytes)| (target.to_string(), bytes)).collect();
+    for item in items {
+        if let (Role::Dropped, Some(audience)) = (&item.role, &item.audience) {
+            *dropped.entry(audience.to_string()).or_default() += item.input.stat.size;
+        }
+    }
+    let packages = packages.finish(devices);
+    Report {
+        bytes_before: files.iter().map(|file| file.bytes_before).sum(),
+        bytes_after: packages.iter().map(|package| package.bytes).sum(),
+        removed: Vec::new(),
+        dropped,
+        notes: notes(items, plan, config),
+        dry_run: false,
+        files,
+        archives,
+        packages,
+        runtime: Runtime::Unknown,
+        coverage: Coverage::new(),
+    }
+}
+
+/// The GPUs that each binary and database file has code for.
+pub(super) fn coverage(items: &[Item], plan: &Plan<'_>) -> Coverage {
+    let old = already_split(items)
+        .map(|archives| archives.values().flatten().cloned().map(Audience::from).collect());
     let mut new = vec![BTreeSet::new(); plan.binaries.len()];
-    for archive in plan.archives.iter().filter(|archive| archive.package != HOST) {
+    for archive in &plan.archives {
         for &binary in &archive.binaries {
-            new[binary].insert(archive.processor.clone());
+            new[binary].extend(archive.processor.clone().map(Audience::from));
         }
     }
     let databases = items
         .iter()
-        .filter(|item| item.package.is_some())
-        .filter_map(|item| Some([item.key.clone()?].into()));
-    let coverage: Coverage = new.into_iter().chain(old).chain(databases).collect();
-    let mut dropped: BTreeMap<_, _> =
-        plan.dropped.iter().map(|(target, &bytes)| (target.to_string(), bytes)).collect();
-    for item in items {
-        if let Role::Dropped(key) = &item.role {
-            *dropped.entry(key.clone()).or_default() += item.input.stat.size;
-        }
-    }
-    let packages = packages.finish(&coverage, &packer.config)?;
-    Ok(Report {
-        bytes_before: files.iter().map(|file| file.bytes_before).sum(),
-        bytes_after: packages.iter().map(|package| package.bytes).sum(),
-        removed: stale.files.iter().cloned().collect(),
-        dropped,
-        notes: notes(items, plan, &packer.config),
-        dry_run: packer.dry_run,
-        files,
-        archives,
-        packages,
-        runtime,
-        coverage,
-    })
+        .filter(|item| !item.package.is_host())
+        .filter_map(|item| Some([item.audience.clone()?].into()));
+    new.into_iter().chain(old).chain(databases).collect()
 }
 
 /// The archives of each binary that is already split.
-fn already_split(items: &[Item]) -> impl Iterator<Item = &BTreeMap<PathBuf, Option<String>>> {
+fn already_split(items: &[Item]) -> impl Iterator<Item = &BTreeMap<PathBuf, Option<Processor>>> {
     items.iter().filter_map(|item| match &item.role {
         Role::Split(split) => Some(&split.archives),
         _ => None,
     })
 }
 
-fn file_report(items: &[Item], index: usize, edits: &Rewritten<'_>, stale: &Stale) -> FileReport {
+fn file_report(
+    items: &[Item],
+    index: usize,
+    edits: &Rewritten<'_>,
+    new: &HashSet<&PathBuf>,
+) -> FileReport {
     let item = &items[index];
     let original = if let Role::Link(first) = item.role { first } else { index };
     let size = item.input.stat.size;
     let (outcome, after) = match (&items[original].role, &item.package) {
-        _ if stale.items.contains(&original) => (Outcome::Stale, 0),
+        (Role::Superseded(_), _) => (Outcome::Stale, 0),
+        (Role::Archive(_), _) if new.contains(&item.input.path) => (Outcome::Stale, 0),
         _ if item.input.stat.kind == Kind::Special => (Outcome::Skipped, 0),
-        (Role::Dropped(_) | Role::Absorbed, _) => (Outcome::Dropped, 0),
-        (_, Some(package)) => (Outcome::Moved { package: package.clone() }, size),
+        (Role::Dropped, _) => (Outcome::Dropped, 0),
+        (_, package) if !package.is_host() => (Outcome::Moved { package: package.clone() }, size),
         (Role::Fat(_), _) => {
             (Outcome::Split { freed: edits[&original].0.freed }, edits[&original].0.size)
         }
@@ -149,19 +157,19 @@ fn notes(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
     let mut notes: Vec<String> = excludes.collect();
 
     let files =
-        items.iter().filter(|item| item.key.is_none() && item.input.stat.kind == Kind::File);
+        items.iter().filter(|item| item.audience.is_none() && item.input.stat.kind == Kind::File);
     for (preset, number) in
         config.databases.unused().tally(files.map(|item| item.input.path.as_path()))
     {
-        let files = crate::summary::count(number, "file");
+        let files = crate::report::text::count(number, "file");
         notes.push(format!(
             "the [[databases]] preset `{preset}` would move {files} to the packages of their GPUs"
         ));
     }
 
-    let old: BTreeSet<&String> =
+    let old: BTreeSet<&Processor> =
         already_split(items).flat_map(|it| it.values().flatten()).collect();
-    if old.iter().any(|it| it.parse().is_ok_and(|target| !config.targets.keeps(&target))) {
+    if old.iter().any(|&it| !config.targets.keeps(&it.clone().into())) {
         notes.push("`targets` does not apply to binaries that are already split; `split` sorts their archives by package".into());
     }
     if old.is_empty() && items.iter().any(Item::is_hip) {
@@ -173,49 +181,29 @@ fn notes(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
     notes
 }
 
-/// A note on the files of the output's packages that this run has no input for.
-pub(super) fn leftovers(report: &Report, layout: &Layout) -> Option<String> {
-    let roots: BTreeSet<PathBuf> =
-        report.packages.iter().map(|package| layout.root(&package.name)).collect();
-    let ours = report
-        .packages
-        .iter()
-        .flat_map(|it| it.files.iter().map(|file| layout.root(&it.name).join(file)));
-    let ours: HashSet<PathBuf> = ours.collect();
-    let entries =
-        roots.iter().flat_map(|root| walkdir::WalkDir::new(root).sort_by_file_name()).flatten();
-    let mut others =
-        entries.filter(|entry| !entry.file_type().is_dir() && !ours.contains(entry.path()));
-    let first = others.next()?.into_path();
-    let files = crate::summary::count(1 + others.count(), "other file");
-    Some(format!(
-        "the output also holds {files}, such as {}, which the sizes leave out",
-        first.display()
-    ))
-}
-
 #[derive(Default)]
-struct Packages(BTreeMap<String, Package>);
+struct Packages(BTreeMap<PackageName, Package>);
 
 impl Packages {
-    fn named(&mut self, name: &str) -> &mut Package {
-        self.0
-            .entry(name.to_owned())
-            .or_insert_with(|| Package { name: name.to_owned(), ..Package::default() })
+    fn named(&mut self, name: &PackageName) -> &mut Package {
+        self.0.entry(name.clone()).or_insert_with(|| {
+            let (processors, depends, files) = Default::default();
+            Package { name: name.clone(), processors, depends, files, bytes: 0, installed_bytes: 0 }
+        })
     }
 
-    fn add(&mut self, package: &str, path: PathBuf, bytes: u64) {
+    fn add(&mut self, package: &PackageName, path: PathBuf, bytes: u64) {
         let package = self.named(package);
         package.files.push(path);
         package.bytes += bytes;
     }
 
-    fn finish(mut self, coverage: &Coverage, config: &Config) -> Result<Vec<Package>> {
-        for (name, device) in config.packages(coverage, &[])? {
+    fn finish(mut self, devices: BTreeMap<PackageName, DevicePackage>) -> Vec<Package> {
+        for (name, device) in devices {
             let package = self.named(&name);
             (package.processors, package.depends) = (device.processors, device.depends);
         }
-        let sizes: HashMap<String, u64> =
+        let sizes: HashMap<PackageName, u64> =
             self.0.values().map(|it| (it.name.clone(), it.bytes)).collect();
         let mut packages: Vec<Package> = self.0.into_values().collect();
         for package in &mut packages {
@@ -223,7 +211,7 @@ impl Packages {
             package.installed_bytes =
                 package.bytes + package.depends.iter().map(|it| sizes[it]).sum::<u64>();
         }
-        packages.sort_by_key(|package| package.name != HOST);
-        Ok(packages)
+        packages.sort_by_key(|package| !package.name.is_host());
+        packages
     }
 }

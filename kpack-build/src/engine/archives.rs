@@ -1,26 +1,31 @@
 //! The one pass over the device code: it is read, hashed, compressed and stored.
 
+use super::options::Progress;
 use super::plan::{ArchivePlan, Plan};
-use super::staged::Staged;
-use super::{Layout, Progress};
+use crate::binary::stream;
 use crate::error::{At, Error, Result};
-use crate::stream;
+use crate::fs::Staged;
+use crate::output::Layout;
 use kpack_format::Marker;
 use kpack_format::archive::{Compression, Encoded, Encoder, Writer};
 use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub(super) struct Written {
+/// Objects that are finished before their turn wait in memory, up to about this many bytes.
+const MAX_WAITING: u64 = 64 << 20;
+
+pub(super) struct Stored {
     /// For each object of the plan.
     pub hashes: Vec<u128>,
     /// For each archive of the plan.
-    pub archives: Vec<WrittenArchive>,
+    pub archives: Vec<StoredArchive>,
 }
 
-pub(super) struct WrittenArchive {
+pub(super) struct StoredArchive {
     /// `None` in a dry run.
     pub file: Option<Staged>,
     pub size: u64,
@@ -32,17 +37,19 @@ pub(super) fn write(
     compression: Compression,
     layout: Option<&Layout>,
     progress: &Progress<'_>,
-) -> Result<Written> {
+) -> Result<Stored> {
     let mut users = vec![Vec::new(); plan.objects.len()];
-    let mut sinks = Vec::new();
+    let (mut sinks, waiting) = (Vec::new(), AtomicU64::new(0));
     for (index, archive) in plan.archives.iter().enumerate() {
         archive.objects.iter().for_each(|&object| users[object].push(index));
-        let file = layout.map(|it| Staged::new(&it.root(&archive.package).join(&archive.folder)));
-        let (writer, ordinals, early, size) = Default::default();
+        let folder = layout.map(|it| it.root(&archive.package).join(&archive.folder));
+        let (file, writer, ordinals, early, size) = Default::default();
         sinks.push(Mutex::new(Sink {
             plan,
             archive,
             compression,
+            waiting: &waiting,
+            folder,
             file,
             writer,
             ordinals,
@@ -62,6 +69,7 @@ pub(super) fn write(
     };
     stream::for_each(
         &plan.objects,
+        || waiting.load(Ordering::Relaxed) > MAX_WAITING,
         || Ok(Encoder::new(compression, rayon::current_num_threads())?),
         store,
     )?;
@@ -72,10 +80,10 @@ pub(super) fn write(
         if sink.archive.objects.is_empty() {
             sink.drain().map_err(|error| sink.fault(error))?;
         }
-        Ok(WrittenArchive { file: sink.file, size: sink.size })
+        Ok(StoredArchive { file: sink.file, size: sink.size })
     });
     let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
-    Ok(Written { hashes: hashes.collect(), archives: finished.collect::<Result<_>>()? })
+    Ok(Stored { hashes: hashes.collect(), archives: finished.collect::<Result<_>>()? })
 }
 
 /// Stores one archive's objects in the plan's order, whichever thread finishes first. That makes
@@ -84,9 +92,13 @@ struct Sink<'a> {
     plan: &'a Plan<'a>,
     archive: &'a ArchivePlan,
     compression: Compression,
+    /// The bytes in `early` of all archives.
+    waiting: &'a AtomicU64,
+    /// `None` in a dry run.
+    folder: Option<PathBuf>,
     file: Option<Staged>,
     /// It exists from the first object to the last.
-    writer: Option<Box<Writer<BufWriter<Reopened>>>>,
+    writer: Option<Box<Writer<BufWriter<Appender>>>>,
     /// For each of the archive's objects that has been stored.
     ordinals: Vec<u32>,
     /// Objects that came before their turn.
@@ -96,21 +108,26 @@ struct Sink<'a> {
 
 impl Sink<'_> {
     fn accept(&mut self, object: usize, encoded: Arc<Encoded>) -> Result<()> {
+        self.waiting.fetch_add(encoded.stored_size(), Ordering::Relaxed);
         self.early.insert(object, encoded);
         self.drain().map_err(|error| self.fault(error))
     }
 
     fn fault(&self, error: kpack_format::Error) -> Error {
-        let ArchivePlan { group, processor, folder, .. } = self.archive;
-        let folder = self.file.as_ref().map_or(folder.as_path(), Staged::folder);
-        Error::at(folder, format!("cannot write the {processor} archive of {group}: {error}"))
+        let ArchivePlan { group, label, folder, .. } = self.archive;
+        let folder = self.folder.as_ref().unwrap_or(folder);
+        Error::at(folder, format!("cannot write the {label} archive of {group}: {error}"))
     }
 
     fn drain(&mut self) -> kpack_format::Result<()> {
         let mut writer = match self.writer.take() {
             Some(writer) => writer,
             None => {
-                let file = Reopened::create(self.file.as_ref().map(Staged::path))?;
+                self.file = self.folder.as_deref().map(Staged::private).transpose()?.map(|it| it.0);
+                let file = Appender {
+                    path: self.file.as_ref().map(|it| it.path().to_owned()),
+                    position: 0,
+                };
                 Box::new(Writer::new(BufWriter::new(file), self.compression)?)
             }
         };
@@ -119,15 +136,16 @@ impl Sink<'_> {
                 self.writer = Some(writer);
                 return Ok(());
             };
+            self.waiting.fetch_sub(encoded.stored_size(), Ordering::Relaxed);
             self.ordinals.push(writer.store(&encoded)?);
         }
         self.list(&mut writer);
         self.archive.announced.iter().for_each(|target| writer.announce(target));
-        self.size = writer.finish(&self.archive.group, &self.archive.processor)?;
+        self.size = writer.finish(&self.archive.group, &self.archive.label)?;
         Ok(())
     }
 
-    fn list(&self, writer: &mut Writer<BufWriter<Reopened>>) {
+    fn list(&self, writer: &mut Writer<BufWriter<Appender>>) {
         for (position, bundle) in self.plan.bundles[self.archive.bundles.clone()].iter().enumerate()
         {
             let key = Marker::key(&self.plan.binaries[bundle.binary].kernel_name, bundle.index);
@@ -147,20 +165,13 @@ impl Sink<'_> {
 }
 
 /// A file that is open only during a write. Threads times targets can pass the limit on open files.
-struct Reopened {
+struct Appender {
     /// `None` discards the bytes.
     path: Option<PathBuf>,
     position: u64,
 }
 
-impl Reopened {
-    fn create(path: Option<&Path>) -> io::Result<Self> {
-        path.map(super::staged::create).transpose()?;
-        Ok(Self { path: path.map(Path::to_owned), position: 0 })
-    }
-}
-
-impl Write for Reopened {
+impl Write for Appender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if let Some(path) = &self.path {
             let mut file = OpenOptions::new().write(true).open(path)?;
@@ -176,7 +187,7 @@ impl Write for Reopened {
     }
 }
 
-impl Seek for Reopened {
+impl Seek for Appender {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let SeekFrom::Start(position) = to else { return Err(io::ErrorKind::Unsupported.into()) };
         self.position = position;

@@ -1,99 +1,35 @@
 //! Decides what each input is, from its headers.
 
-use super::{Layout, databases, naming};
-use crate::config::{Config, HOST};
+use super::databases;
+use super::item::{AlreadySplit, Item, Role};
+use super::scheme::Scheme;
+use crate::binary::{Format, Host, Library, Reason};
+use crate::config::{Audience, Config};
 use crate::error::{At, Result};
-use crate::host::{Fat, Format, Host};
-use crate::input::{Input, parent};
-use crate::reason::Reason;
-use crate::stat::Kind;
-use kpack_format::Marker;
-use kpack_format::installed::Finder;
+use crate::fs::{Input, Kind};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-/// An input, and what is to become of it.
-#[derive(Debug)]
-pub(super) struct Item {
-    pub input: Input,
-    pub role: Role,
-    /// The device package that it moves to.
-    pub package: Option<String>,
-    /// For a database file, the processor or built-in family that it is for.
-    pub key: Option<String>,
-    /// The later items that are hard links to this one.
-    pub links: Vec<usize>,
-}
-
-#[derive(Debug)]
-pub(super) enum Role {
-    /// Anything that has nothing to do with device code.
-    Plain,
-    /// A hard link to this earlier item.
-    Link(usize),
-    /// A binary that is to be split.
-    Fat(Box<Fat>),
-    LeftFat(Reason),
-    Split(Box<AlreadySplit>),
-    Archive,
-    /// An archive whose code goes back into its binaries.
-    Absorbed,
-    /// A database file for this target, which `targets` does not keep.
-    Dropped(String),
-}
-
-#[derive(Debug)]
-pub(super) struct AlreadySplit {
-    pub marker: Marker,
-    /// Whether it is to be fat again.
-    pub unpack: bool,
-    /// Its archives, as paths in the tree, each with its processor if it is for only one.
-    pub archives: BTreeMap<PathBuf, Option<String>>,
-}
-
-impl Item {
-    pub fn package(&self) -> &str {
-        self.package.as_deref().unwrap_or(HOST)
-    }
-
-    pub fn destination(&self, layout: &Layout) -> PathBuf {
-        layout.root(self.package()).join(&self.input.path)
-    }
-
-    /// Whether its bytes reach the output unchanged.
-    pub fn is_copied(&self) -> bool {
-        !matches!(self.role, Role::Fat(_) | Role::Link(_) | Role::Dropped(_) | Role::Absorbed)
-    }
-
-    /// Whether it is a binary that has, or had, device code.
-    pub fn is_hip(&self) -> bool {
-        matches!(self.role, Role::Fat(_) | Role::LeftFat(_) | Role::Split(_))
-    }
-
-    /// Itself and its hard links among `items`.
-    pub fn with_links<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = &'a Item> {
-        std::iter::once(self).chain(self.links.iter().map(|&link| &items[link]))
-    }
-
-    /// The item that has the role of this one: itself, unless it is a hard link.
-    pub fn original<'a>(&'a self, items: &'a [Item]) -> &'a Item {
-        if let Role::Link(first) = self.role { &items[first] } else { self }
-    }
-}
-
-pub(super) fn classify(inputs: Vec<Input>, config: &Config, layout: &Layout) -> Result<Vec<Item>> {
+/// `tree` is the real folder that the paths of `inputs` start from.
+pub(super) fn classify(
+    inputs: Vec<Input>,
+    tree: &Path,
+    config: &Config,
+    scheme: &Scheme,
+) -> Result<Vec<Item>> {
     let excluded = exclusions(&inputs, config);
-    let keys = databases::keys(&inputs, &excluded, &config.databases, layout);
-    let new = |(input, key): (Input, Option<String>)| {
-        let (role, package) = match &key {
-            Some(key) if !config.targets.keeps_key(key) => (Role::Dropped(key.clone()), None),
-            Some(key) => (Role::Plain, Some(config.families.package_of(key)?)),
-            None => (Role::Plain, layout.assigned.get(&input.path).cloned()),
-        };
-        Ok(Item { input, role, package, key, links: Vec::new() })
+    let audiences = databases::audiences(&inputs, &excluded, &config.databases, scheme);
+    let new = |(input, audience): (Input, Option<Audience>)| {
+        let mut item = Item::new(input, Role::Plain);
+        match &audience {
+            Some(it) if !config.targets.keeps_files_for(it) => item.role = Role::Dropped,
+            Some(it) => item.package = config.families.package_of(it)?,
+            None => {}
+        }
+        Ok(Item { audience, ..item })
     };
-    let mut items = inputs.into_iter().zip(keys).map(new).collect::<Result<Vec<Item>>>()?;
+    let mut items = inputs.into_iter().zip(audiences).map(new).collect::<Result<Vec<Item>>>()?;
     join_hard_links(&mut items, &excluded);
 
     let roles: Vec<Result<Option<Role>>> =
@@ -104,11 +40,11 @@ pub(super) fn classify(inputs: Vec<Input>, config: &Config, layout: &Layout) -> 
         }
     }
     for index in 0..items.len() {
-        if let Some(reason) = reason_to_stay(&items, index, config, layout) {
+        if let Some(reason) = reason_to_stay(&items, index, config, scheme)? {
             items[index].role = Role::LeftFat(reason);
         }
     }
-    adopt_archives(&mut items, config, layout)?;
+    adopt_archives(&mut items, tree, config)?;
     Ok(items)
 }
 
@@ -126,7 +62,7 @@ fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
     for index in 0..items.len() {
         let stat = items[index].input.stat;
         let Some(inode) =
-            stat.inode.filter(|_| stat.kind == Kind::File && items[index].is_copied())
+            stat.inode.filter(|_| stat.has_links && matches!(items[index].role, Role::Plain))
         else {
             continue;
         };
@@ -145,7 +81,7 @@ fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
     // A database file moves as it is, even if it is a fat binary.
     if input.stat.size == 0
         || !input.is_on_disk()
-        || item.key.is_some()
+        || item.audience.is_some()
         || !matches!(item.role, Role::Plain)
     {
         return Ok(None);
@@ -153,15 +89,13 @@ fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
     let file = input.open()?;
     let format = Format::of(&file).at(&input.source)?;
     if format == Format::Archive {
-        return Ok(Some(Role::Archive));
+        return Ok(Some(Role::Archive(Vec::new())));
     }
     Ok(Some(match Host::examine(&file, format) {
         Ok(None) => return Ok(None),
-        Ok(Some(Host::Split(split))) => Role::Split(Box::new(AlreadySplit {
-            marker: split.marker,
-            unpack: false,
-            archives: BTreeMap::new(),
-        })),
+        Ok(Some(Host::Split(split))) => {
+            Role::Split(Box::new(AlreadySplit { marker: split.marker, archives: BTreeMap::new() }))
+        }
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
         Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat)),
@@ -173,83 +107,59 @@ fn reason_to_stay(
     items: &[Item],
     index: usize,
     config: &Config,
-    layout: &Layout,
-) -> Option<Reason> {
-    let Role::Fat(fat) = &items[index].role else { return None };
+    scheme: &Scheme,
+) -> Result<Option<Reason>> {
+    let Role::Fat(fat) = &items[index].role else { return Ok(None) };
     let rewriter = match &fat.rewriter {
         Ok(rewriter) => rewriter,
-        Err(reason) => return Some(reason.clone()),
+        Err(reason) => return Ok(Some(reason.clone())),
     };
     let mut targets =
         fat.bundles.iter().flat_map(|it| &it.entries).filter_map(|it| it.target()).peekable();
     if targets.peek().is_none() {
-        return Some(Reason::unsupported("its bundles are empty"));
+        return Ok(Some(Reason::unsupported("its bundles are empty")));
     }
-    // With shared archives, this build's host also serves the builds for other targets.
-    if layout.shared.is_none() && !targets.any(|target| config.targets.keeps(target)) {
-        return Some(Reason::NoSelectedTarget);
+    if !scheme.serves_other_builds() && !targets.any(|target| config.targets.keeps(target)) {
+        return Ok(Some(Reason::NoSelectedTarget));
     }
     // Every digest has the same length.
-    let fits = rewriter.has_room_for(&naming::marker(items, &items[index], layout, 0));
-    (!fits).then(|| {
+    let fits = rewriter.has_room_for(&scheme.marker(&items[index].names(items), 0)?);
+    Ok((!fits).then(|| {
         Reason::unsupported("its bundles are smaller than the marker that would replace them")
-    })
+    }))
 }
 
 /// Sends the archives of binaries that are already split to their packages. A list of installed
 /// files lacks them, so they join the items.
-fn adopt_archives(items: &mut Vec<Item>, config: &Config, layout: &Layout) -> Result<()> {
-    let finder = Finder::default();
+fn adopt_archives(items: &mut Vec<Item>, tree: &Path, config: &Config) -> Result<()> {
+    let library = Library::default();
     let mut adopted = BTreeMap::new();
-    for item in items.iter_mut() {
+    for (index, item) in items.iter_mut().enumerate() {
         let Role::Split(split) = &mut item.role else { continue };
-        for archive in finder.archives(&split.marker, parent(&item.input.source)) {
-            if let Ok(path) = archive.real.strip_prefix(&layout.tree) {
-                let processor = archive.processor().map(str::to_owned);
+        for archive in library.archives(&split.marker, &item.input) {
+            if let Ok(path) = archive.real.strip_prefix(tree) {
+                let processor = archive.processor().cloned();
                 split.archives.insert(path.to_owned(), processor.clone());
-                adopted.insert(path.to_owned(), processor);
+                adopted.entry(path.to_owned()).or_insert((processor, Vec::new())).1.push(index);
             }
         }
     }
-    let package =
-        |processor: Option<String>| processor.map(|it| config.families.package_of(&it)).transpose();
-    for item in items.iter_mut() {
-        if let Some(processor) = adopted.remove::<Path>(&item.input.path) {
-            item.package = package(processor)?.or(item.package.take());
+    if adopted.is_empty() {
+        return Ok(());
+    }
+    let places: HashMap<&Path, usize> =
+        items.iter().map(|it| it.input.path.as_path()).zip(0..).collect();
+    let places: Vec<_> = adopted.keys().map(|path| places.get(path.as_path()).copied()).collect();
+    for ((path, (processor, binaries)), place) in adopted.into_iter().zip(places) {
+        if place.is_none() {
+            items.push(Item::new(Input::new(tree.join(&path), path)?, Role::Plain));
+        }
+        let last = items.len() - 1;
+        let item = &mut items[place.unwrap_or(last)];
+        item.role = Role::Archive(binaries);
+        if let Some(processor) = processor {
+            item.package = config.families.package_of(&processor.into())?;
         }
     }
-    for (path, processor) in adopted {
-        let input = Input::new(layout.tree.join(&path), path)?;
-        items.push(Item {
-            input,
-            role: Role::Archive,
-            package: package(processor)?,
-            key: None,
-            links: Vec::new(),
-        });
-    }
-    Ok(())
-}
-
-/// Marks the split binaries to get their code back, and their archives to stay behind.
-pub(super) fn prepare_to_unpack(items: &mut [Item], tree: &Path) -> Result<()> {
-    let split = items.iter().filter_map(|item| match &item.role {
-        Role::Split(split) => Some((&item.input, &split.marker)),
-        _ => None,
-    });
-    crate::unpack::check(tree, &split.collect::<Vec<_>>())?;
-    let mut absorbed = HashSet::new();
-    for item in items.iter_mut() {
-        if let Role::Split(split) = &mut item.role {
-            split.unpack = true;
-            absorbed.extend(split.archives.keys().cloned());
-        }
-    }
-    let is_absorbed = |item: &&mut Item| {
-        item.links.is_empty()
-            && matches!(item.role, Role::Archive)
-            && absorbed.contains(&item.input.path)
-    };
-    items.iter_mut().filter(is_absorbed).for_each(|item| item.role = Role::Absorbed);
     Ok(())
 }

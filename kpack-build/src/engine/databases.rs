@@ -1,24 +1,24 @@
 //! Finds the target that each loose database file is for.
 
-use super::Layout;
-use crate::config::Databases;
-use crate::input::{Input, portable};
-use crate::stat::Kind;
+use super::scheme::Scheme;
+use crate::config::{Audience, Databases};
+use crate::fs::Kind;
+use crate::fs::{Input, portable};
 use std::collections::HashMap;
 use std::path::Path;
 
 /// For each of `inputs`, its processor or built-in family. Those that are `excluded` have none.
-pub(super) fn keys(
+pub(super) fn audiences(
     inputs: &[Input],
     excluded: &[bool],
     databases: &Databases,
-    layout: &Layout,
-) -> Vec<Option<String>> {
+    scheme: &Scheme,
+) -> Vec<Option<Audience>> {
     if databases.is_empty() {
         return vec![None; inputs.len()];
     }
     let by_name = |path: &Path, is_folder: bool| {
-        let path = portable(layout.in_prefix(path)) + if is_folder { "/any" } else { "" };
+        let path = portable(scheme.installed_path(path)) + if is_folder { "/any" } else { "" };
         databases.find(&path).map(|(key, _)| key)
     };
     let own_key = |(input, &excluded): (&Input, &bool)| {
@@ -29,7 +29,7 @@ pub(super) fn keys(
             })
             .flatten()
     };
-    let mut keys: Vec<Option<String>> = inputs.iter().zip(excluded).map(own_key).collect();
+    let mut keys: Vec<Option<Audience>> = inputs.iter().zip(excluded).map(own_key).collect();
 
     let by_source: HashMap<&Path, usize> =
         inputs.iter().map(|it| it.source.as_path()).zip(0..).collect();
@@ -37,7 +37,7 @@ pub(super) fn keys(
     let symlinks = inputs.iter().enumerate().filter(|(_, it)| it.stat.kind == Kind::Symlink);
     let symlinks: Vec<(usize, usize)> =
         symlinks.filter_map(|(link, it)| Some((link, named(it)?))).collect();
-    let key_of = |keys: &[Option<String>], index: usize| match inputs[index].stat.kind {
+    let key_of = |keys: &[Option<Audience>], index: usize| match inputs[index].stat.kind {
         Kind::Folder => by_name(&inputs[index].path, true),
         _ => keys[index].clone(),
     };

@@ -1,14 +1,14 @@
 //! Which code object goes in which archive under which keys. It reads no file.
 
-use super::classify::{Item, Role};
-use super::{Layout, Shared, naming};
-use crate::config::{Config, HOST};
+use super::item::{Item, Role};
+use super::scheme::{Scheme, Shared, stem};
+use crate::binary::stream::Wanted;
+use crate::binary::{Fat, Rewriter};
+use crate::config::{Config, HOST, PackageName};
 use crate::error::{At, Error, Result};
-use crate::host::{Fat, Rewriter};
-use crate::input::{Input, portable};
-use crate::stream::Wanted;
+use crate::fs::{Input, portable};
 use kpack_format::bundle::{Bundle, Entry};
-use kpack_format::{TargetId, lookup};
+use kpack_format::{Processor, TargetId, lookup};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -38,7 +38,7 @@ pub(super) struct Binary<'a> {
     /// In [`Plan::bundles`].
     pub bundles: Range<usize>,
     /// The processors that it keeps code for.
-    pub processors: BTreeSet<&'a str>,
+    pub processors: BTreeSet<&'a Processor>,
 }
 
 /// What is kept of one bundle.
@@ -51,13 +51,17 @@ pub(super) struct Kept<'a> {
     pub objects: Vec<(&'a TargetId, usize)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct ArchivePlan {
+    /// The binary that it is named after, unless it is shared.
+    pub owner: Option<usize>,
     /// The binaries that it has code of.
     pub binaries: Vec<usize>,
-    /// The processor, or the family of an archive for all.
-    pub processor: String,
-    pub package: String,
+    /// `None` for an archive of all code.
+    pub processor: Option<Processor>,
+    /// What stands for the GPUs in its name and its table of contents.
+    pub label: String,
+    pub package: PackageName,
     pub group: String,
     /// Its folder in the tree.
     pub folder: PathBuf,
@@ -72,7 +76,7 @@ pub(super) struct ArchivePlan {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(items: &'a [Item], config: &Config, layout: &Layout) -> Result<Self> {
+    pub fn new(items: &'a [Item], config: &Config, scheme: &Scheme) -> Result<Self> {
         let mut plan = Self::default();
         for (index, item) in items.iter().enumerate() {
             if let Role::Fat(fat) = &item.role
@@ -87,25 +91,28 @@ impl<'a> Plan<'a> {
                 format!("it has code for more than {MAX_PROCESSORS} processors"),
             ));
         }
-        plan.archives = match &layout.shared {
-            None => plan.own_archives(config, layout)?,
-            Some(shared) => plan.shared_archives(shared, config, layout)?,
+        plan.archives = match scheme {
+            Scheme::PerBinary(_) => plan.own_archives(config, scheme)?,
+            Scheme::Shared(shared) => plan.shared_archives(shared, config)?,
         };
         Ok(plan)
     }
 
-    fn own_archives(&self, config: &Config, layout: &Layout) -> Result<Vec<ArchivePlan>> {
+    fn own_archives(&self, config: &Config, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
         let mut archives = Vec::new();
-        for binary in &self.binaries {
+        for (index, binary) in self.binaries.iter().enumerate() {
             for processor in &binary.processors {
                 let archive =
                     self.archive(binary.bundles.clone(), &[processor]).at(&binary.input.source)?;
-                let (package, group) =
-                    (config.families.package_of(processor)?, naming::stem(&binary.input.path));
+                let (package, group) = (
+                    config.families.package_of(&(*processor).clone().into())?,
+                    stem(&binary.input.path),
+                );
                 archives.push(ArchivePlan {
                     package,
                     group,
-                    folder: layout.archive_dir_of(&binary.input.path).to_owned(),
+                    owner: Some(index),
+                    folder: scheme.archive_dir(&binary.input.path)?,
                     ..archive
                 });
             }
@@ -113,33 +120,32 @@ impl<'a> Plan<'a> {
         Ok(archives)
     }
 
-    fn shared_archives(
-        &self,
-        shared: &Shared,
-        config: &Config,
-        layout: &Layout,
-    ) -> Result<Vec<ArchivePlan>> {
+    fn shared_archives(&self, shared: &Shared, config: &Config) -> Result<Vec<ArchivePlan>> {
         let found = self
             .binaries
             .iter()
             .flat_map(|it| it.processors.iter().copied())
             .filter(|_| !shared.only_these);
-        let processors: BTreeSet<&str> =
-            shared.processors.iter().map(String::as_str).chain(found).collect();
+        let processors: BTreeSet<&Processor> = shared.processors.iter().chain(found).collect();
         let (all, group) = (0..self.bundles.len(), shared.group.clone());
-        if let Some(family) = &shared.family {
+        if let Some(label) = &shared.label {
             let archive = self.archive(all, &Vec::from_iter(processors))?;
-            let is_listed = |name: &&String| {
+            let is_listed = |name: &&Processor| {
                 archive.listing.iter().any(|(target, places)| {
-                    target.split(':').next() == Some(name) && places.iter().any(Option::is_some)
+                    target.split(':').next() == Some(name.as_str())
+                        && places.iter().any(Option::is_some)
                 })
             };
-            let announced = shared.processors.iter().filter(|it| !is_listed(it)).cloned().collect();
-            let (processor, package, folder) =
-                (family.clone(), HOST.to_owned(), layout.archive_dir.clone());
+            let announced = shared
+                .processors
+                .iter()
+                .filter(|it| !is_listed(it))
+                .map(Processor::to_string)
+                .collect();
+            let (label, folder) = (label.clone(), Shared::DIR.into());
             return Ok(vec![ArchivePlan {
-                processor,
-                package,
+                processor: None,
+                label,
                 group,
                 folder,
                 announced,
@@ -152,8 +158,10 @@ impl<'a> Plan<'a> {
             let prefixes =
                 archive.binaries.iter().map(|&it| shared.prefix_of(&self.binaries[it].input.path));
             if let Some(prefix) = prefixes.min_by_key(|it| portable(it)) {
-                let (package, folder) =
-                    (config.families.package_of(processor)?, prefix.join(&layout.archive_dir));
+                let (package, folder) = (
+                    config.families.package_of(&processor.clone().into())?,
+                    prefix.join(Shared::DIR),
+                );
                 archives.push(ArchivePlan { package, group: group.clone(), folder, ..archive });
             }
         }
@@ -162,7 +170,7 @@ impl<'a> Plan<'a> {
                 &binary.input.source,
                 format!(
                     "neither it nor another binary has code for {}",
-                    shared.processors.join(", ")
+                    crate::report::text::joined(&shared.processors, ", ")
                 ),
             )),
             _ => Ok(archives),
@@ -214,7 +222,7 @@ impl<'a> Plan<'a> {
     }
 
     /// What an archive of these bundles holds for `processors`. The caller says where it goes.
-    fn archive(&self, range: Range<usize>, processors: &[&str]) -> Result<ArchivePlan> {
+    fn archive(&self, range: Range<usize>, processors: &[&Processor]) -> Result<ArchivePlan> {
         let bundles = &self.bundles[range.clone()];
         let targets: Vec<Vec<&TargetId>> =
             bundles.iter().map(|it| it.objects.iter().map(|it| it.0).collect()).collect();
@@ -233,11 +241,16 @@ impl<'a> Plan<'a> {
         }
         Ok(ArchivePlan {
             binaries: binaries.into_iter().collect(),
-            processor: processors.first().copied().unwrap_or_default().to_owned(),
+            processor: processors.first().copied().cloned(),
+            label: processors.first().map(|it| it.to_string()).unwrap_or_default(),
             bundles: range,
             listing,
             objects: objects.into_iter().collect(),
-            ..ArchivePlan::default()
+            owner: None,
+            package: HOST.clone(),
+            group: String::new(),
+            folder: PathBuf::new(),
+            announced: Vec::new(),
         })
     }
 }

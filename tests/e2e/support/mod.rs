@@ -151,7 +151,7 @@ impl Sandbox {
         self.files(tree).into_iter().filter(|path| path.ends_with(".kpack")).collect()
     }
 
-    /// For everything under `tree`, its kind, mode and contents.
+    /// For everything under `tree`, its kind, mode and contents. Records of written files are left out.
     pub fn snapshot(&self, tree: impl AsRef<Path>) -> BTreeMap<String, String> {
         let root = self.path(tree);
         let describe = |entry: walkdir::DirEntry| {
@@ -174,6 +174,9 @@ impl Sandbox {
         walkdir::WalkDir::new(&root)
             .min_depth(1)
             .into_iter()
+            .filter_entry(|entry| {
+                !entry.file_name().as_encoded_bytes().starts_with(b".kpack-record")
+            })
             .map(|entry| describe(entry.unwrap()))
             .collect()
     }

@@ -44,6 +44,11 @@ pub fn bundle_for(targets: &[&str], seed: usize) -> Vec<u8> {
     bundle(&entries, PAGE)
 }
 
+/// A library for two GPUs, whose code differs for each `seed`.
+pub fn version(seed: usize) -> Vec<u8> {
+    library(&[bundle_for(&["gfx90a", "gfx1100"], seed)])
+}
+
 /// `bundle` in the compressed form of `version`.
 pub fn ccob(bundle: &[u8], version: u16, zlib: bool) -> Vec<u8> {
     let stream = if zlib {

@@ -1,7 +1,7 @@
 //! Turns a code object into what an archive stores. This is the slow step, so it stands apart from
 //! the writer and runs on any thread.
 
-use crate::Result;
+use crate::error::Result;
 use std::fmt;
 use zstd::zstd_safe::{CParameter, compress_bound};
 
@@ -37,6 +37,11 @@ pub struct Encoded {
 }
 
 impl Encoded {
+    /// How many bytes an archive stores for it.
+    pub fn stored_size(&self) -> u64 {
+        self.stored.len() as u64
+    }
+
     /// The [`hash`](crate::hash) of the code object.
     pub fn hash(&self) -> u128 {
         self.hash
@@ -67,7 +72,7 @@ impl Encoder {
 
     /// Hashes and compresses `object`.
     pub fn encode(&mut self, object: &[u8]) -> Result<Encoded> {
-        let hash = crate::hash(object);
+        let hash = crate::object::hash(object);
         let bytes = match &mut self.zstd {
             None => object,
             Some(zstd) => {

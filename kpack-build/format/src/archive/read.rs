@@ -1,8 +1,11 @@
+use super::constants::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
 use super::toc::{Blob, Entry, SCHEME_NONE, SCHEME_ZSTD, Toc};
-use super::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
+use crate::error::{Error, ErrorKind, Result};
+use crate::object::MAX_OBJECT_SIZE;
+use crate::source::{RangeReader, ReadAt};
 use crate::source::{read_array, read_into};
-use crate::{Error, ErrorKind, MAX_OBJECT_SIZE, RangeReader, ReadAt, Result};
 use std::io::BufReader;
+use std::ops::Bound;
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, WriteBuf, get_error_name};
 
 const PIECE_SIZE: u64 = 512 << 10;
@@ -68,7 +71,7 @@ impl<S: ReadAt> Archive<S> {
 
     fn check_raw(&self, entry: &Entry, object: &[u8]) -> Result<()> {
         match &self.blob(entry)?.xxh3_128 {
-            Some(hash) if *hash != format!("{:032x}", crate::hash(object)) => {
+            Some(hash) if *hash != format!("{:032x}", crate::object::hash(object)) => {
                 Err(damaged(entry, "its checksum is wrong"))
             }
             _ => Ok(()),
@@ -109,9 +112,19 @@ fn damaged(entry: &Entry, cause: &str) -> Error {
 }
 
 impl<S> Archive<S> {
+    /// Closes the source, keeps the table of contents, and reads code from `source` instead.
+    pub fn with_source<T>(self, source: T) -> Archive<T> {
+        Archive { source, toc: self.toc, zstd: self.zstd, blobs: self.blobs }
+    }
+
     /// Closes the source, and keeps the table of contents.
     pub fn close(self) -> Archive<()> {
-        Archive { source: (), toc: self.toc, zstd: self.zstd, blobs: self.blobs }
+        self.with_source(())
+    }
+
+    /// The name that its writer gave to the binaries in it.
+    pub fn group_name(&self) -> &str {
+        &self.toc.group_name
     }
 
     /// The targets that a loader may ask for.
@@ -122,6 +135,12 @@ impl<S> Archive<S> {
     /// The names, each with its `#index`, in byte order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.toc.toc.keys().map(String::as_str)
+    }
+
+    /// The names that begin with `prefix`, in byte order.
+    pub fn names_from<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let rest = self.toc.toc.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        rest.map(|(name, _)| name.as_str()).take_while(move |name| name.starts_with(prefix))
     }
 
     /// Whether `name` is listed, with code or without.

@@ -1,7 +1,7 @@
 //! The table of contents. Fields have the format's names, in its order.
 
-use crate::TargetId;
 use crate::bundle::EntryKind;
+use crate::target::TargetId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

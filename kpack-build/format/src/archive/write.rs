@@ -1,6 +1,7 @@
+use super::constants::{HEADER_SIZE, MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
+use super::encode::{Compression, Encoded};
 use super::toc::{Blob, Entry, Kind, Metadata, SCHEME_NONE, SCHEME_ZSTD, Toc};
-use super::{Compression, Encoded, HEADER_SIZE, MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Seek, SeekFrom, Write};
 

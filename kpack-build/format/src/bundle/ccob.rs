@@ -1,7 +1,8 @@
 //! The compressed bundle, versions 1 to 3: a header, then one plain bundle as a zlib or zstd stream.
 
+use crate::error::{Error, ErrorKind, Result};
 use crate::source::read_array;
-use crate::{Error, ErrorKind, RangeReader, ReadAt, Result};
+use crate::source::{RangeReader, ReadAt};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-use crate::TargetId;
+use crate::target::TargetId;
 
 /// One entry of a bundle's header.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 use super::ccob::Decoder;
-use super::{Bundle, Entry, located};
+use super::entry::Entry;
+use super::header::{Bundle, located};
+use crate::error::Result;
 use crate::source::read_into;
-use crate::{RangeReader, ReadAt, Result};
+use crate::source::{RangeReader, ReadAt};
 use std::fmt;
 
 /// Reads the payloads of one bundle. A compressed bundle is decoded once if they are asked for in

@@ -1,6 +1,6 @@
 //! The form for `LD_PRELOAD`.
 
-use super::{Register, Wrapper};
+use super::register::{Register, Wrapper};
 use std::ffi::{CStr, c_void};
 
 const NAME: &CStr = c"__hipRegisterFatBinary";
@@ -11,12 +11,16 @@ unsafe extern "C" fn __hipRegisterFatBinary(wrapper: *const Wrapper) -> *mut *mu
     let mut real = unsafe { libc::dlsym(libc::RTLD_NEXT, NAME.as_ptr()) };
     // Under a local `dlopen`, as in Python, HIP is only among the libraries that the caller needs.
     if real.is_null() {
-        real = super::symbol_near(wrapper.cast(), NAME);
+        real = super::register::symbol_near(wrapper.cast(), NAME);
     }
-    if real.is_null() || super::library_of(real) == super::library_of(NAME.as_ptr().cast()) {
-        super::warn(format_args!("no HIP runtime is loaded"));
+    if real.is_null()
+        || super::register::library_of(real) == super::register::library_of(NAME.as_ptr().cast())
+    {
+        super::register::warn(format_args!("no HIP runtime is loaded"));
         return std::ptr::null_mut();
     }
     // SAFETY: HIP's function has this type, and the wrapper is the compiler's.
-    unsafe { super::register(wrapper, std::mem::transmute::<*mut c_void, Register>(real)) }
+    unsafe {
+        super::register::register(wrapper, std::mem::transmute::<*mut c_void, Register>(real))
+    }
 }

@@ -1,6 +1,6 @@
 //! The form that is linked into a binary, with `-Wl,--wrap=__hipRegisterFatBinary`.
 
-use super::Wrapper;
+use super::register::Wrapper;
 use std::ffi::c_void;
 
 unsafe extern "C" {
@@ -16,5 +16,5 @@ unsafe extern "C" fn __wrap___hipRegisterFatBinary(wrapper: *const Wrapper) -> *
     // A use keeps the section from being collected.
     std::hint::black_box(&SIGN);
     // SAFETY: the linker has sent the compiler's call here.
-    unsafe { super::register(wrapper, __real___hipRegisterFatBinary) }
+    unsafe { super::register::register(wrapper, __real___hipRegisterFatBinary) }
 }

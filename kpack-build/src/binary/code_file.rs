@@ -1,0 +1,278 @@
+//! One file with device code, whatever holds it.
+
+use super::fat::Fat;
+use super::format::Format;
+use super::host::Host;
+use super::library::{Library, OpenArchive};
+use super::split::Split;
+use super::stream::{self, Wanted};
+use crate::binary::reason::Reason;
+use crate::error::{At, Error, Result};
+use crate::fs::Input;
+use kpack_format::Marker;
+use kpack_format::archive;
+use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
+use kpack_format::installed::InstalledArchive;
+use rayon::prelude::*;
+use serde::Serialize;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use std::path::{Path, PathBuf};
+
+/// A fat or split binary, a standalone bundle, an archive, or a file that is none of these.
+///
+/// ```no_run
+/// let file = kpack_build::CodeFile::open("librocsparse.so")?;
+/// println!("{:?}, fat: {}, marker: {:?}", file.format(), file.is_fat(), file.marker());
+/// for object in file.code_objects()? {
+///     let code = file.read(&object)?;
+///     println!("bundle {} has {} bytes for {}", object.bundle, code.len(), object.target);
+/// }
+/// # Ok::<(), kpack_build::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct CodeFile {
+    pub(crate) input: Input,
+    format: Format,
+    pub(crate) content: Holding,
+    pub(crate) library: Arc<Library>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Holding {
+    None,
+    Fat(Fat),
+    Split(Split, Vec<InstalledArchive>),
+    Bundles(Vec<Bundle>),
+    Archive,
+}
+
+/// One code object of a [`CodeFile`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CodeObject {
+    /// The target ID, such as `gfx90a:xnack-`. For code that is not HIP's own, the entry ID.
+    pub target: String,
+    /// The ID of its bundle entry, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
+    pub entry_id: String,
+    /// The position of its bundle in the binary.
+    pub bundle: u32,
+    /// In an archive, the name of the binary that it belongs to.
+    pub kernel_name: Option<String>,
+    /// Its size.
+    pub size: u64,
+    /// Its size in an archive.
+    pub stored_size: Option<u64>,
+    #[serde(skip)]
+    pub(crate) extension: &'static str,
+    #[serde(skip)]
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    /// The position of its entry in its bundle.
+    Bundle(usize),
+    Archive(PathBuf, archive::Entry),
+}
+
+impl CodeFile {
+    /// Reads the file's headers. A file without device code is no error.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Input::single(path.as_ref())?, &Arc::default())
+    }
+
+    pub(crate) fn new(input: Input, library: &Arc<Library>) -> Result<Self> {
+        let file = input.open()?;
+        let read = || -> Result<_> {
+            let format = Format::of(&file)?;
+            let content = match (format, Host::examine(&file, format)?) {
+                (_, Some(Host::Fat(fat))) => Holding::Fat(fat),
+                (_, Some(Host::Split(split))) => {
+                    let archives = library.archives(&split.marker, &input);
+                    Holding::Split(split, archives)
+                }
+                (Format::Bundle, _) => {
+                    Holding::Bundles(bundle::scan(&file, 0..input.stat.size)?.bundles)
+                }
+                (Format::Archive, _) => Holding::Archive,
+                _ => Holding::None,
+            };
+            Ok((format, content))
+        };
+        let (format, content) = read().at(&input.source)?;
+        Ok(Self { input, format, content, library: library.clone() })
+    }
+
+    /// What kind of file it is.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Whether it is a binary with its device code inside.
+    pub fn is_fat(&self) -> bool {
+        matches!(self.content, Holding::Fat(_))
+    }
+
+    /// For a fat binary, what keeps it from being split.
+    pub fn obstacle(&self) -> Option<&Reason> {
+        if let Holding::Fat(fat) = &self.content { fat.rewriter.as_ref().err() } else { None }
+    }
+
+    /// The marker of a split binary.
+    pub fn marker(&self) -> Option<&Marker> {
+        if let Holding::Split(split, _) = &self.content { Some(&split.marker) } else { None }
+    }
+
+    /// The real paths of the archives that its code is in: a split binary's, or the file itself.
+    pub fn archives(&self) -> Vec<&Path> {
+        match &self.content {
+            Holding::Split(_, archives) => archives.iter().map(|it| it.real.as_path()).collect(),
+            Holding::Archive => vec![&self.input.source],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The archives that a split binary leads to.
+    pub(crate) fn installed(&self) -> &[InstalledArchive] {
+        if let Holding::Split(_, archives) = &self.content { archives } else { &[] }
+    }
+
+    fn bundles(&self) -> &[Bundle] {
+        match &self.content {
+            Holding::Fat(Fat { bundles, .. }) | Holding::Bundles(bundles) => bundles,
+            _ => &[],
+        }
+    }
+
+    /// Its code objects, each once. Those of a split binary are those of the archives that are there.
+    pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
+        let mut objects: Vec<_> =
+            (0..).zip(self.bundles()).flat_map(|(at, it)| in_bundle(at, it)).collect();
+        let mut seen = HashSet::new();
+        for path in self.archives() {
+            // A closed archive lists an object under every target that it serves.
+            let is_new = |it: &CodeObject| {
+                seen.insert((it.kernel_name.clone(), it.bundle, it.target.clone()))
+            };
+            objects.extend(
+                in_archive(path, &*self.library.open(path)?, self.marker())?
+                    .into_iter()
+                    .filter(is_new),
+            );
+        }
+        Ok(objects)
+    }
+
+    /// Reads one of its [`code_objects`](Self::code_objects).
+    pub fn read(&self, object: &CodeObject) -> Result<Vec<u8>> {
+        let Wanted { bundle, entry, .. } = match &object.place {
+            Place::Archive(path, entry) => return self.library.open(path)?.read(entry).at(path),
+            Place::Bundle(_) => self
+                .wanted(object)
+                .ok_or_else(|| Error::at(&self.input.source, "no such code object"))?,
+        };
+        let (file, mut code) = (self.input.open()?, Vec::new());
+        PayloadReader::new(bundle, &file).read(entry, &mut code).at(&self.input.source)?;
+        Ok(code)
+    }
+
+    fn wanted(&self, object: &CodeObject) -> Option<Wanted<'_>> {
+        let Place::Bundle(entry) = object.place else { return None };
+        let bundle = self.bundles().get(object.bundle as usize)?;
+        Some(Wanted { input: &self.input, bundle, entry: bundle.entries.get(entry)? })
+    }
+
+    /// Reads `objects` on every core, and calls `visit` with the position and bytes of each. This is
+    /// much faster than [`read`](Self::read) for many.
+    pub(crate) fn read_each(
+        &self,
+        objects: &[CodeObject],
+        visit: impl Fn(usize, &[u8]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut bundled: Vec<_> = objects
+            .iter()
+            .enumerate()
+            .filter_map(|(at, it)| Some((at, self.wanted(it)?)))
+            .collect();
+        bundled.sort_by_key(|(_, it)| (it.bundle.range.start, it.entry.offset));
+        let (positions, wanted): (Vec<_>, Vec<_>) = bundled.into_iter().unzip();
+        stream::for_each(
+            &wanted,
+            || false,
+            || Ok(()),
+            |(), index, code| visit(positions[index], code),
+        )?;
+
+        for path in self.archives() {
+            let archive = self.library.open(path)?;
+            let stored =
+                objects.par_iter().enumerate().filter_map(|(at, object)| match &object.place {
+                    Place::Archive(its_path, entry) if its_path == path => Some((at, entry)),
+                    _ => None,
+                });
+            stored.try_for_each_init(Vec::new, |code, (at, entry)| {
+                archive.read_into(entry, code).at(path)?;
+                visit(at, code)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn in_bundle(position: u32, bundle: &Bundle) -> impl Iterator<Item = CodeObject> {
+    bundle.entries.iter().enumerate().filter_map(move |(index, entry)| {
+        let (target, extension) = match &entry.kind {
+            EntryKind::Empty => return None,
+            EntryKind::Device(target) => (target.to_string(), "hsaco"),
+            EntryKind::Spirv => ("amdgcnspirv".to_owned(), "spv"),
+            EntryKind::Unknown => (entry.id.clone(), "bin"),
+        };
+        let place = Place::Bundle(index);
+        Some(CodeObject {
+            target,
+            entry_id: entry.id.clone(),
+            bundle: position,
+            kernel_name: None,
+            size: entry.size,
+            stored_size: None,
+            extension,
+            place,
+        })
+    })
+}
+
+/// With a `marker`, only the objects of that binary.
+fn in_archive(
+    path: &Path,
+    archive: &OpenArchive,
+    marker: Option<&Marker>,
+) -> Result<Vec<CodeObject>> {
+    let object = |(key, listed, entry): (&str, &str, &archive::Entry)| {
+        let (kernel_name, bundle) = Marker::split_key(key).unwrap_or((key, 0));
+        let target =
+            entry.target(listed).map_or_else(|| listed.to_owned(), |target| target.to_string());
+        Ok(CodeObject {
+            entry_id: entry.entry_id().map_or_else(
+                || format!("hipv4-{}{target}", kpack_format::lookup::ISA_PREFIX),
+                str::to_owned,
+            ),
+            target,
+            bundle,
+            kernel_name: Some(kernel_name.to_owned()),
+            size: archive.object_size(entry).at(path)?,
+            stored_size: Some(archive.stored_size(entry).at(path)?),
+            extension: "hsaco",
+            place: Place::Archive(path.to_owned(), entry.clone()),
+        })
+    };
+    let prefix = marker.map(|it| format!("{}#", it.kernel_name)).unwrap_or_default();
+    let is_own = |key: &&str| {
+        marker.is_none_or(|it| Marker::split_key(key).is_some_and(|key| key.0 == it.kernel_name))
+    };
+    let keys = archive.names_from(&prefix).filter(is_own);
+    keys.flat_map(|key| archive.entries_of(key).map(move |(listed, entry)| (key, listed, entry)))
+        .map(object)
+        .collect()
+}

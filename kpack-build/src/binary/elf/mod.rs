@@ -1,0 +1,15 @@
+//! ELF for x86-64 and AArch64. `docs/formats.md` gives the reasons for the rewrite's layout.
+
+mod cut;
+mod dynamic;
+mod front;
+mod headers;
+mod image;
+mod movable;
+mod parse;
+mod references;
+mod rewrite;
+mod unpack;
+
+pub(super) use image::ElfImage;
+pub(super) use parse::{parse, static_library_is_fat};

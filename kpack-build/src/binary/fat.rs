@@ -1,0 +1,142 @@
+//! Whether a fat binary can be split, and the rewriter that does it.
+
+use super::edit::Edit;
+use super::image::Image;
+use super::parsed::{Needs, Parsed};
+use super::region::Region;
+use super::split::Split;
+use super::wrapper::Wrapper;
+use crate::binary::reason::Reason;
+use crate::error::{Error, Result};
+use kpack_format::bundle::{self, Bundle, EntryKind};
+use kpack_format::{Marker, RangeReader};
+use std::fs::File;
+use std::io::Read;
+
+/// A binary that holds its device code.
+#[derive(Debug)]
+pub(crate) struct Fat {
+    pub bundles: Vec<Bundle>,
+    /// For each wrapper, the position of the bundle that it points at. Empty if one is unclear.
+    pub wrappers: Vec<u32>,
+    pub needs: Needs,
+    pub rewriter: Result<Rewriter, Reason>,
+}
+
+/// Plans the rewrite of one fat binary, from its headers alone.
+#[derive(Debug)]
+pub(crate) struct Rewriter {
+    image: Image,
+    /// Each with its index.
+    wrappers: Vec<(Wrapper, u32)>,
+    /// The size of the section that the marker takes over.
+    room: u64,
+}
+
+impl Fat {
+    pub(super) fn new(file: &File, parsed: Parsed<Image>) -> Result<Self> {
+        let Parsed { needs, image, .. } = parsed;
+        let Some(region) = parsed.bundles else {
+            let reason = image.err().unwrap_or(Reason::NoWrappers);
+            return Ok(Self {
+                bundles: Vec::new(),
+                wrappers: Vec::new(),
+                needs,
+                rewriter: Err(reason),
+            });
+        };
+        let scan = bundle::scan(file, region.file_range())?;
+        let wrappers = follow_wrappers(file, region, &scan, &parsed.wrappers)?;
+        let rewriter = image.and_then(|image| {
+            if let Some(reason) = obstacle(&scan, wrappers.as_deref()) {
+                return Err(reason);
+            }
+
+            let wrappers =
+                parsed.wrappers.iter().cloned().zip(wrappers.iter().flatten().copied()).collect();
+            Ok(Rewriter { image, wrappers, room: region.size })
+        });
+        Ok(Self { bundles: scan.bundles, wrappers: wrappers.unwrap_or_default(), needs, rewriter })
+    }
+}
+
+/// The position of each wrapper's bundle, or `None` if one points at something else that HIP takes.
+fn follow_wrappers(
+    file: &File,
+    region: Region,
+    scan: &bundle::Scan,
+    wrappers: &[Wrapper],
+) -> Result<Option<Vec<u32>>> {
+    let mut positions = Vec::new();
+    for wrapper in wrappers {
+        let distance = wrapper.pointer.and_then(|pointer| pointer.checked_sub(region.address));
+        let Some(offset) = distance.filter(|&at| at < region.size).map(|at| region.offset + at)
+        else {
+            return Ok(None);
+        };
+        if let Ok(position) =
+            scan.bundles.binary_search_by_key(&offset, |bundle| bundle.range.start)
+        {
+            positions.push(position as u32);
+            continue;
+        }
+        let mut magic = Vec::new();
+        RangeReader::new(file, offset..offset + 24).read_to_end(&mut magic)?;
+        // HIP also takes a bare code object, and a bundle may lie beyond foreign data.
+        if magic.starts_with(&object::elf::ELFMAG) || bundle::has_magic(&magic) {
+            return Ok(None);
+        }
+        return Err(Error::new(format!(
+            "a wrapper points at offset {offset:#x}, where no bundle starts"
+        )));
+    }
+    Ok(Some(positions))
+}
+
+/// What would behave differently if these bundles moved to archives.
+fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
+    for entry in scan.bundles.iter().flat_map(|bundle| &bundle.entries) {
+        match entry.kind {
+            EntryKind::Spirv => return Some(Reason::Spirv),
+            EntryKind::Unknown => return Some(Reason::UnknownEntry(entry.id.clone())),
+            EntryKind::Empty | EntryKind::Device(_) => {}
+        }
+    }
+    if scan.foreign.is_some() {
+        return Some(Reason::unsupported("its bundle section holds other data too"));
+    }
+    let Some(wrappers) = wrappers else {
+        return Some(Reason::unsupported("a wrapper points at code outside its bundles"));
+    };
+    // Code can reach a bundle without leaving a relocation, so one that no wrapper claims must stay.
+    let mut claimed = vec![false; scan.bundles.len()];
+    wrappers.iter().for_each(|&position| claimed[position as usize] = true);
+    (claimed.is_empty() || claimed.contains(&false)).then_some(Reason::NoWrappers)
+}
+
+impl Rewriter {
+    pub fn has_room_for(&self, marker: &Marker) -> bool {
+        marker.to_bytes().len() as u64 <= self.room.min(Marker::MAX_SIZE as u64)
+    }
+
+    /// The edit that replaces the bundles with `marker`, for which there must be room.
+    pub fn rewrite(&self, marker: &[u8]) -> Edit {
+        self.image.rewrite(marker, &self.wrappers)
+    }
+
+    /// Reads the `new` file back. Headers can be damaged in more ways than we can list, and a binary
+    /// that does not find its marker must never replace one that has its code.
+    pub fn check(&self, new: &File, marker: &Marker) -> Result<()> {
+        let expected = self.wrappers.iter().map(|(_, index)| Some(*index));
+        match Split::of_file(new) {
+            Some(split)
+                if split.marker == *marker && split.wrappers.iter().copied().eq(expected) =>
+            {
+                Ok(())
+            }
+            _ => Err(Error::new(
+                "its headers are damaged or unusual, so that the split form would not load",
+            )),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Chooses between ELF and PE.
+
+use super::edit::Edit;
+use super::elf::{self, ElfImage};
+use super::format::Format;
+use super::parsed::Parsed;
+use super::pe::{self, PeImage};
+use super::reason::Reason;
+use super::wrapper::Wrapper;
+use crate::error::{Error, Result};
+use std::fs::File;
+
+#[derive(Debug)]
+pub(super) enum Image {
+    Elf(Box<ElfImage>),
+    Pe(Box<PeImage>),
+}
+
+impl Image {
+    /// `wrappers` holds each with its index.
+    pub fn rewrite(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Edit {
+        match self {
+            Self::Elf(image) => image.rewrite(marker, wrappers),
+            Self::Pe(image) => image.rewrite(marker, wrappers),
+        }
+    }
+}
+
+/// `None` for a file without HIP device code.
+pub(super) fn parse(file: &File, format: Format, to_unpack: bool) -> Result<Option<Parsed<Image>>> {
+    Ok(match format {
+        Format::Elf => elf::parse(file, to_unpack)?.map(|it| it.map(Image::Elf)),
+        Format::Pe => pe::parse(file)?.map(|it| it.map(Image::Pe)),
+        Format::StaticLibrary => {
+            elf::static_library_is_fat(file).then(|| Parsed::opaque(Reason::NotLinked))
+        }
+        _ => None,
+    })
+}
+
+/// Plans the edit that gives the split binary `file` room for `size` bytes of bundles, and aims each
+/// wrapper at its distance into them. Also returns the file offset of that room.
+pub(crate) fn plan_unpacking(file: &File, size: u64, distances: &[u64]) -> Result<(Edit, u64)> {
+    let parsed = parse(file, Format::of(file)?, true)?;
+    let parsed = parsed.ok_or_else(|| Error::new("it changed while it was read"))?;
+    let wrappers: Vec<_> = parsed.wrappers.iter().zip(distances.iter().copied()).collect();
+    match parsed.image {
+        Ok(Image::Elf(image)) => image.unpack(size, &wrappers),
+        Ok(Image::Pe(image)) => image.unpack(size, &wrappers),
+        Err(Reason::Signed) => Err(Error::new("it is signed; remove the signature to unpack it")),
+        Err(reason) => Err(Error::new(format!("it cannot be unpacked: {reason}"))),
+    }
+}

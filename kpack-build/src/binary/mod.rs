@@ -1,0 +1,36 @@
+//! Host binaries: finding their device code, and planning the rewrite that leaves only a marker.
+
+mod code_file;
+mod edit;
+mod elf;
+mod fat;
+mod format;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
+mod host;
+mod image;
+mod in_use;
+mod library;
+mod parsed;
+mod pe;
+mod reason;
+mod region;
+pub(crate) mod runtime;
+mod split;
+pub(crate) mod stream;
+pub(crate) mod survey;
+mod table;
+mod wrapper;
+
+pub(crate) use code_file::Holding;
+pub use code_file::{CodeFile, CodeObject};
+pub(crate) use edit::Edit;
+pub(crate) use fat::{Fat, Rewriter};
+pub use format::Format;
+pub(crate) use host::Host;
+pub(crate) use image::plan_unpacking;
+pub(crate) use in_use::InUse;
+pub(crate) use library::{Library, open_archive};
+pub use reason::Reason;
+pub use runtime::Runtime;
+pub(crate) use split::Split;

@@ -1,0 +1,7 @@
+//! PE32+ programs and DLLs.
+
+mod image;
+mod rewrite;
+mod unpack;
+
+pub(super) use image::{PeImage, parse};

@@ -1,0 +1,107 @@
+//! Whether the HIP runtime that a binary will meet can load it once it is split.
+
+use super::parsed::Needs;
+use crate::error::{At, Error, Result};
+use crate::fs::contains_any;
+use serde::Serialize;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+/// The first HIP release series that can have kpack.
+const FIRST_MAJOR: u32 = 7;
+
+/// The answer to "does the HIP runtime have kpack?".
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "kpack", content = "because")]
+pub enum Runtime {
+    /// It does, or the binaries have the compatibility library inside.
+    Yes,
+    /// It does not, for this reason.
+    No(String),
+    /// No runtime was at hand.
+    Unknown,
+}
+
+/// For the file name of a HIP runtime, its major version as far as the name has one.
+fn runtime_version(name: &str) -> Option<Option<u32>> {
+    let name = name.to_ascii_lowercase();
+    // auditwheel and delvewheel put a hash after the name.
+    let version = match name.strip_prefix("lib").unwrap_or(&name).strip_prefix("amdhip64")? {
+        rest if rest.ends_with(".debug") => return None,
+        // Before HIP 6 the DLL had no number.
+        rest if rest.ends_with(".dll") => rest.strip_prefix('_').unwrap_or("5"),
+        rest => rest.split_once(".so")?.1.trim_start_matches('.'),
+    };
+    Some(version.split(['.', '-']).next()?.parse().ok())
+}
+
+pub(crate) fn is_runtime(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| runtime_version(&name.to_string_lossy()).is_some())
+}
+
+impl Runtime {
+    /// Looks into a HIP runtime library, `libamdhip64.so` or `amdhip64_7.dll`.
+    pub(crate) fn of_library(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // The loader's names as a needed library, and a variable that only the loader reads.
+        let signs: [&[u8]; 3] = [b"librocm_kpack.so", b"rocm_kpack.dll", b"ROCM_KPACK_PATH"];
+        Ok(match contains_any(&File::open(path).at(path)?, &signs).at(path)? {
+            true => Self::Yes,
+            false => Self::No(format!("the HIP runtime {} has no kpack loader", path.display())),
+        })
+    }
+
+    /// The answer for `binaries`, each with the libraries that it needs, beside `runtimes`.
+    pub(crate) fn probe<'a>(
+        binaries: impl IntoIterator<Item = (&'a Path, &'a Needs)>,
+        runtimes: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<Self> {
+        let mut binaries = binaries.into_iter().filter(|(_, needs)| !needs.has_compat).peekable();
+        if binaries.peek().is_none() {
+            return Ok(Self::Yes);
+        }
+        for (path, needs) in binaries {
+            let too_old =
+                |name: &&String| runtime_version(name).flatten().is_some_and(|it| it < FIRST_MAJOR);
+            if let Some(name) = needs.libraries.iter().find(too_old) {
+                return Ok(Self::No(format!(
+                    "{} needs {name}, and HIP 6 and older have no kpack loader",
+                    path.display()
+                )));
+            }
+        }
+        let mut answer = Self::Unknown;
+        for runtime in runtimes {
+            answer = Self::of_library(runtime)?;
+            if answer == Self::Yes {
+                break;
+            }
+        }
+        Ok(answer)
+    }
+
+    /// Fails if the answer is no, and names the ways forward.
+    pub(crate) fn require(&self) -> Result<()> {
+        let Self::No(reason) = self else { return Ok(()) };
+        Err(Error::new(format!(
+            "{reason}, so split binaries would not run. Build against a HIP runtime with kpack, link \
+             the compatibility library with KPACK_COMPAT=ON, list \
+             the binaries under `exclude` in kpack.toml, or pass --assume-runtime (KPACK_ASSUME_RUNTIME=ON in a build) if they will run on one"
+        )))
+    }
+}
+
+/// `place` is the library, its folder, a ROCm root, or `lib/cmake/hip`.
+pub(crate) fn runtime_near(place: &Path) -> Option<PathBuf> {
+    if place.is_file() && is_runtime(place) {
+        return Some(place.to_owned());
+    }
+    let folders = ["", "lib", "lib64", "bin", "../..", "../../../bin"].map(|it| place.join(it));
+    let entries =
+        folders.into_iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    // The name without a version is the one that a linker takes.
+    let is_linked = |path: &PathBuf| {
+        is_runtime(path) && path.extension().is_some_and(|it| it == "so" || it == "dll")
+    };
+    entries.map(|entry| entry.path()).find(is_linked).filter(|_| place.is_absolute())
+}

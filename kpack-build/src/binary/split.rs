@@ -1,0 +1,51 @@
+//! A split binary's marker and wrappers.
+
+use super::format::Format;
+use super::image::{self, Image};
+use super::parsed::{Needs, Parsed};
+use super::wrapper::Wrapper;
+use crate::error::{Error, Result};
+use kpack_format::{Marker, RangeReader};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+/// A binary whose device code is in archives.
+#[derive(Debug)]
+pub(crate) struct Split {
+    pub marker: Marker,
+    /// For each wrapper, its index; `None` where HIP would not find the marker through it.
+    pub wrappers: Vec<Option<u32>>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` needs it"))]
+    pub needs: Needs,
+}
+impl Split {
+    /// `None` unless `file` is a split binary that can be read.
+    pub fn of_file(file: &File) -> Option<Self> {
+        let parsed = image::parse(file, Format::of(file).ok()?, false).ok()??;
+        Self::new(file, &parsed).ok()?
+    }
+
+    /// The marker of `path`, if it is a regular file and a split binary that can be read.
+    pub fn marker_of(path: &Path) -> Option<Marker> {
+        path.symlink_metadata().ok().filter(|it| it.is_file())?;
+        Some(Self::of_file(&File::open(path).ok()?)?.marker)
+    }
+
+    /// `None` if no wrapper is split.
+    pub(super) fn new(file: &File, parsed: &Parsed<Image>) -> Result<Option<Self>> {
+        if !parsed.wrappers.iter().any(|wrapper| wrapper.split) {
+            return Ok(None);
+        }
+        let region = parsed.marker.ok_or_else(|| Error::new("it is split, but has no marker"))?;
+        let marker = Marker::read(BufReader::new(RangeReader::new(file, region.file_range())))?;
+        let index = |wrapper: &Wrapper| {
+            (wrapper.split && wrapper.pointer == Some(region.address)).then_some(wrapper.index)
+        };
+        Ok(Some(Self {
+            marker,
+            wrappers: parsed.wrappers.iter().map(index).collect(),
+            needs: parsed.needs.clone(),
+        }))
+    }
+}

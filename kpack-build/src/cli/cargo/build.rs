@@ -1,0 +1,252 @@
+//! Runs Cargo, and takes what it built from its messages.
+
+use crate::cli::options::Common;
+use crate::config::Config;
+use crate::error::{At, Error, Result};
+use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
+use clap::Args;
+use std::env;
+use std::ffi::OsString;
+use std::io::BufReader;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Options for `cargo build`")]
+pub(super) struct Flags {
+    /// The packages to install
+    #[arg(short, long, value_name = "SPEC")]
+    package: Vec<String>,
+    /// Install every package of the workspace
+    #[arg(long)]
+    workspace: bool,
+    /// Leave out this package
+    #[arg(long, value_name = "SPEC")]
+    exclude: Vec<String>,
+    /// Only the library
+    #[arg(long)]
+    lib: bool,
+    /// Only the programs
+    #[arg(long)]
+    bins: bool,
+    /// Only this program
+    #[arg(long, value_name = "NAME")]
+    bin: Vec<String>,
+    /// Only this example
+    #[arg(long, value_name = "NAME")]
+    example: Vec<String>,
+    /// The features to turn on
+    #[arg(short = 'F', long)]
+    features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    all_features: bool,
+    /// Leave off the default features
+    #[arg(long)]
+    no_default_features: bool,
+    /// The profile to build with
+    #[arg(long, value_name = "NAME", default_value = "release")]
+    profile: String,
+    /// The release profile, which is the default
+    #[arg(short, long, conflicts_with_all = ["profile", "debug"])]
+    release: bool,
+    /// The dev profile
+    #[arg(long, conflicts_with = "profile")]
+    debug: bool,
+    /// The target triple [default: this machine's]
+    #[arg(long, value_name = "TRIPLE", env = "CARGO_BUILD_TARGET")]
+    target: Option<String>,
+    /// Cargo's folder; the build goes in its `kpack`
+    #[arg(long, value_name = "DIR")]
+    target_dir: Option<PathBuf>,
+    /// The path of Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<PathBuf>,
+    /// Do not change Cargo.lock
+    #[arg(long)]
+    locked: bool,
+    /// Do not use the network
+    #[arg(long)]
+    offline: bool,
+    /// Both of these
+    #[arg(long)]
+    frozen: bool,
+}
+
+pub(super) struct Workspace {
+    members: Vec<PackageId>,
+    /// Where `kpack.toml` is looked for.
+    pub manifest_dir: PathBuf,
+    /// Our builds link differently, so they are kept apart from Cargo's own.
+    target_dir: PathBuf,
+}
+
+/// What a build has made.
+#[derive(Default)]
+pub(super) struct Built {
+    pub programs: Vec<PathBuf>,
+    pub cdylibs: Vec<PathBuf>,
+    pub scripts: Vec<BuildScript>,
+}
+
+impl Workspace {
+    pub fn stage_dir(&self) -> PathBuf {
+        self.target_dir.join("stage")
+    }
+
+    /// Where the records of installed files are.
+    pub fn records_dir(&self) -> PathBuf {
+        self.target_dir.join("installed")
+    }
+}
+
+impl Flags {
+    pub fn workspace(&self) -> Result<Workspace> {
+        let mut command = MetadataCommand::new();
+        self.manifest_path.as_ref().map(|path| command.manifest_path(path));
+        let metadata = command
+            .no_deps()
+            .verbose(true)
+            .exec()
+            .map_err(|_| Error::new("`cargo metadata` failed"))?;
+        let chosen = match self.package.as_slice() {
+            [] if !self.workspace => metadata.workspace_default_packages(),
+            names => metadata.packages.iter().filter(|it| names.contains(&it.name)).collect(),
+        };
+        let own_dir =
+            if let [package] = chosen.as_slice() { package.manifest_path.parent() } else { None };
+        let manifest_dir = own_dir
+            .filter(|it| it.join(Config::FILE_NAME).exists())
+            .unwrap_or(&metadata.workspace_root)
+            .into();
+        let target_dir =
+            self.target_dir.clone().unwrap_or_else(|| metadata.target_directory.clone().into());
+        Ok(Workspace {
+            members: metadata.workspace_members,
+            manifest_dir,
+            target_dir: target_dir.join("kpack"),
+        })
+    }
+
+    /// The flags that say what is installed.
+    pub fn selection(&self) -> impl serde::Serialize {
+        (
+            &self.package,
+            self.workspace,
+            &self.exclude,
+            self.lib,
+            self.bins,
+            &self.bin,
+            &self.example,
+        )
+    }
+
+    fn arguments(&self) -> Vec<OsString> {
+        let switches = [
+            ("--workspace", self.workspace),
+            ("--lib", self.lib),
+            ("--bins", self.bins),
+            ("--all-features", self.all_features),
+            ("--no-default-features", self.no_default_features),
+            ("--locked", self.locked),
+            ("--offline", self.offline),
+            ("--frozen", self.frozen),
+        ];
+        let profile = [if self.debug { "dev".to_owned() } else { self.profile.clone() }];
+        let lists = [
+            ("--package", self.package.as_slice()),
+            ("--exclude", &self.exclude),
+            ("--bin", &self.bin),
+            ("--example", &self.example),
+            ("--features", &self.features),
+            ("--profile", &profile),
+        ];
+        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.into());
+        let values = lists
+            .into_iter()
+            .flat_map(|(name, values)| values.iter().map(move |it| format!("{name}={it}").into()));
+        let manifest =
+            self.manifest_path.iter().flat_map(|path| ["--manifest-path".into(), path.into()]);
+        switches.chain(values).chain(manifest).collect()
+    }
+
+    pub fn build(
+        &self,
+        workspace: &Workspace,
+        common: &Common,
+        assume_runtime: bool,
+        compat: bool,
+    ) -> Result<Built> {
+        let program = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
+        // Cargo does not see our flags, and would take a build with others for fresh.
+        let target_dir = workspace.target_dir.join(if compat { "compat" } else { "" });
+        // With a target, what is built only for build scripts lands in another folder.
+        let target = self.target.clone().map_or_else(|| host_triple(&program), Ok)?;
+        let folder = crate::fs::resolve(
+            &target_dir
+                .join(target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default()),
+        )?;
+        let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
+            path.canonicalize().is_ok_and(|it| it.starts_with(&folder))
+        };
+        let mut cargo = Command::new(&program);
+        cargo
+            .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
+            .arg(&target_dir);
+        cargo
+            .args(["--target", &target])
+            .args(self.arguments())
+            .args(common.quiet.then_some("--quiet"))
+            .args(common.jobs.map(|it| format!("--jobs={it}")));
+        cargo.envs(assume_runtime.then_some(("KPACK_ASSUME_RUNTIME", "1"))).env_remove("DESTDIR");
+        let library = || {
+            crate::frontends::compat::library(
+                &target_dir.join("library"),
+                Some(&target),
+                "cmake".as_ref(),
+            )
+        };
+        super::rustc::stand_in(&mut cargo, compat.then(library).transpose()?)?;
+        let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
+
+        let mut built = Built::default();
+        for message in
+            Message::parse_stream(BufReader::new(child.stdout.take().expect("it is piped")))
+        {
+            match message.at(&program)? {
+                Message::BuildScriptExecuted(script) if is_for_target(&script.out_dir) => {
+                    built.scripts.push(script)
+                }
+                Message::CompilerArtifact(artifact)
+                    if workspace.members.contains(&artifact.package_id) =>
+                {
+                    built.programs.extend(artifact.executable.map(PathBuf::from));
+                    let is_cdylib = artifact.target.kind.contains(&TargetKind::CDyLib);
+                    let shared = artifact
+                        .filenames
+                        .into_iter()
+                        .filter(|it| matches!(it.extension(), Some("so" | "dll")));
+                    built.cdylibs.extend(
+                        shared.filter(|it| is_cdylib && is_for_target(it)).map(PathBuf::from),
+                    );
+                }
+                _ => {}
+            }
+        }
+        match child.wait().at(&program)?.success() {
+            true if built.programs.is_empty() && built.cdylibs.is_empty() => {
+                Err(Error::new("these packages have no program or cdylib to install"))
+            }
+            true => Ok(built),
+            false => Err(Error::new("`cargo build` failed")),
+        }
+    }
+}
+
+fn host_triple(cargo: &std::ffi::OsStr) -> Result<String> {
+    let version = Command::new(cargo).arg("-vV").output().at(cargo)?.stdout;
+    let host = String::from_utf8_lossy(&version)
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("host: ")?.to_owned()));
+    host.ok_or_else(|| Error::at(cargo, "it does not name its host; pass --target"))
+}

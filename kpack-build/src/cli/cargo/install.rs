@@ -1,0 +1,120 @@
+//! The command, and its steps.
+
+use super::{build, rustc, stage};
+use crate::cli::options::{Common, Packing, exit_code};
+use crate::config::Variables;
+use crate::error::{At, Result};
+use crate::fs::{Tree, key};
+use crate::fs::{resolve, under_destdir};
+use crate::output::Layout;
+use clap::{Args, Parser, Subcommand};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(Debug, Parser)]
+#[command(name = "cargo", bin_name = "cargo")]
+enum Cargo {
+    /// Installs Rust programs with their HIP kernels in per-target archives
+    #[command(version, display_name = "cargo-kpack")]
+    Kpack {
+        #[command(subcommand)]
+        command: CargoCommand,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+enum CargoCommand {
+    /// Build, and install programs, cdylibs and the libraries that build scripts installed
+    Install(Install),
+}
+
+#[derive(Args, Debug)]
+struct Install {
+    /// Where the tree will be used
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+    /// Write under this folder instead of the root
+    #[arg(long, value_name = "DIR", env = "DESTDIR")]
+    destdir: Option<String>,
+    /// Write `host` and one folder per GPU family, in the DESTDIR or else in the prefix
+    #[arg(long)]
+    split: bool,
+    /// Link the library that lets split binaries run on a HIP runtime without kpack
+    #[arg(long)]
+    compat: bool,
+    #[command(flatten)]
+    packing: Packing,
+    #[command(flatten)]
+    cargo: build::Flags,
+}
+
+/// Runs `cargo-kpack`.
+pub fn main() -> ExitCode {
+    if let Some(result) = rustc::act_as_rustc() {
+        return exit_code(result);
+    }
+    let Cargo::Kpack { command: CargoCommand::Install(install), common } = Cargo::parse();
+    exit_code(common.with_threads(|| install.run(&common)).map(|()| ExitCode::SUCCESS))
+}
+
+impl Install {
+    fn run(&self, common: &Common) -> Result<()> {
+        let workspace = self.cargo.workspace()?;
+        let variables = Variables::read(drop);
+        let mut packing = self.packing.clone();
+        packing.or_else(variables.config.map(PathBuf::from), variables.archive_dir);
+        let mut packer = packing.packer(common, &workspace.manifest_dir)?;
+        packer.options.assume_runtime |= variables.assume_runtime == Some(true);
+        if !variables.enable {
+            packer.options.config.exclude.add("**").expect("it is a glob");
+        }
+        let compat = self.compat || variables.compat == Some(true);
+        let mut files = stage::files(&self.cargo.build(
+            &workspace,
+            common,
+            packer.options.assume_runtime,
+            compat,
+        )?)?;
+
+        let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
+        let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
+        if !self.split {
+            stage::follow_symlinks(
+                &resolve(&under_destdir(destdir, &prefix))?,
+                &mut files,
+                &mut packer.options.config,
+            )?;
+        }
+        let staged = stage::pack(&workspace.stage_dir(), &files, &packer)?;
+        // An install replaces what is there, like any other.
+        packer.overwrite(true);
+        let mut layout = match (self.split, destdir) {
+            (false, _) => Layout::folder(&resolve(&under_destdir(destdir, &prefix))?),
+            (true, None) => Layout::packages(&resolve(&prefix)?, Path::new("")),
+            (true, Some(destdir)) => {
+                Layout::packages(&resolve(destdir)?, &under_destdir(Some("".as_ref()), &prefix))
+            }
+        };
+        let records = workspace.records_dir();
+        layout.record =
+            Some(records.join(key(&layout.output.as_os_str())).with_extension("record"));
+        layout.is_prefix = true;
+        // Each choice of packages and programs is a source of its own, since installs add up.
+        layout.source = self.split.then(|| key(&(self.cargo.selection(), prefix.as_os_str())));
+        let output = layout.output.clone();
+        let mut report = packer.pack_into(&Tree::new(&staged.tree)?, layout)?;
+        if let Some(packing) = staged.report {
+            report.credit(packing);
+        }
+        drop(packer);
+        self.packing.write_file_lists(
+            &report,
+            &prefix.to_string_lossy(),
+            &output,
+            Some(&records),
+        )?;
+        common.print(&report)
+    }
+}

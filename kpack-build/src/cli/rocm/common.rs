@@ -1,0 +1,57 @@
+//! What the tools share.
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use clap::Args;
+use kpack_format::Processor;
+use kpack_format::archive::Compression;
+use std::path::PathBuf;
+
+/// Flags that callers pass, and that have no use here.
+#[derive(Args, Debug)]
+pub(super) struct Ignored {
+    #[arg(long, hide = true)]
+    clang_offload_bundler: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    tmp_dir: Option<PathBuf>,
+}
+
+#[derive(Args, Debug)]
+pub(super) struct Storage {
+    /// How code is stored
+    #[arg(long, value_parser = ["none", "zstd"], default_value = "zstd")]
+    compression: String,
+    /// The zstd level
+    #[arg(long, value_name = "N", default_value_t = 3, allow_negative_numbers = true)]
+    compression_level: i32,
+}
+
+impl Storage {
+    pub fn config(&self) -> Config {
+        let mut config = Config::default();
+        config.compression = if self.compression == "none" {
+            Compression::None
+        } else {
+            Compression::Zstd { level: self.compression_level }
+        };
+        config
+    }
+}
+
+/// The processor of a target whose features follow `:`, or `-` as in file names.
+pub(super) fn processor_of(target: &str) -> Result<Processor> {
+    let target = target.trim().to_ascii_lowercase();
+    let end = [":", "-xnack", "-sramecc"].iter().filter_map(|it| target.find(it)).min();
+    Ok(target[..end.unwrap_or(target.len())].parse()?)
+}
+
+/// Checks a name that becomes a part of file names.
+pub(super) fn name_part(text: &str) -> Result<&str> {
+    match text.is_empty()
+        || text.contains(['/', '\\', '\0'])
+        || text.contains(kpack_format::Marker::PLACEHOLDER)
+    {
+        true => Err(Error::new(format!("{text:?} cannot be a part of a file name"))),
+        false => Ok(text),
+    }
+}

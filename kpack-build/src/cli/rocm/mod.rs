@@ -1,0 +1,43 @@
+//! `kpack-build rocm …`: the command lines of AMD's rocm-kpack tools, over our engine. They read no
+//! `kpack.toml`, and take the HIP runtime for one with kpack.
+
+mod bulk_unbundle;
+mod common;
+mod earlier_artifacts;
+mod pack_tree;
+mod split_artifacts;
+mod split_python_wheels;
+
+use crate::cli::options::Common;
+use crate::error::Result;
+use clap::Subcommand;
+use std::process::ExitCode;
+
+#[derive(Debug, Subcommand)]
+#[command(rename_all = "snake_case")]
+pub(crate) enum Tool {
+    /// Split TheRock's artifacts into a generic one and one per processor
+    #[command(infer_long_args = true, args_override_self = true)]
+    SplitArtifacts(split_artifacts::SplitArtifacts),
+    /// Copy a tree, with all its GPU code in one archive
+    #[command(infer_long_args = true, args_override_self = true)]
+    PackTree(pack_tree::PackTree),
+    /// Write each file's code objects into a folder
+    #[command(infer_long_args = true, args_override_self = true)]
+    BulkUnbundle(bulk_unbundle::BulkUnbundle),
+    /// Split a wheel into a host wheel and one per target
+    #[command(infer_long_args = true, args_override_self = true)]
+    SplitPythonWheels(split_python_wheels::SplitPythonWheels),
+}
+
+impl Tool {
+    pub(crate) fn run(self, common: &Common) -> Result<ExitCode> {
+        match self {
+            Self::SplitArtifacts(arguments) => return arguments.run(common),
+            Self::SplitPythonWheels(arguments) => arguments.run(common)?,
+            Self::PackTree(arguments) => arguments.run(common)?,
+            Self::BulkUnbundle(arguments) => arguments.run(common)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,196 @@
+//! A front end whose files are those under the prefixes of one of TheRock's artifacts.
+
+use super::common::{Ignored, name_part, processor_of};
+
+use super::earlier_artifacts::{self, MANIFEST};
+use crate::cli::options::Common;
+use crate::config::PackageName;
+use crate::config::{Config, HOST, Targets, presets};
+use crate::engine::{self, Options, Scheme, Shared};
+use crate::error::{At, Error, Result};
+use crate::fs::entries;
+use crate::fs::{Input, Tree, portable, resolve};
+use crate::output::{Layout, Mode, Part, TreeWriter};
+use crate::report::Report;
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(Args, Debug)]
+pub(crate) struct SplitArtifacts {
+    /// One artifact: a folder with an artifact_manifest.txt
+    #[arg(long, value_name = "DIR", required_unless_present = "batch_artifact_parent_dir")]
+    artifact_dir: Option<PathBuf>,
+    /// A folder of artifacts, each named <prefix>_<bundle>
+    #[arg(long, value_name = "DIR", conflicts_with = "artifact_dir")]
+    batch_artifact_parent_dir: Option<PathBuf>,
+    /// Gets <prefix>_generic and <prefix>_<processor>
+    #[arg(long, value_name = "DIR")]
+    output_dir: PathBuf,
+    /// For one artifact: how its outputs' names begin
+    #[arg(long, value_name = "PREFIX")]
+    artifact_prefix: Option<String>,
+    /// The presets of kernel databases to move
+    #[arg(long, num_args = 1.., value_name = "PRESET", value_parser = PossibleValuesParser::new(presets()))]
+    split_databases: Vec<String>,
+    /// Keep only these processors
+    #[arg(long, num_args = 1.., value_name = "TARGET")]
+    gpu_targets: Vec<String>,
+    /// Replace files in these artifacts that are not from an earlier run
+    #[arg(long)]
+    overwrite: bool,
+    /// Print the summary
+    #[arg(long)]
+    verbose: bool,
+    #[command(flatten)]
+    ignored: Ignored,
+}
+
+impl SplitArtifacts {
+    pub(super) fn run(&self, common: &Common) -> Result<ExitCode> {
+        let Some(parent) = &self.batch_artifact_parent_dir else {
+            let (Some(artifact), Some(name)) = (&self.artifact_dir, &self.artifact_prefix) else {
+                return Err(Error::new("--artifact-dir needs --artifact-prefix"));
+            };
+            return self.split(artifact, name, true, common).map(|()| ExitCode::SUCCESS);
+        };
+        if self.artifact_prefix.is_some() {
+            return Err(Error::new(
+                "--artifact-prefix does not go with --batch-artifact-parent-dir",
+            ));
+        }
+        let folders: BTreeSet<PathBuf> =
+            entries(parent)?.into_iter().filter(|path| path.is_dir()).collect();
+        if folders.is_empty() {
+            return Err(Error::at(parent, "it has no artifacts"));
+        }
+        let (mut code, mut seen) = (ExitCode::SUCCESS, BTreeSet::new());
+        for folder in folders.iter().filter(|folder| folder.join(MANIFEST).exists()) {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy();
+            if let Some((name, _)) =
+                name.rsplit_once('_').filter(|(_, bundle)| *bundle != "generic")
+                && let Err(error) = self.split(folder, name, seen.insert(name.to_owned()), common)
+            {
+                code = crate::cli::options::exit_code(Err(error));
+            }
+        }
+        Ok(code)
+    }
+
+    /// A batch may have several shards of one artifact. Those after the first add their targets.
+    fn split(&self, artifact: &Path, name: &str, is_first: bool, common: &Common) -> Result<()> {
+        let tree = artifact.canonicalize().at(artifact)?;
+        let prefixes = read_manifest(&tree)?;
+        let processors = self
+            .gpu_targets
+            .iter()
+            .map(|target| processor_of(target))
+            .collect::<Result<Vec<_>>>()?;
+        let mut config = Config::default();
+        config.set_targets(Targets::exactly(&processors));
+        self.split_databases
+            .iter()
+            .try_for_each(|it| config.databases.add_preset(it))
+            .map_err(Error::new)?;
+
+        let group = name_part(name)?.to_owned();
+        let shared = Shared {
+            group,
+            label: None,
+            prefixes: prefixes.clone(),
+            only_these: !processors.is_empty(),
+            processors,
+        };
+        let mut layout = Layout::artifacts(&resolve(&self.output_dir)?, name);
+        layout.inputs.push(tree.clone());
+        let output = layout.output.clone();
+        let mut writer =
+            TreeWriter::open(layout, Mode { overwrite: self.overwrite, dry_run: false })?;
+        earlier_artifacts::take_in(&mut writer, name, &config, is_first)?;
+        let options = Options { config, assume_runtime: true, ..Options::default() };
+        let inputs = inputs(&tree, &prefixes, &output)?;
+        let report =
+            engine::run(&options, &Scheme::Shared(shared.clone()), &tree, inputs, &mut writer)?;
+
+        for package in report.packages.iter().filter(|package| !package.name.is_host()) {
+            let text = manifest(contributors(&report, &package.name, &shared));
+            writer.add_bytes(
+                writer.layout.root(&package.name).join(MANIFEST),
+                &Part::Data,
+                text.as_bytes(),
+            )?;
+        }
+        // TheRock takes this file for the whole result.
+        let text = manifest(prefixes.iter().map(|it| portable(it)));
+        writer.add_bytes(
+            writer.layout.root(&HOST).join(MANIFEST),
+            &Part::Index,
+            text.as_bytes(),
+        )?;
+        let report = writer.finish()?.add_to(report);
+        if self.verbose || common.json { common.print(&report) } else { Ok(()) }
+    }
+}
+
+/// The prefixes that are there, in order.
+fn read_manifest(artifact: &Path) -> Result<Vec<PathBuf>> {
+    let path = artifact.join(MANIFEST);
+    let mut prefixes = Vec::new();
+    for line in
+        fs::read_to_string(&path).at(&path)?.trim_start_matches('\u{feff}').lines().map(str::trim)
+    {
+        let prefix: PathBuf = Path::new(&line.replace('\\', "/"))
+            .components()
+            .filter(|it| *it != Component::CurDir)
+            .collect();
+        if !prefix.components().all(|it| matches!(it, Component::Normal(_))) {
+            return Err(Error::at(&path, format!("the prefix {line:?} leads out of the artifact")));
+        }
+        if !line.is_empty() && artifact.join(&prefix).is_dir() && !prefixes.contains(&prefix) {
+            prefixes.push(prefix);
+        }
+    }
+    Ok(prefixes)
+}
+
+fn manifest(prefixes: impl IntoIterator<Item = String>) -> String {
+    prefixes
+        .into_iter()
+        .map(|it| if it.is_empty() { ".\n".to_owned() } else { it + "\n" })
+        .collect()
+}
+
+fn inputs(artifact: &Path, prefixes: &[PathBuf], output: &Path) -> Result<Vec<Input>> {
+    let mut all = Vec::new();
+    for prefix in prefixes {
+        let tree = Tree::new(&artifact.join(prefix))?;
+        all.push(Input::new(tree.root.clone(), prefix.clone())?);
+        all.extend(
+            tree.inputs(Some(output))?
+                .into_iter()
+                .map(|input| Input { path: prefix.join(input.path), ..input }),
+        );
+    }
+    all.retain(|input| input.path != Path::new(MANIFEST) && input.path != Path::new(""));
+    all.sort_by(|a, b| a.path.cmp(&b.path));
+    all.dedup_by(|a, b| a.path == b.path);
+    Ok(all)
+}
+
+/// The prefixes whose code or files are in `package`, sorted.
+fn contributors(report: &Report, package: &PackageName, shared: &Shared) -> BTreeSet<String> {
+    let files =
+        &report.packages.iter().find(|it| it.name == *package).expect("it is a package").files;
+    let binaries = report
+        .files
+        .iter()
+        .filter(|file| file.archives.iter().any(|it| files.binary_search(it).is_ok()));
+    binaries
+        .map(|file| &file.path)
+        .chain(files)
+        .map(|path| portable(shared.prefix_of(path)))
+        .collect()
+}

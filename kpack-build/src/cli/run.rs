@@ -1,0 +1,125 @@
+//! Runs each command.
+
+use super::arguments::{Cli, Command};
+use super::options::{Common, exit_code};
+use super::{help, templates};
+use crate::config::{Config, Targets};
+use crate::error::{At, Result};
+use crate::frontends::wheel::Convention;
+use crate::ops::extract::extract;
+use crate::ops::inspect::inspect;
+use crate::ops::pack::Packer;
+use crate::ops::verify::verify;
+use crate::report::text::{print, warn};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Runs `kpack-build`. The exit code is 0, 1 for a failure, or 2 for wrong usage.
+pub fn main() -> ExitCode {
+    let Cli { command, cmake_dir, common } = Cli::parse();
+    let result = match command {
+        Some(command) => common.with_threads(|| run(command, &common)),
+        None if cmake_dir => print_cmake_dir().map(|()| ExitCode::SUCCESS),
+        None => Cli::command().error(ErrorKind::MissingSubcommand, "a command is needed").exit(),
+    };
+    exit_code(result)
+}
+
+fn print_cmake_dir() -> Result<()> {
+    print(
+        format!(
+            "{}\n",
+            crate::frontends::cmake::script::path(&crate::frontends::cmake::modules::folder()?)
+        )
+        .as_bytes(),
+    )
+}
+
+fn init(
+    tree: Option<&Path>,
+    template: Option<&str>,
+    output: Option<PathBuf>,
+    common: &Common,
+) -> Result<()> {
+    let output = output.unwrap_or_else(|| template.unwrap_or(Config::FILE_NAME).into());
+    if let Some(name) = template {
+        templates::write(name, &output)?;
+    } else {
+        let text = super::init::manifest(tree)?;
+        if output == Path::new("-") {
+            return print(text.as_bytes());
+        }
+        File::create_new(&output)
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .at(&output)?;
+    }
+    if !common.quiet {
+        warn(format_args!("Wrote {}.", output.display()));
+    }
+    Ok(())
+}
+
+fn run(command: Command, common: &Common) -> Result<ExitCode> {
+    match command {
+        Command::Pack { tree, output, packing, .. } => {
+            packing.run(common, output.as_ref().unwrap_or(&tree), |packer| match &output {
+                Some(output) => packer.pack(&tree, output),
+                None => packer.pack_in_place(&tree),
+            })?
+        }
+        Command::Split { tree, output, packing } => {
+            packing.run(common, &output, |it| it.split(tree, &output))?
+        }
+        Command::Wheel { wheel, output, packing } => {
+            let report = crate::frontends::wheel::split(
+                &packing.packer(common, Path::new(""))?,
+                &wheel,
+                &output,
+                Convention::own,
+            )?;
+            packing.write_file_lists(&report.contents, "", &output, None)?;
+            common.print(&report)?
+        }
+        Command::Init { tree, template, output } => {
+            init(tree.as_deref(), template.as_deref(), output, common)?
+        }
+        Command::Completions { shell } => print(help::completions(shell))?,
+        Command::Merge { shards, output, keep_first, overwrite } => {
+            common.print(&crate::ops::merge::merge(&shards, &output, &keep_first, overwrite)?)?
+        }
+        Command::Rocm(tool) => return tool.run(common),
+        Command::Doctor { tree, gpu } => {
+            let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
+            let diagnosis =
+                crate::ops::doctor::doctor(&tree, Some(&named).filter(|it| !it.0.is_empty()))?;
+            common.print(&diagnosis)?;
+            if !diagnosis.is_healthy() {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Unpack { tree, output, overwrite } => {
+            common.print(&Packer::default().overwrite(overwrite).unpack(tree, output)?)?
+        }
+        Command::Man => print(&help::manual_page()?)?,
+        Command::Cmake(command) => return command.run(common.quiet),
+        Command::Verify { tree, against, selection } => {
+            let verification = verify(tree, against.as_deref(), &selection.config(Path::new(""))?)?;
+            verification.problems.iter().for_each(|problem| warn(format_args!("error: {problem}")));
+            common.print(&verification)?;
+            if !verification.problems.is_empty() {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Inspect { path, targets } => {
+            common.print(&inspect(path, &targets.unwrap_or_default())?)?
+        }
+        Command::Extract { path, output, targets, overwrite } => {
+            common.print(&extract(path, output, &targets.unwrap_or_default(), overwrite)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,97 @@
+//! An input, and what is to become of it.
+
+use crate::binary::{Fat, Reason};
+use crate::config::{Audience, HOST, PackageName};
+use crate::fs::Input;
+use crate::output::{Layout, Part, PlannedFile};
+use kpack_format::{Marker, Processor};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug)]
+pub(super) struct Item {
+    pub input: Input,
+    pub role: Role,
+    pub package: PackageName,
+    /// For a database file, the GPUs that it is for.
+    pub audience: Option<Audience>,
+    /// The later items that are hard links to this one.
+    pub links: Vec<usize>,
+    /// Whether it is no input, and was only found beside them.
+    pub is_found: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Role {
+    /// Anything that has nothing to do with device code.
+    Plain,
+    /// A hard link to this earlier item.
+    Link(usize),
+    /// A binary that is to be split.
+    Fat(Box<Fat>),
+    LeftFat(Reason),
+    Split(Box<AlreadySplit>),
+    /// An archive, with the items that lead to it.
+    Archive(Vec<usize>),
+    /// An archive of an earlier build of this item.
+    Superseded(usize),
+
+    /// A database file for GPUs that `targets` does not keep.
+    Dropped,
+}
+
+#[derive(Debug)]
+pub(super) struct AlreadySplit {
+    pub marker: Marker,
+    /// Its archives, as paths in the tree, each with its processor if it is for only one.
+    pub archives: BTreeMap<PathBuf, Option<Processor>>,
+}
+
+impl Item {
+    pub fn new(input: Input, role: Role) -> Self {
+        Self {
+            input,
+            role,
+            package: HOST.clone(),
+            audience: None,
+            links: Vec::new(),
+            is_found: false,
+        }
+    }
+
+    /// Whether it is a binary that has, or had, device code.
+    pub fn is_hip(&self) -> bool {
+        matches!(self.role, Role::Fat(_) | Role::LeftFat(_) | Role::Split(_))
+    }
+
+    /// Its path, and those of its hard links among `items`.
+    pub fn names<'a>(&'a self, items: &'a [Item]) -> Vec<&'a Path> {
+        let links = self.links.iter().map(|&link| &items[link]);
+        std::iter::once(self).chain(links).map(|item| item.input.path.as_path()).collect()
+    }
+
+    /// The item that has the role of this one: itself, unless it is a hard link.
+    pub fn original<'a>(&'a self, items: &'a [Item]) -> &'a Item {
+        if let Role::Link(first) = self.role { &items[first] } else { self }
+    }
+
+    /// What the tree writer does with it.
+    pub fn planned<'a>(&'a self, items: &'a [Item], layout: &Layout) -> PlannedFile<'a> {
+        let archive_of = |binaries: &[usize]| {
+            Part::Archive(binaries.iter().flat_map(|&it| items[it].names(items)).collect())
+        };
+        let actions = layout.actions;
+        let (action, part) = match &self.original(items).role {
+            Role::Plain | Role::Link(_) => (actions.unchanged, Part::Data),
+            Role::Fat(_) => (actions.changed, Part::Fat),
+            Role::LeftFat(_) => (actions.unchanged, Part::Fat),
+            Role::Split(split) => (actions.unchanged, Part::Split(&split.marker)),
+            Role::Archive(binaries) if binaries.is_empty() => (actions.unchanged, Part::Data),
+            Role::Archive(binaries) => (actions.unchanged, archive_of(binaries)),
+            Role::Superseded(binary) => (actions.left_out, archive_of(&[*binary])),
+
+            Role::Dropped => (actions.left_out, Part::Data),
+        };
+        PlannedFile::new(&self.package, &self.input, action, part)
+    }
+}

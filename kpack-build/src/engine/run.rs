@@ -1,0 +1,145 @@
+//! The steps of a run, in their order.
+
+use super::item::{Item, Role};
+use super::naming::Named;
+use super::options::{Options, Progress};
+use super::plan::Plan;
+use super::scheme::Scheme;
+use super::{account, archives, classify, naming, superseded};
+use crate::binary::runtime::is_runtime;
+use crate::binary::{Reason, Runtime};
+use crate::config::HOST;
+use crate::error::{At, Error, Result};
+use crate::fs::{Access, Input, Kind};
+use crate::output::{Action, Part, TreeWriter, finish_hard_links};
+use crate::report::Report;
+use rayon::prelude::*;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+/// Stages the packed form of `inputs`, whose paths start from the real folder `tree`, in `writer`.
+pub(crate) fn run(
+    options: &Options,
+    scheme: &Scheme,
+    tree: &Path,
+    mut inputs: Vec<Input>,
+    writer: &mut TreeWriter,
+) -> Result<Report> {
+    let config = &options.config;
+    let in_place = writer.layout.actions.changed == Action::Replace;
+    if in_place && !writer.is_dry_run() {
+        finish_hard_links(&mut inputs)?;
+    }
+    let mut items = classify::classify(inputs, tree, config, scheme)?;
+    superseded::mark(&mut items, tree, scheme, in_place)?;
+    let plan = Plan::new(&items, config, scheme)?;
+    let runtime = probe(&items, &plan, options)?;
+    if !options.assume_runtime {
+        runtime.require()?;
+    }
+    if options.strict {
+        refuse_left_fat(&items)?;
+    }
+    refuse_taken_names(&items, &plan, scheme)?;
+
+    let coverage = account::coverage(&items, &plan);
+    let devices = config.packages(&coverage, &[])?;
+    // A family that only generic code serves has no file, but is still a package.
+    let roots = devices.keys().chain([&HOST]).map(|package| (package, Path::new("")));
+    let folders: Vec<_> =
+        plan.archives.iter().map(|it| (&it.package, it.folder.as_path())).chain(roots).collect();
+    let files = items.iter().map(|item| item.planned(&items, &writer.layout)).collect();
+    let files = writer.plan(files, &folders)?;
+
+    let copies = files.iter().filter(|it| it.action == Action::Copy && !writer.is_dry_run());
+    let sizes =
+        copies.map(|it| it.input.stat.size).chain(plan.objects.iter().map(|it| it.entry.size));
+    let progress = Progress::new(options, sizes.sum());
+    let layout = Some(&writer.layout).filter(|_| !writer.is_dry_run());
+    let (stored, copied) = rayon::join(
+        || archives::write(&plan, config.compression, layout, &progress),
+        || writer.copy(&files, |bytes| progress.advance(bytes)),
+    );
+    let stored = copied.and(stored)?;
+
+    let named = naming::name(&items, &plan, scheme, &stored.hashes)?;
+    let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
+    let edits: HashMap<&Path, _> =
+        plan.binaries.iter().zip(&named.edits).map(|it| (it.0.input.path.as_path(), it)).collect();
+    let rewrite = |input: &Input, old: &_, new: &_| {
+        let (binary, (marker, edit)) = edits[input.path.as_path()];
+        edit.apply(old, new)?;
+        binary.rewriter.check(new, marker).at(&input.source)
+    };
+    let (hosts, archives) = rayon::join(
+        || writer.rewrite(&files, rewrite),
+        || add_archives(&items, &plan, &named, stored.archives, writer),
+    );
+    hosts.and(archives)?;
+
+    let mut report = account::account(config, &items, &plan, &named, &sizes, devices);
+    (report.runtime, report.coverage, report.dry_run) = (runtime, coverage, writer.is_dry_run());
+    Ok(report)
+}
+
+fn add_archives(
+    items: &[Item],
+    plan: &Plan<'_>,
+    named: &Named,
+    stored: Vec<archives::StoredArchive>,
+    writer: &TreeWriter,
+) -> Result<()> {
+    stored.into_par_iter().zip(&plan.archives).zip(&named.archives).try_for_each(
+        |((stored, archive), path)| {
+            let access =
+                Access::of_data(archive.binaries.iter().map(|&it| plan.binaries[it].input))?;
+            let part = archive
+                .owner
+                .map_or(Part::Data, |it| Part::Archive(items[plan.binaries[it].item].names(items)));
+            writer.add(
+                writer.layout.root(&archive.package).join(path),
+                &part,
+                stored.file,
+                Some(&access),
+            )
+        },
+    )
+}
+
+fn probe(items: &[Item], plan: &Plan<'_>, options: &Options) -> Result<Runtime> {
+    if plan.binaries.is_empty() {
+        return Ok(Runtime::Unknown);
+    }
+    let binaries = plan.binaries.iter().map(|it| (it.input.source.as_path(), &it.fat.needs));
+    let files = items.iter().map(|item| &item.input).filter(|input| input.stat.kind == Kind::File);
+    let runtimes = files.map(|input| input.source.as_path()).filter(|path| is_runtime(path));
+    Runtime::probe(binaries, runtimes.chain(options.runtime_library.as_deref()))
+}
+
+fn refuse_left_fat(items: &[Item]) -> Result<()> {
+    items.iter().try_for_each(|item| match &item.role {
+        Role::LeftFat(reason) if *reason != Reason::Excluded => Err(Error::at(
+            &item.input.source,
+            format!("it would stay fat, which --strict forbids: {reason}"),
+        )),
+        _ => Ok(()),
+    })
+}
+
+/// An archive without a digest in its name cannot serve both the split binaries and the fat ones.
+fn refuse_taken_names(items: &[Item], plan: &Plan<'_>, scheme: &Scheme) -> Result<()> {
+    let shared = plan.archives.iter().filter(|archive| archive.owner.is_none());
+    let names: HashSet<String> =
+        shared.map(|it| scheme.file_name(Path::new(""), 0, &it.label)).collect();
+    let is_taken = |item: &&Item| {
+        matches!(item.original(items).role, Role::Archive(_))
+            && item
+                .input
+                .path
+                .file_name()
+                .and_then(|it| it.to_str())
+                .is_some_and(|it| names.contains(it))
+    };
+    let cause = "binaries that are already split need this archive, and fat ones need its name; start from an input that is all fat";
+    items.iter().find(is_taken).map_or(Ok(()), |item| Err(Error::at(&item.input.source, cause)))
+}

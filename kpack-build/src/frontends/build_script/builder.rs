@@ -1,0 +1,154 @@
+//! The builder and its settings.
+
+use super::directives::Directives;
+use super::folders::package_dir;
+use crate::config::{Config, Targets, Variables};
+use crate::error::Result;
+use crate::report::Report;
+use std::path::{Path, PathBuf};
+
+/// Builds HIP code from a `build.rs`, in the manner of the `cc` and `cmake` crates.
+///
+/// ```no_run
+/// # fn main() -> kpack_build::Result<()> {
+/// use kpack_build::{Build, cmake};
+///
+/// Build::new().gpu_targets(["gfx90a", "gfx110X-all"]).cmake(&mut cmake::Config::new("native"))?;
+/// # Ok(())
+/// # }
+/// ```
+///
+/// A build script ends before its crate is linked, so it can split only shared libraries. Code that
+/// is linked into the crate stays fat until `cargo kpack install` splits the final binary.
+///
+/// It reads the package's `kpack.toml`, and these variables, which override the builder:
+///
+/// | Variable | Effect |
+/// |---|---|
+/// | `GPU_TARGETS` | The targets to compile for |
+/// | `KPACK_ENABLE=0` | Leaves everything fat |
+/// | `KPACK_ASSUME_RUNTIME=1` | See [`assume_runtime`](Self::assume_runtime) |
+/// | `KPACK_COMPAT=1` | See [`compat`](Self::compat) |
+/// | `KPACK_CONFIG`, `KPACK_ARCHIVE_DIR` | The manifest, and the archives' folder |
+/// | `HIPCXX`, `ROCM_PATH` | The HIP compiler, or the folder that has `bin/hipcc` |
+/// | `DOCS_RS` | Nothing is done |
+#[derive(Clone, Debug, Default)]
+pub struct Build {
+    config: Option<Config>,
+    gpu_targets: Vec<String>,
+    pub(super) hip_compiler: Option<PathBuf>,
+    pub(super) links: Option<Vec<String>>,
+    pub(super) watched: Vec<PathBuf>,
+    pub(super) assume_runtime: bool,
+    pub(super) compat: bool,
+    pub(super) cargo: Directives,
+}
+
+/// A tree in `OUT_DIR` that a [`Build`] has packed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Installed {
+    /// Its root.
+    pub prefix: PathBuf,
+    /// `None` under `KPACK_ENABLE=0` or `DOCS_RS`.
+    pub report: Option<Report>,
+}
+
+impl Build {
+    /// A builder with the defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Uses `config` in place of the package's `kpack.toml`.
+    pub fn config(&mut self, config: Config) -> &mut Self {
+        self.config = Some(config);
+        self
+    }
+
+    /// Compiles for these targets or families, unless `GPU_TARGETS` is set.
+    pub fn gpu_targets(&mut self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
+        self.gpu_targets.extend(targets.into_iter().map(|target| target.as_ref().to_owned()));
+        self
+    }
+
+    /// The compiler for [`compile`](Self::compile), unless `HIPCXX` is set.
+    pub fn hip_compiler(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.hip_compiler = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Links these installed libraries, written as for `cargo::rustc-link-lib`. The default is every
+    /// shared library in the tree's `lib`, `lib64` or root.
+    pub fn link(&mut self, libraries: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
+        self.links
+            .get_or_insert_default()
+            .extend(libraries.into_iter().map(|it| it.as_ref().to_owned()));
+        self
+    }
+
+    /// Runs the build script again when this file or folder changes.
+    pub fn watch(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.watched.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Splits even if the HIP runtime at hand has no kpack loader.
+    pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
+        self.assume_runtime = on;
+        self
+    }
+
+    /// Links the compatibility library into what [`cmake`](Self::cmake) builds, so that it runs on a
+    /// HIP runtime without kpack too. For the crate's own binaries, see `cargo kpack install --compat`.
+    pub fn compat(&mut self, on: bool) -> &mut Self {
+        self.compat = on;
+        self
+    }
+
+    /// Whether to print the lines for Cargo. It is on by default.
+    pub fn cargo_metadata(&mut self, on: bool) -> &mut Self {
+        self.cargo.silent = !on;
+        self
+    }
+
+    pub(super) fn is_for_docs(&self) -> bool {
+        self.cargo.variable("DOCS_RS").is_some()
+    }
+
+    pub(super) fn variables(&self) -> Variables {
+        Variables::read(|name| drop(self.cargo.variable(name)))
+    }
+
+    pub(super) fn load_config(&self) -> Result<Config> {
+        let Variables { config: named, archive_dir, .. } = self.variables();
+        let path = package_dir().join(named.as_deref().unwrap_or(Config::FILE_NAME));
+        let mut config = match &self.config {
+            Some(config) if named.is_none() => config.clone(),
+            // Watching a file that is not there would rerun every build.
+            None if named.is_none() && !path.exists() => Config::default(),
+            _ => self.cargo.watch(&path).and_then(|()| Config::load(&path))?,
+        };
+        if let Some(dir) = archive_dir {
+            config.set_archive_dir(&dir)?;
+        }
+        Ok(config)
+    }
+
+    /// The target IDs to compile for, with families spelt out.
+    pub(super) fn targets_to_compile(&self) -> Result<Vec<String>> {
+        match self
+            .cargo
+            .variable("GPU_TARGETS")
+            .unwrap_or_else(|| self.gpu_targets.join(","))
+            .as_str()
+        {
+            "" => Ok(Vec::new()),
+            list => {
+                let targets =
+                    list.parse::<Targets>().map_err(|error| error.or_at("GPU_TARGETS"))?;
+                Ok(targets.spelt_out().iter().map(ToString::to_string).collect())
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Packs and links a tree in `OUT_DIR`.
+
+use super::builder::{Build, Installed};
+use super::cmake_cache;
+use super::folders::{out_dir, package_dir, state_dir};
+use super::listing::{LIBRARY_DIRS, LISTING_VARIABLE, Listing, link_name};
+use crate::binary::Reason;
+use crate::error::{Error, Result};
+use crate::fs::Kind;
+use crate::fs::{Input, Tree, parent, portable, resolve};
+use crate::ops::pack::Packer;
+use crate::output::Layout;
+use crate::report::{Outcome, Report};
+use std::path::{Path, PathBuf};
+
+impl Build {
+    /// Packs the tree that something has installed at `prefix`, in or at `OUT_DIR`, and links its
+    /// libraries. Unless [`watch`](Self::watch) names the inputs, the whole package is watched.
+    pub fn pack(&self, prefix: impl AsRef<Path>) -> Result<Installed> {
+        let prefix = out_dir()?.join(prefix);
+        if self.is_for_docs() {
+            return Ok(Installed { prefix, report: None });
+        }
+        if self.watched.is_empty() {
+            self.cargo.watch(&package_dir())?;
+        }
+        self.pack_installed(&prefix)
+    }
+
+    pub(super) fn pack_installed(&self, prefix: &Path) -> Result<Installed> {
+        let root = resolve(prefix)?;
+        if !root.starts_with(resolve(&out_dir()?)?) {
+            return Err(Error::at(
+                prefix,
+                "a build script may change only OUT_DIR; copy the tree there first",
+            ));
+        }
+        self.watched.iter().try_for_each(|path| self.cargo.watch(path))?;
+        let inputs = match cmake_cache::installed_files(&root)? {
+            Some(inputs) => inputs,
+            None => Tree::new(&root)?.inputs(Some(&resolve(&state_dir()?)?))?,
+        };
+        let name = crate::fs::key(&root.as_os_str());
+        let mut layout = Layout::in_place(&root);
+        (layout.record, layout.is_prefix) =
+            (Some(state_dir()?.join(&name).with_extension("record")), true);
+        let report = match self.variables().enable {
+            true => Some(self.split(layout, &inputs)?),
+            false => crate::ops::pack::leave_fat(layout, &inputs).map(|()| None)?,
+        };
+
+        let files = inputs
+            .into_iter()
+            .filter(|input| input.stat.kind != Kind::Folder)
+            .map(|input| input.path);
+        let archives =
+            report.iter().flat_map(|report| &report.archives).map(|archive| archive.path.clone());
+        let files = files
+            .chain(archives)
+            .filter(|path| root.join(path).symlink_metadata().is_ok())
+            .collect();
+        let listing = Listing { prefix: root, files };
+        let path = state_dir()?.join(&name);
+        listing.write(&path)?;
+        self.cargo
+            .print("rustc-env", format_args!("{LISTING_VARIABLE}{name}={}", path.display()))?;
+        self.print_links(&listing)?;
+        Ok(Installed { prefix: prefix.to_owned(), report })
+    }
+
+    fn split(&self, layout: Layout, inputs: &[Input]) -> Result<Report> {
+        let root = &layout.output.clone();
+        let mut packer = Packer::new(self.load_config()?);
+        packer.assume_runtime(self.variables().assume_runtime.unwrap_or(self.assume_runtime));
+        packer.jobs(std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1));
+        packer.options.runtime_library = cmake_cache::runtime_library(root);
+        let report = packer.pack_installed(layout, || Ok(inputs.to_vec()))?;
+        for file in &report.files {
+            match &file.outcome {
+                // The script runs again only when something has changed, perhaps our settings. An
+                // installer must then not take the split binary for up to date.
+                Outcome::Split { .. } => {
+                    Input::new(root.join(&file.path), file.path.clone())?.backdate()?
+                }
+                Outcome::LeftFat(Reason::Excluded | Reason::NotLinked) => {}
+                Outcome::LeftFat(reason) => {
+                    self.cargo.warn(format_args!("{} stays fat: {reason}", file.path.display()))?
+                }
+                _ => {}
+            }
+        }
+        Ok(report)
+    }
+
+    /// `cargo run` and `cargo test` put search paths in `OUT_DIR` on the loader's path, and a library
+    /// finds its archives from there.
+    fn print_links(&self, Listing { prefix, files }: &Listing) -> Result<()> {
+        let in_folder =
+            |folder: &'static str| files.iter().filter(move |it| parent(it) == Path::new(folder));
+        let is_library = |path: &PathBuf| {
+            link_name(path).is_some() || path.extension().is_some_and(|it| it == "a" || it == "dll")
+        };
+        let folders: Vec<_> = LIBRARY_DIRS
+            .into_iter()
+            .chain(["bin"])
+            .filter(|it| in_folder(it).any(is_library))
+            .collect();
+        for folder in &folders {
+            self.cargo.print(
+                "rustc-link-search",
+                format_args!("native={}", prefix.join(folder).display()),
+            )?;
+        }
+        let found = LIBRARY_DIRS.into_iter().flat_map(in_folder).filter_map(|path| link_name(path));
+        let found =
+            found.filter(|name| !name.contains([':', '='])).map(|name| format!("dylib={name}"));
+        for library in self.links.clone().unwrap_or_else(|| found.collect()) {
+            self.cargo.print("rustc-link-lib", library)?;
+        }
+        self.cargo.metadata("root", prefix.display())?;
+        let has_headers = files.iter().any(|path| portable(path).starts_with("include/"));
+        let others =
+            [("lib", folders.first().copied()), ("include", has_headers.then_some("include"))];
+        others.into_iter().try_for_each(|(key, folder)| {
+            folder.map_or(Ok(()), |it| self.cargo.metadata(key, prefix.join(it).display()))
+        })
+    }
+}

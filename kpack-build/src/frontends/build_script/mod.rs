@@ -1,0 +1,12 @@
+//! The front end for Cargo's build scripts.
+
+mod builder;
+mod cmake_cache;
+mod compile;
+mod directives;
+mod folders;
+mod installed;
+pub(crate) mod listing;
+mod sub_build;
+
+pub use builder::{Build, Installed};

@@ -1,0 +1,59 @@
+//! The CMake route.
+
+use super::builder::{Build, Installed};
+use super::cmake_cache::cached;
+use super::folders::{out_dir, state_dir};
+use crate::error::{Error, Result};
+use crate::frontends::cmake::modules;
+use crate::frontends::cmake::script::{self as cmake_script, Script};
+use crate::frontends::compat;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+impl Build {
+    /// Builds and installs a CMake project, then does what [`pack`](Self::pack) does with the files
+    /// that it installed. Its build tree stays fat, and its sources are watched.
+    ///
+    /// The project may `include(KPack)`, but the settings are this builder's. It gets the targets in
+    /// `GPU_TARGETS`, `AMDGPU_TARGETS` and `CMAKE_HIP_ARCHITECTURES`.
+    pub fn cmake(&self, project: &mut cmake::Config) -> Result<Installed> {
+        if self.is_for_docs() {
+            return Ok(Installed { prefix: out_dir()?, report: None });
+        }
+        // A bad manifest should not cost a whole build first.
+        self.load_config()?;
+        let folder = state_dir()?.join("cmake");
+        modules::write(&folder)?;
+        // Appending leaves the project its own values. Its libraries must find each other once moved.
+        let mut setup = Script::default();
+        setup.call("list", &[&"APPEND", &"CMAKE_MODULE_PATH", &cmake_script::path(&folder)]);
+        let variables = self.variables();
+        if variables.compat.unwrap_or(self.compat) && variables.enable {
+            let target = std::env::var("TARGET").ok();
+            let library =
+                compat::library(&state_dir()?.join("compat"), target.as_deref(), "cmake".as_ref())?;
+            setup.call("link_libraries", &[&compat::cmake_items(&library)]);
+        }
+        setup
+            .call("list", &[&"APPEND", &"CMAKE_INSTALL_RPATH", &"$ORIGIN"])
+            .write(&folder.join("setup.cmake"))?;
+        project.define(
+            "CMAKE_PROJECT_INCLUDE_BEFORE",
+            cmake_script::path(&folder.join("setup.cmake")),
+        );
+        // No helper program is needed, since we pack here.
+        project.define("KPack_DIR", &folder).define("KPACK_ENABLE", "OFF").env("DESTDIR", "");
+        let targets = self.targets_to_compile()?.join(";");
+        for variable in ["GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"]
+            .iter()
+            .filter(|_| !targets.is_empty())
+        {
+            project.define(variable, &targets);
+        }
+
+        let prefix = catch_unwind(AssertUnwindSafe(|| project.build()))
+            .map_err(|_| Error::new("the CMake build failed; its output is above"))?;
+        cached(&prefix, "CMAKE_HOME_DIRECTORY")
+            .map_or(Ok(()), |sources| self.cargo.watch(&sources))?;
+        self.pack_installed(&prefix)
+    }
+}

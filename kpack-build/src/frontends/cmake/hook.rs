@@ -1,0 +1,38 @@
+//! The side of `KPack.cmake` that is written in Rust. The module runs `kpack-build cmake …`, and the
+//! two must have the same version.
+
+use super::{cpack, install, settings};
+use crate::error::Result;
+use clap::Subcommand;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Hook {
+    /// Check and store a project's settings
+    Configure(Box<settings::Configure>),
+    /// Split the files of one install
+    Install(install::InstallStep),
+    /// Build the compatibility library, and print what to link
+    Compat { folder: PathBuf, cmake: PathBuf, rust_target: String },
+    /// Lay out the packages of one CPack generator
+    Cpack { state: PathBuf, work: PathBuf },
+}
+
+impl Hook {
+    pub(crate) fn run(self, quiet: bool) -> Result<ExitCode> {
+        match self {
+            Self::Configure(arguments) => settings::configure(*arguments)?,
+            Self::Install(arguments) => return install::install(&arguments, quiet),
+            Self::Compat { folder, cmake, rust_target } => {
+                let target = Some(rust_target.as_str()).filter(|it| !it.is_empty());
+                let library =
+                    crate::frontends::compat::library(&folder, target, cmake.as_os_str())?;
+                crate::report::text::print(crate::frontends::compat::cmake_items(&library))?;
+            }
+            Self::Cpack { state, work } => cpack::plan(&state, &work)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,215 @@
+//! The install hook: a front end whose files are those that one `cmake --install` has written.
+
+use super::cpack::Session;
+use super::freshness::Freshness;
+use super::settings::Settings;
+use super::state::file_for;
+use crate::binary::CodeFile;
+use crate::config::is_true;
+use crate::error::{At, Error, OneLine, Result};
+use crate::frontends::cmake::script as cmake_script;
+use crate::fs::{Input, parent, portable, resolve, under_destdir};
+use crate::ops::pack::{Packer, leave_fat};
+use crate::output::{Layout, write_file_lists};
+use crate::report::text::size;
+use crate::report::text::{print, warn};
+use crate::report::{Outcome, Report};
+use clap::Args;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+/// Asks the script to install once more.
+const AGAIN: u8 = 3;
+/// It then sets this to the project's folder, so that there is no third time.
+const REPEAT_VARIABLE: &str = "KPACK_REPEAT";
+
+#[derive(Args, Debug)]
+pub(crate) struct InstallStep {
+    state: PathBuf,
+    /// Holds CMake's list of installed files, and gets the new one
+    list: PathBuf,
+    #[arg(long)]
+    prefix: String,
+    #[arg(long)]
+    component: String,
+}
+
+/// The files of one install.
+struct InstallList {
+    /// Absolute, and without `DESTDIR`, like the entries of the list.
+    prefix: PathBuf,
+    /// The real path of the prefix under `DESTDIR`.
+    root: PathBuf,
+    inputs: Vec<Input>,
+    /// Each entry of the list, with its path in the prefix if it has one.
+    entries: Vec<(String, Option<PathBuf>)>,
+    /// The entries outside the prefix, each with its real path.
+    outside: Vec<(PathBuf, PathBuf)>,
+}
+
+pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> {
+    let InstallStep { state, list, prefix, component } = arguments;
+    let settings = Settings::load(state)?;
+    let installed = InstallList::read(&String::from_utf8_lossy(&fs::read(list).at(list)?), prefix)?;
+    let session = Session::current(state)?;
+    let fingerprint = settings.as_ref().map(Settings::fingerprint).transpose()?.unwrap_or_default();
+    let freshness = Freshness::load(state, &installed.root, &installed.inputs, fingerprint)?;
+    let is_repeat = env::var_os(REPEAT_VARIABLE).is_some_and(|it| it == state.as_os_str());
+    if session.is_none() && !is_repeat && freshness.expire()? {
+        print(
+            "-- KPack: the settings have changed or archives are missing, so installing again\n",
+        )?;
+        return Ok(ExitCode::from(AGAIN));
+    }
+
+    let mut layout = Layout::in_place(&installed.root);
+    layout.is_prefix = true;
+    // CPack installs into a new folder each time.
+    layout.record = session.is_none().then(|| file_for(state, &installed.root, "record"));
+    let report =
+        settings.as_ref().map(|settings| installed.pack(settings, &layout)).transpose()?.flatten();
+    if report.is_none() {
+        leave_fat(layout, &installed.inputs)?;
+    }
+    if let (Some(settings), Some(report)) = (&settings, &report) {
+        if !quiet {
+            installed.announce(report, settings)?;
+        }
+        if session.is_none() {
+            installed.write_file_lists(report, settings, state, component)?;
+        }
+    }
+    match (session, &settings) {
+        (Some(session), Some(settings)) => {
+            session.stage(component, &installed.root, report.as_ref(), settings)?
+        }
+        _ => freshness.update(report.as_ref())?,
+    }
+    fs::write(list, installed.manifest(report.as_ref()).join(";")).at(list)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl InstallList {
+    fn read(list: &str, prefix: &str) -> Result<Self> {
+        let destdir = env::var_os("DESTDIR").filter(|it| !it.is_empty()).map(PathBuf::from);
+        let real = |path: &Path| resolve(&under_destdir(destdir.as_deref(), path));
+        // CMake turns `/` into nothing.
+        let prefix =
+            std::path::absolute(if prefix.is_empty() { "/" } else { prefix }).at(prefix)?;
+        let root = real(&prefix)?;
+        let mut installed =
+            Self { prefix, root, inputs: Vec::new(), entries: Vec::new(), outside: Vec::new() };
+        let (mut folders, mut seen) = (HashMap::new(), HashSet::new());
+        for entry in cmake_script::list(list) {
+            let (folder, name) =
+                (parent(entry.as_ref()), Path::new(entry).file_name().unwrap_or_default());
+            if !folders.contains_key(folder) {
+                folders.insert(folder, real(folder)?);
+            }
+            let source = folders[folder].join(name);
+            let path = source.strip_prefix(&installed.root).ok().map(Path::to_owned);
+            installed.entries.push((entry.to_owned(), path.clone()));
+            match path {
+                // The project's own install code may have removed it.
+                _ if !seen.insert(source.clone()) || source.symlink_metadata().is_err() => {}
+                Some(path) => installed.inputs.push(Input::new(source, path)?),
+                None => installed.outside.push((entry.into(), source)),
+            }
+        }
+        installed.inputs.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(installed)
+    }
+
+    /// `None` if there is no place for archives, and no need for one.
+    fn pack(&self, settings: &Settings, layout: &Layout) -> Result<Option<Report>> {
+        let is_fat =
+            |path: &Path| !path.is_symlink() && CodeFile::open(path).is_ok_and(|it| it.is_fat());
+        for (_, path) in self.outside.iter().filter(|(_, path)| is_fat(path)) {
+            let problem = Error::at(path, "it stays fat, because it is outside the install prefix");
+            if is_true(&settings.strict) {
+                return Err(problem);
+            }
+            warn(format_args!("KPack warning: {problem}"));
+        }
+        if self.inputs.is_empty() {
+            return Ok(None);
+        }
+        let config = match settings.config(Some(&self.prefix)) {
+            Err(_) if !self.inputs.iter().any(|input| is_fat(&input.source)) => return Ok(None),
+            config => config?,
+        };
+        let mut packer = Packer::new(config);
+        packer.strict(is_true(&settings.strict)).assume_runtime(is_true(&settings.assume_runtime));
+        packer.pack_installed(layout.clone(), || Ok(self.inputs.clone())).map(Some)
+    }
+
+    /// Reports in the manner of CMake's own lines.
+    fn announce(&self, report: &Report, settings: &Settings) -> Result<()> {
+        if env::var("CMAKE_INSTALL_MODE").is_ok_and(|mode| mode.contains("SYMLINK")) {
+            print(
+                "-- KPack: CMAKE_INSTALL_MODE installs symlinks into the build tree; those are not split\n",
+            )?;
+        }
+        for file in &report.files {
+            let path = OneLine(self.root.join(&file.path).display().to_string());
+            match &file.outcome {
+                Outcome::AlreadySplit { archives: 0 } => {
+                    warn(format_args!("KPack warning: {path}: its archives are missing"))
+                }
+                _ if settings.install_message == "NEVER" => {}
+                Outcome::Split { .. } => print(format!(
+                    "-- Split: {path} ({} -> {})\n",
+                    size(file.bytes_before),
+                    size(file.bytes_after)
+                ))?,
+                Outcome::LeftFat(reason) => {
+                    print(format!("-- Left fat: {path}: {}\n", OneLine(reason)))?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Each component and subproject has a folder of its own, or one would replace another's lists.
+    fn write_file_lists(
+        &self,
+        report: &Report,
+        settings: &Settings,
+        state: &Path,
+        component: &str,
+    ) -> Result<()> {
+        if settings.file_lists.is_empty() {
+            return Ok(());
+        }
+        let subproject = if settings.is_top_level(state) { "" } else { &settings.project };
+        let folder = settings.build_dir.join(&settings.file_lists).join(subproject).join(component);
+        let mut report = report.clone();
+        report.packages[0].files.extend(self.outside.iter().map(|(entry, _)| entry.clone()));
+        let record = Some(file_for(state, &folder, "lists"));
+        write_file_lists(&report, &cmake_script::path(&self.prefix), [&folder, state], record, true)
+    }
+
+    /// The list with the archives, and without those that were stale.
+    fn manifest(&self, report: Option<&Report>) -> Vec<String> {
+        let Some(report) = report else {
+            return self.entries.iter().map(|(entry, _)| entry.clone()).collect();
+        };
+        let listed: HashSet<&PathBuf> =
+            self.entries.iter().filter_map(|(_, path)| path.as_ref()).collect();
+        let gone = report
+            .files
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::Dropped | Outcome::Stale));
+        let gone: HashSet<&PathBuf> = gone.map(|file| &file.path).collect();
+        let removed = |path: &PathBuf| gone.contains(path) && !self.root.join(path).exists();
+        let kept = self.entries.iter().filter(|(_, path)| !path.as_ref().is_some_and(removed));
+        let prefix = cmake_script::path(&self.prefix);
+        let new = report.archives.iter().filter(|archive| !listed.contains(&archive.path));
+        let new = new
+            .map(|archive| format!("{}/{}", prefix.trim_end_matches('/'), portable(&archive.path)));
+        kept.map(|(entry, _)| entry.clone()).chain(new).collect()
+    }
+}

@@ -1,0 +1,25 @@
+//! The side of `KPack.cmake` that is written in Rust, and what a build script needs to run CMake.
+
+#[cfg(feature = "cli")]
+mod cpack;
+#[cfg(feature = "cli")]
+mod freshness;
+#[cfg(feature = "cli")]
+mod hook;
+#[cfg(feature = "cli")]
+mod install;
+pub(crate) mod modules;
+#[cfg(feature = "cli")]
+mod package_variables;
+#[cfg(feature = "cli")]
+mod packaging;
+pub(crate) mod script;
+#[cfg(feature = "cli")]
+mod settings;
+#[cfg(feature = "cli")]
+mod state;
+#[cfg(feature = "cli")]
+mod variables;
+
+#[cfg(feature = "cli")]
+pub(crate) use hook::Hook;

@@ -1,0 +1,152 @@
+//! What a project chooses at configure time.
+
+use crate::binary::runtime::{Runtime, runtime_near};
+use crate::config::{Config, is_true};
+use crate::error::{At, Error, Result};
+use crate::frontends::cmake::script::{self as cmake_script, Script};
+use crate::fs::parent;
+use clap::Args;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+const FILE_NAME: &str = "settings.json";
+
+#[derive(Args, Debug)]
+pub(crate) struct Configure {
+    /// The project's folder for our files
+    state: PathBuf,
+    /// Whether `kpack_cpack()` has named the processors itself
+    #[arg(long)]
+    named_processors: String,
+    /// Whether the compatibility library is linked
+    #[arg(long)]
+    compat: String,
+    /// Files and folders at or near the HIP runtime that CMake found
+    #[arg(long)]
+    runtime_places: String,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// The values of CMake variables. An empty one is unset.
+#[derive(Args, Debug, Serialize, Deserialize)]
+pub(super) struct Settings {
+    #[arg(long)]
+    source_dir: PathBuf,
+    /// That of the top-level project
+    #[arg(long)]
+    pub build_dir: PathBuf,
+    #[arg(long)]
+    pub project: String,
+    #[arg(long)]
+    libdir: String,
+    #[arg(long)]
+    uses_hip: String,
+    #[arg(long)]
+    config: String,
+    #[arg(long)]
+    archive_dir: String,
+    #[arg(long)]
+    targets: String,
+    #[arg(long)]
+    pub file_lists: String,
+    #[arg(long)]
+    pub strict: String,
+    #[arg(long)]
+    pub assume_runtime: String,
+    #[arg(long)]
+    pub processors: String,
+    #[arg(long)]
+    pub host_components: String,
+    #[arg(long)]
+    pub components: String,
+    #[arg(long)]
+    pub install_message: String,
+}
+
+/// Prints the manifest's path, if there is one, for CMake to watch.
+pub(super) fn configure(arguments: Configure) -> Result<()> {
+    let Configure { state, named_processors, compat, runtime_places, settings } = arguments;
+    settings.config(None)?;
+    let uses_hip = is_true(&settings.uses_hip);
+    if uses_hip && !is_true(&settings.assume_runtime) && !is_true(&compat) {
+        let runtime =
+            cmake_script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
+        runtime.map_or(Ok(Runtime::Unknown), Runtime::of_library)?.require()?;
+    }
+    super::state::store(&state.join(FILE_NAME), &settings)?;
+
+    // The build tree may outlive the folder that the module was included from.
+    let modules = state.join("modules");
+    crate::frontends::cmake::modules::write(&modules)?;
+    let helper = cmake_script::path(&std::env::current_exe().at("the path of this program")?);
+    let (folder, work) = (cmake_script::path(&state), cmake_script::path(&state.join("cpack")));
+    let calling = |function: &str, arguments: &[&dyn std::fmt::Display]| {
+        let mut code = Script::default();
+        code.call("include", &[&cmake_script::path(&modules.join("KPackInstall.cmake"))])
+            .call(function, arguments);
+        code
+    };
+    calling("_kpack_install", &[&helper, &folder]).write(&state.join("install.cmake"))?;
+    if uses_hip || is_true(&named_processors) {
+        let mut code = calling("_kpack_plan_packages", &[&helper, &folder, &work]);
+        code.call("include", &[&format!("{work}/{}", super::packaging::SCRIPT)])
+            .write(&state.join("cpack.cmake"))?;
+    }
+    crate::report::text::print(
+        settings.manifest().as_deref().map(cmake_script::path).unwrap_or_default(),
+    )
+}
+
+impl Settings {
+    /// `None` if KPack has been turned off.
+    pub fn load(state: &Path) -> Result<Option<Self>> {
+        super::state::load(&state.join(FILE_NAME))
+    }
+
+    fn manifest(&self) -> Option<PathBuf> {
+        match self.config.as_str() {
+            "" => Some(self.source_dir.join(Config::FILE_NAME)).filter(|path| path.exists()),
+            path => Some(self.source_dir.join(path)),
+        }
+    }
+
+    /// An absolute archive folder can be judged only at install time, against `prefix`.
+    pub fn config(&self, prefix: Option<&Path>) -> Result<Config> {
+        let mut config = self.manifest().map_or_else(|| Ok(Config::default()), Config::load)?;
+        if !self.targets.is_empty() {
+            config.set_targets(self.targets.parse()?);
+        }
+        let dir = match (self.archive_dir.as_str(), self.libdir.as_str()) {
+            ("", _) if config.archive_dir.is_some() => return Ok(config),
+            ("", "") => return Ok(config),
+            ("", libdir) => Path::new(libdir).join("kpack"),
+            (dir, _) => dir.into(),
+        };
+        let relative = match prefix {
+            _ if !dir.has_root() => &dir,
+            None => return Ok(config),
+            Some(prefix) => dir.strip_prefix(prefix).map_err(|_| {
+                Error::at(
+                    &dir,
+                    format!(
+                        "the archive folder is outside the prefix {}; set KPACK_ARCHIVE_DIR",
+                        prefix.display()
+                    ),
+                )
+            })?,
+        };
+        config.set_archive_dir(&relative.to_string_lossy())?;
+        Ok(config)
+    }
+
+    /// It changes whenever a binary would be split in another way.
+    pub fn fingerprint(&self) -> Result<String> {
+        let all = (self.config(None)?.fingerprint(), &self.libdir, &self.archive_dir);
+        Ok(crate::fs::key(&all))
+    }
+
+    pub fn is_top_level(&self, state: &Path) -> bool {
+        parent(state) == self.build_dir
+    }
+}

@@ -1,0 +1,7 @@
+//! The ways into the engine from a build.
+
+pub(crate) mod build_script;
+pub(crate) mod cmake;
+pub(crate) mod compat;
+#[cfg(feature = "cli")]
+pub(crate) mod wheel;

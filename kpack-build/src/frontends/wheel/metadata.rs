@@ -1,0 +1,208 @@
+//! A wheel's names and `.dist-info`, and those of its device wheels.
+
+use super::source::Source;
+use crate::error::{Error, Result};
+use std::collections::BTreeSet;
+
+const GENERATOR: &str = "Generator: kpack-build";
+pub(super) const ALL: &str = "device-all";
+
+const NAME_PUNCTUATION: &str = "._-";
+const VERSION_PUNCTUATION: &str = "._-+!";
+
+/// What a device wheel takes over, since it holds a part of the same work.
+const INHERITED: [&str; 3] = ["License", "License-Expression", "Requires-Python"];
+
+/// A file of `Name: value` headers, which end at the first empty line.
+struct Fields {
+    /// Each with its continuation lines and line ends.
+    fields: Vec<String>,
+    body: String,
+}
+
+impl Fields {
+    fn parse(text: &str) -> Self {
+        let (mut fields, mut lines) = (Vec::<String>::new(), text.split_inclusive('\n').peekable());
+        while let Some(line) = lines.next_if(|line| !["\n", "\r\n"].contains(line)) {
+            match fields.last_mut() {
+                Some(field) if line.starts_with([' ', '\t']) => field.push_str(line),
+                _ => fields.push(line.to_owned()),
+            }
+        }
+        fields.iter_mut().filter(|it| !it.ends_with('\n')).for_each(|it| it.push('\n'));
+        Self { fields, body: lines.collect() }
+    }
+
+    fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+        let fields = self.fields.iter().filter_map(|field| field.split_once(':'));
+        fields.filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+    }
+}
+
+pub(crate) struct Distribution {
+    pub name: String,
+    version: String,
+    /// The host wheel's file name, without `.whl`.
+    pub(super) stem: String,
+    pub(super) dist_info: String,
+    metadata: Fields,
+    is_purelib: bool,
+}
+
+/// A distribution's name as file names have it.
+pub(crate) fn escape(name: &str) -> String {
+    let words: Vec<_> = name.split(['-', '_', '.']).filter(|it| !it.is_empty()).collect();
+    words.join("_").to_ascii_lowercase()
+}
+
+/// Checks the field `what`, which goes into file names and requirements. It may hold `punctuation`.
+fn token<'a>(text: &'a str, what: &str, punctuation: &str) -> Result<&'a str> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    match text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed) {
+        true => Ok(text),
+        false => Err(Error::new(format!("{text:?} is not a valid {what}"))),
+    }
+}
+
+/// Checks a distribution's name, or a part of one.
+pub(crate) fn name_token<'a>(text: &'a str, what: &str) -> Result<&'a str> {
+    token(text, what, NAME_PUNCTUATION)
+}
+
+impl Distribution {
+    pub(super) fn read(source: &Source) -> Result<Self> {
+        let tops = source.members.iter().filter_map(|it| Some(it.name.split_once('/')?.0));
+        let dist_infos =
+            Vec::from_iter(BTreeSet::from_iter(tops.filter(|it| it.ends_with(".dist-info"))));
+        let [dist_info] = dist_infos[..] else {
+            let cause =
+                format!("a wheel has one .dist-info folder, and it has {}", dist_infos.len());
+            return Err(Error::at(&source.path, cause));
+        };
+        let place = |file: &str| source.path.join(dist_info).join(file);
+        let headers = |file: &str| {
+            let member = source.members.iter().find(|it| it.name == format!("{dist_info}/{file}"));
+            let text =
+                source.text(member.ok_or_else(|| Error::at(place(file), "it is missing"))?)?;
+            Ok::<_, Error>(Fields::parse(text.trim_start_matches('\u{feff}')))
+        };
+        let (metadata, wheel) = (headers("METADATA")?, headers("WHEEL")?);
+        let field = |headers: &Fields, file: &str, name: &str, punctuation: &str| {
+            let value =
+                headers.values(name).next().ok_or_else(|| Error::new(format!("it has no {name}")));
+            value
+                .and_then(|it| Ok(token(it, name, punctuation)?.to_owned()))
+                .map_err(|it| it.or_at(place(file)))
+        };
+        let (name, version) = (
+            field(&metadata, "METADATA", "Name", NAME_PUNCTUATION)?,
+            field(&metadata, "METADATA", "Version", VERSION_PUNCTUATION)?,
+        );
+        let stem = match source.path.is_dir() {
+            true => format!(
+                "{}-{}-{}",
+                name.replace('-', "_"),
+                version.replace('-', "_"),
+                field(&wheel, "WHEEL", "Tag", NAME_PUNCTUATION)?
+            ),
+            false => {
+                let file_name = source.path.file_name().and_then(|it| it.to_str());
+                file_name.and_then(|it| it.strip_suffix(".whl")).unwrap_or_default().to_owned()
+            }
+        };
+        if !(5..=6).contains(&stem.split('-').count()) || stem.contains(char::is_whitespace) {
+            return Err(Error::at(
+                &source.path,
+                "a wheel is called NAME-VERSION-PYTHON-ABI-PLATFORM.whl; was it renamed?",
+            ));
+        }
+        let is_purelib = wheel.values("Root-Is-Purelib").any(|it| it.eq_ignore_ascii_case("true"));
+        Ok(Self { name, version, stem, dist_info: dist_info.to_owned(), metadata, is_purelib })
+    }
+
+    fn has_extra(&self, extra: &str) -> bool {
+        self.metadata.values("Provides-Extra").any(|it| escape(it) == escape(extra))
+    }
+
+    /// For a host wheel, its device distributions that begin with `prefix`.
+    pub(super) fn devices(&self, prefix: &str) -> Vec<String> {
+        let (start, end) =
+            (format!("{prefix}-"), format!(" == {}; extra == \"{ALL}\"", self.version));
+        let required = self.metadata.values("Requires-Dist").filter_map(|it| it.strip_suffix(&end));
+        required
+            .filter(|it| it.starts_with(&start) && name_token(it, "name").is_ok())
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// The host's METADATA with these extras, each of which brings some device distributions.
+    pub(super) fn with_extras(&self, extras: &[(String, Vec<String>)]) -> String {
+        let mut text = self.metadata.fields.concat();
+        let end = if text.ends_with("\r\n") { "\r\n" } else { "\n" };
+        // Extras came with version 2.1.
+        if let Some(old) = self.metadata.values("Metadata-Version").find(|it| *it < "2.1") {
+            text = text.replacen(&format!("Metadata-Version: {old}"), "Metadata-Version: 2.1", 1);
+        }
+        for (extra, devices) in extras {
+            if !self.has_extra(extra) {
+                text += &format!("Provides-Extra: {extra}{end}");
+            }
+            for device in devices {
+                text += &format!(
+                    "Requires-Dist: {device} == {}; extra == \"{extra}\"{end}",
+                    self.version
+                );
+            }
+        }
+        text + &self.metadata.body
+    }
+
+    /// The file name of the distribution `device` without `.whl`, and its `.dist-info` without that ending.
+    pub(super) fn device_names(&self, device: &str) -> (String, String) {
+        let rest = self.stem.split_once('-').unwrap_or_default().1;
+        (
+            format!("{}-{rest}", escape(device)),
+            format!("{}-{}", escape(device), rest.split('-').next().unwrap_or_default()),
+        )
+    }
+
+    pub(super) fn device_metadata(
+        &self,
+        device: &str,
+        package: &str,
+        requirements: &[String],
+    ) -> String {
+        let Self { name, version, .. } = self;
+        let mut text = format!(
+            "Metadata-Version: 2.4\nName: {device}\nVersion: {version}\nSummary: AMD device kernels ({package}) for {name}\n"
+        );
+        for field in INHERITED {
+            text.extend(self.metadata.values(field).map(|value| format!("{field}: {value}\n")));
+        }
+        // It keeps a wheel off PyPI.
+        let private = self.metadata.values("Classifier").filter(|it| it.starts_with("Private ::"));
+        text.extend(private.map(|it| format!("Classifier: {it}\n")));
+        text += &format!("Requires-Dist: {name} == {version}\n");
+        text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}\n")));
+        text + &format!(
+            "Description-Content-Type: text/plain\n\nGPU code for {name}, which installs it through an extra.\n"
+        )
+    }
+
+    /// Its tags are those of the file name, which installers go by.
+    pub(super) fn device_wheel_file(&self) -> String {
+        let mut text =
+            format!("Wheel-Version: 1.0\n{GENERATOR}\nRoot-Is-Purelib: {}\n", self.is_purelib);
+        let parts: Vec<&str> = self.stem.split('-').skip(2).collect();
+        let (build, tags) = parts.split_at(parts.len() - 3);
+        text.extend(build.iter().map(|it| format!("Build: {it}\n")));
+        for python in tags[0].split('.') {
+            for abi in tags[1].split('.') {
+                text.extend(
+                    tags[2].split('.').map(|platform| format!("Tag: {python}-{abi}-{platform}\n")),
+                );
+            }
+        }
+        text
+    }
+}

@@ -1,0 +1,66 @@
+//! Hands the wheels to the tree writer.
+
+use super::convention::Convention;
+use super::metadata::Distribution;
+use super::source::Source;
+use crate::config::HOST;
+use crate::error::Result;
+use crate::fs::{Input, Kind, RECORD, Staged, Tree, join, parent};
+use crate::output::{Layout, Mode, Part, TreeWriter};
+use std::path::{Path, PathBuf};
+
+/// A writer for the real folder `output`, in which the wheels of other releases may lie too.
+pub(super) fn open(
+    output: &Path,
+    host: &Distribution,
+    convention: &Convention,
+    mode: Mode,
+) -> Result<TreeWriter> {
+    let mut layout = Layout::folder(output);
+    layout.record = Some(output.join(RECORD));
+    layout.source = convention.replaces_earlier.then(|| host.stem.clone());
+    let mut writer = TreeWriter::open(layout, mode)?;
+
+    // A host wheel that no record lists proves that it was split, and names its device wheels.
+    let path = output.join(convention.file_name(&host.stem));
+    let earlier =
+        (!writer.is_recorded(&path)).then(|| Distribution::read(&Source::open(&path).ok()?).ok());
+    let devices =
+        earlier.flatten().map(|it| it.devices(&convention.device_prefix)).unwrap_or_default();
+    let names = devices.iter().map(|device| convention.file_name(&host.device_names(device).0));
+    for path in names.map(|name| output.join(name)).chain((!devices.is_empty()).then_some(path)) {
+        for file in files_of(&path).unwrap_or_default() {
+            writer.adopt(&join(&path, &file.path), &Part::Data);
+        }
+        if convention.replaces_earlier {
+            writer.supersede(path);
+        }
+    }
+    Ok(writer)
+}
+
+/// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.
+fn files_of(wheel: &Path) -> Result<Vec<Input>> {
+    let input = Input::new(wheel.to_owned(), PathBuf::new())?;
+    let all =
+        if input.stat.kind == Kind::Folder { Tree::new(wheel)?.inputs(None)? } else { vec![input] };
+    Ok(all.into_iter().filter(|input| input.stat.kind == Kind::File).collect())
+}
+
+/// Adds the wheels `names` from `scratch`. The host's is first, and is published last, so that it never
+/// names a wheel that is not there.
+pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, names: &[String]) -> Result<()> {
+    let mut files = Vec::new();
+    for (index, name) in names.iter().enumerate() {
+        // A member that is left over would not be in the wheel's RECORD.
+        writer.supersede(writer.layout.output.join(name));
+        let members = files_of(&scratch.join(name))?.into_iter();
+        files.extend(members.map(|it| (join(name.as_ref(), &it.path), it.source, index == 0)));
+    }
+    let folders: Vec<_> = files.iter().map(|(path, ..)| (&HOST, parent(path))).collect();
+    writer.plan(Vec::new(), &folders)?;
+    files.iter().try_for_each(|(path, source, is_host)| {
+        let part = if *is_host { Part::Index } else { Part::Data };
+        writer.add(writer.layout.output.join(path), &part, Some(Staged::at(source.clone())?), None)
+    })
+}

@@ -1,0 +1,63 @@
+//! One pass over the members, which hashes them, and unpacks only those that the engine must read.
+
+use super::record::Digest;
+use super::source::{Member, Source};
+use crate::binary::Format;
+use crate::binary::runtime::is_runtime;
+use crate::error::Result;
+use crate::fs::parent;
+use fs_err::{self as fs, File};
+use memchr::memmem;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+const STEP: usize = 256 << 10;
+
+/// A binary with device code has the first in its section table, which may be at its end. The
+/// bundles' magics come much earlier.
+const SIGNS: [&[u8]; 3] = [b".hip_fat", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
+
+/// The hash of `member`, or `None` if it may have device code, or be the HIP runtime. It is then
+/// unpacked to `file`. Without a `file` it is only hashed.
+pub(super) fn scan(
+    source: &Source,
+    member: &Member,
+    file: Option<&Path>,
+) -> Result<Option<Digest>> {
+    let digest = match file {
+        Some(file) if is_runtime(file) => None,
+        _ => source
+            .read(member, |reader| Ok(hash_unless_fat(reader, member.size, file.is_some())?))?,
+    };
+    if let (None, Some(file)) = (&digest, file) {
+        fs::create_dir_all(parent(file))?;
+        let mut output = File::create_new(file)?;
+        source.read(member, |reader| {
+            Ok(io::copy(&mut BufReader::with_capacity(STEP, reader), &mut output)?)
+        })?;
+    }
+    Ok(digest)
+}
+
+fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<Option<Digest>> {
+    let (mut digest, mut is_binary) = (Digest::default(), None);
+    let mut piece = Vec::with_capacity(size.min(2 * STEP as u64) as usize);
+    loop {
+        let kept = piece.len();
+        if reader.take(STEP as u64).read_to_end(&mut piece)? == 0 {
+            return Ok(Some(digest));
+        }
+        let is_binary = *is_binary.get_or_insert_with(|| {
+            look && matches!(
+                Format::of_bytes(&piece),
+                Format::Elf | Format::Pe | Format::StaticLibrary
+            )
+        });
+        if is_binary && SIGNS.iter().any(|sign| memmem::find(&piece, sign).is_some()) {
+            return Ok(None);
+        }
+        digest.update(&piece[kept..]);
+        // A sign may span two pieces.
+        piece.drain(..piece.len().saturating_sub(SIGNS[1].len()));
+    }
+}

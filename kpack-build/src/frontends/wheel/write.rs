@@ -1,0 +1,162 @@
+//! Writes one wheel, as a zip file or a folder.
+
+use super::record::{Digest, Hashing, record};
+use super::source::{Member, Source, Zip};
+use crate::error::{Error, Result};
+use crate::fs::parent;
+use fs_err::{self as fs, File};
+use rayon::prelude::*;
+use std::io::{self, BufReader, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
+
+const BUFFER: usize = 256 << 10;
+
+pub(super) enum Data<'a> {
+    /// As it is in the input.
+    Untouched(&'a Member, Digest),
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+pub(super) struct NewMember<'a> {
+    pub name: String,
+    pub mode: u32,
+    pub time: DateTime,
+    pub content: Data<'a>,
+}
+
+impl NewMember<'_> {
+    fn copy_to(&self, source: &Source, output: impl Write) -> Result<Digest> {
+        let mut output = Hashing(output, Digest::default());
+        let mut copy = |reader: &mut dyn io::Read| {
+            Ok(io::copy(&mut BufReader::with_capacity(BUFFER, reader), &mut output)?)
+        };
+        match &self.content {
+            Data::Untouched(member, _) => source.read(member, copy),
+            Data::File(path) => copy(&mut File::open(path)?),
+            Data::Bytes(bytes) => copy(&mut &bytes[..]),
+        }?;
+        Ok(output.1)
+    }
+
+    /// Archives are compressed already.
+    fn is_stored(&self) -> bool {
+        self.name.ends_with(".kpack")
+    }
+
+    /// Its compressed bytes in the input, if they can be copied as they are.
+    fn zipped(&self, source: &Source) -> Option<((Zip, usize), &Digest)> {
+        match &self.content {
+            // The zip crate either renames such a copy or sets its time.
+            Data::Untouched(member, digest) if member.name == self.name => {
+                Some((source.zipped(member)?, digest))
+            }
+            _ => None,
+        }
+    }
+
+    fn add_to(&self, source: &Source, zip: &mut ZipWriter<impl Write + Seek>) -> Result<Digest> {
+        let size = match &self.content {
+            Data::Untouched(member, _) => member.size,
+            Data::File(path) => fs::metadata(path)?.len(),
+            Data::Bytes(bytes) => bytes.len() as u64,
+        };
+        let options = SimpleFileOptions::default()
+            .compression_method(if self.is_stored() {
+                CompressionMethod::Stored
+            } else {
+                CompressionMethod::Deflated
+            })
+            .system(System::Unix)
+            .unix_permissions(self.mode)
+            .last_modified_time(self.time)
+            // Deflating may add a little.
+            .large_file(size + size / 64 >= u32::MAX.into());
+        zip.start_file(&self.name, options)?;
+        self.copy_to(source, zip)
+    }
+
+    /// Deflates it into a zip file of its own in `scratch`, so that all cores can work on one wheel.
+    fn deflate_ahead(
+        &self,
+        source: &Source,
+        scratch: &Path,
+    ) -> Result<Option<(tempfile::TempPath, Digest)>> {
+        if self.zipped(source).is_some()
+            || self.is_stored()
+            || matches!(self.content, Data::Bytes(_))
+        {
+            return Ok(None);
+        }
+        let (file, path) = tempfile::NamedTempFile::new_in(scratch)?.into_parts();
+        let mut zip = ZipWriter::new(BufWriter::new(file));
+        let digest = self.add_to(source, &mut zip)?;
+        zip.finish()?.flush()?;
+        Ok(Some((path, digest)))
+    }
+}
+
+/// `last` is the entry for `RECORD`, whose content is still to be made.
+pub(super) fn zip_file(
+    source: &Source,
+    entries: &[NewMember<'_>],
+    mut last: NewMember<'_>,
+    path: &Path,
+) -> Result<()> {
+    let ahead =
+        entries.par_iter().with_max_len(1).map(|entry| entry.deflate_ahead(source, parent(path)));
+    let ahead = ahead.collect::<Result<Vec<_>>>()?;
+    let mut zip = ZipWriter::new(BufWriter::with_capacity(BUFFER, File::create_new(path)?));
+    let mut digests = Vec::new();
+    for (entry, ahead) in entries.iter().zip(ahead) {
+        let digest = if let Some((file, digest)) = ahead {
+            zip.raw_copy_file(
+                ZipArchive::new(BufReader::new(File::open(&*file)?))?.by_index_raw(0)?,
+            )?;
+            digest
+        } else if let Some(((mut input, index), digest)) = entry.zipped(source) {
+            zip.raw_copy_file_touch(input.by_index_raw(index)?, entry.time, None)?;
+            digest.clone()
+        } else {
+            entry.add_to(source, &mut zip)?
+        };
+        digests.push((entry.name.as_str(), digest));
+    }
+    last.content = Data::Bytes(record(digests, &last.name));
+    last.add_to(source, &mut zip)?;
+    Ok(zip.finish()?.flush()?)
+}
+
+pub(super) fn folder(
+    source: &Source,
+    entries: &[NewMember<'_>],
+    mut last: NewMember<'_>,
+    path: &Path,
+) -> Result<()> {
+    let write = |entry: &NewMember<'_>| {
+        let file = path.join(&entry.name);
+        fs::create_dir_all(parent(&file))?;
+        let mut options = fs::OpenOptions::new();
+        #[cfg(unix)]
+        fs::os::unix::fs::OpenOptionsExt::mode(&mut options, entry.mode & 0o777 | 0o600);
+        entry.copy_to(source, options.write(true).create_new(true).open(file)?)
+    };
+    let digests = entries.par_iter().map(|entry| Ok((entry.name.as_str(), write(entry)?)));
+    last.content = Data::Bytes(record(digests.collect::<Result<_>>()?, &last.name));
+    write(&last).map(drop)
+}
+
+/// The time that `SOURCE_DATE_EPOCH` gives every member. A zip file has none before 1980.
+pub(super) fn fixed_time() -> Result<Option<DateTime>> {
+    let Some(text) = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|it| !it.is_empty()) else {
+        return Ok(None);
+    };
+    let time =
+        text.trim().parse().ok().and_then(|it| time::OffsetDateTime::from_unix_timestamp(it).ok());
+    let time = time.ok_or_else(|| {
+        Error::new(format!("SOURCE_DATE_EPOCH is {text:?}, and not a number of seconds"))
+    })?;
+    Ok(Some(time::PrimitiveDateTime::new(time.date(), time.time()).try_into().unwrap_or_default()))
+}

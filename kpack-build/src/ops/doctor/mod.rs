@@ -1,0 +1,6 @@
+//! Whether the binaries of a tree can run on given GPUs, and what is missing if not.
+
+mod diagnosis;
+mod runtime;
+
+pub(crate) use diagnosis::doctor;

@@ -1,0 +1,86 @@
+//! The ways in which shards of the same files can still not be joined.
+
+use crate::binary::Split;
+use crate::binary::open_archive;
+use crate::config::PackageName;
+use crate::engine::parse_name;
+use crate::error::{At, Error, Result};
+use crate::fs::Input;
+use crate::fs::c_strings_with;
+use kpack_format::target::generic_of;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// With `-fgpu-rdc`, clang makes static kernels and variables external under a name with these and a
+/// hash of the command line, which holds the targets.
+const EXTERNALISED: [&[u8]; 2] = [b".intern.", b".static."];
+
+/// A file of the result, and the shard that it comes from.
+pub(super) struct Chosen<'a> {
+    pub shard: &'a Path,
+    pub package: PackageName,
+    pub input: Input,
+    pub split: Option<Split>,
+}
+
+pub(super) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
+    Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
+}
+
+/// A processor's archive lacks the generic code that only another shard built, and a loader that
+/// stops at the first archive would not go on to find it.
+pub(super) fn check_closure(files: &BTreeMap<PathBuf, Chosen<'_>>) -> Result<()> {
+    for (path, own) in files.iter().filter(|(path, _)| parse_name(path).is_some()) {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let (start, processor) = name.rsplit_once('_').unwrap_or_default();
+        let generic = generic_of(processor)
+            .and_then(|it| files.get(&path.with_file_name(format!("{start}_{it}.kpack"))));
+        let Some(generic) = generic.filter(|it| it.shard != own.shard) else { continue };
+        let (native, other) =
+            (open_archive(&own.input.source)?, open_archive(&generic.input.source)?);
+        let served: std::collections::HashSet<&str> =
+            native.entries().map(|(key, ..)| key).collect();
+        if let Some((key, ..)) = other.entries().find(|(key, ..)| !served.contains(key)) {
+            let cause = format!(
+                "only the second has generic code for {key}, which {processor} needs; build both in one shard"
+            );
+            return Err(conflict(path, own.shard, generic.shard, &cause));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the first shard's binary can run the other's code.
+pub(super) fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> {
+    let fail = |cause: &str| Err(conflict(&first.input.path, first.shard, other.shard, cause));
+    let [a, b] = [first, other].map(|it| it.split.as_ref().expect("both are split"));
+    if a.wrappers != b.wrappers {
+        return fail(
+            "its wrappers lead to different bundles, so they were not built from the same sources in the same way",
+        );
+    }
+    let folders = |split: &Split| {
+        split
+            .marker
+            .search_paths
+            .iter()
+            .map(|it| Path::new(it).parent().map(Path::to_owned))
+            .collect::<Vec<_>>()
+    };
+    if a.marker.kernel_name != b.marker.kernel_name || folders(a) != folders(b) {
+        return fail("it looks for its archives in different places");
+    }
+    let names =
+        |it: &Chosen<'_>| c_strings_with(&it.input.open()?, &EXTERNALISED).at(&it.input.source);
+    let is_hashed = |name: &&String| {
+        name.rsplit('.')
+            .next()
+            .is_some_and(|it| it.len() >= 8 && it.bytes().all(|it| it.is_ascii_hexdigit()))
+    };
+    match names(first)?.symmetric_difference(&names(other)?).find(is_hashed) {
+        None => Ok(()),
+        Some(name) => fail(&format!(
+            "only one has the kernel name {name}. With -fgpu-rdc, that hash differs per target unless -cuid= is fixed for each source file"
+        )),
+    }
+}

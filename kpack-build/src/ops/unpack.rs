@@ -1,0 +1,152 @@
+//! Makes fat binaries of split ones.
+
+use crate::binary::survey::examine;
+use crate::binary::{CodeFile, CodeObject, Format, Holding, Host, plan_unpacking};
+use crate::config::HOST;
+use crate::error::{At, Error, Result};
+use crate::fs::{Tree, portable, resolve};
+use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
+use crate::report::text as summary;
+use kpack_format::bundle::{ALIGNMENT, Shape};
+use kpack_format::target::generic_of;
+use kpack_format::{TargetId, lookup};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Mutex;
+
+/// What [`Packer::unpack`](crate::Packer::unpack) wrote.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Unpacked {
+    /// The size of each binary that is fat again, by its path in the tree.
+    pub binaries: BTreeMap<String, u64>,
+}
+
+impl fmt::Display for Unpacked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Unpacked {}.", summary::count(self.binaries.len(), "binary"))?;
+        let rows = self.binaries.iter().map(|(path, &bytes)| [path.clone(), summary::size(bytes)]);
+        summary::short_table(f, &rows.collect::<Vec<_>>(), &[1])
+    }
+}
+
+pub(super) fn unpack(tree: &Path, output: &Path, overwrite: bool) -> Result<Unpacked> {
+    let (tree, output) = (Tree::new(tree)?, resolve(output)?);
+    if tree.is_folder() && output == tree.root {
+        return Err(Error::at(&tree.root, "the output is the input; choose another folder"));
+    }
+    let inputs = tree.inputs(Some(&output))?;
+    // A file that cannot be read is copied as it is.
+    let mut binaries: Vec<CodeFile> =
+        examine(&inputs).into_iter().filter_map(|(_, it)| it.ok()).collect();
+    binaries.retain(|file| file.marker().is_some());
+    check(tree.path(), &binaries)?;
+
+    let by_path: HashMap<&Path, &CodeFile> =
+        binaries.iter().map(|it| (it.input.path.as_path(), it)).collect();
+    let absorbed: HashSet<&Path> = binaries.iter().flat_map(CodeFile::archives).collect();
+    let files = inputs.iter().map(|input| {
+        let action = match input {
+            _ if by_path.contains_key(input.path.as_path()) => Action::Rewrite,
+            _ if absorbed.contains(input.source.as_path()) => Action::Omit,
+            _ => Action::Copy,
+        };
+        PlannedFile::new(&HOST, input, action, Part::Data)
+    });
+    let mut writer =
+        TreeWriter::open(Layout::tree(&output).of(&tree), Mode { overwrite, dry_run: false })?;
+    let files = writer.plan(files.collect(), &[])?;
+    writer.copy(&files, drop)?;
+    writer.rewrite(&files, |input, old, new| write(by_path[input.path.as_path()], old, new))?;
+    writer.finish()?;
+
+    let sized = |path: &Path| {
+        Ok((portable(path), output.join(path).metadata().at(output.join(path))?.len()))
+    };
+    Ok(Unpacked { binaries: by_path.into_keys().map(sized).collect::<Result<_>>()? })
+}
+
+/// Fails, before anything is written, unless the split `binaries` of `tree` can get their code back.
+fn check(tree: &Path, binaries: &[CodeFile]) -> Result<()> {
+    if binaries.is_empty() {
+        return Err(Error::at(tree, "no split binary was found there"));
+    }
+    let installed: Vec<_> = binaries.iter().map(CodeFile::installed).collect();
+    for file in binaries {
+        file.archives().into_iter().try_for_each(|path| file.library.open(path).map(drop))?;
+    }
+    let targets = installed.iter().copied().flatten().filter_map(|archive| archive.target.as_ref());
+    let processors: BTreeSet<&str> = targets
+        .flat_map(|it| [Some(it.processor().as_str()), generic_of(it.processor())])
+        .flatten()
+        .collect();
+    for (file, archives) in binaries.iter().zip(&installed) {
+        let (input, marker) = (&file.input, file.marker().expect("it is split"));
+        // One that was never built for the GPUs of this install lacks nothing.
+        let is_for_others = !processors.is_empty()
+            && !marker.packages.is_empty()
+            && !marker.packages.keys().any(|it| processors.contains(it.as_str()));
+        if archives.is_empty() && !is_for_others {
+            return Err(Error::at(&input.source, "it is split, and its archives are missing"));
+        }
+    }
+    Ok(())
+}
+
+/// Writes into `new` the split binary `file`, with the code of the archives that are installed.
+fn write(file: &CodeFile, old: &File, new: &File) -> Result<()> {
+    let input = &file.input;
+    let Holding::Split(split, _) = &file.content else {
+        return Err(Error::at(&input.source, "it changed while it was read"));
+    };
+    let indices: Option<Vec<u32>> = split.wrappers.iter().copied().collect();
+    let indices = indices
+        .ok_or_else(|| Error::at(&input.source, "a wrapper does not point at the marker"))?;
+
+    let mut bundles: BTreeMap<u32, Vec<(TargetId, CodeObject)>> =
+        indices.iter().map(|&it| (it, Vec::new())).collect();
+    for object in file.code_objects()? {
+        let target = object.target.parse().at(&input.source)?;
+        bundles.entry(object.bundle).and_modify(|objects| objects.push((target, object)));
+    }
+    // Each bundle's place, each header, and each object with its place.
+    let (mut starts, mut headers, mut places, mut objects) =
+        (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut size: u64 = 0;
+    for (index, mut bundle) in bundles {
+        lookup::sort_for_bundle(&mut bundle, |(target, _)| target);
+        let layout = Shape::new(
+            &bundle.iter().map(|(target, object)| (target, object.size)).collect::<Vec<_>>(),
+        );
+        let start = size.next_multiple_of(ALIGNMENT);
+        starts.insert(index, start);
+        headers.push((start, layout.header));
+        places.extend(layout.payloads.iter().map(|payload| start + payload.start));
+        objects.extend(bundle.into_iter().map(|(_, object)| object));
+        size = start + layout.size;
+    }
+
+    let distances: Vec<u64> = indices.iter().map(|index| starts[index]).collect();
+    let (edit, offset) = plan_unpacking(old, size, &distances).at(&input.source)?;
+    edit.apply_with(old, new, || {
+        let output = Mutex::new(new);
+        let write = |place: u64, bytes: &[u8]| {
+            let mut output = output.lock().unwrap();
+            output.seek(SeekFrom::Start(offset + place))?;
+            Ok(output.write_all(bytes)?)
+        };
+        headers.iter().try_for_each(|(start, header)| write(*start, header))?;
+        file.read_each(&objects, |index, code| write(places[index], code))
+    })?;
+    match Host::examine(new, Format::of(new)?) {
+        Ok(Some(Host::Fat(fat))) if fat.wrappers.len() == indices.len() => Ok(()),
+        _ => Err(Error::at(
+            &input.source,
+            "its headers are damaged or unusual, so that the fat form would not load",
+        )),
+    }
+}

@@ -1,0 +1,6 @@
+//! Checks that split binaries find their code, and that it is the code that they had.
+
+mod run;
+pub(super) mod served;
+
+pub use run::{Verification, verify};

@@ -1,0 +1,258 @@
+//! What code each wrapper of a binary gets on a device, as a hash.
+
+use crate::binary::{CodeFile, Holding, open_archive};
+use crate::binary::{Fat, Split};
+use crate::config::Targets;
+use crate::error::{At, Error, Result};
+use crate::fs::parent;
+use crate::ops::inspect::chosen_objects;
+use kpack_format::archive::{Archive, Entry};
+use kpack_format::installed::InstalledArchive;
+use kpack_format::{Marker, Processor, TargetId, hash, lookup};
+use rayon::prelude::*;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// The intact archives, by real path. Each is decoded once, however many binaries use it.
+pub(crate) struct Shelf(HashMap<PathBuf, Shelved>);
+
+struct Shelved {
+    archive: Archive<()>,
+    /// By ordinal.
+    hashes: HashMap<u32, u128>,
+}
+
+impl Shelf {
+    /// Also returns the fault of each archive that is not intact.
+    pub fn read(files: &[CodeFile]) -> (Self, Vec<Error>) {
+        Self::new(files, Shelved::read)
+    }
+
+    /// Reads only the tables of contents, and so tells no object from another.
+    #[cfg(feature = "cli")]
+    pub fn list(files: &[CodeFile]) -> (Self, Vec<Error>) {
+        Self::new(files, |path| {
+            let archive = open_archive(path)?.close();
+            Ok(Shelved {
+                hashes: archive.entries().map(|(.., entry)| (entry.ordinal, 0)).collect(),
+                archive,
+            })
+        })
+    }
+
+    fn new(files: &[CodeFile], read: fn(&Path) -> Result<Shelved>) -> (Self, Vec<Error>) {
+        let paths: BTreeSet<&Path> = files.iter().flat_map(CodeFile::archives).collect();
+        let (shelf, faults) = paths.into_par_iter().partition_map(|path| match read(path) {
+            Ok(shelved) => rayon::iter::Either::Left((path.to_owned(), shelved)),
+            Err(error) => rayon::iter::Either::Right(error),
+        });
+        (Self(shelf), faults)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl Shelved {
+    fn read(path: &Path) -> Result<Self> {
+        let archive = open_archive(path)?;
+        let distinct: BTreeMap<_, &Entry> =
+            archive.entries().map(|(.., it)| ((it.ordinal, it.original_size), it)).collect();
+        let hashes = distinct.into_par_iter().map_init(Vec::new, |code, (_, entry)| {
+            archive.read_into(entry, code).at(path)?;
+            Ok((entry.ordinal, hash(code)))
+        });
+        let hashes = hashes.collect::<Result<_>>()?;
+        Ok(Self { archive: archive.close(), hashes })
+    }
+}
+
+pub(crate) enum Served<'a> {
+    /// The binary, and each bundle's targets with their hashes, in header order.
+    Fat(&'a Fat, Vec<Vec<(TargetId, u128)>>),
+    Split(SplitCode<'a>),
+}
+
+pub(crate) struct SplitCode<'a> {
+    split: &'a Split,
+    folder: &'a Path,
+    archives: Vec<(&'a InstalledArchive, &'a Shelved)>,
+}
+
+impl<'a> Served<'a> {
+    pub fn of(file: &'a CodeFile, shelf: &'a Shelf, targets: &Targets) -> Result<Self> {
+        let fat = match &file.content {
+            Holding::Fat(fat) => fat,
+            Holding::Split(split, installed) => {
+                return Ok(Self::Split(SplitCode::new(file, split, installed, shelf)));
+            }
+            _ => return Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
+        };
+        let objects = chosen_objects(file, targets)?;
+        let hashes = vec![OnceLock::new(); objects.len()];
+        file.read_each(&objects, |index, code| {
+            hashes[index].get_or_init(|| hash(code));
+            Ok(())
+        })?;
+        let mut bundles = vec![Vec::new(); fat.bundles.len()];
+        for (object, hash) in objects.iter().zip(hashes) {
+            bundles[object.bundle as usize]
+                .extend(object.target.parse().ok().zip(hash.into_inner()));
+        }
+        Ok(Self::Fat(fat, bundles))
+    }
+
+    /// Like [`Shelf::list`], it reads no code.
+    #[cfg(feature = "cli")]
+    pub fn listed(file: &'a CodeFile, shelf: &'a Shelf) -> Result<Self> {
+        let Holding::Fat(fat) = &file.content else {
+            return Self::of(file, shelf, &Targets::default());
+        };
+        let targets = fat
+            .bundles
+            .iter()
+            .map(|it| it.entries.iter().filter_map(|it| Some((it.target()?.clone(), 0))).collect());
+        Ok(Self::Fat(fat, targets.collect()))
+    }
+
+    pub fn wrappers(&self) -> usize {
+        match self {
+            Self::Fat(fat, _) => fat.wrappers.len(),
+            Self::Split(code) => code.split.wrappers.len(),
+        }
+    }
+
+    pub fn targets(&self) -> BTreeSet<TargetId> {
+        match self {
+            Self::Fat(_, bundles) => {
+                bundles.iter().flatten().map(|(target, _)| target.clone()).collect()
+            }
+            Self::Split(code) => code.targets(),
+        }
+    }
+
+    /// For each wrapper.
+    pub fn hashes(&self, device: &TargetId) -> Vec<Option<u128>> {
+        match self {
+            Self::Fat(fat, bundles) => {
+                let select = |bundle: &[(TargetId, u128)]| {
+                    Some(bundle[lookup::select(bundle.iter().map(|it| &it.0), device)?].1)
+                };
+                fat.wrappers.iter().map(|&position| select(&bundles[position as usize])).collect()
+            }
+            Self::Split(code) => code.hashes(device, 1),
+        }
+    }
+}
+
+impl<'a> SplitCode<'a> {
+    fn new(
+        file: &'a CodeFile,
+        split: &'a Split,
+        installed: &'a [InstalledArchive],
+        shelf: &'a Shelf,
+    ) -> Self {
+        let archives =
+            installed.iter().filter_map(|it| Some((it, shelf.0.get(&it.real)?))).collect();
+        Self { split, folder: parent(&file.input.source), archives }
+    }
+
+    fn key(&self, index: u32) -> String {
+        Marker::key(&self.split.marker.kernel_name, index)
+    }
+
+    fn targets(&self) -> BTreeSet<TargetId> {
+        let listed = self.archives.iter().flat_map(|(_, it)| it.archive.targets());
+        listed.filter_map(|target| target.parse().ok()).collect()
+    }
+
+    /// What each wrapper gets from a loader that gives up after `tries` matching archives.
+    fn hashes(&self, device: &TargetId, tries: usize) -> Vec<Option<u128>> {
+        let candidates = lookup::candidates_for(device);
+        let paths = lookup::archive_paths(&self.split.marker, self.folder, &candidates);
+        let open =
+            paths.iter().filter_map(|path| self.archives.iter().find(|(it, _)| it.path == *path));
+        let open: Vec<&Shelved> = open.map(|(_, shelved)| *shelved).collect();
+        let archives: Vec<_> = open.iter().map(|it| &it.archive).collect();
+        let matches: Vec<_> = lookup::matches(&archives, &candidates).take(tries).collect();
+        let load = |key: String| {
+            matches.iter().find_map(|&(at, target)| {
+                Some(open[at].hashes[&archives[at].entry(&key, target)?.ordinal])
+            })
+        };
+        self.split.wrappers.iter().map(|index| load(self.key((*index)?))).collect()
+    }
+}
+
+/// Checks what can be checked of a split binary without its original.
+pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<()> {
+    let Holding::Split(split, installed) = &file.content else { return Ok(()) };
+    let fault = |cause: String| Err(Error::at(&file.input.source, cause));
+    let code = SplitCode::new(file, split, installed, shelf);
+    let is_installed = |processor: &str| {
+        installed.iter().any(|it| it.processor().is_some_and(|it| it == processor))
+    };
+    let is_needed = |it: TargetId| {
+        let serves = |named: &TargetId| {
+            named.generic().is_some_and(|generic| generic.processor() == it.processor())
+                && !is_installed(named.processor())
+        };
+        chosen.includes(&it) || chosen.named().any(serves)
+    };
+    let is_told = !chosen.0.is_empty() && !split.marker.packages.is_empty();
+    let mut built = split.marker.packages.iter().filter(|_| is_told);
+    let missing = built
+        .find(|(processor, _)| !is_installed(processor) && processor.parse().is_ok_and(is_needed));
+    // It was never built for the chosen targets, so nothing of it is to be installed.
+    if installed.is_empty() && is_told && missing.is_none() {
+        return Ok(());
+    }
+    if installed.is_empty() {
+        let path = &split.marker.search_paths[0];
+        return fault(format!(
+            "no archive matches {path}: they are not installed, or are from another build"
+        ));
+    }
+    if code.archives.len() < installed.len() {
+        return fault("one of its archives is damaged, or cannot be read".into());
+    }
+    for (wrapper, index) in split.wrappers.iter().enumerate() {
+        let Some(key) = index.map(|index| code.key(index)) else {
+            return fault(format!("wrapper {wrapper} does not point at the marker"));
+        };
+        if !code.archives.iter().any(|(_, it)| it.archive.has_name(&key)) {
+            return fault(format!("wrapper {wrapper} finds no code: no archive has {key}"));
+        }
+    }
+    if let Some((processor, package)) = missing {
+        return fault(format!("its {processor} archive, of the package {package}, is missing"));
+    }
+    let mut reachable = false;
+    for device in devices(&code.targets(), chosen)? {
+        let (first, any) = (code.hashes(&device, 1), code.hashes(&device, usize::MAX));
+        if let Some(wrapper) = first.iter().zip(&any).position(|(first, any)| first != any) {
+            return fault(format!(
+                "on {device}, an archive without the code of wrapper {wrapper} hides one that has it"
+            ));
+        }
+        reachable |= first.iter().any(Option::is_some);
+    }
+    if reachable { Ok(()) } else { fault("no chosen device finds code in its archives".into()) }
+}
+
+/// Every device among the `chosen` that code for `targets` could run on and tell apart.
+pub(super) fn devices(targets: &BTreeSet<TargetId>, chosen: &Targets) -> Result<Vec<TargetId>> {
+    let named = || targets.iter().chain(chosen.named());
+    let own = targets.iter().map(TargetId::processor);
+    let processors: BTreeSet<Processor> =
+        own.flat_map(|it| it.served().chain([it.clone()])).collect();
+    let mut devices = Vec::new();
+    for processor in processors {
+        devices.extend(
+            lookup::devices(&processor, named())?.into_iter().filter(|it| chosen.includes(it)),
+        );
+    }
+    Ok(devices)
+}

@@ -1,0 +1,108 @@
+//! Keeps the record true across a kill. A run first announces what it is about to write and remove
+//! in a journal, from which the next run takes in what really happened.
+
+use super::layout::Layout;
+use super::planned::Action;
+use super::record::{Record, journal_of};
+use crate::error::{At, Result};
+use crate::fs::RECORD;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug)]
+pub(super) struct Journal {
+    file: PathBuf,
+    record: Option<PathBuf>,
+    /// False in a dry run, and once a write has been refused.
+    may_write: bool,
+    /// Whether the output has changed in a way that only the journal tells.
+    is_needed: bool,
+    pub note: Option<String>,
+}
+
+impl Journal {
+    /// Also returns the record, with what an interrupted run wrote.
+    pub fn open(layout: &Layout, dry_run: bool) -> Result<(Self, Record)> {
+        let read = |file: &PathBuf| Record::read(file, &layout.output);
+        let mut record =
+            layout.record.as_ref().and_then(read).unwrap_or_else(|| Record::new(&layout.output));
+        // An output with no record has a journal inside it, only while a run is unfinished.
+        let file = journal_of(&layout.record.clone().unwrap_or_else(|| layout.output.join(RECORD)));
+        let interrupted = read(&file);
+        let mut journal = Self {
+            file,
+            record: layout.record.clone(),
+            may_write: !dry_run,
+            is_needed: interrupted.is_some(),
+            note: None,
+        };
+        if let Some(interrupted) = interrupted {
+            // In place, some temporary files are still needed to finish hard links. They are swept later.
+            record.recover(interrupted, !dry_run && layout.actions.changed != Action::Replace)?;
+            if journal.record.is_some() {
+                journal.commit(Some(&record))?;
+            }
+        }
+        Ok((journal, record))
+    }
+
+    fn write(&mut self, record: &Record, file: &Path) -> Result<()> {
+        if !self.may_write {
+            return Ok(());
+        }
+        match record.write(file) {
+            // The user may write to the output, and not to the folder around it.
+            Err(error)
+                if [ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem]
+                    .contains(&error.kind()) =>
+            {
+                let note = |file: &PathBuf| {
+                    format!(
+                        "the record {} cannot be written, so a later run may need --overwrite",
+                        file.display()
+                    )
+                };
+                (self.may_write, self.note) = (false, self.record.as_ref().map(note));
+                Ok(())
+            }
+            result => result.at(file),
+        }
+    }
+
+    /// Announces the folders that the run is about to create and to fill with temporary files.
+    pub fn announce_folders(&mut self, planned: &Record) -> Result<()> {
+        if self.record.is_some() { self.write(planned, &self.file.clone()) } else { Ok(()) }
+    }
+
+    /// Announces the files that the run is about to publish and, if it `removes` any, those too.
+    pub fn announce_files(&mut self, planned: &Record, removes: bool) -> Result<()> {
+        if self.record.is_some() || removes {
+            self.write(planned, &self.file.clone())?;
+            self.is_needed = true;
+        }
+        Ok(())
+    }
+
+    /// Ends the run, with the record if that has changed.
+    pub fn commit(&mut self, record: Option<&Record>) -> Result<()> {
+        if let Some((record, file)) = record.zip(self.record.clone()) {
+            self.write(record, &file)?;
+        }
+        self.is_needed = false;
+        Ok(())
+    }
+
+    /// Removes the journal, unless a later run needs it.
+    pub fn close(&mut self) {
+        if self.may_write && !self.is_needed {
+            Record::remove(&self.file);
+            self.may_write = false;
+        }
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,22 @@
+//! Finishes the one step of an in-place run that a rename cannot make whole: replacing several hard
+//! links. A link that was left fat would otherwise be split again, under its own name.
+
+use crate::error::Result;
+use crate::fs::{Input, Staged};
+use std::collections::HashSet;
+
+/// Gives each of `inputs` the file that a killed run had ready for it, if another name has it already.
+pub(crate) fn finish_hard_links(inputs: &mut [Input]) -> Result<()> {
+    let linked = inputs.iter().filter(|input| input.stat.has_links);
+    let published: HashSet<_> = linked.filter_map(|input| input.stat.inode).collect();
+    for input in inputs.iter_mut().filter(|it| !published.is_empty() && it.stat.size > 0) {
+        let Ok(ready) = Input::new(Staged::name_to_replace(input), input.path.clone()) else {
+            continue;
+        };
+        if ready.stat.inode.is_some_and(|inode| published.contains(&inode)) {
+            Staged::at(ready.source)?.publish(&input.source)?;
+            input.stat = ready.stat;
+        }
+    }
+    Ok(())
+}

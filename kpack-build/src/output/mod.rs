@@ -1,0 +1,25 @@
+//! Writes a tree safely: the record of what we wrote, refusals, publishing and removal.
+//!
+//! Every command that leaves files for the user does so through a [`TreeWriter`].
+
+mod evidence;
+mod folders;
+mod journal;
+mod layout;
+mod links;
+#[cfg(feature = "cli")]
+mod lists;
+mod planned;
+mod publish;
+mod record;
+mod refusals;
+mod removal;
+mod stage;
+mod writer;
+
+pub(crate) use layout::Layout;
+pub(crate) use links::finish_hard_links;
+#[cfg(feature = "cli")]
+pub(crate) use lists::write_file_lists;
+pub(crate) use planned::{Action, Part, PlannedFile};
+pub(crate) use writer::{Mode, TreeWriter};

@@ -1,0 +1,178 @@
+//! The record of what we wrote. It alone says which files a run may replace or remove.
+
+use crate::error::{At, Result};
+use crate::fs::{Kind, Stat, digest, parent};
+use bstr::{BString, ByteSlice, ByteVec};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+/// What was at a path when a run had written it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Content {
+    Folder,
+    File(u128),
+    Symlink(u128),
+    /// A file that no record lists, but whose content has just shown that a run wrote it.
+    Proven,
+}
+
+impl Content {
+    pub fn of_symlink(path: &Path) -> io::Result<Self> {
+        Ok(Self::Symlink(kpack_format::hash(fs::read_link(path)?.as_os_str().as_encoded_bytes())))
+    }
+
+    /// `None` for a FIFO, socket or device.
+    pub fn of(path: &Path) -> io::Result<Option<Self>> {
+        Ok(match Stat::new(&path.symlink_metadata()?).kind {
+            Kind::Folder => Some(Self::Folder),
+            Kind::File => Some(Self::File(digest(&File::open(path)?)?)),
+            Kind::Symlink => Some(Self::of_symlink(path)?),
+            Kind::Special => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Written {
+    pub content: Content,
+    /// The sources whose runs wrote it. An install, which has none, stands here as the empty text.
+    pub sources: BTreeSet<String>,
+    /// For an archive, the binaries that need it.
+    pub binaries: BTreeSet<Name>,
+}
+
+/// A path from the output folder, in bytes, since it need not be UTF-8.
+pub(super) type Name = BString;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Record {
+    #[serde(skip)]
+    output: PathBuf,
+    written: BTreeMap<Name, Written>,
+    /// The folders in which the run makes temporary files.
+    pub busy: Vec<Name>,
+}
+
+impl Record {
+    pub fn new(output: &Path) -> Self {
+        Self { output: output.to_owned(), ..Self::default() }
+    }
+
+    /// A record that is missing or damaged lists nothing, which only makes a run more careful.
+    pub fn read(file: &Path, output: &Path) -> Option<Self> {
+        let mut record: Self = rmp_serde::from_slice(&fs::read(file).ok()?).ok()?;
+        let is_inside = |name: &Name| {
+            name.to_path_lossy().components().all(|it| matches!(it, Component::Normal(_)))
+        };
+        record.written.retain(|name, it| is_inside(name) && it.content != Content::Proven);
+        record.busy.retain(is_inside);
+        Some(Self { output: output.to_owned(), ..record })
+    }
+
+    pub fn write(&self, file: &Path) -> io::Result<()> {
+        let unfinished = with_suffix(file, ".new");
+        fs::create_dir_all(parent(file))?;
+        fs::write(&unfinished, rmp_serde::to_vec(self).expect("plain data always encodes"))
+            .and_then(|()| fs::rename(&unfinished, file))
+            .inspect_err(|_| drop(fs::remove_file(&unfinished)))
+    }
+
+    /// Removes the `file`, and what a killed run left of a newer one. Most runs have neither.
+    pub fn remove(file: &Path) {
+        for path in [with_suffix(file, ".new"), file.to_owned()].iter().filter(|it| it.exists()) {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    /// Gives `path` a hash in place of the proof that only this run has seen.
+    pub fn seal(&mut self, path: &Path) {
+        let name = self.name(path);
+        if let Some(written) =
+            self.written.get_mut(&name).filter(|it| it.content == Content::Proven)
+        {
+            written.content = Content::of(path).ok().flatten().unwrap_or(Content::Proven);
+        }
+    }
+
+    pub fn name(&self, path: &Path) -> Name {
+        let path: PathBuf = path.strip_prefix(&self.output).unwrap_or(path).components().collect();
+        Vec::from_path_lossy(&path).into_owned().into()
+    }
+
+    pub fn path(&self, name: &Name) -> PathBuf {
+        crate::fs::join(&self.output, &name.to_path_lossy())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Written> {
+        if self.is_empty() { None } else { self.written.get(&self.name(path)) }
+    }
+
+    /// A folder comes before what is in it.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Name, &Written)> {
+        self.written.iter()
+    }
+
+    /// Whether it lists `path`, and the file there is still the one that was written.
+    pub fn lists_unchanged(&self, path: &Path) -> bool {
+        self.get(path).is_some_and(|it| it.is_at(path))
+    }
+
+    /// Lists `path`. It keeps the sources that it had, since their trees need it too.
+    pub fn add(&mut self, path: &Path, mut written: Written) {
+        let name = self.name(path);
+        written.sources.extend(self.written.remove(&name).into_iter().flat_map(|old| old.sources));
+        self.written.insert(name, written);
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&Name, &mut Written) -> bool) {
+        self.written.retain(keep);
+    }
+
+    /// Takes in what an interrupted run had put in place of all that its `journal` announces.
+    /// With `sweep`, its temporary files go.
+    pub fn recover(&mut self, journal: Self, sweep: bool) -> Result<()> {
+        // A folder that has become a symlink leads to files that are not ours.
+        for folder in
+            journal.busy.iter().map(|name| self.path(name)).filter(|it| sweep && is_real(it))
+        {
+            crate::fs::sweep(&folder).at(&folder)?;
+        }
+        for (name, written) in journal.written {
+            let path = self.path(&name);
+            if written.is_at(&path) {
+                self.add(&path, written);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Written {
+    fn is_at(&self, path: &Path) -> bool {
+        self.content == Content::Proven
+            || Content::of(path).is_ok_and(|it| it == Some(self.content))
+    }
+}
+
+/// Whether `path` is there, with no symlink on the way.
+pub(super) fn is_real(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
+}
+
+/// Where a run announces what it is about to write, for the record in `file`.
+pub(super) fn journal_of(file: &Path) -> PathBuf {
+    with_suffix(file, ".journal")
+}
+
+fn with_suffix(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}

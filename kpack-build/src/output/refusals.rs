@@ -1,0 +1,63 @@
+//! Refuses an output that would cost the user a file.
+
+use super::layout::Layout;
+use super::record::Record;
+use crate::error::{Error, Result};
+use std::path::{Path, PathBuf};
+
+pub(super) struct Guard<'a> {
+    pub layout: &'a Layout,
+    pub record: &'a Record,
+    pub overwrite: bool,
+}
+
+impl Guard<'_> {
+    /// Checks that a file may be put at `path`. `is_lossless` says whether the one that is there equals
+    /// the new one or its input. Returns the paths of our own that must go first.
+    pub fn check_file(
+        &self,
+        path: &Path,
+        is_lossless: impl FnOnce() -> bool,
+    ) -> Result<Vec<PathBuf>> {
+        let Ok(metadata) = path.symlink_metadata() else { return Ok(Vec::new()) };
+        if metadata.is_dir() {
+            let blocked = || Error::at(path, "the output needs a file here, but this is a folder");
+            let own = |entry: walkdir::Result<walkdir::DirEntry>| {
+                let path = entry.ok().map(|it| it.into_path());
+                path.filter(|it| self.record.lists_unchanged(it)).ok_or_else(blocked)
+            };
+            return walkdir::WalkDir::new(path).contents_first(true).into_iter().map(own).collect();
+        }
+        if self.overwrite || self.record.lists_unchanged(path) || is_lossless() {
+            return Ok(Vec::new());
+        }
+        let why = match self.record.get(path) {
+            Some(_) => "it has changed since an earlier run wrote it",
+            None => "no earlier run is known to have written it",
+        };
+        Err(Error::at(
+            path,
+            format!(
+                "this file would be replaced, and {why}; remove it, choose another folder or pass --overwrite"
+            ),
+        ))
+    }
+
+    /// Checks that there may be a folder at `path`. Returns whether a file of our own must go first.
+    pub fn check_folder(&self, path: &Path) -> Result<bool> {
+        if self.layout.is_in_input(path) {
+            return Err(Error::at(
+                path,
+                "the output would be written into the input; choose another folder",
+            ));
+        }
+        match path.symlink_metadata() {
+            Ok(metadata) if !metadata.is_dir() && self.record.lists_unchanged(path) => Ok(true),
+            Ok(metadata) if !metadata.is_dir() => Err(Error::at(
+                path,
+                "the output needs a folder here, but this is a file or symlink",
+            )),
+            _ => Ok(false),
+        }
+    }
+}

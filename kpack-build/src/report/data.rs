@@ -1,0 +1,147 @@
+//! What a run did, as data.
+
+use crate::binary::{Reason, Runtime};
+use crate::config::{Audience, PackageName};
+use crate::fs::portable;
+use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// The account of one run. Its `Display` is the summary that the command line prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Every input that is not a folder, sorted by path.
+    pub files: Vec<FileReport>,
+    /// The archives that the split binaries use, new or already there.
+    pub archives: Vec<ArchiveReport>,
+    /// `host` first, then the device packages by name.
+    pub packages: Vec<Package>,
+    /// What an earlier run had left in the output, and this one removed.
+    #[serde(serialize_with = "paths")]
+    pub removed: Vec<PathBuf>,
+    /// The bytes of code that `targets` dropped, by target.
+    pub dropped: BTreeMap<String, u64>,
+    /// The size of the input.
+    pub bytes_before: u64,
+    /// The size of all packages together.
+    pub bytes_after: u64,
+    /// Whether the HIP runtime can load the split binaries.
+    pub runtime: Runtime,
+    /// What the user should know, such as a pattern that matched nothing.
+    pub notes: Vec<String>,
+    /// Whether nothing was written.
+    pub dry_run: bool,
+    #[serde(skip)]
+    pub(crate) coverage: crate::config::Coverage,
+}
+
+/// What became of one input.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FileReport {
+    /// Its path in the tree.
+    #[serde(serialize_with = "path")]
+    pub path: PathBuf,
+    /// What was done with it.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// Its size as input. Further hard links to one file count as 0.
+    pub bytes_before: u64,
+    /// Its size as output.
+    pub bytes_after: u64,
+    /// For a split binary, the paths of its archives in the tree.
+    #[serde(
+        rename = "archive_paths",
+        serialize_with = "paths",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub archives: Vec<PathBuf>,
+}
+
+/// What was done with an input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "outcome")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Its device code moved to archives.
+    Split {
+        /// Whether the file shrank. Otherwise the bundles are zeroed where they were.
+        freed: bool,
+    },
+    /// It was split before, and is as it was.
+    AlreadySplit {
+        /// How many of its archives are there. With none it cannot run.
+        archives: usize,
+    },
+    /// It keeps its device code, and is as it was.
+    LeftFat(Reason),
+    /// It is in `host`, as it was.
+    Copied,
+    /// It is in a device package, as it was.
+    Moved {
+        /// The package's name.
+        package: PackageName,
+    },
+    /// It is a database file for a target that `targets` does not keep, and is not in the output.
+    Dropped,
+    /// It is an archive of an earlier build of one of these binaries, and is not in the output.
+    Stale,
+    /// It is a FIFO, socket or device. These are neither opened nor copied.
+    Skipped,
+}
+
+/// One archive of the output.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ArchiveReport {
+    /// Its path in the tree.
+    #[serde(serialize_with = "path")]
+    pub path: PathBuf,
+    /// The package that holds it.
+    pub package: PackageName,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// The host's files, or those of one family of GPUs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Package {
+    /// `host`, a family's name, or a processor's.
+    pub name: PackageName,
+    /// The processors that it, with the packages it depends on, has code for.
+    pub processors: Vec<Audience>,
+    /// The packages that its users need too.
+    pub depends: Vec<PackageName>,
+    /// Its files and symlinks, as sorted paths in the tree.
+    #[serde(serialize_with = "paths")]
+    pub files: Vec<PathBuf>,
+    /// Its own size.
+    pub bytes: u64,
+    /// Its size with the packages that it depends on.
+    pub installed_bytes: u64,
+}
+
+pub(crate) fn path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&text(path))
+}
+
+fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(paths.iter().map(|path| text(path)))
+}
+
+fn text(path: &Path) -> String {
+    if path.is_relative() { portable(path) } else { path.display().to_string() }
+}
+
+#[cfg(feature = "cli")]
+impl Report {
+    /// Makes this report, of copying a packed tree, tell also of the `packing` that made that tree.
+    pub(crate) fn credit(&mut self, packing: Report) {
+        self.files = packing.files;
+        (self.bytes_before, self.dropped, self.runtime) =
+            (packing.bytes_before, packing.dropped, packing.runtime);
+        self.notes = packing.notes;
+    }
+}

@@ -1,0 +1,158 @@
+//! A report as a person reads it.
+
+use super::data::{Outcome, Report};
+use super::text::{count, joined, short_table, size, table};
+use crate::binary::Runtime;
+use crate::error::OneLine;
+use std::fmt::{self, Display, Formatter};
+
+impl Report {
+    fn fmt_split(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut split: Vec<_> =
+            self.files.iter().filter(|it| matches!(it.outcome, Outcome::Split { .. })).collect();
+        split.sort_by_key(|file| std::cmp::Reverse(file.bytes_before));
+        if split.is_empty() {
+            return writeln!(f, "No binary to split.");
+        }
+        let verb = if self.dry_run { "Would split" } else { "Split" };
+        writeln!(f, "{verb} {}:", count(split.len(), "binary"))?;
+        let rows = split.iter().map(|file| {
+            let remark = match file.outcome {
+                _ if file.bytes_before == 0 => "a hard link",
+                Outcome::Split { freed: false } => "nothing freed: the bundles are zeroed in place",
+                _ => "",
+            };
+            [
+                file.path.display().to_string(),
+                size(file.bytes_before),
+                "->".into(),
+                size(file.bytes_after),
+                remark.into(),
+            ]
+        });
+        short_table(f, &rows.collect::<Vec<_>>(), &[1, 3])
+    }
+
+    fn fmt_exceptions(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut list = |title: &str, cause: &dyn Fn(&Outcome) -> Option<String>| {
+            let rows = self
+                .files
+                .iter()
+                .filter_map(|it| Some([it.path.display().to_string(), cause(&it.outcome)?]));
+            let rows: Vec<_> = rows.collect();
+            if rows.is_empty() {
+                return Ok(());
+            }
+            writeln!(f, "{title} ({}):", rows.len())?;
+            short_table(f, &rows, &[])
+        };
+        list("Left fat", &|outcome| match outcome {
+            Outcome::LeftFat(reason) => Some(reason.to_string()),
+            _ => None,
+        })?;
+        list("Already split, but its archives are missing", &|outcome| {
+            (*outcome == Outcome::AlreadySplit { archives: 0 })
+                .then(|| "it cannot load its kernels".into())
+        })?;
+        list("Not copied", &|outcome| {
+            (*outcome == Outcome::Skipped).then(|| "a FIFO, socket or device".into())
+        })?;
+
+        let already = self
+            .files
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::AlreadySplit { archives: 1.. }));
+        if let number @ 1.. = already.count() {
+            writeln!(f, "Already split: {}.", count(number, "binary"))?;
+        }
+        let moved = self.files.iter().filter(|it| matches!(it.outcome, Outcome::Moved { .. }));
+        if let number @ 1.. =
+            moved.filter(|it| it.path.extension().is_none_or(|it| it != "kpack")).count()
+        {
+            writeln!(f, "Moved {} to the packages of their GPUs.", count(number, "database file"))?;
+        }
+        if !self.dropped.is_empty() {
+            let targets: Vec<_> = self.dropped.keys().map(String::as_str).collect();
+            writeln!(
+                f,
+                "Dropped by `targets`: {} for {}.",
+                size(self.dropped.values().sum()),
+                targets.join(", ")
+            )?;
+        }
+        let verb = if self.dry_run { "Would remove" } else { "Removed" };
+        let (archives, others): (Vec<_>, Vec<_>) =
+            self.removed.iter().partition(|path| path.extension().is_some_and(|it| it == "kpack"));
+        if !archives.is_empty() {
+            writeln!(f, "{verb} {}.", count(archives.len(), "stale archive"))?;
+        }
+        if !others.is_empty() {
+            writeln!(f, "{verb} {} that only an earlier run wrote:", count(others.len(), "file"))?;
+            short_table(
+                f,
+                &others.iter().map(|it| [it.display().to_string()]).collect::<Vec<_>>(),
+                &[],
+            )?;
+        }
+        Ok(())
+    }
+
+    fn fmt_sizes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (before, after) = (size(self.bytes_before), size(self.bytes_after));
+        let archives = size(self.archives.iter().map(|archive| archive.bytes).sum());
+        let number = count(self.archives.len(), "archive");
+        writeln!(f, "\nBefore: {before}. After: {after} in all, with {archives} in {number}.")?;
+        let devices = self.packages.iter().filter(|package| !package.name.is_host());
+        let rows = devices.map(|package| {
+            let percent = 100.0 * package.installed_bytes as f64 / self.bytes_before.max(1) as f64;
+            let parts = format!(
+                "{} + {} ({})",
+                joined(&package.depends, " + "),
+                package.name,
+                size(package.bytes)
+            );
+            let members = Some(joined(&package.processors, " "))
+                .filter(|it| package.name != **it)
+                .unwrap_or_default();
+            [
+                package.name.to_string(),
+                size(package.installed_bytes),
+                format!("{percent:.0}%"),
+                parts,
+                members,
+            ]
+        });
+        let rows: Vec<_> = rows.collect();
+        if !rows.is_empty() {
+            writeln!(f, "A user of each family now installs:")?;
+        }
+        table(f, &rows, &[1, 2])
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.fmt_files(f)?;
+        self.fmt_sizes(f)?;
+        self.fmt_notes(f)
+    }
+}
+
+impl Report {
+    pub(crate) fn fmt_files(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.fmt_split(f)?;
+        self.fmt_exceptions(f)
+    }
+
+    pub(crate) fn fmt_notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let any_split = self.files.iter().any(|file| matches!(file.outcome, Outcome::Split { .. }));
+        match &self.runtime {
+            Runtime::Unknown if any_split => {
+                writeln!(f, "Note: split binaries need a HIP runtime built with kpack.")?
+            }
+            Runtime::No(reason) => writeln!(f, "Note: {}; split as asked.", OneLine(reason))?,
+            _ => {}
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
+    }
+}

@@ -1,0 +1,82 @@
+//! Sizes, counts and tables, as every summary prints them.
+
+use crate::error::OneLine;
+use std::fmt::{self, Formatter};
+use std::io::{self, Write};
+
+/// Beyond this many, `--json` has the list.
+const MAX_LISTED: usize = 10;
+
+pub(crate) fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
+}
+
+/// "1 binary", "2 binaries".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    match (number, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{number} {stem}ies"),
+        (_, None) => format!("{number} {noun}s"),
+    }
+}
+
+/// Writes indented rows with aligned columns. Those in `numeric` are aligned to the right.
+pub(crate) fn table<const N: usize>(
+    f: &mut Formatter<'_>,
+    rows: &[[String; N]],
+    numeric: &[usize],
+) -> fmt::Result {
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for row in rows {
+        let cells =
+            row.iter().map(OneLine).zip(widths).enumerate().map(|(column, (cell, width))| {
+                if numeric.contains(&column) {
+                    format!("  {cell:>width$}")
+                } else {
+                    format!("  {cell:width$}")
+                }
+            });
+        writeln!(f, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}
+
+/// A table of at most [`MAX_LISTED`] rows.
+pub(crate) fn short_table<const N: usize>(
+    f: &mut Formatter<'_>,
+    rows: &[[String; N]],
+    numeric: &[usize],
+) -> fmt::Result {
+    table(f, &rows[..rows.len().min(MAX_LISTED)], numeric)?;
+    match rows.len().saturating_sub(MAX_LISTED) {
+        0 => Ok(()),
+        more => writeln!(f, "  and {more} more (--json lists them)"),
+    }
+}
+
+/// `names` with `separator` between them.
+pub(crate) fn joined(
+    names: impl IntoIterator<Item = impl fmt::Display>,
+    separator: &str,
+) -> String {
+    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
+pub(crate) fn print(bytes: impl AsRef<[u8]>) -> crate::error::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(crate::error::Error::at("standard output", error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error. If that fails, there is nowhere left to say so.
+#[cfg(feature = "cli")]
+pub(crate) fn warn(line: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
