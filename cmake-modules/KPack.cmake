@@ -32,7 +32,6 @@ endif()
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.21)
 include("${CMAKE_CURRENT_LIST_DIR}/KPackFindHelper.cmake")
-include("${CMAKE_CURRENT_LIST_DIR}/KPackCompat.cmake")
 
 # The environment gives defaults, since it reaches every stage of a superbuild.
 if("$ENV{KPACK_ENABLE}" STREQUAL "")
@@ -40,8 +39,8 @@ if("$ENV{KPACK_ENABLE}" STREQUAL "")
 else()
   option(KPACK_ENABLE "Split HIP binaries when they are installed" "$ENV{KPACK_ENABLE}")
 endif()
-option(KPACK_ASSUME_RUNTIME "Split even if the HIP runtime has no kpack" "$ENV{KPACK_ASSUME_RUNTIME}")
-option(KPACK_COMPAT "Link the library that lets split binaries run on any HIP runtime" "$ENV{KPACK_COMPAT}")
+option(KPACK_ASSUME_RUNTIME "Take it that the HIP runtime has kpack" "$ENV{KPACK_ASSUME_RUNTIME}")
+option(KPACK_COMPAT "Add the resolver even if the HIP runtime has kpack" "$ENV{KPACK_COMPAT}")
 set(KPACK_CONFIG "" CACHE FILEPATH "The manifest, if not kpack.toml in the project's root")
 set(KPACK_ARCHIVE_DIR "" CACHE STRING "The archives' folder, from the install prefix")
 set(KPACK_FILE_LISTS "" CACHE PATH "Where to write one list of installed paths per package")
@@ -147,7 +146,7 @@ function(_kpack_write_settings helper state uses_hip)
   get_cmake_property(components COMPONENTS)
   execute_process(
     COMMAND "${helper}" cmake configure "${state}" "--named-processors=${named_processors}"
-            "--compat=${KPACK_COMPAT}"
+            "--system=${CMAKE_SYSTEM_NAME}" "--compat=${KPACK_COMPAT}"
             "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--project=${PROJECT_NAME}"
             "--libdir=${CMAKE_INSTALL_LIBDIR}" "--uses-hip=${uses_hip}" "--runtime-places=${runtime_places}"
             "--config=${KPACK_CONFIG}" "--archive-dir=${KPACK_ARCHIVE_DIR}" "--targets=${KPACK_TARGETS}"
@@ -191,9 +190,6 @@ function(_kpack_finish turns_left)
   file(WRITE "${state}/cpack.cmake" "")
   if(helper)
     _kpack_write_settings("${helper}" "${state}" ${uses_hip})
-    if(KPACK_COMPAT AND uses_hip)
-      _kpack_link_compat("${helper}")
-    endif()
   elseif(NOT IS_DIRECTORY "${state}/installed" OR NOT EXISTS "${state}/install.cmake")
     return()
   endif()

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the tools that the tests need, on Debian, and runs every test.
 # Arguments go to the test runner: `tests/run.sh zoo` runs only those tests.
+# `tests/run.sh launch` launches kernels instead, which needs a GPU; see launch/run.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -32,4 +33,5 @@ from_pypi maturin maturin maturin
 from_pypi twine twine twine
 from_pypi wheel wheel wheel
 
+[[ ${1-} != launch ]] || exec tests/launch/run.sh
 cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

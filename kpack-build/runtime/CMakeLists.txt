@@ -1,4 +1,4 @@
-# Builds and installs librocm_kpack, and on Linux the compatibility library for older HIP runtimes.
+# Builds and installs librocm_kpack.
 cmake_minimum_required(VERSION 3.21)
 project(rocm-kpack VERSION 0.1.0 LANGUAGES C)
 include(CMakePackageConfigHelpers)
@@ -29,29 +29,15 @@ else()
   install(FILES "${PROJECT_BINARY_DIR}/${soname}" "${PROJECT_BINARY_DIR}/librocm_kpack.so" TYPE LIB)
 endif()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.rs ../format/src/*.rs cmake/build.cmake)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.rs ../format/src/*.rs ../wire/src/*.rs cmake/build.cmake)
 
-# Adds one library to the build and to the install.
-function(add_runtime_library file feature destination)
-  add_custom_command(OUTPUT "${file}" DEPENDS ${sources}
-    COMMAND "${CMAKE_COMMAND}" "-DFEATURE=${feature}" "-DOUTPUT=${PROJECT_BINARY_DIR}/${file}" "-DSONAME=${ARGN}"
-            "-DLINKER=${CMAKE_LINKER}" "-DOBJCOPY=${CMAKE_OBJCOPY}" "-DAR=${CMAKE_AR}"
-            "-DRUST_TARGET=${KPACK_RUST_TARGET}" -P "${PROJECT_SOURCE_DIR}/cmake/build.cmake"
-    COMMENT "Building ${file}" VERBATIM)
-  add_custom_target(${feature} ALL DEPENDS "${file}" COMMENT "Checking ${file}")
-  # Cargo gives each the same name at first.
-  if(earlier)
-    add_dependencies(${feature} ${earlier})
-  endif()
-  set(earlier ${feature} PARENT_SCOPE)
-  install(FILES "${PROJECT_BINARY_DIR}/${file}" DESTINATION "${destination}")
-endfunction()
-
-add_runtime_library(${library} c-api "${library_dir}" ${soname})
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  add_runtime_library(libkpack_compat.a compat-wrap "${CMAKE_INSTALL_LIBDIR}")
-  add_runtime_library(libkpack_compat.so compat-preload "${CMAKE_INSTALL_LIBDIR}" libkpack_compat.so)
-endif()
+add_custom_command(OUTPUT "${library}" DEPENDS ${sources}
+  COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${PROJECT_BINARY_DIR}/${library}" "-DSONAME=${soname}"
+          "-DLINKER=${CMAKE_LINKER}" "-DOBJCOPY=${CMAKE_OBJCOPY}" "-DAR=${CMAKE_AR}"
+          "-DRUST_TARGET=${KPACK_RUST_TARGET}" -P "${PROJECT_SOURCE_DIR}/cmake/build.cmake"
+  COMMENT "Building ${library}" VERBATIM)
+add_custom_target(c-api ALL DEPENDS "${library}" COMMENT "Checking ${library}")
+install(FILES "${PROJECT_BINARY_DIR}/${library}" DESTINATION "${library_dir}")
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/rocm-kpack")
 configure_package_config_file(cmake/rocm-kpack-config.cmake.in rocm-kpack-config.cmake

@@ -4,17 +4,22 @@ use std::path::{Path, PathBuf};
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, as one line that names the file and the cause.
+/// A failure, as one line that names the file and the cause. A few list ways forward below it.
 pub struct Error {
     path: Option<PathBuf>,
     /// Line and column.
     position: Option<(usize, usize)>,
     cause: String,
+    ways: &'static [&'static str],
 }
 
 impl Error {
     pub(crate) fn new(cause: impl Display) -> Self {
-        Self { path: None, position: None, cause: cause.to_string() }
+        Self { path: None, position: None, cause: cause.to_string(), ways: &[] }
+    }
+
+    pub(crate) fn with_ways(self, ways: &'static [&'static str]) -> Self {
+        Self { ways, ..self }
     }
 
     pub(crate) fn at(path: impl AsRef<Path>, cause: impl Display) -> Self {
@@ -61,7 +66,8 @@ impl Display for Error {
             (None, Some((line, column))) => format!("line {line}, column {column}: "),
             (None, None) => String::new(),
         };
-        write!(f, "{}{}", OneLine(place), OneLine(&self.cause))
+        write!(f, "{}{}", OneLine(place), OneLine(&self.cause))?;
+        self.ways.iter().try_for_each(|way| write!(f, "\n  {way}"))
     }
 }
 

@@ -58,16 +58,21 @@ impl Source {
         folder.read_dir().unwrap().next().unwrap().unwrap().path()
     }
 
-    /// Its contents as `pack` writes them.
+    /// Its contents as `pack` writes them for a runtime with kpack.
     pub fn packed(self) -> PathBuf {
-        cached(&format!("{}-packed", self.name()), |folder| {
-            let mut pack = Command::new(env!("CARGO_BIN_EXE_kpack-build"));
-            run(pack
-                .arg("pack")
+        self.packed_by("packed", "pack \"$1\" --assume-runtime --output \"$2\"")
+    }
+
+    /// What the shell words `line` of `kpack-build` write to `$2`, from its contents in `$1`.
+    pub fn packed_by(self, name: &str, line: &str) -> PathBuf {
+        let output = cached(&format!("{}-{name}", self.name()), |folder| {
+            let program = env!("CARGO_BIN_EXE_kpack-build");
+            run(Command::new("bash")
+                .args(["-ec", &format!("\"$0\" {line}"), program])
                 .arg(self.tree())
-                .args(["--assume-runtime", "--output"])
-                .arg(folder));
-        })
+                .arg(folder.join("out")));
+        });
+        output.join("out")
     }
 
     /// The package's contents.

@@ -29,7 +29,11 @@ fn contenders(options: &Options, tree: &Path) -> Vec<Contender> {
     let threads = format!("-T{}", options.jobs);
     let artifact = artifact(tree);
     let mut all = vec![
-        options.ours("`pack`", &[&"pack", &tree, &"--output=out", &"--assume-runtime"]),
+        options.ours("`pack`", &[&"pack", &tree, &"--output=out"]),
+        options.ours(
+            "`pack --assume-runtime`",
+            &[&"pack", &tree, &"--output=out", &"--assume-runtime"],
+        ),
         Contender::new(
             &format!("`zstd -3 {threads}`"),
             "zstd",

@@ -1,4 +1,4 @@
-//! `librocm_kpack` and the compatibility library, on rocSPARSE's code for gfx1030.
+//! `librocm_kpack` and the resolver, on rocSPARSE's code.
 
 use crate::corpus::ROCSPARSE;
 use crate::measure::{Contender, files, run, scratch};
@@ -8,18 +8,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Builds the libraries and the drivers, and makes up a machine with one GPU.
+/// Builds the library and the drivers.
 const BUILD: &str = r#"cmake -S "$0/kpack-build/runtime" -B ../runtime-build -DBUILD_SHARED_LIBS=ON
     cmake --build ../runtime-build; cp ../runtime-build/*.so* .
     cc -O2 -pthread "$0/tests/bench/loader.c" -o loader
-    mkdir -p sys/devices/virtual/kfd/kfd/topology/nodes/1
-    printf 'simd_count 1\ngfx_target_version 100300\n' >sys/devices/virtual/kfd/kfd/topology/nodes/1/properties
+    
     cc "$0/tests/bench/dlopen.c" -o dlopen"#;
 
 struct Setup {
     folder: PathBuf,
     archive: PathBuf,
-    /// The name of its largest object. `largest.zst` has its frame, and `all.zst` every frame.
+    /// The name of its largest object. `largest.zst` has its frame.
     largest: String,
 }
 
@@ -35,7 +34,7 @@ fn setup() -> Setup {
     let frame = |name: &str| zstd::bulk::compress(&read(name), 3).unwrap();
     let largest = opened.names().max_by_key(|name| read(name).len()).unwrap().to_owned();
     fs::write(folder.join("largest.zst"), frame(&largest)).unwrap();
-    fs::write(folder.join("all.zst"), opened.names().flat_map(frame).collect::<Vec<u8>>()).unwrap();
+
     Setup { folder, archive, largest }
 }
 
@@ -69,19 +68,24 @@ pub fn cases(options: &Options) {
         let start = |label: &str, tree: &Path| {
             let library =
                 files(tree).map(|it| it.0).find(|it| it.ends_with("librocsparse.so.0.1")).unwrap();
-            Contender::new(label, setup.folder.join("dlopen"), &[&library])
+            Contender::new(label, setup.folder.join("dlopen"), &[&library]).timing_itself()
         };
+        // Debian's rocSPARSE needs HIP 5, for which `pack` writes no zstd. With no GPU, HIP reads no bundle.
+        let zstd =
+            ROCSPARSE.packed_by("resolver", r#"pack "$1" --output "$2"; rm "$2"/usr/lib/kpack/*"#);
+        for (archive, _) in files(&ROCSPARSE.packed().join("usr/lib/kpack")) {
+            let _ = fs::hard_link(
+                &archive,
+                zstd.join("usr/lib/kpack").join(archive.file_name().unwrap()),
+            );
+        }
         vec![
-            start("`dlopen`, compatibility library", &ROCSPARSE.packed())
-                .env("LD_PRELOAD", setup.folder.join("libkpack_compat.so"))
-                .env("ROCM_KPACK_SYSROOT", &setup.folder),
-            start("`dlopen`, fat", &ROCSPARSE.tree()),
-            zstd("all.zst"),
-            Contender::new(
-                "`zstd -d`",
-                "zstd",
-                &[&"-d", &setup.folder.join("all.zst"), &"-o", &"out"],
+            start(
+                "`dlopen`, plain archives",
+                &ROCSPARSE.packed_by("default", r#"pack "$1" --output "$2""#),
             ),
+            start("`dlopen`, fat", &ROCSPARSE.tree()),
+            start("`dlopen`, zstd archives", &zstd),
         ]
     });
 }

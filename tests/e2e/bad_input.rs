@@ -140,7 +140,7 @@ fn damaged_archives() {
         ),
         ([&whole[..toc], b"\x81\xa1x", &[0x91; 100_000]].concat(), "table of contents is damaged"),
         (with(whole.clone(), 0, 0x2_4b41_504b), "version 2"),
-        (with(whole.clone(), 64, 0xffff_ffff), "frames; the limit"),
+        (with(whole.clone(), 64, 0xffff_ffff), "or are too many"),
         (with(whole.clone(), 64, 0x7fff_ffff_0000_0001), "do not fit"),
         (with(whole.clone(), 200, 0), "object 0 is damaged"),
     ];

@@ -139,12 +139,8 @@ fn the_cc_route() {
 
     // Debian's real compiler, with the flags that `cc` adds, and its real runtime.
     project.sh("cd src; unset CARGO_TARGET_DIR; cargo run");
-    assert_has(
-        &project.sh_fails(
-            "cd src; unset CARGO_TARGET_DIR; cargo kpack install --debug --prefix ../real",
-        ),
-        "needs libamdhip64.so.5",
-    );
+    project.sh("cd src; unset CARGO_TARGET_DIR; cargo kpack install --debug --prefix ../real; ../real/bin/saxpy-app");
+    assert_eq!(project.archives("real").len(), 2);
 
     project.sh("rm -r src/target; mv prefix moved");
     assert_eq!(

@@ -1,6 +1,6 @@
 //! `doctor` says what can load, and what to install.
 
-use crate::compat::plug_in;
+use crate::resolver::plug_in;
 use crate::support::project::Project;
 use crate::support::synthetic::{bundle_for, library};
 use crate::support::{assert_has, output, text};
@@ -17,7 +17,7 @@ fn installed() -> Project {
         bundle_for(&["gfx90a", "gfx11-generic"], 5),
     ];
     project.write("fat/lib/libx.so", library(&bundles));
-    project.ok("split fat --output parts --config kpack.toml");
+    project.ok("split fat --output parts --config kpack.toml --assume-runtime");
     project.copy("parts/big", "parts/host");
     project
 }
@@ -83,13 +83,13 @@ fn the_runtime_is_the_one_that_the_loader_would_take() {
     let project = Project::new("sh");
     project.copy(crate::support::sample(), "fat");
     project.write("old/libamdhip64.so.7", "with no loader");
-    project.sh("patchelf --set-rpath '$ORIGIN/../../old' fat/lib/libsample.so.1.0; kpack-build pack fat -o packed");
+    project.sh("patchelf --set-rpath '$ORIGIN/../../old' fat/lib/libsample.so.1.0; kpack-build pack fat -o packed --assume-runtime");
     let doctor = "kpack-build doctor packed/lib/libsample.so --gpu gfx90a";
     assert_has(
         &project.sh_fails(&format!("ROCM_PATH=$ROCM {doctor} >&2")),
         "old/libamdhip64.so.7 has no kpack",
     );
     project.sh(&format!(
-        "cp -a $ROCM/lib new; LD_LIBRARY_PATH=new {doctor}; LD_PRELOAD=libkpack_compat.so {doctor}"
+        "cp -a $ROCM/lib new; LD_LIBRARY_PATH=new {doctor}; kpack-build pack fat -o packed; {doctor}"
     ));
 }

@@ -313,7 +313,7 @@ fn a_program_that_is_running() {
         waiting.to_str().unwrap(),
     );
     sandbox.shell("cp -a work fat; $KPACK pack fat --output expected");
-    for (line, registered) in [(IN_PLACE, "fat 0\n"), ("pack fat --output work", "split 0\n")] {
+    for line in [IN_PLACE, "pack fat --output work"] {
         let mut command = Command::new(&program);
         let mut child = command
             .env("LD_LIBRARY_PATH", ZOO.join("obj"))
@@ -324,7 +324,7 @@ fn a_program_that_is_running() {
         sandbox.ok(line);
         assert!(child.try_wait().unwrap().is_none());
         let result = child.wait_with_output().unwrap();
-        assert_eq!((result.status.code(), text(&result.stdout).as_str()), (Some(0), registered));
+        assert_eq!((result.status.code(), text(&result.stdout).as_str()), (Some(0), "fat 0\n"));
         assert_eq!(sandbox.snapshot("work"), sandbox.snapshot("expected"));
     }
 }

@@ -53,7 +53,7 @@ fn from_a_git_url() {
 fn from_the_packaged_crates() {
     let package = "(cd checkout; cargo package --workspace --no-verify --target-dir made)";
     let unpack = "mkdir crates; for it in checkout/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r checkout";
-    let patch = ["kpack-format", "kpack-runtime"]
+    let patch = ["kpack-format", "kpack-runtime", "kpack-wire"]
         .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
         .join(" ");
     assert_works(&install(&format!(

@@ -30,8 +30,6 @@ fn each_obstacle_has_its_reason() {
     let mut no_sections = library(&[plain()]);
     no_sections[40..48].fill(0);
     let cases = [
-        (with("hipv4-spirv64-amd-amdhsa--amdgcnspirv"), "spirv", "SPIR-V"),
-        (with("hip-spirv64-amd-amdhsa-unknown-amdgcnspirv"), "spirv", "SPIR-V"),
         (with("openmp-amdgcn-amd-amdhsa--gfx90a"), "unknown-entry", "openmp-amdgcn"),
         (with("hipv4-amdgcn-amd-amdhsa--../../x"), "unknown-entry", "../../x"),
         (library_with(&[plain()], &[], PAGE), "no-wrappers", "no wrapper"),
@@ -120,29 +118,34 @@ fn a_broken_file_without_device_code_is_copied() {
 }
 
 #[test]
-fn a_binary_that_needs_an_old_hip_stops_the_run() {
+fn a_binary_that_needs_an_old_hip_is_split_and_an_assumed_runtime_is_doubted() {
     let sandbox = Sandbox::with_sample();
     let mut library = sandbox.read(format!("fat/{LIBRARY}"));
     let at = library.windows(16).position(|it| it == b"libamdhip64.so.7").unwrap();
     library[at + 15] = b'6';
     sandbox.write(format!("fat/{LIBRARY}"), library);
-    let error = sandbox.fails("pack fat --output packed");
-    for part in ["libsample.so.1.0 needs libamdhip64.so.6", "--assume-runtime", "exclude"] {
-        assert_has(&error, part);
-    }
-    assert!(!sandbox.path("packed").exists());
+    assert_eq!(sandbox.json("pack fat --output packed --strict")["runtime"]["kpack"], "yes");
     assert_eq!(sandbox.json("pack fat --output packed --assume-runtime")["runtime"]["kpack"], "no");
 }
 
 #[test]
 fn the_runtime_in_the_tree_decides() {
     let sandbox = Sandbox::with_sample();
-    assert_has(&sandbox.ok("pack fat --output unknown"), "need a HIP runtime built with kpack");
+    assert_has(
+        &sandbox.ok("pack fat --output unknown --assume-runtime"),
+        "need a HIP runtime built with kpack",
+    );
     sandbox.write("fat/lib/libamdhip64.so.7.1", "built without ROCM_KPACK_ENABLED");
-    assert_has(&sandbox.fails("pack fat --output no"), "libamdhip64.so.7.1 has no kpack loader");
+    assert_has(
+        &sandbox.ok("pack fat --output no --assume-runtime"),
+        "libamdhip64.so.7.1 has no kpack loader",
+    );
     for (name, sign) in [("linked", "librocm_kpack.so.0"), ("contained", "ROCM_KPACK_PATH")] {
         // Across the edge between two reads.
         sandbox.write("fat/lib/libamdhip64.so.7.1", " ".repeat((256 << 10) - 5) + sign);
-        assert_eq!(sandbox.json(&format!("pack fat --output {name}"))["runtime"]["kpack"], "yes");
+        assert_eq!(
+            sandbox.json(&format!("pack fat --output {name} --assume-runtime"))["runtime"]["kpack"],
+            "yes"
+        );
     }
 }

@@ -7,7 +7,7 @@ mod bad_input;
 mod cargo;
 mod cmake;
 mod commands;
-mod compat;
+
 mod databases;
 mod docs;
 mod doctor;
@@ -21,6 +21,7 @@ mod packages;
 mod properties;
 mod released;
 mod reruns;
+mod resolver;
 mod rocm;
 mod runtime;
 mod support;

@@ -122,8 +122,6 @@ fn only_the_documented_names_are_exported() {
     let names = |flag: &str, file: &str| shell(&format!("nm {flag} --defined-only -j {file}"));
     assert_eq!(names("-D", "shared/lib/librocm_kpack.so.0"), declared);
     assert_eq!(names("-g", "static/lib/librocm_kpack.a"), declared);
-    assert_eq!(names("-D", "shared/lib/libkpack_compat.so"), "__hipRegisterFatBinary\n");
-    assert_eq!(names("-g", "shared/lib/libkpack_compat.a"), "__wrap___hipRegisterFatBinary\n");
 }
 
 #[test]
@@ -141,5 +139,32 @@ fn the_rust_api() {
     assert_eq!(
         foreign.read(foreign.entry("small#0", "gfx90a").unwrap()).unwrap(),
         sandbox.read("expected/0")
+    );
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_missing_package_a_damaged_archive_and_a_bundle_without_code() {
+    let project = Project::new("cmake");
+    project.write(
+        "fat/lib/libx.so",
+        library(&[bundle_for(&["gfx90a", "gfx1100"], 0), bundle_for(&["gfx1100"], 1)]),
+    );
+    project.ok("pack fat --output packed");
+    let split = project.read("packed/lib/libx.so");
+    project.write("marker", &split[oracle::wrappers(&split)[0].target..]);
+    crate::resolver::plug_in(&project, &[90010]);
+    project.sh(&format!("cc $REPOSITORY/tests/runtime/load.c -I{0}/include -L{0}/lib -Wl,-rpath,{0}/lib -lrocm_kpack -o load", RUNTIME.join("shared").display()));
+    let load = || project.sh("ROCM_KPACK_SYSROOT=machine ./load packed/lib/libx.so gfx90a <marker");
+    assert_eq!(load(), "0 14\n");
+    project.sh("truncate -s 100 packed/lib/kpack/*gfx90a*");
+    assert_has(
+        &load(),
+        "gfx90a.kpack is damaged or cannot be read; reinstall its package\n13 13\n",
+    );
+    project.sh("rm packed/lib/kpack/*gfx90a*");
+    assert_eq!(
+        load(),
+        "kpack: packed/lib/libx.so has no GPU code installed for gfx90a; install its device package `gfx90a`\n13 13\n"
     );
 }

@@ -20,12 +20,12 @@ fn assert_same_choices(fat: &Path, again: &Path) {
 }
 
 /// Returns the binaries, which are in `fat`, `packed`, `again` and `repacked`.
-fn there_and_back(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.ok("pack fat --output packed --strict");
+fn there_and_back(sandbox: &Sandbox, flag: &str) -> Vec<String> {
+    sandbox.ok(&format!("pack fat --output packed --strict {flag}"));
     let report = sandbox.json("unpack packed --output again");
     assert_eq!(sandbox.json("unpack packed --output again"), report);
     assert_eq!(sandbox.files("again"), sandbox.files("fat"));
-    sandbox.ok("pack again --output repacked --strict");
+    sandbox.ok(&format!("pack again --output repacked --strict {flag}"));
     sandbox.ok("verify repacked --against fat");
     let binaries: Vec<String> = report["binaries"].as_object().unwrap().keys().cloned().collect();
     assert!(!binaries.is_empty());
@@ -44,7 +44,10 @@ fn every_shape_runs_is_read_by_llvm_and_packs_again() {
             continue;
         }
         let sandbox = Sandbox::with(&case);
-        for binary in there_and_back(&sandbox) {
+        let takes_no_resolver = case.ends_with("static") || case.ends_with("patched-fixed");
+        for binary in
+            there_and_back(&sandbox, if takes_no_resolver { "--assume-runtime" } else { "" })
+        {
             let run = |tree: &str| try_run(&sandbox.path(tree).join(&binary)).unwrap();
             assert_eq!(run("again"), run("fat"), "{case:?} {binary}");
             assert_eq!(run("repacked"), run("packed"), "{case:?} {binary}");
@@ -72,7 +75,7 @@ fn every_shape_runs_is_read_by_llvm_and_packs_again() {
 #[ignore = "needs tests/run.sh"]
 fn windows_binaries() {
     let sandbox = Sandbox::with(&ZOO.join("windows"));
-    assert_eq!(there_and_back(&sandbox).len(), 3);
+    assert_eq!(there_and_back(&sandbox, "--assume-runtime").len(), 3);
     assert_eq!(run_under_wine(&sandbox, "again"), "fat 0\n".repeat(7));
     assert_eq!(run_under_wine(&sandbox, "repacked"), run_under_wine(&sandbox, "packed"));
 }

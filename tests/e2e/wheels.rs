@@ -200,7 +200,10 @@ fn no_wheel_of_the_user_is_lost() {
 
     sandbox.write("fat/demo.libs/libamdhip64-1a2b.so.7", "with no loader");
     zip(&sandbox, "");
-    assert_has(&sandbox.fails(SPLIT), ".whl/demo.libs/libamdhip64-1a2b.so.7 has no kpack loader");
+    assert_has(
+        &sandbox.ok(&format!("{SPLIT} --assume-runtime")),
+        ".whl/demo.libs/libamdhip64-1a2b.so.7 has no kpack loader",
+    );
 }
 
 #[test]

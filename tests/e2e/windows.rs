@@ -30,7 +30,7 @@ pub fn run_under_wine(sandbox: &Sandbox, tree: &str) -> String {
 fn split_binaries_serve_the_same_code_and_run() {
     let sandbox = zoo();
     sandbox.shell("printf 'an installer odd tail' >>fat/bin/program.exe");
-    let report = sandbox.json("split fat --output out --strict");
+    let report = sandbox.json("split fat --output out --strict --assume-runtime");
     sandbox.shell("mkdir packed; for it in out/*; do cp -a $it/. packed; done; $KPACK verify packed --against fat");
     for binary in BINARIES {
         sandbox.assert_same_code("packed", binary);
@@ -75,7 +75,7 @@ fn checksums_debug_directories_and_symbols_stay_right() {
     let moved = move_debug_record(&mut dll);
     sandbox.write("fat/bin/compressed.dll", dll);
     sandbox.shell("printf odd >>fat/bin/program.exe");
-    sandbox.ok("pack fat --output packed");
+    sandbox.ok("pack fat --output packed --assume-runtime");
 
     let dll = sandbox.read("packed/bin/compressed.dll");
     assert!(dll[number(&dll, number(&moved, 0, 8), 4)..] == moved[8..]);
@@ -101,9 +101,12 @@ fn a_signed_file_stays_whole_and_a_split_one_can_be_signed() {
     );
     let sign = "osslsigncode sign -certs certificate -key key";
     sandbox.shell(&format!("{sign} -in fat/bin/case.dll -out fat/bin/signed.dll"));
-    assert_has(&sandbox.ok("pack fat --output packed"), "it is signed; sign it after packing");
+    assert_has(
+        &sandbox.ok("pack fat --output packed --assume-runtime"),
+        "it is signed; sign it after packing",
+    );
     assert_eq!(sandbox.read("packed/bin/signed.dll"), sandbox.read("fat/bin/signed.dll"));
-    assert_has(&sandbox.fails("pack fat --output strict --strict"), "signed.dll");
+    assert_has(&sandbox.fails("pack fat --output strict --strict --assume-runtime"), "signed.dll");
 
     sandbox
         .shell(&format!("{sign} -in packed/bin/case.dll -out later; mv later packed/bin/case.dll"));
@@ -121,7 +124,7 @@ fn another_reference_and_an_old_runtime() {
     referring.copy_within(wrapper + 8..wrapper + 16, constructors + 8);
     sandbox.write("fat/bin/case.dll", referring);
     assert_eq!(
-        outcome(&sandbox.json("pack fat --output one"), "bin/case.dll")["reason"],
+        outcome(&sandbox.json("pack fat --output one --assume-runtime"), "bin/case.dll")["reason"],
         "other-reference"
     );
 
@@ -142,7 +145,10 @@ fn the_real_dlls_of_bitsandbytes() {
         .arg(wheel)
         .args(["*rocm*", "*cuda130*", "-d"])
         .arg(sandbox.path("fat")));
-    assert_has(&sandbox.ok("pack fat --output packed --strict"), "Split 3 binaries");
+    assert_has(
+        &sandbox.ok("pack fat --output packed --strict --assume-runtime"),
+        "Split 3 binaries",
+    );
     sandbox.ok("verify packed --against fat");
     let dll = "bitsandbytes/libbitsandbytes_rocm715.dll";
     oracle::assert_same_code_on(
@@ -154,4 +160,30 @@ fn the_real_dlls_of_bitsandbytes() {
         sandbox.shell(&format!("llvm-readobj-22 --coff-exports --coff-imports --coff-basereloc {tree}/{dll} | tail -n +3"))
     };
     assert_eq!(exports("packed"), exports("fat"));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn they_are_split_only_for_a_runtime_with_kpack() {
+    let sandbox = zoo();
+    let refusal = sandbox.fails("pack fat --output packed");
+    assert_has(&refusal, "need a HIP runtime with kpack, and no HIP runtime was found");
+    assert_eq!(refusal.lines().count(), 4);
+    assert!(!sandbox.path("packed").exists());
+    assert_has(
+        &sandbox.ok("pack fat --output packed --dry-run"),
+        "need a HIP runtime built with kpack",
+    );
+    sandbox.write("fat/bin/amdhip64_7.dll", "it imports rocm_kpack.dll");
+    assert_has(&sandbox.ok("pack fat --output packed"), "Split 3 binaries");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn cargo_refuses_before_it_compiles() {
+    let project = crate::cargo::starter("cargo-cc");
+    let install = "cd src; unset ROCM_PATH HIP_PATH; cargo kpack install --target x86_64-pc-windows-msvc --prefix ../prefix";
+    let refusal = project.sh_fails(install);
+    assert_has(&refusal, "need a HIP runtime with kpack");
+    assert!(!refusal.contains("Compiling"), "{refusal}");
 }

@@ -56,12 +56,20 @@ fn package(sandbox: &Sandbox, binary: &Path, step: &str) -> Packaged {
     let size = |path: &Path| fs::metadata(path).unwrap().len() as i64;
     let registered =
         if result.status.success() { try_run(&copy) } else { Err(text(&result.stderr)) };
-    Packaged { registered, warnings: text(&result.stderr), growth: size(&copy) - size(binary) }
+    let growth = size(&copy) - size(binary);
+    run(sandbox.command("sh").args(["-c", "rm -f $0 $0.debug"]).arg(&copy));
+    Packaged { registered, warnings: text(&result.stderr), growth }
 }
 
-/// Packs the tree `fat` of the sandbox, and checks each of its binaries.
+/// Packs the tree `fat` of the sandbox with the resolver and without, and checks each of its binaries.
 fn check(sandbox: &Sandbox, freed: bool) {
-    let report = sandbox.json("pack fat --output packed --strict");
+    check_one(sandbox, freed, true);
+    check_one(sandbox, freed, false);
+}
+
+fn check_one(sandbox: &Sandbox, freed: bool, has_resolver: bool) {
+    let flag = if has_resolver { "" } else { "--assume-runtime" };
+    let report = sandbox.json(&format!("pack fat --output packed --strict {flag}"));
     sandbox.ok("verify packed --against fat");
     let files =
         report["files"].as_array().unwrap().iter().filter(|file| file["outcome"] == "split");
@@ -76,7 +84,8 @@ fn check(sandbox: &Sandbox, freed: bool) {
         let registered = try_run(&split).unwrap();
         let original = try_run(&fat).unwrap();
         assert_eq!(registered.lines().count(), original.lines().count());
-        assert!(registered.starts_with("split") && !registered.contains("fat"), "{registered}");
+        let kind = if has_resolver { "fat" } else { "split" };
+        assert!(registered.lines().all(|it| it.starts_with(kind)), "{registered}");
 
         let mut faults = Vec::new();
         let mut survived = 0;
@@ -89,7 +98,7 @@ fn check(sandbox: &Sandbox, freed: bool) {
             survived += 1;
             let after = package(sandbox, &split, &step);
             // A new segment starts on a page, so patchelf's padding differs.
-            let padding = if is_aarch64(&fat) { 16 * PAGE } else { PAGE } as i64;
+            let padding = page_size(&fs::read(&fat).unwrap()) as i64;
             let allowed = if step.contains("patchelf") {
                 before.growth.max(0) + padding
             } else {
@@ -111,6 +120,16 @@ fn check(sandbox: &Sandbox, freed: bool) {
     }
 }
 
+fn page_size(file: &[u8]) -> usize {
+    ElfFile64::<LE>::parse(file)
+        .unwrap()
+        .elf_program_headers()
+        .iter()
+        .map(|it| it.p_align(LE))
+        .max()
+        .unwrap() as usize
+}
+
 fn assert_same_layout(fat: &[u8], split: &[u8], freed: bool) {
     let (old, new) = (ElfFile64::<LE>::parse(fat).unwrap(), ElfFile64::<LE>::parse(split).unwrap());
     assert_eq!(old.build_id().unwrap(), new.build_id().unwrap());
@@ -130,9 +149,10 @@ fn assert_same_layout(fat: &[u8], split: &[u8], freed: bool) {
     }
     let bundles = oracle::section(fat, ".hip_fatbin");
     assert!(!text(split).contains(&text(&fat[bundles.start..][..32])), "a bundle is left");
-    let page = new.elf_program_headers().iter().map(|it| it.p_align(LE)).max().unwrap() as usize;
+    let resolver = new.section_by_name(".kpack_resolver").map_or(0, |it| it.size() as usize + PAGE);
+    let page = page_size(split);
     assert!(
-        !freed || split.len() + bundles.len() <= fat.len() + page + 2 * PAGE,
+        !freed || split.len() + bundles.len() <= fat.len() + page + 2 * PAGE + resolver,
         "too little is freed"
     );
 
@@ -172,8 +192,7 @@ cases! {
     /// A large `.dynsym` is in the way of the program headers.
     exported: "exported", true;
     sysv_hash: "sysv-hash", true;
-    /// Code finds what is in the way by address, so nothing can move.
-    linked_statically: "static", false;
+
     /// The pointer's addend is stored in place.
     relr: "relr", true;
     emit_relocs: "emit-relocs", true;
@@ -198,12 +217,34 @@ cases! {
     /// patchelf has edited the input.
     patched: "patched", true;
     patched_newest: "patched-newest", true;
-    /// It has put `.dynamic`, which code finds by address, in the way.
-    patched_fixed: "patched-fixed", false;
+
     /// Compressed bundles of versions 2 and 3 lie beside a plain one.
     compressed: "compressed", true;
     /// The section is smaller than a page.
     tiny: "tiny", false;
+}
+
+/// Checks that the tree `fat` stays fat for `cause`, and splits for a runtime with kpack.
+fn check_without_resolver(sandbox: &Sandbox, freed: bool, cause: &str) {
+    assert_has(
+        &sandbox.ok("pack fat --output packed"),
+        &format!("it cannot take the resolver: {cause}"),
+    );
+    check_one(sandbox, freed, false);
+}
+
+/// Code finds what is in the way by address, so nothing can move.
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn linked_statically() {
+    check_without_resolver(&Sandbox::with(&ZOO.join("static")), false, "it is linked statically");
+}
+
+/// patchelf 0.14 has put `.dynamic`, which code finds by address, in the way.
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn patched_fixed() {
+    check_without_resolver(&Sandbox::with(&ZOO.join("patched-fixed")), false, "it has no room");
 }
 
 #[test]
@@ -213,7 +254,12 @@ fn section_ends_at_a_page_edge_or_one_byte_off() {
     for size in [4 * PAGE - 1, 4 * PAGE, 4 * PAGE + 1] {
         let bundle = bundle(&[("gfx90a", code(size, size - PAGE))], PAGE);
         handmade(&sandbox, &format!("fat/lib/lib{size}.so"), &bundle, "-shared -fPIC");
-        handmade(&sandbox, &format!("fat/bin/fixed{size}"), &bundle, "-no-pie -fuse-ld=bfd");
+        handmade(
+            &sandbox,
+            &format!("fat/bin/fixed{size}"),
+            &bundle,
+            "-no-pie -rdynamic -fuse-ld=bfd",
+        );
     }
     check(&sandbox, true);
 }
@@ -244,6 +290,8 @@ fn bundles_last_in_their_segment_or_before_bss() {
         &bundle,
         "-shared -fPIC -nostartfiles -fno-asynchronous-unwind-tables",
     );
+    check_without_resolver(&sandbox, true, "it has no room");
+    let sandbox = Sandbox::new();
     handmade(&sandbox, "fat/bin/writable", &bundle, "-DFLAGS=\"aw\" -fuse-ld=bfd");
     check(&sandbox, true);
 }
@@ -270,7 +318,7 @@ fn a_fat_library_does_not_bind_to_the_marker() {
         "-shared -fPIC -DEXPORTED",
     );
     handmade(&sandbox, "libtwo.so", &bundle_for(&["gfx90a"], 1), "-shared -fPIC -DEXPORTED");
-    sandbox.ok("pack fat --output packed");
+    sandbox.ok("pack fat --output packed --assume-runtime");
     let mut load = sandbox.command(ZOO.join("obj/load"));
     load.args(["packed/lib/libone.so", "./libtwo.so"]).env("LD_LIBRARY_PATH", ZOO.join("obj"));
     assert_eq!(run(&mut load), "split 0\nfat 0\n");
@@ -365,6 +413,6 @@ fn the_sample_tree_matches_its_sources_and_runs_when_split() {
     fs::copy(ZOO.join("obj/libhip_stub.so"), sandbox.path("libamdhip64.so.7")).unwrap();
     assert_eq!(
         sandbox.shell("LD_LIBRARY_PATH=. packed/bin/sample"),
-        "split 0\nsplit 1\nsplit 0\nsample 1\n"
+        "fat 0\nfat 0\nfat 0\nsample 1\n"
     );
 }

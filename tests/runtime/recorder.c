@@ -1,41 +1,46 @@
 // Stands in for a HIP runtime that predates kpack. Prints each wrapper's kind, and keeps each bundle
-// as `recorded/N`. With -DHAS_KPACK it looks like a runtime that has the loader.
+// as `recorded/N`.
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 struct wrapper { char magic[4]; unsigned version; const unsigned char* data; unsigned long index; };
 
-static uint64_t word(const unsigned char* at) {
-  uint64_t value;
-  return memcpy(&value, at, 8), value;
+static uint64_t number(const unsigned char* at, int size) {
+  uint64_t value = 0;
+  return memcpy(&value, at, size), value;
 }
 
-void** __hipRegisterFatBinary(const struct wrapper* w) {
-  static void* handle;
+static uint64_t bundle_size(const unsigned char* data) {
+  if (memcmp(data, "CCOB", 4) == 0) return number(data + 8, data[4] == 2 ? 4 : 8);
+  uint64_t at = 32, size = 32;
+  for (uint64_t n = number(data + 24, 8); n; n--) {
+    uint64_t end = number(data + at, 8) + number(data + at + 8, 8);
+    at += 24 + number(data + at + 16, 8);
+    size = end > size ? end : size;
+  }
+  return at > size ? at : size;
+}
+
+const void* __hipRegisterFatBinary(const struct wrapper* w) {
   static int count;
   int split = memcmp(w->magic, "HIPK", 4) == 0;
   puts(split ? "split" : "fat");
   fflush(stdout);
-  if (split) return &handle;
-  uint64_t at = 32, size = 32;
-  for (uint64_t n = word(w->data + 24); n; n--) {
-    uint64_t end = word(w->data + at) + word(w->data + at + 8);
-    at += 24 + word(w->data + at + 16);
-    size = end > size ? end : size;
-  }
+  if (split) return w;
+  // comgr reads this much of any bundle.
+  (void)*(const volatile unsigned char*)(w->data + 4095);
   char path[32];
   snprintf(path, sizeof path, "recorded/%d", count++);
   FILE* file = fopen(path, "wb");
-  fwrite(w->data, at > size ? at : size, 1, file);
-  fclose(file);
-  return &handle;
+  if (!fwrite(w->data, bundle_size(w->data), 1, file) || fclose(file)) exit(70);
+  return w;
 }
-void __hipUnregisterFatBinary(void) {}
+
+// HIP may use a bundle until now.
+void __hipUnregisterFatBinary(const struct wrapper* w) { (void)*(const volatile unsigned char*)w->data; }
 void __hipRegisterFunction(void) {}
 void __hipRegisterVar(void) {}
 void __hipPopCallConfiguration(void) {}
 void __hipPushCallConfiguration(void) {}
 void hipLaunchKernel(void) {}
-#ifdef HAS_KPACK
-void kpack_load_code_object(void) {}
-#endif

@@ -3,6 +3,7 @@
 use crate::marker::Marker;
 use crate::processor::Processor;
 use crate::target::TargetId;
+use kpack_wire::marker::Pattern;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -34,18 +35,23 @@ impl Finder {
     pub fn archives(&self, marker: &Marker, binary_dir: &Path) -> Vec<InstalledArchive> {
         let mut found = Vec::new();
         for pattern in &marker.search_paths {
-            let Some((before, after)) = pattern.split_once(Marker::PLACEHOLDER) else {
+            let Some(parts) = Pattern::new(pattern.as_bytes()) else {
                 found.push((binary_dir.join(pattern), None));
                 continue;
             };
-            let (folder, prefix) = before.split_at(before.rfind('/').map_or(0, |at| at + 1));
-            let suffix = after.split('/').next().unwrap_or_default();
+            let (folder, rest) = pattern.split_at(parts.folder.len());
+            let prefix = &rest[..parts.prefix.len()];
             let names = self.names(binary_dir.join(folder));
             let first = names.partition_point(|name| name.as_str() < prefix);
-            for rest in names[first..].iter().map_while(|name| name.strip_prefix(prefix)) {
-                let Some(text) = rest.strip_suffix(suffix) else { continue };
+            for name in names[first..].iter().take_while(|name| name.starts_with(prefix)) {
+                let Some(text) = parts.target_in(name.as_bytes()).and_then(crate::map::text) else {
+                    continue;
+                };
                 if let Ok(target) = text.parse() {
-                    found.push((binary_dir.join(format!("{before}{text}{after}")), Some(target)));
+                    found.push((
+                        binary_dir.join(pattern.replacen(Marker::PLACEHOLDER, &text, 1)),
+                        Some(target),
+                    ));
                 }
             }
         }

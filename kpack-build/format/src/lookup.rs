@@ -29,13 +29,6 @@ where
     find(device.processor()).or_else(|| find(generic_of(device.processor())?))
 }
 
-/// Puts objects in an order in which [`select`] finds, for any device, the most specific that suits it.
-pub fn sort_for_bundle<T>(objects: &mut [T], target: impl Fn(&T) -> &TargetId) {
-    objects.sort_by_cached_key(|object| {
-        (std::cmp::Reverse(target(object).features().count()), target(object).clone())
-    });
-}
-
 /// Every kind of `processor` device that `objects` can tell apart: each combination of `+`, `-`
 /// and absent for the features that its native and generic objects mention.
 pub fn devices<'a>(

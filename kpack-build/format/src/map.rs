@@ -1,13 +1,46 @@
-use serde::de::DeserializeOwned;
-use std::io::Read;
+//! Takes one MessagePack value from a stream, for `kpack-wire` to read.
 
-/// Reads one MessagePack map, and no byte beyond it. Serde alone would also take an array.
-pub(crate) fn read<T: DeserializeOwned>(mut reader: impl Read) -> Result<T, String> {
-    let first = crate::source::read_array::<1>(&mut reader).map_err(|error| error.to_string())?;
-    if !matches!(first, [0x80..=0x8f | 0xde | 0xdf]) {
-        return Err("it is not a MessagePack map".into());
+use kpack_wire::msgpack::{self, Input};
+use std::io::{self, Read};
+
+/// The bytes of the value that `reader` begins with. It reads no byte beyond them.
+pub(crate) fn read(reader: impl Read) -> Result<Vec<u8>, String> {
+    let mut recorder = Recorder { reader, bytes: Vec::new(), error: None };
+    match (msgpack::skip(&mut recorder), recorder.error) {
+        (Some(()), _) => Ok(recorder.bytes),
+        (None, Some(error)) => Err(crate::error::Error::from(error).to_string()),
+        (None, None) => Err("it is not MessagePack".into()),
     }
-    let mut decoder = rmp_serde::Deserializer::new(first.chain(reader));
-    decoder.set_max_depth(32);
-    T::deserialize(&mut decoder).map_err(|error| error.to_string())
+}
+
+struct Recorder<R> {
+    reader: R,
+    bytes: Vec<u8>,
+    error: Option<io::Error>,
+}
+
+impl<R: Read> Input for Recorder<R> {
+    fn number(&mut self, size: usize) -> Option<u64> {
+        self.pass(size as u64)?;
+        (&self.bytes[self.bytes.len() - size..]).number(size)
+    }
+
+    fn pass(&mut self, mut size: u64) -> Option<()> {
+        // In pieces, so that a false length takes no more memory than there is data.
+        while size > 0 {
+            let (start, piece) = (self.bytes.len(), size.min(64 << 10));
+            self.bytes.resize(start + piece as usize, 0);
+            self.reader
+                .read_exact(&mut self.bytes[start..])
+                .map_err(|it| self.error = Some(it))
+                .ok()?;
+            size -= piece;
+        }
+        Some(())
+    }
+}
+
+/// `None` unless `bytes` are UTF-8.
+pub(crate) fn text(bytes: &[u8]) -> Option<String> {
+    str::from_utf8(bytes).ok().map(str::to_owned)
 }

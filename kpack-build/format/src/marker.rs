@@ -1,6 +1,7 @@
 use crate::error::{Error, ErrorKind, Result};
-use serde::de::{IgnoredAny, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use crate::map::text;
+use kpack_wire::marker as wire;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::Read;
 
@@ -9,10 +10,9 @@ use std::io::Read;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     /// Archive paths, absolute or relative to the binary's real folder. See [`Self::PLACEHOLDER`].
-    #[serde(rename = "kpack_search_paths", deserialize_with = "strings")]
+    #[serde(rename = "kpack_search_paths")]
     pub search_paths: Vec<String>,
     /// The binary's name in an archive, before `#` and a wrapper's index.
-    #[serde(deserialize_with = "string")]
     pub kernel_name: String,
     /// Our addition, which loaders ignore: each processor that the binary has an archive for, and
     /// the package of that archive. It may be empty or incomplete.
@@ -20,41 +20,9 @@ pub struct Marker {
     pub packages: BTreeMap<String, String>,
 }
 
-/// Serde's own would take MessagePack's binary type too, which loaders do not.
-fn string<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<String, D::Error> {
-    struct Text;
-    impl Visitor<'_> for Text {
-        type Value = String;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_str<E>(self, text: &str) -> std::result::Result<String, E> {
-            Ok(text.to_owned())
-        }
-    }
-    from.deserialize_any(Text)
-}
-
-/// Loaders pass over elements that are not strings.
-fn strings<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Element {
-        Text(#[serde(deserialize_with = "string")] String),
-        Other(IgnoredAny),
-    }
-    let text = |element| match element {
-        Element::Text(text) => Some(text),
-        Element::Other(_) => None,
-    };
-    Ok(Vec::deserialize(from)?.into_iter().filter_map(text).collect())
-}
-
 impl Marker {
     /// What a loader replaces with the device's target in a search path.
-    pub const PLACEHOLDER: &str = "@GFXARCH@";
+    pub const PLACEHOLDER: &str = wire::PLACEHOLDER;
 
     /// The most bytes that a loader reads.
     pub const MAX_SIZE: usize = 64 << 10;
@@ -63,11 +31,24 @@ impl Marker {
     pub fn read(reader: impl Read) -> Result<Self> {
         let bad =
             |cause: String| Error::new(ErrorKind::MessagePack, format!("bad marker: {cause}"));
-        let marker: Self = crate::map::read(reader.take(Self::MAX_SIZE as u64)).map_err(bad)?;
-        if marker.search_paths.is_empty() {
-            return Err(bad("it has no search path".into()));
-        }
-        Ok(marker)
+        let bytes = crate::map::read(reader.take(Self::MAX_SIZE as u64)).map_err(bad)?;
+        Self::parse(&bytes)
+            .ok_or_else(|| bad("it is no map of text with a kernel_name and a search path".into()))
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let marker = wire::Marker::new(bytes);
+        marker.search_paths().next()?;
+        let packages = marker
+            .packages()
+            .map()
+            .unwrap_or_default()
+            .filter_map(|(processor, package)| Some(text(processor).zip(text(package.str()?))));
+        Some(Self {
+            search_paths: marker.search_paths().map(text).collect::<Option<_>>()?,
+            kernel_name: text(marker.kernel_name()?)?,
+            packages: packages.collect::<Option<_>>()?,
+        })
     }
 
     /// The marker as MessagePack.
@@ -82,7 +63,7 @@ impl Marker {
 
     /// The reverse of [`Self::key`].
     pub fn split_key(key: &str) -> Option<(&str, u32)> {
-        let (kernel_name, index) = key.rsplit_once('#')?;
-        Some((kernel_name, index.parse().ok()?))
+        let (kernel_name, index) = wire::split_key(key.as_bytes())?;
+        Some((&key[..kernel_name.len()], index))
     }
 }

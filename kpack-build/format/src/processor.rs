@@ -1,33 +1,19 @@
 //! The name of a processor, and the generic processors that serve real ones.
 
 use crate::error::{Error, Result};
+use kpack_wire::processor::{self as wire, SPIRV};
 use serde::{Deserialize, Serialize};
 use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
-/// Each generic processor and the processors that run its code, from LLVM's `GCNProcessors.td`.
-const GENERICS: &[(&str, &[&str])] = &[
-    ("gfx9-generic", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
-    ("gfx9-4-generic", &["gfx942", "gfx950"]),
-    ("gfx10-1-generic", &["gfx1010", "gfx1011", "gfx1012", "gfx1013"]),
-    (
-        "gfx10-3-generic",
-        &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"],
-    ),
-    (
-        "gfx11-generic",
-        &[
-            "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153",
-            "gfx1154",
-        ],
-    ),
-    ("gfx11-7-generic", &["gfx1170", "gfx1171", "gfx1172"]),
-    ("gfx12-generic", &["gfx1200", "gfx1201"]),
-    ("gfx12-5-generic", &["gfx1250", "gfx1251"]),
-    ("gfx13-generic", &["gfx1310"]),
-];
+/// Each generic processor, and the processors that run its code.
+static GENERICS: LazyLock<Vec<(&str, Vec<&str>)>> = LazyLock::new(|| {
+    let lines = wire::GENERICS.lines().filter_map(|line| line.split_once(' '));
+    lines.map(|(generic, members)| (generic, members.split(' ').collect())).collect()
+});
 
 /// Whether `processor` names generic code instead of a real GPU.
 pub fn is_generic(processor: &str) -> bool {
@@ -36,7 +22,7 @@ pub fn is_generic(processor: &str) -> bool {
 
 /// The generic processor whose code `processor` runs, if there is one.
 pub fn generic_of(processor: &str) -> Option<&'static str> {
-    GENERICS.iter().find(|(_, members)| members.contains(&processor)).map(|(name, _)| *name)
+    str::from_utf8(wire::generic_of(processor.as_bytes())?).ok()
 }
 
 /// The known processors that run the code of `generic`.
@@ -58,6 +44,9 @@ pub fn known_processors() -> impl Iterator<Item = &'static str> {
 pub struct Processor(Cow<'static, str>);
 
 impl Processor {
+    /// What stands for the processor of SPIR-V, which HIP compiles for any GPU.
+    pub const SPIRV: Self = Self(Cow::Borrowed(SPIRV));
+
     /// The processors of [`known_processors`].
     pub fn known() -> impl Iterator<Item = Self> {
         known_processors().map(|name| Self(name.into()))

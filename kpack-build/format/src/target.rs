@@ -18,6 +18,12 @@ pub struct TargetId {
 }
 
 impl TargetId {
+    /// What stands for the target of SPIR-V.
+    pub fn spirv() -> &'static Self {
+        static SPIRV: TargetId = TargetId { processor: Processor::SPIRV, features: Vec::new() };
+        &SPIRV
+    }
+
     /// The processor, such as `gfx90a`.
     pub fn processor(&self) -> &Processor {
         &self.processor

@@ -1,4 +1,4 @@
-# Builds this crate with the Cargo feature FEATURE into the library OUTPUT. Run it with `cmake -P`.
+# Builds this crate's C interface into the library OUTPUT. Run it with `cmake -P`.
 # SONAME, RUST_TARGET and the tools LINKER, OBJCOPY and AR are optional.
 cmake_minimum_required(VERSION 3.21)
 
@@ -9,7 +9,7 @@ endfunction()
 
 cmake_path(GET OUTPUT PARENT_PATH folder)
 find_program(CARGO cargo PATHS "$ENV{HOME}/.cargo/bin" REQUIRED)
-set(cargo "${CARGO}" rustc --quiet --profile runtime --features ${FEATURE} --target-dir "${folder}/cargo")
+set(cargo "${CARGO}" rustc --quiet --profile runtime --features c-api --target-dir "${folder}/cargo")
 if(RUST_TARGET)
   list(APPEND cargo --target ${RUST_TARGET})
 endif()
@@ -30,17 +30,12 @@ else()
   find_program(LINKER ld REQUIRED)
   find_program(OBJCOPY objcopy REQUIRED)
   find_program(AR ar REQUIRED)
-  set(names __wrap___hipRegisterFatBinary)
-  if(FEATURE STREQUAL "c-api")
-    file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/../include/rocm_kpack/kpack.h" names REGEX "^KPACK_API ")
-    string(REGEX MATCHALL "kpack_[a-z_]+[(]" names "${names}")
-    string(REPLACE "(" "" names "${names}")
-  endif()
+  file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/../include/rocm_kpack/kpack.h" names REGEX "^KPACK_API ")
+  string(REGEX MATCHALL "kpack_[a-z_]+[(]" names "${names}")
+  string(REPLACE "(" "" names "${names}")
   list(TRANSFORM names PREPEND --undefined=)
   run("${LINKER}" -r --gc-sections --force-group-allocation ${names} "${built}/libkpack_runtime.a" -o "${built}/all.o")
-  # GNU ld may take the wrapper into a program that does not link HIP itself.
-  run("${OBJCOPY}" --wildcard -G kpack_* -G __wrap_* -W __real_* -R .llvmbc -R .llvmcmd --strip-unneeded
-      "${built}/all.o")
+  run("${OBJCOPY}" --wildcard -G kpack_* -R .llvmbc -R .llvmcmd --strip-unneeded "${built}/all.o")
   file(REMOVE "${built}/all.a")
   run("${AR}" rcsD "${built}/all.a" "${built}/all.o")
   run("${CMAKE_COMMAND}" -E copy "${built}/all.a" "${OUTPUT}")

@@ -2,13 +2,14 @@
 
 use crate::error::Error;
 use kpack_format::archive::Entry;
-use kpack_format::installed::{Finder, resolve};
+use kpack_format::installed::resolve;
 use kpack_format::{Marker, lookup};
-use std::collections::HashMap;
+use kpack_wire::verdict::DAMAGED;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::{env, fmt};
 
 /// An open archive. Only its table of contents is in memory.
@@ -33,7 +34,8 @@ pub struct Cache {
     debug: bool,
     /// By real path. A failure is not kept, so an archive that is installed later is found.
     archives: RwLock<HashMap<PathBuf, Arc<Archive>>>,
-    pub(crate) finder: Finder,
+    /// The binaries and archives that have had their one line on standard error.
+    reported: Mutex<HashSet<PathBuf>>,
 }
 
 impl Cache {
@@ -85,39 +87,63 @@ impl Cache {
         let opened = self.open_all(|| {
             lookup::archive_paths(marker, binary.parent().unwrap_or(binary), &candidates)
         });
-        let archives: Vec<&Archive> = opened.iter().map(Arc::as_ref).collect();
+        let archives: Vec<&Archive> = opened.iter().map(|(_, it)| it.as_ref()).collect();
         let mut failure =
             if archives.is_empty() { Error::ArchiveNotFound } else { Error::ArchNotFound };
         for (at, target) in lookup::matches(&archives, &candidates) {
-            match archives[at]
-                .entry(&key, target)
-                .ok_or(Error::KernelNotFound)
-                .and_then(|it| fetch(archives[at], it))
-            {
+            let Some(entry) = archives[at].entry(&key, target) else {
+                // A listed bundle has no code for this processor. On that answer HIP skips only this device.
+                if !archives[at].has_name(&key) {
+                    failure = Error::KernelNotFound;
+                }
+                continue;
+            };
+            match fetch(archives[at], entry) {
                 Ok(code) => {
                     self.log(format_args!("loaded {key} for {target}"));
                     return Ok(code);
                 }
-                Err(error) => failure = error,
+                Err(error) => {
+                    self.report_damage(&opened[at].0, error);
+                    failure = error;
+                }
             }
+        }
+        if archives.is_empty() {
+            self.report(binary, || crate::hint::line(marker, binary));
         }
         self.log(format_args!("no code for {key} on {targets:?}: {failure}"));
         Err(failure)
     }
 
     /// The archives that can be opened, of the environment's and the marker's `own`, in order.
-    pub(crate) fn open_all(&self, own: impl FnOnce() -> Vec<PathBuf>) -> Vec<Arc<Archive>> {
+    fn open_all(&self, own: impl FnOnce() -> Vec<PathBuf>) -> Vec<(PathBuf, Arc<Archive>)> {
         let paths = if self.only.is_empty() {
             [self.first.clone(), own()].concat()
         } else {
             self.only.clone()
         };
-        let open = |path: &PathBuf| {
-            self.open(path)
-                .inspect_err(|it| self.log(format_args!("{}: {it}", path.display())))
-                .ok()
+        let open = |path: PathBuf| {
+            let archive = self.open(&path).inspect_err(|&error| {
+                self.log(format_args!("{}: {error}", path.display()));
+                self.report_damage(&path, error);
+            });
+            Some((path, archive.ok()?))
         };
-        paths.iter().filter_map(open).collect()
+        paths.into_iter().filter_map(open).collect()
+    }
+
+    fn report_damage(&self, archive: &Path, error: Error) {
+        if ![Error::FileNotFound, Error::OutOfMemory].contains(&error) {
+            let line = || format!("kpack: {}{DAMAGED}", archive.display());
+            self.report(archive, || Some(line().into_bytes()));
+        }
+    }
+
+    fn report(&self, file: &Path, line: impl FnOnce() -> Option<Vec<u8>>) {
+        if self.reported.lock().unwrap_or_else(PoisonError::into_inner).insert(file.to_owned()) {
+            let _ = io::stderr().write_all(&line().unwrap_or_default());
+        }
     }
 
     fn open(&self, path: &Path) -> Result<Arc<Archive>, Error> {
@@ -140,7 +166,7 @@ impl Cache {
             .clone())
     }
 
-    pub(crate) fn log(&self, message: fmt::Arguments<'_>) {
+    fn log(&self, message: fmt::Arguments<'_>) {
         if self.debug {
             let _ = io::stderr().write_all(format!("kpack: {message}\n").as_bytes());
         }

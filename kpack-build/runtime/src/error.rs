@@ -13,7 +13,7 @@ pub enum Error {
     InvalidFormat = 3,
     /// The archive is of another version.
     UnsupportedVersion = 4,
-    /// The archives for this target lack this code object.
+    /// The archives for this target do not know this bundle.
     KernelNotFound = 5,
     /// The code object is damaged.
     DecompressionFailed = 6,
@@ -31,7 +31,7 @@ pub enum Error {
     InvalidMetadata = 12,
     /// None of the archives that the marker leads to can be opened.
     ArchiveNotFound = 13,
-    /// No archive lists one of the targets.
+    /// The bundle has no code for these targets in any archive.
     ArchNotFound = 14,
 }
 

@@ -1,10 +1,9 @@
 //! Which GPUs a Linux machine has, without starting HIP.
 
 use kpack_format::Processor;
-use std::path::{Path, PathBuf};
+use kpack_wire::processor::{KFD_NODES, Version};
+use std::path::PathBuf;
 use std::{env, fs};
-
-const NODES: &str = "sys/devices/virtual/kfd/kfd/topology/nodes";
 
 /// The devices of WSL and of KFD. Either shows that there may be a GPU.
 const DEVICES: [&str; 2] = ["dev/dxg", "dev/kfd"];
@@ -23,7 +22,7 @@ impl Gpus {
     /// `HSA_OVERRIDE_GFX_VERSION`.
     pub fn detect() -> Self {
         let root = env::var_os("ROCM_KPACK_SYSROOT").map_or_else(|| "/".into(), PathBuf::from);
-        let Ok(nodes) = root.join(NODES).read_dir() else {
+        let Ok(nodes) = root.join(KFD_NODES).read_dir() else {
             return if DEVICES.iter().any(|it| root.join(it).exists()) {
                 Self::Unknown
             } else {
@@ -31,17 +30,15 @@ impl Gpus {
             };
         };
         let mut processors = Vec::new();
-        for version in nodes.flatten().filter_map(|node| gpu_version(&node.path())) {
-            match overridden("HSA_OVERRIDE_GFX_VERSION") {
-                Some(processor) => processors.push(processor),
-                // Old kernels do not say.
-                None if version == 0 => return Self::Unknown,
-                None => processors.extend(processor(
-                    version / 10_000 % 100,
-                    version / 100 % 100,
-                    version % 100,
-                )),
-            }
+        // A container may not read the properties of a GPU that it may not use.
+        let properties =
+            nodes.flatten().filter_map(|node| fs::read(node.path().join("properties")).ok());
+        for version in properties.filter_map(|it| Version::of_node(&it)) {
+            let Some(gpu) = overridden("HSA_OVERRIDE_GFX_VERSION").or_else(|| processor(version))
+            else {
+                return Self::Unknown;
+            };
+            processors.push(gpu);
         }
         // Only newer runtimes read these, and they number the nodes in their own way. So they add.
         let per_node = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
@@ -58,26 +55,10 @@ impl Gpus {
     }
 }
 
-/// `None` for a CPU, and for a GPU that this container may not use.
-fn gpu_version(node: &Path) -> Option<u32> {
-    let text = fs::read_to_string(node.join("properties")).ok()?;
-    let property = |name: &str| {
-        text.lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.trim().parse().ok())
-    };
-    (property("simd_count")? > 0).then(|| property("gfx_target_version").unwrap_or(0))
-}
-
 fn overridden(variable: &str) -> Option<Processor> {
-    let numbers: Vec<u32> = env::var(variable)
-        .ok()?
-        .split('.')
-        .map(|it| it.trim().parse().ok())
-        .collect::<Option<_>>()?;
-    let [major, minor, stepping] = numbers[..] else { return None };
-    processor(major, minor, stepping)
+    processor(Version::of_override(env::var_os(variable)?.as_encoded_bytes())?)
 }
 
-fn processor(major: u32, minor: u32, stepping: u32) -> Option<Processor> {
-    format!("gfx{major}{minor:x}{stepping:x}").parse().ok()
+fn processor(version: Version) -> Option<Processor> {
+    str::from_utf8(version.name(&mut [0; _])?).ok()?.parse().ok()
 }

@@ -13,18 +13,15 @@
 #[allow(unsafe_code, reason = "this is the C boundary")]
 mod c_api;
 mod cache;
-#[cfg(all(target_os = "linux", any(feature = "compat-wrap", feature = "compat-preload")))]
-#[allow(unsafe_code, reason = "this is the C boundary")]
-mod compat;
+
 mod error;
 mod gpus;
-#[cfg(any(feature = "c-api", feature = "compat-wrap", feature = "compat-preload"))]
+mod hint;
+#[cfg(feature = "c-api")]
 #[allow(unsafe_code, reason = "it reads this process's memory")]
 mod process;
-mod rebundle;
 
 pub use cache::{Archive, Cache, open};
 pub use error::Error;
 pub use gpus::Gpus;
 pub use kpack_format::Marker;
-pub use rebundle::Rebundled;

@@ -1,4 +1,4 @@
-//! What the C interfaces read of their own process.
+//! What the C interface reads of its own process.
 
 use crate::error::Error;
 use kpack_format::Marker;

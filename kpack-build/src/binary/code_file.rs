@@ -9,10 +9,10 @@ use super::stream::{self, Wanted};
 use crate::binary::reason::Reason;
 use crate::error::{At, Error, Result};
 use crate::fs::Input;
-use kpack_format::Marker;
 use kpack_format::archive;
 use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
 use kpack_format::installed::InstalledArchive;
+use kpack_format::{Marker, Processor};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -226,7 +226,7 @@ fn in_bundle(position: u32, bundle: &Bundle) -> impl Iterator<Item = CodeObject>
         let (target, extension) = match &entry.kind {
             EntryKind::Empty => return None,
             EntryKind::Device(target) => (target.to_string(), "hsaco"),
-            EntryKind::Spirv => ("amdgcnspirv".to_owned(), "spv"),
+            EntryKind::Spirv => (Processor::SPIRV.to_string(), "spv"),
             EntryKind::Unknown => (entry.id.clone(), "bin"),
         };
         let place = Place::Bundle(index);
@@ -258,12 +258,12 @@ fn in_archive(
                 || format!("hipv4-{}{target}", kpack_format::lookup::ISA_PREFIX),
                 str::to_owned,
             ),
+            extension: if Processor::SPIRV == *target { "spv" } else { "hsaco" },
             target,
             bundle,
             kernel_name: Some(kernel_name.to_owned()),
             size: archive.object_size(entry).at(path)?,
             stored_size: Some(archive.stored_size(entry).at(path)?),
-            extension: "hsaco",
             place: Place::Archive(path.to_owned(), entry.clone()),
         })
     };

@@ -33,7 +33,26 @@ pub(crate) struct Rewriter {
     room: u64,
 }
 
+/// What finds the archives of a split binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loader {
+    /// The HIP runtime, which must have kpack.
+    Runtime,
+    /// The runtime if it has kpack, and otherwise the resolver.
+    Either,
+    /// The resolver, always.
+    Resolver,
+}
+
 impl Fat {
+    pub fn has_spirv(&self) -> bool {
+        self.bundles.iter().flat_map(|it| &it.entries).any(|it| it.kind == EntryKind::Spirv)
+    }
+
+    pub fn can_have_resolver(&self) -> bool {
+        matches!(self.rewriter, Ok(Rewriter { image: Image::Elf(_), .. }))
+    }
+
     pub(super) fn new(file: &File, parsed: Parsed<Image>) -> Result<Self> {
         let Parsed { needs, image, .. } = parsed;
         let Some(region) = parsed.bundles else {
@@ -97,10 +116,17 @@ fn follow_wrappers(
 fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
     for entry in scan.bundles.iter().flat_map(|bundle| &bundle.entries) {
         match entry.kind {
-            EntryKind::Spirv => return Some(Reason::Spirv),
             EntryKind::Unknown => return Some(Reason::UnknownEntry(entry.id.clone())),
-            EntryKind::Empty | EntryKind::Device(_) => {}
+            EntryKind::Empty | EntryKind::Spirv | EntryKind::Device(_) => {}
         }
+    }
+    // An archive has one place for the SPIR-V of a bundle.
+    if scan
+        .bundles
+        .iter()
+        .any(|it| it.entries.iter().filter(|it| it.kind == EntryKind::Spirv).count() > 1)
+    {
+        return Some(Reason::unsupported("a bundle holds several SPIR-V modules"));
     }
     if scan.foreign.is_some() {
         return Some(Reason::unsupported("its bundle section holds other data too"));
@@ -115,22 +141,32 @@ fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
 }
 
 impl Rewriter {
-    pub fn has_room_for(&self, marker: &Marker) -> bool {
-        marker.to_bytes().len() as u64 <= self.room.min(Marker::MAX_SIZE as u64)
-    }
-
-    /// The edit that replaces the bundles with `marker`, for which there must be room.
-    pub fn rewrite(&self, marker: &[u8]) -> Edit {
-        self.image.rewrite(marker, &self.wrappers)
+    /// The edit that replaces the bundles with `marker`.
+    pub fn rewrite(&self, marker: &Marker, loader: Loader) -> Result<Edit, Reason> {
+        let marker = marker.to_bytes();
+        if marker.len() as u64 > self.room.min(Marker::MAX_SIZE as u64) {
+            return Err(Reason::unsupported(
+                "its bundles are smaller than the marker that would replace them",
+            ));
+        }
+        match (&self.image, loader) {
+            (Image::Pe(image), _) => Ok(image.rewrite(&marker, &self.wrappers)),
+            (Image::Elf(image), Loader::Runtime) => Ok(image.rewrite(&marker, &self.wrappers)),
+            (Image::Elf(image), _) => {
+                image.rewrite_with_resolver(&marker, &self.wrappers, loader == Loader::Either)
+            }
+        }
     }
 
     /// Reads the `new` file back. Headers can be damaged in more ways than we can list, and a binary
     /// that does not find its marker must never replace one that has its code.
-    pub fn check(&self, new: &File, marker: &Marker) -> Result<()> {
+    pub fn check(&self, new: &File, marker: &Marker, loader: Loader) -> Result<()> {
         let expected = self.wrappers.iter().map(|(_, index)| Some(*index));
         match Split::of_file(new) {
             Some(split)
-                if split.marker == *marker && split.wrappers.iter().copied().eq(expected) =>
+                if split.marker == *marker
+                    && (loader == Loader::Runtime || split.needs.runs_anywhere)
+                    && split.wrappers.iter().copied().eq(expected) =>
             {
                 Ok(())
             }

@@ -1,5 +1,6 @@
 //! Lets the fuzz targets reach the planners without a tree and a compressor.
 
+use super::fat::Loader;
 use super::format::Format;
 use super::host::Host;
 use kpack_format::Marker;
@@ -15,13 +16,15 @@ pub fn rewrite(old: &File, new: &File) {
         kernel_name: "x".into(),
         packages: Default::default(),
     };
-    let Some(rewriter) = fat.rewriter.ok().filter(|it| it.has_room_for(&marker)) else { return };
-    new.set_len(0).unwrap();
-    let edit = rewriter.rewrite(&marker.to_bytes());
-    edit.apply(old, new).unwrap();
-    // A run makes the same check, and refuses a binary that fails it.
-    let _ = rewriter.check(new, &marker);
-    plan_unpacking(new);
+    let Ok(rewriter) = fat.rewriter else { return };
+    for loader in [Loader::Runtime, Loader::Either] {
+        let Ok(edit) = rewriter.rewrite(&marker, loader) else { return };
+        new.set_len(0).unwrap();
+        edit.apply(old, new).unwrap();
+        // A run makes the same check, and refuses a binary that fails it.
+        let _ = rewriter.check(new, &marker, loader);
+        plan_unpacking(new);
+    }
 }
 
 fn plan_unpacking(file: &File) {

@@ -6,7 +6,7 @@ use super::format::Format;
 use super::parsed::Parsed;
 use super::pe::{self, PeImage};
 use super::reason::Reason;
-use super::wrapper::Wrapper;
+
 use crate::error::{Error, Result};
 use std::fs::File;
 
@@ -14,16 +14,6 @@ use std::fs::File;
 pub(super) enum Image {
     Elf(Box<ElfImage>),
     Pe(Box<PeImage>),
-}
-
-impl Image {
-    /// `wrappers` holds each with its index.
-    pub fn rewrite(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Edit {
-        match self {
-            Self::Elf(image) => image.rewrite(marker, wrappers),
-            Self::Pe(image) => image.rewrite(marker, wrappers),
-        }
-    }
 }
 
 /// `None` for a file without HIP device code.

@@ -25,7 +25,7 @@ mod wrapper;
 pub(crate) use code_file::Holding;
 pub use code_file::{CodeFile, CodeObject};
 pub(crate) use edit::Edit;
-pub(crate) use fat::{Fat, Rewriter};
+pub(crate) use fat::{Fat, Loader, Rewriter};
 pub use format::Format;
 pub(crate) use host::Host;
 pub(crate) use image::plan_unpacking;

@@ -14,8 +14,8 @@ pub(crate) struct Needs {
     /// Its DT_RPATH, which comes before `LD_LIBRARY_PATH`, and its DT_RUNPATH, which comes after.
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` needs it"))]
     pub search_paths: [Vec<String>; 2],
-    /// Whether it has our compatibility library inside, and so runs on any runtime.
-    pub has_compat: bool,
+    /// Whether it loads its own archives, and so needs no kpack in the runtime.
+    pub runs_anywhere: bool,
 }
 
 /// What the parser of a host format finds. `I` is all that a rewrite needs to know.

@@ -10,8 +10,10 @@ pub enum Reason {
     Excluded,
     /// `targets` keeps none of its code.
     NoSelectedTarget,
-    /// It holds SPIR-V, for which HIP never asks an archive.
+    /// It holds SPIR-V, for which HIP never asks an archive, and it gets no resolver.
     Spirv,
+    /// It needs the resolver, and cannot take it for this cause.
+    NoResolver(String),
     /// It holds a bundle entry, with this ID, that is not HIP code for an AMD GPU.
     UnknownEntry(String),
     /// No wrapper registers its device code, or one of its bundles, with HIP.
@@ -37,7 +39,10 @@ impl fmt::Display for Reason {
         match self {
             Self::Excluded => write!(f, "`exclude` matches it"),
             Self::NoSelectedTarget => write!(f, "`targets` keeps none of its code"),
-            Self::Spirv => write!(f, "it holds SPIR-V, which HIP never loads from an archive"),
+            Self::Spirv => {
+                write!(f, "it holds SPIR-V, which only the resolver loads from an archive")
+            }
+            Self::NoResolver(cause) => write!(f, "it cannot take the resolver: {cause}"),
             Self::UnknownEntry(id) => write!(f, "it holds an entry of an unknown kind, {id:?}"),
             Self::NoWrappers => write!(f, "it has device code that no wrapper registers with HIP"),
             Self::OtherReference => {

@@ -4,17 +4,18 @@ use super::parsed::Needs;
 use crate::error::{At, Error, Result};
 use crate::fs::contains_any;
 use serde::Serialize;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 /// The first HIP release series that can have kpack.
-const FIRST_MAJOR: u32 = 7;
+pub(crate) const FIRST_MAJOR: u32 = 7;
 
 /// The answer to "does the HIP runtime have kpack?".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "kpack", content = "because")]
 pub enum Runtime {
-    /// It does, or the binaries have the compatibility library inside.
+    /// It does, or the binaries have the resolver and need none.
     Yes,
     /// It does not, for this reason.
     No(String),
@@ -56,39 +57,61 @@ impl Runtime {
         binaries: impl IntoIterator<Item = (&'a Path, &'a Needs)>,
         runtimes: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Self> {
-        let mut binaries = binaries.into_iter().filter(|(_, needs)| !needs.has_compat).peekable();
+        let mut binaries =
+            binaries.into_iter().filter(|(_, needs)| !needs.runs_anywhere).peekable();
         if binaries.peek().is_none() {
             return Ok(Self::Yes);
         }
         for (path, needs) in binaries {
-            let too_old =
-                |name: &&String| runtime_version(name).flatten().is_some_and(|it| it < FIRST_MAJOR);
-            if let Some(name) = needs.libraries.iter().find(too_old) {
+            if let Some((name, ..FIRST_MAJOR)) = needs.hip() {
                 return Ok(Self::No(format!(
                     "{} needs {name}, and HIP 6 and older have no kpack loader",
                     path.display()
                 )));
             }
         }
+        Self::of_libraries(runtimes)
+    }
+
+    /// A binary may meet any of `runtimes`, so one without kpack decides.
+    pub(crate) fn of_libraries<'a>(runtimes: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
         let mut answer = Self::Unknown;
         for runtime in runtimes {
             answer = Self::of_library(runtime)?;
-            if answer == Self::Yes {
+            if answer != Self::Yes {
                 break;
             }
         }
         Ok(answer)
     }
 
-    /// Fails if the answer is no, and names the ways forward.
+    /// Fails unless the answer is yes. It is for Windows binaries, which have no resolver.
     pub(crate) fn require(&self) -> Result<()> {
-        let Self::No(reason) = self else { return Ok(()) };
-        Err(Error::new(format!(
-            "{reason}, so split binaries would not run. Build against a HIP runtime with kpack, link \
-             the compatibility library with KPACK_COMPAT=ON, list \
-             the binaries under `exclude` in kpack.toml, or pass --assume-runtime (KPACK_ASSUME_RUNTIME=ON in a build) if they will run on one"
-        )))
+        let cause = match self {
+            Self::Yes => return Ok(()),
+            Self::No(reason) => reason,
+            Self::Unknown => "no HIP runtime was found",
+        };
+        Err(Error::new(format!("split Windows binaries need a HIP runtime with kpack, and {cause}")).with_ways(&[
+ "Build against a HIP runtime with kpack, or put its DLL in the tree.",
+ "If they will run on one, pass --assume-runtime, or KPACK_ASSUME_RUNTIME=ON in a build.",
+ "To leave them fat, list them under `exclude`, or set KPACK_ENABLE=OFF in a build.",
+ ]))
     }
+}
+
+impl Needs {
+    /// The name and major version of the HIP runtime that it links.
+    pub fn hip(&self) -> Option<(&str, u32)> {
+        self.libraries.iter().find_map(|name| Some((name.as_str(), runtime_version(name)??)))
+    }
+}
+
+/// The variables that name the HIP SDK on Windows.
+pub(crate) const SDK_VARIABLES: [&str; 2] = ["HIP_PATH", "ROCM_PATH"];
+
+pub(crate) fn sdk_runtime() -> Option<PathBuf> {
+    SDK_VARIABLES.into_iter().find_map(|name| runtime_near(std::env::var_os(name)?.as_ref()))
 }
 
 /// `place` is the library, its folder, a ROCm root, or `lib/cmake/hip`.

@@ -16,7 +16,6 @@ pub(crate) struct Split {
     pub marker: Marker,
     /// For each wrapper, its index; `None` where HIP would not find the marker through it.
     pub wrappers: Vec<Option<u32>>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` needs it"))]
     pub needs: Needs,
 }
 impl Split {

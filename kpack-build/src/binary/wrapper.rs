@@ -3,12 +3,10 @@
 use super::region::Region;
 use super::table;
 use crate::error::{Error, Result};
+use kpack_wire::wrapper::{FAT, SPLIT};
 use object::{LittleEndian as LE, U64};
 use std::fs::File;
 
-const FAT_MAGIC: u32 = u32::from_le_bytes(*b"FPIH");
-const SPLIT_MAGIC: u32 = u32::from_le_bytes(*b"HIPK");
-const VERSION: u64 = 1;
 const SIZE: u64 = 24;
 
 /// The offset of the pointer in a wrapper.
@@ -35,14 +33,13 @@ pub(super) fn read_all(file: &File, section: Region) -> Result<Vec<Wrapper>> {
             (1, Some(wrapper)) => wrapper.index = word as u32,
             _ if word == 0 => return Ok(()),
             _ => {
-                let magic = word as u32;
-                if ![FAT_MAGIC, SPLIT_MAGIC].contains(&magic) || word >> 32 != VERSION {
+                if ![FAT, SPLIT].contains(&word) {
                     return Err(Error::new(format!(
                         "the wrapper at offset {offset:#x} is damaged"
                     )));
                 }
                 let address = section.address + (offset - section.offset);
-                let split = magic == SPLIT_MAGIC;
+                let split = word == SPLIT;
                 wrappers.push(Wrapper { offset, address, split, pointer: None, index: 0 });
                 words_left = 3;
             }
@@ -62,9 +59,7 @@ pub(super) fn find_split(file: &File, segment: Region) -> Result<Vec<Wrapper>> {
     let range = segment.offset + padding.min(segment.size)..segment.offset + segment.size;
     table::for_each(file, range, |offset, word: &U64<LE>| {
         let fits = offset + SIZE <= segment.offset + segment.size;
-        starts.extend(
-            (fits && word.get(LE) == VERSION << 32 | u64::from(SPLIT_MAGIC)).then_some(offset),
-        );
+        starts.extend((fits && word.get(LE) == SPLIT).then_some(offset));
         Ok(())
     })?;
     let read = |offset| {
@@ -78,12 +73,10 @@ pub(super) fn find_split(file: &File, segment: Region) -> Result<Vec<Wrapper>> {
 
 /// A wrapper that tells HIP to load bundle `index` through the marker at `marker_address`.
 pub(super) fn split_bytes(marker_address: u64, index: u32) -> Vec<u8> {
-    [VERSION << 32 | u64::from(SPLIT_MAGIC), marker_address, index.into()]
-        .map(u64::to_le_bytes)
-        .concat()
+    [SPLIT, marker_address, index.into()].map(u64::to_le_bytes).concat()
 }
 
 /// A wrapper that hands HIP the bundle at `address`.
 pub(super) fn fat_bytes(address: u64) -> Vec<u8> {
-    [VERSION << 32 | u64::from(FAT_MAGIC), address, 0].map(u64::to_le_bytes).concat()
+    [FAT, address, 0].map(u64::to_le_bytes).concat()
 }

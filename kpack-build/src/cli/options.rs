@@ -82,7 +82,10 @@ pub(crate) struct Packing {
     /// Fail if a binary that is not excluded would stay fat
     #[arg(long)]
     strict: bool,
-    /// Split even if the HIP runtime at hand has no kpack loader
+    /// Add the resolver even if the HIP runtime has kpack, or is assumed to
+    #[arg(long)]
+    compat: bool,
+    /// Take it that the HIP runtime has kpack: add no resolver, and split Windows binaries
     #[arg(long)]
     assume_runtime: bool,
     /// Replace files in the output folder that are not from an earlier run
@@ -141,6 +144,7 @@ impl Packing {
             .dry_run(self.dry_run)
             .strict(self.strict)
             .assume_runtime(self.assume_runtime)
+            .compat(self.compat)
             .overwrite(self.overwrite);
         if !common.quiet {
             let template = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";

@@ -60,12 +60,12 @@ struct Archive {
     level: Option<Spanned<i32>>,
 }
 
-/// "none" costs disk, but gives the smallest xz-compressed deb or rpm.
-#[derive(Default, Deserialize)]
+/// The default is "zstd" where a binary's HIP is sure to read it. "none" costs disk, but gives the
+/// smallest xz-compressed deb or rpm.
+#[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Method {
-    #[default]
     Zstd,
     None,
 }
@@ -151,10 +151,11 @@ impl Manifest {
             return Err(Fault(cause, level.span()));
         }
         let level = archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
-        config.compression = match archive.compression.unwrap_or_default() {
+        config.level = level;
+        config.compression = archive.compression.map(|method| match method {
             Method::Zstd => Compression::Zstd { level },
             Method::None => Compression::None,
-        };
+        });
 
         for database in self.databases.iter().flatten() {
             match database.get_ref() {

@@ -30,6 +30,8 @@ impl Config {
         let chosen = members.filter(|it| self.targets.keeps_files_for(it));
         let audiences: BTreeSet<Audience> =
             covered.iter().copied().cloned().chain(chosen).collect();
+        // HIP falls back on SPIR-V for any GPU.
+        let spirv = covered.get(&Audience::from(Processor::SPIRV)).copied();
         let mut packages = BTreeMap::new();
         for audience in audiences {
             // A processor's own archive is closed over generic code, so only a binary without one counts.
@@ -39,14 +41,16 @@ impl Config {
             let processor = audience.processor();
             let generic =
                 processor.and_then(Processor::generic).map(Audience::from).filter(relies_on);
-            if generic.is_none() && !covered.contains(&audience) {
+            if generic.is_none() && spirv.is_none() && !covered.contains(&audience) {
                 continue;
             }
             let is_its_family = |other: &&Audience| matches!((other, processor), (Audience::Family(family), Some(it)) if family.members().contains(it));
             let name = self.families.package_of(&audience)?;
             let new = || DevicePackage { processors: Vec::new(), depends: vec![HOST.clone()] };
             let package = packages.entry(name.clone()).or_insert_with(new);
-            for shared in generic.iter().chain(covered.iter().copied().filter(is_its_family)) {
+            for shared in
+                generic.iter().chain(spirv).chain(covered.iter().copied().filter(is_its_family))
+            {
                 let other = self.families.package_of(shared)?;
                 if other != name && !package.depends.contains(&other) {
                     package.depends.push(other);

@@ -22,7 +22,10 @@ pub struct Config {
     pub(crate) exclude: Excludes,
     /// `None` leaves it to the front end.
     pub(crate) archive_dir: Option<Utf8PathBuf>,
-    pub(crate) compression: Compression,
+    /// `None` leaves it to what each binary's HIP can read.
+    pub(crate) compression: Option<Compression>,
+    /// The zstd level.
+    pub(crate) level: i32,
     pub(crate) families: Families,
     pub(crate) databases: Databases,
     /// The manifest that it came from.
@@ -38,7 +41,8 @@ impl Default for Config {
             targets: Targets::default(),
             exclude: Excludes::default(),
             archive_dir: None,
-            compression: Compression::Zstd { level: DEFAULT_LEVEL },
+            compression: None,
+            level: DEFAULT_LEVEL,
             families: Families::default(),
             databases: Databases::default(),
             text: String::new(),

@@ -43,11 +43,15 @@ impl Pattern {
         if let Form::Exact(target) = &self.kind { Some(target) } else { None }
     }
 
-    /// Generic code matches only by its own name.
+    /// Generic code and SPIR-V match only by their own names.
     pub fn matches(&self, processor: &Processor) -> bool {
         match &self.kind {
             Form::Exact(target) => target.processor() == processor,
-            Form::Glob(glob) => !is_generic(processor) && glob.is_match(processor.as_str()),
+            Form::Glob(glob) => {
+                !is_generic(processor)
+                    && *processor != Processor::SPIRV
+                    && glob.is_match(processor.as_str())
+            }
             Form::Family(family) => family.members().contains(processor),
         }
     }
@@ -115,9 +119,11 @@ fn exact(text: &str) -> Result<TargetId, String> {
 pub struct Targets(pub(crate) Vec<Pattern>);
 
 impl Targets {
-    /// Whether a chosen device could run code for `object`, natively or as generic code.
+    /// Whether a chosen device could run code for `object`, natively, as generic code or as SPIR-V.
     pub(crate) fn keeps(&self, object: &TargetId) -> bool {
-        self.0.is_empty() || self.0.iter().any(|pattern| pattern.wants(object))
+        self.0.is_empty()
+            || object == TargetId::spirv()
+            || self.0.iter().any(|pattern| pattern.wants(object))
     }
 
     /// These processors, with no glob or family among them.

@@ -131,7 +131,7 @@ fn file_report(
         _ if item.input.stat.kind == Kind::Special => (Outcome::Skipped, 0),
         (Role::Dropped, _) => (Outcome::Dropped, 0),
         (_, package) if !package.is_host() => (Outcome::Moved { package: package.clone() }, size),
-        (Role::Fat(_), _) => {
+        (Role::Fat(..), _) => {
             (Outcome::Split { freed: edits[&original].0.freed }, edits[&original].0.size)
         }
         (Role::LeftFat(reason), _) => (Outcome::LeftFat(reason.clone()), size),
@@ -155,6 +155,13 @@ fn notes(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
         .into_iter()
         .map(|it| format!("`{it}` in `exclude` matches no file"));
     let mut notes: Vec<String> = excludes.collect();
+    if plan
+        .binaries
+        .iter()
+        .any(|it| super::loading::needs_hip_6_2(it.fat, it.loader, it.compression))
+    {
+        notes.push("with `compression = \"zstd\"`, binaries for HIP 6 need 6.2 or later".into());
+    }
 
     let files =
         items.iter().filter(|item| item.audience.is_none() && item.input.stat.kind == Kind::File);

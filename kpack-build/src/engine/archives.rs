@@ -34,7 +34,6 @@ pub(super) struct StoredArchive {
 /// Without a `layout` it only measures.
 pub(super) fn write(
     plan: &Plan<'_>,
-    compression: Compression,
     layout: Option<&Layout>,
     progress: &Progress<'_>,
 ) -> Result<Stored> {
@@ -47,7 +46,6 @@ pub(super) fn write(
         sinks.push(Mutex::new(Sink {
             plan,
             archive,
-            compression,
             waiting: &waiting,
             folder,
             file,
@@ -58,7 +56,10 @@ pub(super) fn write(
         }));
     }
     let hashes = vec![OnceLock::new(); plan.objects.len()];
-    let store = |encoder: &mut Encoder, index: usize, object: &[u8]| {
+    let is_plain = |archive: usize| plan.archives[archive].compression == Compression::None;
+    let zstd = plan.archives.iter().map(|it| it.compression).find(|&it| it != Compression::None);
+    let store = |(plain, zstd): &mut (Encoder, Encoder), index: usize, object: &[u8]| {
+        let encoder = if users[index].iter().copied().all(is_plain) { plain } else { zstd };
         let encoded = Arc::new(encoder.encode(object).at(&plan.objects[index].input.source)?);
         hashes[index].get_or_init(|| encoded.hash());
         for &archive in &users[index] {
@@ -70,7 +71,12 @@ pub(super) fn write(
     stream::for_each(
         &plan.objects,
         || waiting.load(Ordering::Relaxed) > MAX_WAITING,
-        || Ok(Encoder::new(compression, rayon::current_num_threads())?),
+        || {
+            Ok((
+                Encoder::new(Compression::None, 1)?,
+                Encoder::new(zstd.unwrap_or(Compression::None), rayon::current_num_threads())?,
+            ))
+        },
         store,
     )?;
 
@@ -91,7 +97,6 @@ pub(super) fn write(
 struct Sink<'a> {
     plan: &'a Plan<'a>,
     archive: &'a ArchivePlan,
-    compression: Compression,
     /// The bytes in `early` of all archives.
     waiting: &'a AtomicU64,
     /// `None` in a dry run.
@@ -128,7 +133,7 @@ impl Sink<'_> {
                     path: self.file.as_ref().map(|it| it.path().to_owned()),
                     position: 0,
                 };
-                Box::new(Writer::new(BufWriter::new(file), self.compression)?)
+                Box::new(Writer::new(BufWriter::new(file), self.archive.compression)?)
             }
         };
         while let Some(next) = self.archive.objects.get(self.ordinals.len()) {

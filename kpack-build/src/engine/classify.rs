@@ -2,8 +2,10 @@
 
 use super::databases;
 use super::item::{AlreadySplit, Item, Role};
+use super::loading;
+use super::options::Options;
 use super::scheme::Scheme;
-use crate::binary::{Format, Host, Library, Reason};
+use crate::binary::{Format, Host, Library, Loader, Reason, Runtime};
 use crate::config::{Audience, Config};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
@@ -15,9 +17,10 @@ use std::path::{Path, PathBuf};
 pub(super) fn classify(
     inputs: Vec<Input>,
     tree: &Path,
-    config: &Config,
+    options: &Options,
     scheme: &Scheme,
 ) -> Result<Vec<Item>> {
+    let config = &options.config;
     let excluded = exclusions(&inputs, config);
     let audiences = databases::audiences(&inputs, &excluded, &config.databases, scheme);
     let new = |(input, audience): (Input, Option<Audience>)| {
@@ -39,9 +42,24 @@ pub(super) fn classify(
             item.role = role;
         }
     }
-    for index in 0..items.len() {
-        if let Some(reason) = reason_to_stay(&items, index, config, scheme)? {
-            items[index].role = Role::LeftFat(reason);
+    let has_choice = !options.assume_runtime
+        && !options.compat
+        && items.iter().any(|it| matches!(it.role, Role::Fat(..)));
+    let runtime = Runtime::of_libraries(
+        loading::runtimes(&items, options).into_iter().filter(|_| has_choice),
+    )?;
+    for item in &mut items {
+        if let Role::Fat(fat, loader) = &mut item.role {
+            *loader = loading::loader(fat, &runtime, options);
+        }
+    }
+    let reasons: Vec<_> = (0..items.len())
+        .into_par_iter()
+        .map(|index| reason_to_stay(&items, index, config, scheme))
+        .collect();
+    for (item, reason) in items.iter_mut().zip(reasons) {
+        if let Some(reason) = reason? {
+            item.role = Role::LeftFat(reason);
         }
     }
     adopt_archives(&mut items, tree, config)?;
@@ -98,7 +116,7 @@ fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
         }
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
-        Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat)),
+        Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat), Loader::Runtime),
         Err(error) => return Err(error.or_at(&input.source)),
     }))
 }
@@ -109,11 +127,14 @@ fn reason_to_stay(
     config: &Config,
     scheme: &Scheme,
 ) -> Result<Option<Reason>> {
-    let Role::Fat(fat) = &items[index].role else { return Ok(None) };
+    let Role::Fat(fat, loader) = &items[index].role else { return Ok(None) };
     let rewriter = match &fat.rewriter {
         Ok(rewriter) => rewriter,
         Err(reason) => return Ok(Some(reason.clone())),
     };
+    if *loader == Loader::Runtime && fat.has_spirv() {
+        return Ok(Some(Reason::Spirv));
+    }
     let mut targets =
         fat.bundles.iter().flat_map(|it| &it.entries).filter_map(|it| it.target()).peekable();
     if targets.peek().is_none() {
@@ -123,10 +144,7 @@ fn reason_to_stay(
         return Ok(Some(Reason::NoSelectedTarget));
     }
     // Every digest has the same length.
-    let fits = rewriter.has_room_for(&scheme.marker(&items[index].names(items), 0)?);
-    Ok((!fits).then(|| {
-        Reason::unsupported("its bundles are smaller than the marker that would replace them")
-    }))
+    Ok(rewriter.rewrite(&scheme.marker(&items[index].names(items), 0)?, *loader).err())
 }
 
 /// Sends the archives of binaries that are already split to their packages. A list of installed

@@ -1,6 +1,6 @@
 //! An input, and what is to become of it.
 
-use crate::binary::{Fat, Reason};
+use crate::binary::{Fat, Loader, Reason};
 use crate::config::{Audience, HOST, PackageName};
 use crate::fs::Input;
 use crate::output::{Layout, Part, PlannedFile};
@@ -28,7 +28,7 @@ pub(super) enum Role {
     /// A hard link to this earlier item.
     Link(usize),
     /// A binary that is to be split.
-    Fat(Box<Fat>),
+    Fat(Box<Fat>, Loader),
     LeftFat(Reason),
     Split(Box<AlreadySplit>),
     /// An archive, with the items that lead to it.
@@ -61,7 +61,7 @@ impl Item {
 
     /// Whether it is a binary that has, or had, device code.
     pub fn is_hip(&self) -> bool {
-        matches!(self.role, Role::Fat(_) | Role::LeftFat(_) | Role::Split(_))
+        matches!(self.role, Role::Fat(..) | Role::LeftFat(_) | Role::Split(_))
     }
 
     /// Its path, and those of its hard links among `items`.
@@ -83,7 +83,7 @@ impl Item {
         let actions = layout.actions;
         let (action, part) = match &self.original(items).role {
             Role::Plain | Role::Link(_) => (actions.unchanged, Part::Data),
-            Role::Fat(_) => (actions.changed, Part::Fat),
+            Role::Fat(..) => (actions.changed, Part::Fat),
             Role::LeftFat(_) => (actions.unchanged, Part::Fat),
             Role::Split(split) => (actions.unchanged, Part::Split(&split.marker)),
             Role::Archive(binaries) if binaries.is_empty() => (actions.unchanged, Part::Data),

@@ -10,6 +10,7 @@ mod archives;
 mod classify;
 mod databases;
 mod item;
+mod loading;
 mod naming;
 mod options;
 mod plan;

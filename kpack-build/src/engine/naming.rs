@@ -4,7 +4,7 @@ use super::item::Item;
 use super::plan::{Binary, Plan};
 use super::scheme::Scheme;
 use crate::binary::Edit;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use kpack_format::Marker;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
@@ -36,9 +36,11 @@ pub(super) fn name(
         |((binary, &digest), packages)| {
             let bare = scheme.marker(&items[binary.item].names(items), digest)?;
             let full = Marker { packages, ..bare.clone() };
-            let marker = if binary.rewriter.has_room_for(&full) { full } else { bare };
-            let edit = binary.rewriter.rewrite(&marker.to_bytes());
-            Ok((marker, edit))
+            let rewrite =
+                |marker| binary.rewriter.rewrite(&marker, binary.loader).map(|edit| (marker, edit));
+            rewrite(full)
+                .or_else(|_| rewrite(bare))
+                .map_err(|reason| Error::at(&binary.input.source, reason))
         },
     );
     let archives = plan.archives.iter().map(|archive| {

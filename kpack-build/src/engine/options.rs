@@ -10,7 +10,10 @@ pub(crate) struct Options {
     pub config: Config,
     /// Whether a binary that would stay fat, and is not excluded, is a failure.
     pub strict: bool,
+    /// Whether to take it that the HIP runtime has kpack, and leave the resolver out.
     pub assume_runtime: bool,
+    /// Whether to add the resolver even so.
+    pub compat: bool,
     /// The HIP runtime that the build found.
     pub runtime_library: Option<PathBuf>,
     /// It gets the bytes done and the bytes in all.

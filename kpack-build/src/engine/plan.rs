@@ -1,12 +1,15 @@
 //! Which code object goes in which archive under which keys. It reads no file.
 
 use super::item::{Item, Role};
+use super::loading;
+use super::options::Options;
 use super::scheme::{Scheme, Shared, stem};
 use crate::binary::stream::Wanted;
-use crate::binary::{Fat, Rewriter};
+use crate::binary::{Fat, Loader, Rewriter};
 use crate::config::{Config, HOST, PackageName};
 use crate::error::{At, Error, Result};
 use crate::fs::{Input, portable};
+use kpack_format::archive::Compression;
 use kpack_format::bundle::{Bundle, Entry};
 use kpack_format::{Processor, TargetId, lookup};
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,6 +37,8 @@ pub(super) struct Binary<'a> {
     pub input: &'a Input,
     pub fat: &'a Fat,
     pub rewriter: &'a Rewriter,
+    pub loader: Loader,
+    pub compression: Compression,
     pub kernel_name: String,
     /// In [`Plan::bundles`].
     pub bundles: Range<usize>,
@@ -57,6 +62,7 @@ pub(super) struct ArchivePlan {
     pub owner: Option<usize>,
     /// The binaries that it has code of.
     pub binaries: Vec<usize>,
+    pub compression: Compression,
     /// `None` for an archive of all code.
     pub processor: Option<Processor>,
     /// What stands for the GPUs in its name and its table of contents.
@@ -76,13 +82,13 @@ pub(super) struct ArchivePlan {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(items: &'a [Item], config: &Config, scheme: &Scheme) -> Result<Self> {
-        let mut plan = Self::default();
+    pub fn new(items: &'a [Item], options: &Options, scheme: &Scheme) -> Result<Self> {
+        let (config, mut plan) = (&options.config, Self::default());
         for (index, item) in items.iter().enumerate() {
-            if let Role::Fat(fat) = &item.role
+            if let Role::Fat(fat, loader) = &item.role
                 && let Ok(rewriter) = &fat.rewriter
             {
-                plan.add_binary(index, &item.input, fat, rewriter, config);
+                plan.add_binary(index, &item.input, fat, rewriter, *loader, options)?;
             }
         }
         if let Some(binary) = plan.binaries.iter().find(|it| it.processors.len() > MAX_PROCESSORS) {
@@ -183,18 +189,31 @@ impl<'a> Plan<'a> {
         input: &'a Input,
         fat: &'a Fat,
         rewriter: &'a Rewriter,
-        config: &Config,
-    ) {
+        loader: Loader,
+        options: &Options,
+    ) -> Result<()> {
+        let compression = loading::compression(&input.source, fat, loader, options)?;
         let first = self.bundles.len();
         for (index, bundle) in (0..).zip(&fat.bundles) {
-            let objects = self.add_objects(input, bundle, config);
+            let objects = self.add_objects(input, bundle, &options.config);
             self.bundles.push(Kept { binary: self.binaries.len(), index, objects });
         }
         let bundles = first..self.bundles.len();
         let objects = self.bundles[first..].iter().flat_map(|bundle| &bundle.objects);
         let processors = objects.map(|(target, _)| target.processor()).collect();
         let kernel_name = portable(&input.path);
-        self.binaries.push(Binary { item, input, fat, rewriter, kernel_name, bundles, processors });
+        self.binaries.push(Binary {
+            item,
+            input,
+            fat,
+            rewriter,
+            loader,
+            compression,
+            kernel_name,
+            bundles,
+            processors,
+        });
+        Ok(())
     }
 
     fn add_objects(
@@ -239,7 +258,11 @@ impl<'a> Plan<'a> {
                 listing.push((served.device.to_string(), places.collect()));
             }
         }
+        // Binaries that share an archive have no resolver, and so agree.
+        let compression =
+            bundles.first().map_or(Compression::None, |it| self.binaries[it.binary].compression);
         Ok(ArchivePlan {
+            compression,
             binaries: binaries.into_iter().collect(),
             processor: processors.first().copied().cloned(),
             label: processors.first().map(|it| it.to_string()).unwrap_or_default(),

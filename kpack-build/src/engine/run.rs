@@ -5,12 +5,12 @@ use super::naming::Named;
 use super::options::{Options, Progress};
 use super::plan::Plan;
 use super::scheme::Scheme;
-use super::{account, archives, classify, naming, superseded};
-use crate::binary::runtime::is_runtime;
-use crate::binary::{Reason, Runtime};
+use super::{account, archives, classify, loading, naming, superseded};
+
+use crate::binary::{Loader, Reason, Runtime};
 use crate::config::HOST;
 use crate::error::{At, Error, Result};
-use crate::fs::{Access, Input, Kind};
+use crate::fs::{Access, Input};
 use crate::output::{Action, Part, TreeWriter, finish_hard_links};
 use crate::report::Report;
 use rayon::prelude::*;
@@ -30,12 +30,15 @@ pub(crate) fn run(
     if in_place && !writer.is_dry_run() {
         finish_hard_links(&mut inputs)?;
     }
-    let mut items = classify::classify(inputs, tree, config, scheme)?;
+    let mut items = classify::classify(inputs, tree, options, scheme)?;
     superseded::mark(&mut items, tree, scheme, in_place)?;
-    let plan = Plan::new(&items, config, scheme)?;
+    let plan = Plan::new(&items, options, scheme)?;
     let runtime = probe(&items, &plan, options)?;
-    if !options.assume_runtime {
-        runtime.require()?;
+    if let Some(binary) = plan.binaries.iter().find(|it| !it.fat.can_have_resolver())
+        && !options.assume_runtime
+        && !writer.is_dry_run()
+    {
+        runtime.require().at(&binary.input.source)?;
     }
     if options.strict {
         refuse_left_fat(&items)?;
@@ -57,7 +60,7 @@ pub(crate) fn run(
     let progress = Progress::new(options, sizes.sum());
     let layout = Some(&writer.layout).filter(|_| !writer.is_dry_run());
     let (stored, copied) = rayon::join(
-        || archives::write(&plan, config.compression, layout, &progress),
+        || archives::write(&plan, layout, &progress),
         || writer.copy(&files, |bytes| progress.advance(bytes)),
     );
     let stored = copied.and(stored)?;
@@ -69,7 +72,7 @@ pub(crate) fn run(
     let rewrite = |input: &Input, old: &_, new: &_| {
         let (binary, (marker, edit)) = edits[input.path.as_path()];
         edit.apply(old, new)?;
-        binary.rewriter.check(new, marker).at(&input.source)
+        binary.rewriter.check(new, marker, binary.loader).at(&input.source)
     };
     let (hosts, archives) = rayon::join(
         || writer.rewrite(&files, rewrite),
@@ -110,10 +113,11 @@ fn probe(items: &[Item], plan: &Plan<'_>, options: &Options) -> Result<Runtime> 
     if plan.binaries.is_empty() {
         return Ok(Runtime::Unknown);
     }
-    let binaries = plan.binaries.iter().map(|it| (it.input.source.as_path(), &it.fat.needs));
-    let files = items.iter().map(|item| &item.input).filter(|input| input.stat.kind == Kind::File);
-    let runtimes = files.map(|input| input.source.as_path()).filter(|path| is_runtime(path));
-    Runtime::probe(binaries, runtimes.chain(options.runtime_library.as_deref()))
+    let binaries = plan.binaries.iter().filter(|it| it.loader == Loader::Runtime);
+    Runtime::probe(
+        binaries.map(|it| (it.input.source.as_path(), &it.fat.needs)),
+        loading::runtimes(items, options),
+    )
 }
 
 fn refuse_left_fat(items: &[Item]) -> Result<()> {

@@ -19,7 +19,7 @@ pub(super) fn mark(
     in_place: bool,
 ) -> Result<()> {
     let fat = || {
-        items.iter().enumerate().filter(|(_, it)| matches!(it.original(items).role, Role::Fat(_)))
+        items.iter().enumerate().filter(|(_, it)| matches!(it.original(items).role, Role::Fat(..)))
     };
     let binaries: HashMap<String, usize> =
         fat().map(|(index, it)| (portable(&it.input.path), index)).collect();

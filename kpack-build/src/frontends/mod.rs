@@ -2,6 +2,6 @@
 
 pub(crate) mod build_script;
 pub(crate) mod cmake;
-pub(crate) mod compat;
+
 #[cfg(feature = "cli")]
 pub(crate) mod wheel;

@@ -59,7 +59,13 @@ impl Packer {
         self
     }
 
-    /// Splits even if the HIP runtime at hand has no kpack loader.
+    /// Adds the resolver even where the HIP runtime has kpack, or is assumed to.
+    pub fn compat(&mut self, on: bool) -> &mut Self {
+        self.options.compat = on;
+        self
+    }
+
+    /// Takes it that the HIP runtime has kpack: ELF binaries get no resolver, and Windows ones are split.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.options.assume_runtime = on;
         self

@@ -9,7 +9,7 @@ use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
 use crate::report::text as summary;
 use kpack_format::bundle::{ALIGNMENT, Shape};
 use kpack_format::target::generic_of;
-use kpack_format::{TargetId, lookup};
+use kpack_wire::bundle::rank;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
@@ -107,26 +107,25 @@ fn write(file: &CodeFile, old: &File, new: &File) -> Result<()> {
     let indices = indices
         .ok_or_else(|| Error::at(&input.source, "a wrapper does not point at the marker"))?;
 
-    let mut bundles: BTreeMap<u32, Vec<(TargetId, CodeObject)>> =
+    let mut bundles: BTreeMap<u32, Vec<CodeObject>> =
         indices.iter().map(|&it| (it, Vec::new())).collect();
     for object in file.code_objects()? {
-        let target = object.target.parse().at(&input.source)?;
-        bundles.entry(object.bundle).and_modify(|objects| objects.push((target, object)));
+        bundles.entry(object.bundle).and_modify(|objects| objects.push(object));
     }
     // Each bundle's place, each header, and each object with its place.
     let (mut starts, mut headers, mut places, mut objects) =
         (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
     let mut size: u64 = 0;
     for (index, mut bundle) in bundles {
-        lookup::sort_for_bundle(&mut bundle, |(target, _)| target);
+        bundle.sort_by_cached_key(|it| (rank(it.entry_id.as_bytes()), it.target.clone()));
         let layout = Shape::new(
-            &bundle.iter().map(|(target, object)| (target, object.size)).collect::<Vec<_>>(),
+            &bundle.iter().map(|it| (it.entry_id.as_str(), it.size)).collect::<Vec<_>>(),
         );
         let start = size.next_multiple_of(ALIGNMENT);
         starts.insert(index, start);
         headers.push((start, layout.header));
         places.extend(layout.payloads.iter().map(|payload| start + payload.start));
-        objects.extend(bundle.into_iter().map(|(_, object)| object));
+        objects.extend(bundle);
         size = start + layout.size;
     }
 

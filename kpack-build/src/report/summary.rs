@@ -150,7 +150,9 @@ impl Report {
             Runtime::Unknown if any_split => {
                 writeln!(f, "Note: split binaries need a HIP runtime built with kpack.")?
             }
-            Runtime::No(reason) => writeln!(f, "Note: {}; split as asked.", OneLine(reason))?,
+            Runtime::No(reason) => {
+                writeln!(f, "Note: {}, so the split binaries will not run there.", OneLine(reason))?
+            }
             _ => {}
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))

@@ -102,12 +102,15 @@ fn the_runtime_is_probed(cmake: &str) {
     let project = project(cmake, "include(KPack)\nadd_subdirectory(sub)");
     project.write("src/sub/CMakeLists.txt", "find_package(hip REQUIRED)");
     project.sh("cp -a $ROCM rocm");
-    project.configure("-DCMAKE_PREFIX_PATH=$PWD/rocm");
+    project.configure("-DCMAKE_PREFIX_PATH=$PWD/rocm -DCMAKE_SYSTEM_NAME=Windows");
     project.write("rocm/lib/libamdhip64.so.7", "a runtime from before kpack");
     let error = project.configure_fails("");
     assert_has(&error, "libamdhip64.so has no kpack loader");
     assert_has(&error, "KPACK_ASSUME_RUNTIME=ON");
     project.configure("-DKPACK_ASSUME_RUNTIME=ON");
+    // ELF binaries get the resolver.
+    project.sh("rm -r build");
+    project.configure("-DCMAKE_PREFIX_PATH=$PWD/rocm");
 }
 
 #[test]

@@ -9,8 +9,7 @@ crate::with_each_cmake!(library_with_each_generator, library_debs_install_side_b
 const LIBDIR: &str = "-DCMAKE_INSTALL_LIBDIR=lib";
 
 /// Debian's HIP is older than kpack.
-const HIPCC: &str =
-    "-DCMAKE_CXX_COMPILER=hipcc '-DGPU_TARGETS=gfx90a;gfx1030' -DKPACK_ASSUME_RUNTIME=ON";
+const HIPCC: &str = "-DCMAKE_CXX_COMPILER=hipcc '-DGPU_TARGETS=gfx90a;gfx1030'";
 
 #[track_caller]
 fn assert_installed(project: &Project, prefix: &str, built: &str) {
@@ -25,7 +24,7 @@ fn assert_installed(project: &Project, prefix: &str, built: &str) {
 
 #[track_caller]
 fn assert_runs(project: &Project, program: &str) {
-    assert_eq!(project.sh(&format!("LD_LIBRARY_PATH=$ROCM/lib {program}")), "split 0\nsplit 0\n");
+    assert_eq!(project.sh(&format!("LD_LIBRARY_PATH=$ROCM/lib {program}")), "fat 0\nfat 0\n");
 }
 
 fn library_with_each_generator(cmake: &str) {
@@ -125,10 +124,6 @@ fn superbuild(cmake: &str) {
 #[ignore = "needs tests/run.sh"]
 fn library_with_the_real_hipcc() {
     let project = Project::from_template("cmake", "cmake-library");
-    assert_has(
-        &project.configure_fails(&format!("{HIPCC} -DKPACK_ASSUME_RUNTIME=OFF")),
-        "has no kpack loader",
-    );
     project.configure(&format!(
         "{HIPCC} -G 'Unix Makefiles' -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_FLAGS=-gdwarf-4"
     ));
@@ -152,8 +147,7 @@ fn library_with_the_hip_language() {
         -DCMAKE_HIP_COMPILER_ROCM_LIB=/usr/lib/x86_64-linux-gnu -DCMAKE_LIBRARY_ARCHITECTURE=x86_64-linux-gnu \
         -DCMAKE_HIP_LIBRARY_ARCHITECTURE=x86_64-linux-gnu \
         '-DCMAKE_HIP_FLAGS=--rocm-path=/usr --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode'";
-    assert_has(&project.configure_fails(flags), "has no kpack loader");
-    project.configure(&format!("{flags} -DKPACK_ASSUME_RUNTIME=ON"));
+    project.configure(flags);
     project
         .sh("cmake --build build; cmake --install build --prefix prefix; cd build; cpack -G TGZ");
     assert_installed(&project, "prefix", "build/src");
@@ -164,7 +158,7 @@ fn library_with_the_hip_language() {
 #[ignore = "needs tests/run.sh"]
 fn dpkg_buildpackage() {
     let project = Project::from_template("cmake", "cmake-library");
-    project.sh("cd src; KPACK_ASSUME_RUNTIME=ON dpkg-buildpackage -b -us -uc");
+    project.sh("cd src; dpkg-buildpackage -b -us -uc");
     project.sh("for p in libsaxpy1_*.deb libsaxpy1-rdna2_*.deb; do dpkg -x $p root; done; ls libsaxpy1-dbgsym_*");
     assert_eq!((split_in(&project, "root").len(), project.archives("root").len()), (1, 1));
     project.sh("dpkg -x libsaxpy1-instinct_*.deb root; kpack-build verify root/usr/lib/*/libsaxpy.so.1 --against src/obj-*/src/libsaxpy.so");
@@ -178,7 +172,9 @@ fn rpmbuild() {
     project.sh("mv src saxpy-1.0.0; tar -czf saxpy-1.0.0.tar.gz saxpy-1.0.0");
     // As on Fedora, which has debuginfo packages on.
     let debuginfo = "--define 'install %{?buildsubdir:%{debug_package}}%%install\\\n%{nil}'";
-    project.sh(&format!("KPACK_ASSUME_RUNTIME=ON rpmbuild --define \"_topdir $PWD/top\" --noclean {debuginfo} -tb saxpy-1.0.0.tar.gz"));
+    project.sh(&format!(
+        "rpmbuild --define \"_topdir $PWD/top\" --noclean {debuginfo} -tb saxpy-1.0.0.tar.gz"
+    ));
     project.sh("mkdir root; for p in top/RPMS/*/*.rpm; do rpm2cpio $p | cpio -id --quiet -D root; done; ls top/RPMS/*/saxpy-debuginfo-*");
     project.sh("kpack-build verify root/usr/lib*/libsaxpy.so.1 --against top/BUILD/*/build/src/libsaxpy.so");
     assert!(!project.sh("readelf -S root/usr/lib*/libsaxpy.so.1").contains(".debug_info"));

@@ -76,11 +76,16 @@ pub fn wrappers(file: &[u8]) -> Vec<Wrapper> {
 /// Reads the bundle at the start of `bytes`.
 pub fn unbundle(bytes: &[u8]) -> Bundle {
     if bytes.starts_with(b"CCOB") {
-        let stream = &bytes[[20, 24, 32][number(bytes, 4, 2) - 1]..];
+        let version = number(bytes, 4, 2);
+        let end = if version == 1 { bytes.len() } else { number(bytes, 8, 4 * (version - 1)) };
+        let stream = &bytes[[20, 24, 32][version - 1]..end];
         let mut plain = Vec::new();
         match number(bytes, 6, 2) {
             0 => flate2::read::ZlibDecoder::new(stream).read_to_end(&mut plain),
-            _ => zstd::Decoder::new(stream).unwrap().single_frame().read_to_end(&mut plain),
+            _ if version == 1 => {
+                zstd::Decoder::new(stream).unwrap().single_frame().read_to_end(&mut plain)
+            }
+            _ => zstd::Decoder::new(stream).unwrap().read_to_end(&mut plain),
         }
         .unwrap();
         return unbundle(&plain);

@@ -103,6 +103,11 @@ pub fn frame(size: usize, pointers: &[usize]) -> (Vec<u8>, Vec<u8>) {
     let wrappers_at = end.next_multiple_of(8);
     let mut tail = vec![0; wrappers_at - end];
     tail.extend(pointers.iter().flat_map(|&pointer| words(&[0x1_4849_5046, pointer, 0])));
+    // It needs HIP 7, and has a constructor for the resolver to displace.
+    let dynamic_at = end + tail.len();
+    let (slot_at, strings_at) = (dynamic_at + 80, dynamic_at + 88);
+    tail.extend(words(&[1, 0, 5, strings_at, 25, slot_at, 27, 8, 0, 0, slot_at]));
+    tail.extend(b"libamdhip64.so.7\0");
     let names_at = end + tail.len();
     tail.extend(NAMES);
     let table_at = (end + tail.len()).next_multiple_of(8);
@@ -113,7 +118,7 @@ pub fn frame(size: usize, pointers: &[usize]) -> (Vec<u8>, Vec<u8>) {
         3,
         wrappers_at,
         wrappers_at,
-        names_at - wrappers_at,
+        dynamic_at - wrappers_at,
         0,
         8,
         0,
@@ -129,9 +134,10 @@ pub fn frame(size: usize, pointers: &[usize]) -> (Vec<u8>, Vec<u8>) {
         64,
         table_at,
         64 << 32 | 56 << 48,
-        1 | 64 << 16 | 4 << 32 | 3 << 48,
+        2 | 64 << 16 | 4 << 32 | 3 << 48,
     ]);
-    head.extend(words(&[1 | 6 << 32, 0, 0, 0, names_at, names_at, PAGE]));
+    head.extend(words(&[1 | 7 << 32, 0, 0, 0, names_at, names_at, PAGE]));
+    head.extend(words(&[2 | 6 << 32, dynamic_at, dynamic_at, dynamic_at, 80, 80, 8]));
     head.resize(PAGE, 0);
     (head, tail)
 }

@@ -1,13 +1,12 @@
 //! The `.kpack` archive, version 1: a header, the stored code objects, and a table of contents.
 
-mod constants;
 mod encode;
 mod read;
 mod toc;
 mod write;
 
-pub use constants::MAGIC;
 pub use encode::{Compression, Encoded, Encoder};
+pub use kpack_wire::archive::MAGIC;
 pub use read::Archive;
 pub use toc::Entry;
 pub use write::Writer;

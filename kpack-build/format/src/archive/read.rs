@@ -1,9 +1,10 @@
-use super::constants::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
-use super::toc::{Blob, Entry, SCHEME_NONE, SCHEME_ZSTD, Toc};
+use super::toc::{Blob, Entry, Toc};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::MAX_OBJECT_SIZE;
 use crate::source::{RangeReader, ReadAt};
 use crate::source::{read_array, read_into};
+use kpack_wire::archive::{self as wire, Fault, Scheme};
+use kpack_wire::msgpack::Value;
 use std::io::BufReader;
 use std::ops::Bound;
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, WriteBuf, get_error_name};
@@ -24,14 +25,18 @@ impl<S: ReadAt> Archive<S> {
     /// Reads the header and the table of contents.
     pub fn new(source: S) -> Result<Self> {
         let size = source.size()?;
-        let mut toc = read_toc(&source, size)?;
-        let zstd = toc.compression_scheme.as_deref() == Some(SCHEME_ZSTD);
-        // As in AMD's loader, an unknown scheme fails only when code is read.
-        let is_raw = toc.compression_scheme.as_deref().is_none_or(|it| it == SCHEME_NONE);
-        let blobs = if zstd {
-            find_frames(&source, &toc, size)?
-        } else {
-            toc.blobs.take().filter(|_| is_raw).unwrap_or_default()
+        let bytes = read_toc(&source, size)?;
+        let value = Value::new(&bytes);
+        let wire = wire::Toc::new(value);
+        let mut toc = value
+            .map()
+            .and_then(|_| Toc::new(&wire))
+            .ok_or_else(|| bad_toc("a part of it is of the wrong type".into()))?;
+        let zstd = wire.scheme() == Scheme::Zstd;
+        let blobs = match wire.scheme() {
+            Scheme::None => toc.blobs.take().unwrap_or_default(),
+            Scheme::Zstd => find_frames(&source, &wire, size)?,
+            Scheme::Unknown => Vec::new(),
         };
         Ok(Self { source, toc, zstd, blobs })
     }
@@ -122,6 +127,11 @@ impl<S> Archive<S> {
         self.with_source(())
     }
 
+    /// Whether its objects are zstd frames.
+    pub fn is_compressed(&self) -> bool {
+        self.zstd
+    }
+
     /// The name that its writer gave to the binaries in it.
     pub fn group_name(&self) -> &str {
         &self.toc.group_name
@@ -180,68 +190,63 @@ impl<S> Archive<S> {
 
     fn blob(&self, entry: &Entry) -> Result<&Blob> {
         let missing = || {
-            let scheme = self.toc.compression_scheme.as_deref().unwrap_or(SCHEME_NONE);
             Error::new(
                 ErrorKind::NotFound,
-                format!("object {} is missing, in the scheme {scheme:?}", entry.ordinal),
+                format!("object {} is missing, or is stored in an unknown scheme", entry.ordinal),
             )
         };
         self.blobs.get(entry.ordinal as usize).ok_or_else(missing)
     }
 }
 
-fn read_toc(source: &impl ReadAt, size: u64) -> Result<Toc> {
-    if size == 0 {
-        return Err(Error::new(ErrorKind::Io, "the archive is empty"));
-    }
-    let mut header = BufReader::with_capacity(16, RangeReader::new(source, 0..size));
-    if size < 16 || read_array(&mut header)? != *MAGIC {
-        return Err(Error::invalid("not a kpack archive"));
-    }
-    let version = u32::from_le_bytes(read_array(&mut header)?);
-    if version != VERSION {
-        return Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("unknown archive version {version}"),
-        ));
-    }
-    let toc_offset = u64::from_le_bytes(read_array(&mut header)?);
-    if toc_offset >= size {
-        return Err(Error::invalid("the archive is truncated: it has no table of contents"));
-    }
-    let reader = BufReader::with_capacity(64 << 10, RangeReader::new(source, toc_offset..size));
-    crate::map::read(reader).map_err(|error| {
-        Error::new(ErrorKind::MessagePack, format!("the table of contents is damaged: {error}"))
-    })
+fn bad_toc(cause: String) -> Error {
+    Error::new(ErrorKind::MessagePack, format!("the table of contents is damaged: {cause}"))
 }
 
-/// The format has no table of frames, only a length before each.
-fn find_frames(source: &impl ReadAt, toc: &Toc, file_size: u64) -> Result<Vec<Blob>> {
-    let (Some(start), Some(size @ 4..=MAX_ZSTD_SIZE)) = (toc.zstd_offset, toc.zstd_size) else {
-        return Err(Error::invalid("the archive has no valid zstd area"));
-    };
-    let end = start.saturating_add(size);
-    if end > file_size {
-        return Err(Error::new(ErrorKind::Io, "the zstd area runs past the end of the archive"));
-    }
-    let overrun = || Error::invalid("the frames do not fit the archive's zstd area");
-    let length_at = |offset: u64| -> Result<u32> {
-        if offset + 4 > end {
-            return Err(overrun());
+fn explain(fault: Fault) -> Error {
+    match fault {
+        Fault::Magic => Error::invalid("not a kpack archive"),
+        Fault::Version(version) => {
+            Error::new(ErrorKind::Unsupported, format!("unknown archive version {version}"))
         }
-        Ok(u32::from_le_bytes(read_array(&mut RangeReader::new(source, offset..end))?))
+        Fault::Truncated => Error::invalid("the archive is truncated: it has no table of contents"),
+        Fault::NoArea => Error::invalid("the archive has no valid zstd area"),
+        Fault::AreaPastEnd => {
+            Error::new(ErrorKind::Io, "the zstd area runs past the end of the archive")
+        }
+        Fault::Frames => {
+            Error::invalid("the frames do not fit the archive's zstd area, or are too many")
+        }
+    }
+}
+
+fn read_toc(source: &impl ReadAt, size: u64) -> Result<Vec<u8>> {
+    let header = match size {
+        0 => return Err(Error::new(ErrorKind::Io, "the archive is empty")),
+        1..16 => return Err(explain(Fault::Magic)),
+        _ => read_array(&mut RangeReader::new(source, 0..size))?,
     };
-    let count = length_at(start)?;
-    if count > MAX_FRAMES {
-        return Err(Error::invalid(format!("{count} frames; the limit is {MAX_FRAMES}")));
-    }
-    let mut frames = Vec::new();
-    let mut position = start + 4;
-    for _ in 0..count {
-        let frame =
-            Blob { offset: position + 4, size: length_at(position)?.into(), xxh3_128: None };
-        position = frame.offset + frame.size;
-        frames.push(frame);
-    }
-    if position > end { Err(overrun()) } else { Ok(frames) }
+    let offset = wire::toc_offset(&header, size).map_err(explain)?;
+    crate::map::read(BufReader::with_capacity(64 << 10, RangeReader::new(source, offset..size)))
+        .map_err(bad_toc)
+}
+
+fn find_frames(source: &impl ReadAt, toc: &wire::Toc<'_>, size: u64) -> Result<Vec<Blob>> {
+    let mut failure = None;
+    let length_at = |offset| {
+        let length = read_array(&mut RangeReader::new(source, offset..size));
+        length.map(u32::from_le_bytes).map_err(|error| failure = Some(error)).ok()
+    };
+    let walked = toc.frames(size, length_at).and_then(|mut frames| {
+        let count = frames.count;
+        let blob = |_| {
+            frames.take_frame().map(|it| Blob {
+                offset: it.start,
+                size: it.end - it.start,
+                xxh3_128: None,
+            })
+        };
+        (0..count).map(blob).collect::<Option<_>>().ok_or(Fault::Frames)
+    });
+    walked.map_err(|fault| failure.map_or_else(|| explain(fault), Error::from))
 }

@@ -1,15 +1,14 @@
 //! The table of contents. Fields have the format's names, in its order.
 
 use crate::bundle::EntryKind;
+use crate::map::text;
 use crate::target::TargetId;
-use serde::{Deserialize, Serialize};
+use kpack_wire::archive as wire;
+use kpack_wire::msgpack::Value;
+use serde::Serialize;
 use std::collections::BTreeMap;
 
-pub(super) const SCHEME_NONE: &str = "none";
-pub(super) const SCHEME_ZSTD: &str = "zstd-per-kernel";
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Default, Serialize)]
 pub(super) struct Toc {
     pub format_version: u32,
     pub group_name: String,
@@ -26,27 +25,56 @@ pub(super) struct Toc {
     pub zstd_size: Option<u64>,
 }
 
+impl Toc {
+    /// What a reader needs of `toc`. It gives `None` if a part is of the wrong type.
+    pub fn new(toc: &wire::Toc<'_>) -> Option<Self> {
+        let entry = |(target, entry)| {
+            let wire::Entry { ordinal, original_size, entry_id } = wire::Entry::parse(entry)?;
+            let metadata = entry_id.map(|id| Metadata { target: text(id) });
+            Some((text(target)?, Entry { kind: Kind::Hsaco, ordinal, original_size, metadata }))
+        };
+        let blob = |blob| {
+            let wire::Blob { offset, size, xxh3_128 } = wire::Blob::parse(blob)?;
+            Some(Blob { offset, size, xxh3_128: xxh3_128.str().and_then(text) })
+        };
+        let rows = or_empty(toc.toc, Value::map)?
+            .map(|(name, row)| Some((text(name)?, row.map()?.map(entry).collect::<Option<_>>()?)));
+        Some(Self {
+            group_name: text(or_empty(toc.group_name, Value::str)?)?,
+            gfx_arches: or_empty(toc.gfx_arches, Value::array)?
+                .map(|it| text(it.str()?))
+                .collect::<Option<_>>()?,
+            toc: rows.collect::<Option<_>>()?,
+            blobs: Some(or_empty(toc.blobs, Value::array)?.map(blob).collect::<Option<_>>()?),
+            ..Self::default()
+        })
+    }
+}
+
+/// `None` if `value` is there, and of another type than `read` takes.
+fn or_empty<'a, T: Default>(value: Value<'a>, read: fn(Value<'a>) -> Option<T>) -> Option<T> {
+    if value.is_none() { Some(T::default()) } else { read(value) }
+}
+
 /// Where one object is stored.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize)]
 pub(super) struct Blob {
     pub offset: u64,
     pub size: u64,
     /// Our addition, in hex: raw objects have no checksum of their own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub xxh3_128: Option<String>,
 }
 
 /// What an archive says about the code object under one name and target.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Entry {
-    #[serde(rename = "type", skip_deserializing)]
+    #[serde(rename = "type")]
     pub(super) kind: Kind,
     /// Which stored object it is. Entries with the same code share one.
     pub ordinal: u32,
     /// The size of the code object.
-    #[serde(default)]
     pub original_size: u64,
-    #[serde(default)]
     pub(super) metadata: Option<Metadata>,
 }
 
@@ -57,9 +85,8 @@ pub(super) enum Kind {
     Hsaco,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(super) struct Metadata {
-    #[serde(default)]
     pub target: Option<String>,
 }
 

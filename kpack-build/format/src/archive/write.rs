@@ -1,9 +1,14 @@
-use super::constants::{HEADER_SIZE, MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, VERSION};
 use super::encode::{Compression, Encoded};
-use super::toc::{Blob, Entry, Kind, Metadata, SCHEME_NONE, SCHEME_ZSTD, Toc};
+use super::toc::{Blob, Entry, Kind, Metadata, Toc};
 use crate::error::{Error, ErrorKind, Result};
+use kpack_wire::archive::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_NONE, SCHEME_ZSTD, VERSION};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Seek, SeekFrom, Write};
+
+const HEADER_SIZE: u64 = 64;
+
+/// HIP reads a plain object in place, and LLVM takes no misaligned ELF headers.
+const PLAIN_ALIGNMENT: u64 = 8;
 
 /// Writes an archive from start to end, holding only its table of contents in memory.
 ///
@@ -49,7 +54,11 @@ impl<W: Write + Seek> Writer<W> {
             return Ok(ordinal);
         }
         let (ordinal, size) = (self.objects.len() as u32, object.stored.len() as u64);
-        let offset = self.position + if self.zstd { 4 } else { 0 };
+        let offset = if self.zstd {
+            self.position + 4
+        } else {
+            self.position.next_multiple_of(PLAIN_ALIGNMENT)
+        };
         if self.zstd {
             if offset + size - HEADER_SIZE > MAX_ZSTD_SIZE || ordinal == MAX_FRAMES {
                 let message = "it would pass the loader's limit of 4 GiB or 1,048,576 objects in a \
@@ -57,6 +66,9 @@ impl<W: Write + Seek> Writer<W> {
                 return Err(Error::new(ErrorKind::Unsupported, message));
             }
             self.output.write_all(&(size as u32).to_le_bytes())?;
+        } else {
+            self.output
+                .write_all(&[0; PLAIN_ALIGNMENT as usize][..(offset - self.position) as usize])?;
         }
         self.output.write_all(&object.stored)?;
         self.position = offset + size;

@@ -6,7 +6,7 @@ use crate::source::{RangeReader, ReadAt};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
-pub(super) const MAGIC: &[u8; 4] = b"CCOB";
+pub(super) use kpack_wire::bundle::COMPRESSED_MAGIC as MAGIC;
 
 const MAX_DECODED_SIZE: u64 = 256 << 30;
 

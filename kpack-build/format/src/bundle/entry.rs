@@ -32,10 +32,11 @@ impl Entry {
         Self { id, kind, offset, size }
     }
 
-    /// The target, if this is a HIP code object.
+    /// The target, if this is a HIP code object or SPIR-V.
     pub fn target(&self) -> Option<&TargetId> {
         match &self.kind {
             EntryKind::Device(target) => Some(target),
+            EntryKind::Spirv => Some(TargetId::spirv()),
             _ => None,
         }
     }

@@ -9,8 +9,7 @@ use crate::source::{RangeReader, ReadAt};
 use std::io::{BufReader, Read};
 use std::ops::Range;
 
-/// The first bytes of a plain bundle.
-pub const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub use kpack_wire::bundle::MAGIC;
 
 /// HIP's compiler aligns payloads, and bundles, to this.
 pub const ALIGNMENT: u64 = 4096;

@@ -1,10 +1,8 @@
-use super::header::{ALIGNMENT, MAGIC};
-use crate::target::ISA_PREFIX;
-use crate::target::TargetId;
-use std::ops::Range;
+//! Lays out a new bundle.
 
-/// Clang writes this one for every host.
-const HOST_ID: &str = "host-x86_64-unknown-linux-gnu-";
+use super::header::ALIGNMENT;
+use kpack_wire::bundle::{Output, START_SIZE, entry_size, write_entry, write_start};
+use std::ops::Range;
 
 /// The shape of a new plain bundle, as HIP's compiler would make it. What is not listed is zero.
 #[derive(Clone, Debug)]
@@ -18,22 +16,26 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// For code objects of these targets and sizes.
-    pub fn new(objects: &[(&TargetId, u64)]) -> Self {
-        let devices =
-            objects.iter().map(|(target, size)| (format!("hipv4-{ISA_PREFIX}{target}"), *size));
-        let entries: Vec<_> = [(HOST_ID.to_owned(), 0)].into_iter().chain(devices).collect();
-        let mut header = [MAGIC.as_slice(), &(entries.len() as u64).to_le_bytes()].concat();
-        let mut size =
-            (header.len() + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>()) as u64;
-        let mut payloads = Vec::new();
-        for (id, length) in entries {
+    /// For code objects with these entry IDs and sizes.
+    pub fn new(objects: &[(&str, u64)]) -> Self {
+        let (mut header, mut payloads) = (Header(Vec::new()), Vec::new());
+        let entries: u64 = objects.iter().map(|(id, _)| entry_size(id.as_bytes())).sum();
+        let mut size = (START_SIZE + entries).next_multiple_of(ALIGNMENT);
+        write_start(&mut header, objects.len() as u64, size);
+        for &(id, length) in objects {
             let offset = size.next_multiple_of(ALIGNMENT);
-            header.extend([offset, length, id.len() as u64].map(u64::to_le_bytes).concat());
-            header.extend(id.bytes());
+            write_entry(&mut header, id.as_bytes(), offset, length);
             size = offset + length;
             payloads.push(offset..size);
         }
-        Self { header, payloads: payloads.split_off(1), size }
+        Self { header: header.0, payloads, size }
+    }
+}
+
+struct Header(Vec<u8>);
+
+impl Output for Header {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend(bytes);
     }
 }

@@ -28,7 +28,7 @@ typedef enum kpack_error {
   KPACK_ERROR_PATH_DISCOVERY_FAILED = 11,
   KPACK_ERROR_INVALID_METADATA = 12,  /* the marker is damaged */
   KPACK_ERROR_ARCHIVE_NOT_FOUND = 13, /* no archive can be opened */
-  KPACK_ERROR_ARCH_NOT_FOUND = 14     /* none of them lists a target */
+  KPACK_ERROR_ARCH_NOT_FOUND = 14     /* the bundle has no code for these targets */
 } kpack_error_t;
 
 typedef enum kpack_compression_scheme {

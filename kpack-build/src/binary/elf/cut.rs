@@ -5,6 +5,7 @@ use super::headers::{EHDR_SIZE, Headers, PHDR_SIZE};
 use super::image::ElfImage;
 use crate::binary::region::overlap;
 use object::{LittleEndian as LE, U16, U64, elf};
+use std::ops::Range;
 
 const MIN_PAGE_SIZE: u64 = 4096;
 
@@ -14,11 +15,19 @@ pub(super) struct Cut {
     pub front: Option<Front>,
     /// How far everything after the bundles drops in the file.
     pub drop: u64,
+    /// The old range of what is not loaded, such as debug data, and its new offset if that is after a tail.
+    pub unloaded: Option<(Range<u64>, u64)>,
 }
 
 impl Cut {
+    /// The layout as it is.
+    pub fn none(image: &ElfImage) -> Self {
+        Self { headers: image.headers.clone(), front: None, drop: 0, unloaded: None }
+    }
+
+    /// It leaves room for `more` program headers.
     /// Gives `None` if no page would be freed, or if the layout does not allow a cut.
-    pub fn plan(image: &ElfImage, marker_size: u64) -> Option<Self> {
+    pub fn plan(image: &ElfImage, marker_size: u64, more: usize) -> Option<Self> {
         let old = &image.headers;
         let (fatbin, load) = (&old.sections[image.fatbin], &old.segments[image.load]);
         let shared = old.segments.iter().enumerate().any(|(index, other)| {
@@ -30,9 +39,11 @@ impl Cut {
             return None;
         }
         let has_second_half = load.address_range().end > fatbin.address_range().end;
-        let count = old.segments.len() + usize::from(has_second_half);
+        let count = old.segments.len() + usize::from(has_second_half) + more;
         // A table after the cut would move in the file but not in memory, so it returns to the front.
-        let front = match has_second_half || old.program_header_range().start > fatbin.sh_offset {
+        let front = match count > old.segments.len()
+            || old.program_header_range().start > fatbin.sh_offset
+        {
             true => Some(Front::plan(image, count)?),
             false => None,
         };
@@ -63,7 +74,7 @@ impl Cut {
         offsets
             .filter(|offset| **offset >= fatbin.file_range().end)
             .for_each(|offset| *offset -= drop);
-        Some(Self { headers: new, front, drop })
+        Some(Self { headers: new, front, drop, unloaded: None })
     }
 }
 

@@ -42,6 +42,11 @@ impl Dynamic {
         self.0.iter().find(|entry| entry.d_tag == d_tag && entry.d_val == address)
     }
 
+    /// The address of the first element of an array, unless that is empty.
+    pub fn first_slot(&self, array: DynamicTag, size: DynamicTag) -> Option<u64> {
+        self.values(array).next().filter(|_| self.values(size).any(|size| size >= 8))
+    }
+
     fn values(&self, d_tag: DynamicTag) -> impl Iterator<Item = u64> {
         self.0.iter().filter(move |entry| entry.d_tag == d_tag).map(|entry| entry.d_val)
     }

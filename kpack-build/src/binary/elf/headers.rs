@@ -143,14 +143,33 @@ impl Headers {
         start..start + self.sections.len() as u64 * SHDR_SIZE
     }
 
+    /// Where all that is loaded ends in the file, with any other section that begins before that.
+    pub fn loaded_end(&self) -> u64 {
+        let loaded =
+            self.segments.iter().map(Segment::file_range).chain([self.program_header_range()]);
+        let mut end =
+            loaded.filter(|range| !range.is_empty()).map(|range| range.end).max().unwrap_or(0);
+        let mut sections: Vec<_> = self.contents().collect();
+        sections.sort_by_key(|section| section.sh_offset);
+        for section in sections {
+            if section.is_allocated() || section.sh_offset < end {
+                end = end.max(section.file_range().end);
+            }
+        }
+        end
+    }
+
+    /// The sections that have bytes in the file, but for the section names.
+    pub fn contents(&self) -> impl Iterator<Item = &Section> {
+        let sections = self.sections.iter().enumerate();
+        sections
+            .filter(|(index, it)| *index != self.shstrndx && it.file_size() > 0)
+            .map(|(_, it)| it)
+    }
+
     /// Where everything ends but the section names and headers, which a rewrite writes anew.
     pub fn content_end(&self) -> u64 {
-        let sections =
-            self.sections.iter().enumerate().filter(|(index, _)| *index != self.shstrndx);
-        let ranges = sections.map(|(_, section)| section.file_range());
-        let ranges = ranges.chain(self.segments.iter().map(Segment::file_range));
-        let ranges = ranges.chain([self.program_header_range()]);
-        ranges.filter(|range| !range.is_empty()).map(|range| range.end).max().unwrap_or(0)
+        self.contents().map(|section| section.file_range().end).fold(self.loaded_end(), u64::max)
     }
 }
 

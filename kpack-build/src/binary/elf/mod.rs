@@ -4,11 +4,14 @@ mod cut;
 mod dynamic;
 mod front;
 mod headers;
+mod hooks;
 mod image;
 mod movable;
 mod parse;
 mod references;
+mod resolver;
 mod rewrite;
+mod tail;
 mod unpack;
 
 pub(super) use image::ElfImage;

@@ -2,6 +2,7 @@
 
 use super::dynamic::Dynamic;
 use super::headers::{EHDR_SIZE, Headers};
+use super::hooks::{self, Hooks};
 use super::image::{BUNDLE_SECTION, COMPAT_SECTION, ElfImage, MARKER_SECTION, WRAPPER_SECTION};
 use super::references::{Machine, References};
 use crate::binary::parsed::{Needs, Parsed, mentions_hip};
@@ -50,14 +51,35 @@ pub(in crate::binary) fn parse(file: &File, to_unpack: bool) -> Result<Option<Pa
     }
     let dynamic = Dynamic::parse(file, &headers)?;
     let needs = needs(file, &headers, &dynamic)?;
-    let references = References::find(file, &headers, machine, replaced, &mut wrappers)?;
+    let slots = Vec::from_iter(hooks::slots(&dynamic).into_iter().flatten());
+    let references = References::find(file, &headers, machine, replaced, &mut wrappers, &slots)?;
     let image = match replaced {
         None => Err(Reason::NoWrappers),
         Some(fatbin) => {
             let load = check_placement(&headers, fatbin)?;
             match obstacle(file, &headers, &references)? {
                 Some(reason) => Err(reason),
-                None => Ok(ElfImage { headers, machine, fatbin, load, dynamic, references }),
+                None => {
+                    let hooks = Hooks::find(
+                        file,
+                        &headers,
+                        machine,
+                        &dynamic,
+                        &references,
+                        wrapper_section,
+                    );
+                    let resolver = hooks::attached(file, &headers, &dynamic);
+                    Ok(ElfImage {
+                        headers,
+                        machine,
+                        fatbin,
+                        load,
+                        dynamic,
+                        references,
+                        hooks,
+                        resolver,
+                    })
+                }
             }
         }
     };
@@ -69,7 +91,8 @@ fn needs(file: &File, headers: &Headers, dynamic: &Dynamic) -> Result<Needs> {
     Ok(Needs {
         libraries: strings(elf::DT_NEEDED)?,
         search_paths: [strings(elf::DT_RPATH)?, strings(elf::DT_RUNPATH)?],
-        has_compat: headers.find(COMPAT_SECTION).is_some(),
+        runs_anywhere: hooks::attached(file, headers, dynamic).is_some()
+            || headers.find(COMPAT_SECTION).is_some(),
     })
 }
 
@@ -128,8 +151,8 @@ fn obstacle(file: &File, headers: &Headers, references: &References) -> Result<O
         appended |= byte != 0;
         Ok(())
     })?;
-    let has_room = headers.sections.len() + 1 < usize::from(elf::SHN_LORESERVE)
-        && headers.segments.len() + 1 < usize::from(elf::PN_XNUM);
+    let has_room = headers.sections.len() + 3 < usize::from(elf::SHN_LORESERVE)
+        && headers.segments.len() + 2 < usize::from(elf::PN_XNUM);
     let bundle_sections =
         headers.sections.iter().filter(|s| headers.name(s) == BUNDLE_SECTION.as_bytes());
     Ok(if references.into_bundles {

@@ -16,7 +16,7 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Machine {
     pub relative: RelocationType,
-    absolute: RelocationType,
+    pub absolute: RelocationType,
 }
 
 impl Machine {
@@ -43,6 +43,8 @@ pub(super) struct References {
     pub symbols: Vec<Symbol>,
     /// The RELA entries that fill in wrappers' pointers, each with its file offset.
     pub relocations: Vec<(u64, Rela64<LE>)>,
+    /// The RELA entries that fill in the slots that were asked for, each with its file offset.
+    pub slots: Vec<(u64, Rela64<LE>)>,
     /// The sections that may have to move, but that a stored address points into.
     pub pinned: HashSet<usize>,
     /// Whether anything but a wrapper points into the bundles.
@@ -62,6 +64,7 @@ struct Search<'a> {
     wrappers: &'a mut [Wrapper],
     /// The addresses of the dynamic symbols in the bundle section, by symbol index.
     bundle_symbols: HashMap<u32, u64>,
+    slots: &'a [u64],
     found: References,
 }
 
@@ -73,13 +76,23 @@ impl References {
         machine: Machine,
         fatbin: Option<usize>,
         wrappers: &mut [Wrapper],
+        slots: &[u64],
     ) -> Result<Self> {
         let sections = || headers.sections.iter().enumerate();
         let movable = sections().filter(|(_, section)| may_move(headers, section));
         let movable = movable.map(|(index, section)| (index, section.address_range())).collect();
         let (bundle_symbols, found) = Default::default();
-        let mut search =
-            Search { file, headers, machine, fatbin, movable, wrappers, bundle_symbols, found };
+        let mut search = Search {
+            file,
+            headers,
+            machine,
+            fatbin,
+            movable,
+            wrappers,
+            bundle_symbols,
+            slots,
+            found,
+        };
         // Of a split binary only the wrappers' pointers matter.
         for (_, section) in sections().filter(|_| fatbin.is_some()) {
             if [elf::SHT_DYNSYM, elf::SHT_SYMTAB].contains(&section.sh_type) {
@@ -128,6 +141,9 @@ impl Search<'_> {
             let relative = r_type == self.machine.relative;
             let target = if relative { Some(0) } else { symbol };
             let target = target.map(|base| base.wrapping_add_signed(addend));
+            if self.slots.contains(&rela.r_offset.get(LE)) {
+                self.found.slots.push((offset, *rela));
+            }
             if let Some(index) = self.wrapper_at(rela.r_offset.get(LE)) {
                 let plain = relative || r_type == self.machine.absolute;
                 self.wrappers[index].pointer = target.filter(|_| plain);

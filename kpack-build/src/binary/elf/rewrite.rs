@@ -2,6 +2,7 @@
 
 use super::cut::Cut;
 use super::headers::{Headers, Section};
+use super::hooks::Slot;
 use super::image::{ElfImage, MARKER_SECTION, PAD_SECTION};
 use crate::binary::edit::Edit;
 use crate::binary::wrapper::{self, POINTER, Wrapper};
@@ -18,27 +19,19 @@ pub(super) struct Rewrite<'a> {
     cut: Cut,
     /// The sections whose address changes.
     moved: Vec<usize>,
+    /// The old range of what is not loaded, and its new offset.
+    unloaded: (Range<u64>, u64),
     edit: Edit,
 }
 
 impl ElfImage {
     /// `wrappers` holds each with its index.
     pub fn rewrite(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Edit {
-        let uncut = || Cut { headers: self.headers.clone(), front: None, drop: 0 };
-        let mut rewrite =
-            Rewrite::new(self, Cut::plan(self, marker.len() as u64).unwrap_or_else(uncut));
-        let end = rewrite.copy_contents();
-        rewrite.place_marker(marker);
-        rewrite.finish_front();
-        let address = rewrite.fatbin().sh_addr;
-        rewrite.aim_wrappers(
-            wrappers
-                .iter()
-                .map(|(it, index)| (it, address, wrapper::split_bytes(address, *index)))
-                .collect(),
-        );
-        rewrite.update_symbols();
-        rewrite.finish(end)
+        let cut = Cut::plan(self, marker.len() as u64, 0).unwrap_or_else(|| Cut::none(self));
+
+        let mut rewrite = Rewrite::new(self, cut);
+        rewrite.split(self.fatbin, marker, wrappers);
+        rewrite.finish()
     }
 }
 
@@ -48,15 +41,32 @@ impl<'a> Rewrite<'a> {
             .front
             .iter()
             .flat_map(|front| front.slid.iter().chain(&front.evicted).map(|(index, _)| *index));
-        Self { image, moved: moved.collect(), cut, edit: Edit::default() }
+        let (start, end) = (image.headers.loaded_end(), image.headers.content_end());
+        let unloaded = cut.unloaded.clone().unwrap_or((start..end, start - cut.drop));
+        Self { image, moved: moved.collect(), unloaded, cut, edit: Edit::default() }
     }
 
     fn fatbin(&self) -> Section {
         self.image.headers.sections[self.image.fatbin]
     }
 
-    /// Copies all but the bundles, and returns where it ends.
-    pub fn copy_contents(&mut self) -> u64 {
+    /// Replaces the bundles with `marker`, which goes in the section `index`.
+    pub fn split(&mut self, index: usize, marker: &[u8], wrappers: &[(Wrapper, u32)]) {
+        self.copy_contents(self.image.headers.loaded_end());
+        self.place_marker(index, marker);
+        self.finish_front();
+        let address = self.image.headers.sections[index].sh_addr;
+        self.aim_wrappers(
+            wrappers
+                .iter()
+                .map(|(it, index)| (it, address, wrapper::split_bytes(address, *index)))
+                .collect(),
+        );
+        self.update_symbols();
+    }
+
+    /// Copies what is loaded before `end` but the bundles, and what is not loaded.
+    pub fn copy_contents(&mut self, end: u64) {
         let (old, bundles) = (&self.image.headers, self.fatbin().file_range());
         let start = self.cut.front.as_ref().map_or(0, |front| front.vacant.end);
         self.edit.copy(start..bundles.start, start);
@@ -64,15 +74,27 @@ impl<'a> Rewrite<'a> {
             self.edit
                 .copy(old.sections[index].file_range(), self.cut.headers.sections[index].sh_offset);
         }
-        self.edit.copy(bundles.end..old.content_end(), bundles.end - self.cut.drop);
+        self.edit.copy(bundles.end..end, bundles.end - self.cut.drop);
+        let (unloaded, to) = self.unloaded.clone();
+        self.edit.copy(unloaded, to);
         self.edit.freed = self.cut.drop > 0;
-        old.content_end() - self.cut.drop
     }
 
-    /// By it a later run knows an unpacked binary.
-    pub fn copy_marker(&mut self) {
-        let marker = self.fatbin().file_range();
-        self.edit.copy(marker.clone(), marker.start);
+    /// Writes `bytes` at `offset` in the new file.
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) {
+        self.edit.write(offset, bytes);
+    }
+
+    /// Makes `slot` hold the address of `function`.
+    pub fn aim_slot(&mut self, slot: &Slot, function: u64) {
+        self.patch(slot.offset, &function.to_le_bytes());
+        slot.relocation.iter().for_each(|&relocation| self.aim_relocation(relocation, function));
+    }
+
+    fn aim_relocation(&mut self, (offset, mut rela): (u64, elf::Rela64<LE>), target: u64) {
+        rela.set_r_info(LE, false, 0, self.image.machine.relative);
+        rela.r_addend = I64::new(LE, target as i64);
+        self.patch(offset, bytes_of(&rela));
     }
 
     /// Writes `bytes` over what was at `offset` in the old file.
@@ -83,22 +105,24 @@ impl<'a> Rewrite<'a> {
                 Some(&index) => {
                     self.cut.headers.sections[index].sh_offset + (offset - old[index].sh_offset)
                 }
+                None if offset >= self.unloaded.0.start => {
+                    self.unloaded.1 + (offset - self.unloaded.0.start)
+                }
                 None if offset >= self.fatbin().file_range().end => offset - self.cut.drop,
                 None => offset,
             };
         self.edit.write(new_offset, bytes);
     }
 
-    fn place_marker(&mut self, marker: &[u8]) {
-        let fatbin = self.fatbin();
+    fn place_marker(&mut self, index: usize, marker: &[u8]) {
+        let fatbin = self.image.headers.sections[index];
         self.edit.write(fatbin.sh_offset, marker);
         let headers = &mut self.cut.headers;
         let sh_name = add_name(headers, MARKER_SECTION);
         let sh_size = marker.len() as u64;
-        headers.sections[self.image.fatbin] =
-            Section { sh_name, sh_size, sh_addralign: 1, ..fatbin };
+        headers.sections[index] = Section { sh_name, sh_size, sh_addralign: 1, ..fatbin };
 
-        if self.cut.drop == 0 {
+        if self.cut.drop == 0 && index == self.image.fatbin {
             add_pad(
                 headers,
                 self.image.load,
@@ -125,12 +149,10 @@ impl<'a> Rewrite<'a> {
         for (wrapper, _, bytes) in &wrappers {
             self.patch(wrapper.offset, bytes);
         }
-        for &(offset, mut rela) in &self.image.references.relocations {
+        for &(offset, rela) in &self.image.references.relocations {
             let at = wrappers
                 .binary_search_by_key(&rela.r_offset.get(LE), |(it, ..)| it.address + POINTER);
-            rela.set_r_info(LE, false, 0, self.image.machine.relative);
-            rela.r_addend = I64::new(LE, wrappers[at.expect("it is a wrapper's")].1 as i64);
-            self.patch(offset, bytes_of(&rela));
+            self.aim_relocation((offset, rela), wrappers[at.expect("it is a wrapper's")].1);
         }
     }
 
@@ -158,8 +180,10 @@ impl<'a> Rewrite<'a> {
         }
     }
 
-    /// The section names and headers have grown, so they go to the `end` of the file.
-    pub fn finish(mut self, end: u64) -> Edit {
+    /// The section names and headers have grown, so they go to the end of the file.
+    pub fn finish(mut self) -> Edit {
+        let (unloaded, to) = self.unloaded;
+        let end = to + (unloaded.end - unloaded.start);
         let Headers { file, segments, sections, shstrndx, names } = &mut self.cut.headers;
         sections[*shstrndx].sh_offset = end;
         sections[*shstrndx].sh_size = names.len() as u64;
@@ -179,9 +203,12 @@ impl<'a> Rewrite<'a> {
 }
 
 pub(super) fn add_name(headers: &mut Headers, name: &str) -> u32 {
-    let offset = headers.names.len() as u32;
-    headers.names.extend(name.bytes().chain([0]));
-    offset
+    let name = [name.as_bytes(), &[0]].concat();
+    let offset = memchr::memmem::find(&headers.names, &name).unwrap_or_else(|| {
+        headers.names.extend(&name);
+        headers.names.len() - name.len()
+    });
+    offset as u32
 }
 
 /// Covers `range`, as far as it lies in the segment `load`, with a section: tools that lay a file out

@@ -2,6 +2,7 @@
 
 use crate::cli::options::Common;
 use crate::config::Config;
+use crate::engine::Options;
 use crate::error::{At, Error, Result};
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
 use clap::Args;
@@ -170,18 +171,21 @@ impl Flags {
         switches.chain(values).chain(manifest).collect()
     }
 
+    /// The triple that is built for.
+    pub fn target(&self) -> Result<String> {
+        self.target.clone().map_or_else(|| host_triple(&program()), Ok)
+    }
+
     pub fn build(
         &self,
         workspace: &Workspace,
         common: &Common,
-        assume_runtime: bool,
-        compat: bool,
+        options: &Options,
     ) -> Result<Built> {
-        let program = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-        // Cargo does not see our flags, and would take a build with others for fresh.
-        let target_dir = workspace.target_dir.join(if compat { "compat" } else { "" });
+        let program = program();
+        let target_dir = &workspace.target_dir;
         // With a target, what is built only for build scripts lands in another folder.
-        let target = self.target.clone().map_or_else(|| host_triple(&program), Ok)?;
+        let target = self.target()?;
         let folder = crate::fs::resolve(
             &target_dir
                 .join(target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default()),
@@ -192,21 +196,18 @@ impl Flags {
         let mut cargo = Command::new(&program);
         cargo
             .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
-            .arg(&target_dir);
+            .arg(target_dir);
         cargo
             .args(["--target", &target])
             .args(self.arguments())
             .args(common.quiet.then_some("--quiet"))
             .args(common.jobs.map(|it| format!("--jobs={it}")));
-        cargo.envs(assume_runtime.then_some(("KPACK_ASSUME_RUNTIME", "1"))).env_remove("DESTDIR");
-        let library = || {
-            crate::frontends::compat::library(
-                &target_dir.join("library"),
-                Some(&target),
-                "cmake".as_ref(),
-            )
-        };
-        super::rustc::stand_in(&mut cargo, compat.then(library).transpose()?)?;
+        let switches =
+            [("KPACK_ASSUME_RUNTIME", options.assume_runtime), ("KPACK_COMPAT", options.compat)];
+        cargo
+            .envs(switches.into_iter().filter_map(|(name, on)| on.then_some((name, "1"))))
+            .env_remove("DESTDIR");
+        super::rustc::stand_in(&mut cargo)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 
         let mut built = Built::default();
@@ -241,6 +242,10 @@ impl Flags {
             false => Err(Error::new("`cargo build` failed")),
         }
     }
+}
+
+fn program() -> std::ffi::OsString {
+    env::var_os("CARGO").unwrap_or_else(|| "cargo".into())
 }
 
 fn host_triple(cargo: &std::ffi::OsStr) -> Result<String> {

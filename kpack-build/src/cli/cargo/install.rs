@@ -1,6 +1,7 @@
 //! The command, and its steps.
 
 use super::{build, rustc, stage};
+use crate::binary::runtime::{Runtime, runtime_near, sdk_runtime};
 use crate::cli::options::{Common, Packing, exit_code};
 use crate::config::Variables;
 use crate::error::{At, Result};
@@ -41,9 +42,7 @@ struct Install {
     /// Write `host` and one folder per GPU family, in the DESTDIR or else in the prefix
     #[arg(long)]
     split: bool,
-    /// Link the library that lets split binaries run on a HIP runtime without kpack
-    #[arg(long)]
-    compat: bool,
+
     #[command(flatten)]
     packing: Packing,
     #[command(flatten)]
@@ -70,13 +69,21 @@ impl Install {
         if !variables.enable {
             packer.options.config.exclude.add("**").expect("it is a glob");
         }
-        let compat = self.compat || variables.compat == Some(true);
-        let mut files = stage::files(&self.cargo.build(
-            &workspace,
-            common,
-            packer.options.assume_runtime,
-            compat,
-        )?)?;
+        packer.options.compat |= variables.compat == Some(true);
+        let options = &mut packer.options;
+        if variables.enable && self.cargo.target()?.contains("windows") {
+            options.runtime_library = sdk_runtime();
+            // A refusal should not cost a whole build first.
+            if !options.assume_runtime && !packer.mode.dry_run {
+                Runtime::of_libraries(options.runtime_library.as_deref())?.require()?;
+            }
+        }
+        let built = self.cargo.build(&workspace, common, options)?;
+        let mut linked = built.scripts.iter().flat_map(|it| &it.linked_paths);
+        let found =
+            linked.find_map(|it| runtime_near(it.as_str().trim_start_matches("native=").as_ref()));
+        options.runtime_library = options.runtime_library.take().or(found);
+        let mut files = stage::files(&built)?;
 
         let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
         let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);

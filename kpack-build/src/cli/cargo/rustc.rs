@@ -4,30 +4,21 @@
 use crate::error::{At, Result};
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+
 use std::process::{Command, ExitCode};
 
 /// Set when Cargo runs this program in place of rustc.
 const WRAPPER_VARIABLE: &str = "KPACK_RUSTC_WRAPPER";
 
-/// The compatibility library that it links then.
-const COMPAT_VARIABLE: &str = "KPACK_RUSTC_COMPAT";
-
 /// From `bin` and from `lib`. As DT_RPATH it also serves the libraries' own dependencies.
 const RPATH: &str = "-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib:$ORIGIN/../lib64";
 
-/// Has `cargo` run this program for rustc, and link the `compat` library.
-pub(super) fn stand_in(cargo: &mut Command, compat: Option<PathBuf>) -> Result<()> {
+/// Has `cargo` run this program for rustc.
+pub(super) fn stand_in(cargo: &mut Command) -> Result<()> {
     cargo
         .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe().at("the path of this program")?)
         .env(WRAPPER_VARIABLE, "1");
-    if let Some(library) = compat {
-        // Build scripts link it into what they build.
-        cargo
-            .env("KPACK_COMPAT", "1")
-            .env("KPACK_COMPAT_LIBRARY", &library)
-            .env(COMPAT_VARIABLE, &library);
-    }
+
     Ok(())
 }
 
@@ -43,15 +34,7 @@ pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
     let is_elf = value("--target").is_some_and(|triple| triple.contains("linux"));
     let mut command = Command::new(&rustc);
     command.args(&arguments).args(is_elf.then_some(RPATH));
-    if let Some(library) = env::var_os(COMPAT_VARIABLE).filter(|_| is_elf) {
-        // It comes after the C library, which it needs.
-        let items = [crate::frontends::compat::WRAP.into(), library, "-lc".into()];
-        command.args(
-            items.map(|item| {
-                [OsString::from("-Clink-arg="), item].into_iter().collect::<OsString>()
-            }),
-        );
-    }
+
     let status = command.status().at(&rustc);
     Some(status.map(|status| if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }

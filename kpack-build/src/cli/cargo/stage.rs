@@ -1,6 +1,7 @@
 //! Gathers what a build has made into one tree, and packs that. Cargo's own files are only linked to.
 
 use super::build::Built;
+use crate::binary::Runtime;
 use crate::config::Config;
 use crate::engine::real_archive_dir;
 use crate::error::{At, Error, Result};
@@ -141,6 +142,8 @@ pub(super) fn pack(folder: &Path, files: &[Input], packer: &Packer) -> Result<St
         options.config.fingerprint(),
         options.strict,
         options.assume_runtime,
+        options.compat,
+        Runtime::of_libraries(options.runtime_library.as_deref())?,
     ));
     if tree.exists() && fs::read_to_string(&stamp).is_ok_and(|old| old == state) {
         return Ok(Stage { tree, report: None, _lock });

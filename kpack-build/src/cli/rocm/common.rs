@@ -29,11 +29,11 @@ pub(super) struct Storage {
 impl Storage {
     pub fn config(&self) -> Config {
         let mut config = Config::default();
-        config.compression = if self.compression == "none" {
+        config.compression = Some(if self.compression == "none" {
             Compression::None
         } else {
             Compression::Zstd { level: self.compression_level }
-        };
+        });
         config
     }
 }

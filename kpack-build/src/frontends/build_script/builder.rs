@@ -93,14 +93,14 @@ impl Build {
         self
     }
 
-    /// Splits even if the HIP runtime at hand has no kpack loader.
+    /// Takes it that the HIP runtime has kpack: ELF binaries get no resolver, and Windows ones are split.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.assume_runtime = on;
         self
     }
 
-    /// Links the compatibility library into what [`cmake`](Self::cmake) builds, so that it runs on a
-    /// HIP runtime without kpack too. For the crate's own binaries, see `cargo kpack install --compat`.
+    /// Adds the resolver even where the HIP runtime has kpack, or is assumed to. For the crate's own
+    /// binaries, see `cargo kpack install --compat`.
     pub fn compat(&mut self, on: bool) -> &mut Self {
         self.compat = on;
         self

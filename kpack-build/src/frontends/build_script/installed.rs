@@ -5,6 +5,7 @@ use super::cmake_cache;
 use super::folders::{out_dir, package_dir, state_dir};
 use super::listing::{LIBRARY_DIRS, LISTING_VARIABLE, Listing, link_name};
 use crate::binary::Reason;
+use crate::binary::runtime::{SDK_VARIABLES, sdk_runtime};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
 use crate::fs::{Input, Tree, parent, portable, resolve};
@@ -12,6 +13,10 @@ use crate::ops::pack::Packer;
 use crate::output::Layout;
 use crate::report::{Outcome, Report};
 use std::path::{Path, PathBuf};
+
+pub(super) fn is_for_windows() -> bool {
+    std::env::var_os("CARGO_CFG_WINDOWS").is_some()
+}
 
 impl Build {
     /// Packs the tree that something has installed at `prefix`, in or at `OUT_DIR`, and links its
@@ -68,12 +73,22 @@ impl Build {
         Ok(Installed { prefix: prefix.to_owned(), report })
     }
 
+    pub(super) fn windows_runtime(&self) -> Result<Option<PathBuf>> {
+        if !is_for_windows() {
+            return Ok(None);
+        }
+        SDK_VARIABLES.iter().try_for_each(|name| self.cargo.print("rerun-if-env-changed", name))?;
+        Ok(sdk_runtime())
+    }
+
     fn split(&self, layout: Layout, inputs: &[Input]) -> Result<Report> {
         let root = &layout.output.clone();
         let mut packer = Packer::new(self.load_config()?);
         packer.assume_runtime(self.variables().assume_runtime.unwrap_or(self.assume_runtime));
+        packer.compat(self.variables().compat.unwrap_or(self.compat));
         packer.jobs(std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1));
-        packer.options.runtime_library = cmake_cache::runtime_library(root);
+        packer.options.runtime_library =
+            cmake_cache::runtime_library(root).or(self.windows_runtime()?);
         let report = packer.pack_installed(layout, || Ok(inputs.to_vec()))?;
         for file in &report.files {
             match &file.outcome {

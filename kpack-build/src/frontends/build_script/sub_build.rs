@@ -3,10 +3,11 @@
 use super::builder::{Build, Installed};
 use super::cmake_cache::cached;
 use super::folders::{out_dir, state_dir};
+use super::installed::is_for_windows;
+use crate::binary::Runtime;
 use crate::error::{Error, Result};
 use crate::frontends::cmake::modules;
 use crate::frontends::cmake::script::{self as cmake_script, Script};
-use crate::frontends::compat;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 impl Build {
@@ -19,20 +20,21 @@ impl Build {
         if self.is_for_docs() {
             return Ok(Installed { prefix: out_dir()?, report: None });
         }
-        // A bad manifest should not cost a whole build first.
+        // A bad manifest, or a refusal, should not cost a whole build first.
         self.load_config()?;
+        let variables = self.variables();
+        if is_for_windows()
+            && variables.enable
+            && !variables.assume_runtime.unwrap_or(self.assume_runtime)
+        {
+            Runtime::of_libraries(self.windows_runtime()?.as_deref())?.require()?;
+        }
         let folder = state_dir()?.join("cmake");
         modules::write(&folder)?;
         // Appending leaves the project its own values. Its libraries must find each other once moved.
         let mut setup = Script::default();
         setup.call("list", &[&"APPEND", &"CMAKE_MODULE_PATH", &cmake_script::path(&folder)]);
-        let variables = self.variables();
-        if variables.compat.unwrap_or(self.compat) && variables.enable {
-            let target = std::env::var("TARGET").ok();
-            let library =
-                compat::library(&state_dir()?.join("compat"), target.as_deref(), "cmake".as_ref())?;
-            setup.call("link_libraries", &[&compat::cmake_items(&library)]);
-        }
+
         setup
             .call("list", &[&"APPEND", &"CMAKE_INSTALL_RPATH", &"$ORIGIN"])
             .write(&folder.join("setup.cmake"))?;

@@ -56,7 +56,10 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     host_components.sort_by_key(|it| !it.eq_ignore_ascii_case("runtime"));
     variables.merge_into_host(&host_components);
     let config = settings.config(None)?;
-    let targets = settings.processors.split([';', ',', ' ']).filter(|it| it.starts_with("gfx"));
+    let targets = settings
+        .processors
+        .split([';', ',', ' '])
+        .filter(|it| it.starts_with("gfx") || Processor::SPIRV == **it);
 
     let processors = targets.filter_map(|it| it.split(':').next()?.parse::<Processor>().ok());
     let declared: Vec<_> =

@@ -14,8 +14,7 @@ pub(crate) enum Hook {
     Configure(Box<settings::Configure>),
     /// Split the files of one install
     Install(install::InstallStep),
-    /// Build the compatibility library, and print what to link
-    Compat { folder: PathBuf, cmake: PathBuf, rust_target: String },
+
     /// Lay out the packages of one CPack generator
     Cpack { state: PathBuf, work: PathBuf },
 }
@@ -25,12 +24,7 @@ impl Hook {
         match self {
             Self::Configure(arguments) => settings::configure(*arguments)?,
             Self::Install(arguments) => return install::install(&arguments, quiet),
-            Self::Compat { folder, cmake, rust_target } => {
-                let target = Some(rust_target.as_str()).filter(|it| !it.is_empty());
-                let library =
-                    crate::frontends::compat::library(&folder, target, cmake.as_os_str())?;
-                crate::report::text::print(crate::frontends::compat::cmake_items(&library))?;
-            }
+
             Self::Cpack { state, work } => cpack::plan(&state, &work)?,
         }
         Ok(ExitCode::SUCCESS)

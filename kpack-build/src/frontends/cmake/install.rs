@@ -142,6 +142,8 @@ impl InstallList {
         };
         let mut packer = Packer::new(config);
         packer.strict(is_true(&settings.strict)).assume_runtime(is_true(&settings.assume_runtime));
+        packer.compat(is_true(&settings.compat));
+        packer.options.runtime_library = settings.runtime().map(Into::into);
         packer.pack_installed(layout.clone(), || Ok(self.inputs.clone())).map(Some)
     }
 

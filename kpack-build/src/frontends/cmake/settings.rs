@@ -18,9 +18,9 @@ pub(crate) struct Configure {
     /// Whether `kpack_cpack()` has named the processors itself
     #[arg(long)]
     named_processors: String,
-    /// Whether the compatibility library is linked
+    /// CMAKE_SYSTEM_NAME
     #[arg(long)]
-    compat: String,
+    system: String,
     /// Files and folders at or near the HIP runtime that CMake found
     #[arg(long)]
     runtime_places: String,
@@ -55,6 +55,12 @@ pub(super) struct Settings {
     #[arg(long)]
     pub assume_runtime: String,
     #[arg(long)]
+    #[serde(default)]
+    pub compat: String,
+    /// The HIP runtime that CMake found.
+    #[arg(skip)]
+    runtime: Option<PathBuf>,
+    #[arg(long)]
     pub processors: String,
     #[arg(long)]
     pub host_components: String,
@@ -66,13 +72,13 @@ pub(super) struct Settings {
 
 /// Prints the manifest's path, if there is one, for CMake to watch.
 pub(super) fn configure(arguments: Configure) -> Result<()> {
-    let Configure { state, named_processors, compat, runtime_places, settings } = arguments;
+    let Configure { state, named_processors, system, runtime_places, mut settings } = arguments;
     settings.config(None)?;
     let uses_hip = is_true(&settings.uses_hip);
-    if uses_hip && !is_true(&settings.assume_runtime) && !is_true(&compat) {
-        let runtime =
-            cmake_script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
-        runtime.map_or(Ok(Runtime::Unknown), Runtime::of_library)?.require()?;
+    settings.runtime =
+        cmake_script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
+    if system == "Windows" && uses_hip && !is_true(&settings.assume_runtime) {
+        Runtime::of_libraries(settings.runtime())?.require()?;
     }
     super::state::store(&state.join(FILE_NAME), &settings)?;
 
@@ -102,6 +108,11 @@ impl Settings {
     /// `None` if KPack has been turned off.
     pub fn load(state: &Path) -> Result<Option<Self>> {
         super::state::load(&state.join(FILE_NAME))
+    }
+
+    /// A build tree may be installed on a machine that lacks it.
+    pub fn runtime(&self) -> Option<&Path> {
+        self.runtime.as_deref().filter(|it| it.exists())
     }
 
     fn manifest(&self) -> Option<PathBuf> {
@@ -142,7 +153,12 @@ impl Settings {
 
     /// It changes whenever a binary would be split in another way.
     pub fn fingerprint(&self) -> Result<String> {
-        let all = (self.config(None)?.fingerprint(), &self.libdir, &self.archive_dir);
+        let loader = (
+            is_true(&self.assume_runtime),
+            is_true(&self.compat),
+            Runtime::of_libraries(self.runtime())?,
+        );
+        let all = (self.config(None)?.fingerprint(), &self.libdir, &self.archive_dir, loader);
         Ok(crate::fs::key(&all))
     }
 

@@ -41,9 +41,11 @@ impl NewMember<'_> {
         Ok(output.1)
     }
 
-    /// Archives are compressed already.
+    /// Deflating gains nothing on an archive of zstd frames.
     fn is_stored(&self) -> bool {
+        let Data::File(path) = &self.content else { return false };
         self.name.ends_with(".kpack")
+            && crate::binary::open_archive(path.as_ref()).is_ok_and(|it| it.is_compressed())
     }
 
     /// Its compressed bytes in the input, if they can be copied as they are.

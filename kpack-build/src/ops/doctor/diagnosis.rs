@@ -111,7 +111,7 @@ pub(crate) fn doctor(tree: &Path, named: Option<&Targets>) -> Result<Diagnosis> 
     let processors: BTreeSet<_> = names.iter().map(TargetId::processor).collect();
     let mixed = "HIP of July 2026 serves one processor per process: it gives every GPU the same code of a split \
                  binary. With different GPUs in one machine, choose one kind with ROCR_VISIBLE_DEVICES";
-    let warnings = (processors.len() > 1 && split.iter().any(|(_, it)| !it.needs.has_compat))
+    let warnings = (processors.len() > 1 && split.iter().any(|(_, it)| !it.needs.runs_anywhere))
         .then(|| mixed.to_owned());
     Ok(Diagnosis {
         gpus,
@@ -128,6 +128,7 @@ fn status(file: &CodeFile, code: &Served<'_>, gpu: &TargetId) -> Result<Status> 
     for device in lookup::devices(gpu.processor(), targets.iter().chain([gpu]))?
         .iter()
         .filter(|it| gpu.features_suit(it))
+        .chain([TargetId::spirv()])
     {
         served
             .iter_mut()
@@ -146,7 +147,7 @@ fn status(file: &CodeFile, code: &Served<'_>, gpu: &TargetId) -> Result<Status> 
     };
     // The best archive that the binary was built with. It holds any generic code that the GPU needs.
     let generic = gpu.generic();
-    let built = [Some(gpu), generic.as_ref()]
+    let built = [Some(gpu), generic.as_ref(), Some(TargetId::spirv())]
         .into_iter()
         .flatten()
         .map(TargetId::processor)
@@ -204,7 +205,7 @@ impl fmt::Display for Diagnosis {
             Some(Runtime::Yes) => writeln!(f, "The HIP runtime can load split binaries.")?,
             Some(Runtime::No(reason)) => writeln!(
                 f,
-                "Split binaries will not run: {}. Preload libkpack_compat.so, or use `kpack-build unpack`.",
+                "Split binaries will not run: {}. Use `kpack-build unpack`, and pack again with --compat.",
                 OneLine(reason)
             )?,
             Some(Runtime::Unknown) => {

@@ -10,9 +10,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 pub(super) fn find(tree: &Path, binaries: &[(&CodeFile, &Split)]) -> Result<Runtime> {
-    if env::var("LD_PRELOAD").is_ok_and(|it| it.contains("libkpack_compat.so")) {
-        return Ok(Runtime::Yes);
-    }
     let inputs = Tree::new(tree)?.inputs(None)?.into_iter().filter(|it| it.stat.size > 0);
     let own: Vec<PathBuf> =
         inputs.map(|input| input.source).filter(|path| is_runtime(path)).collect();

@@ -199,7 +199,7 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
             named.generic().is_some_and(|generic| generic.processor() == it.processor())
                 && !is_installed(named.processor())
         };
-        chosen.includes(&it) || chosen.named().any(serves)
+        it == *TargetId::spirv() || chosen.includes(&it) || chosen.named().any(serves)
     };
     let is_told = !chosen.0.is_empty() && !split.marker.packages.is_empty();
     let mut built = split.marker.packages.iter().filter(|_| is_told);
@@ -251,7 +251,9 @@ pub(super) fn devices(targets: &BTreeSet<TargetId>, chosen: &Targets) -> Result<
     let mut devices = Vec::new();
     for processor in processors {
         devices.extend(
-            lookup::devices(&processor, named())?.into_iter().filter(|it| chosen.includes(it)),
+            lookup::devices(&processor, named())?
+                .into_iter()
+                .filter(|it| it == TargetId::spirv() || chosen.includes(it)),
         );
     }
     Ok(devices)

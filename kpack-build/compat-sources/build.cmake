@@ -1,1 +1,0 @@
-../runtime/cmake/build.cmake

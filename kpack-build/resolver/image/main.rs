@@ -1,0 +1,115 @@
+//! The root of the resolver's image: its descriptor, its entry points, and what the compiler needs of a
+//! C library. Only `build.sh` compiles it.
+#![no_std]
+#![no_main]
+#![no_builtins]
+
+use core::arch::global_asm;
+use kpack_resolver::Binary;
+use kpack_wire::descriptor::{Descriptor, FINI, INIT};
+
+/// With IBT or BTI, an indirect call must land on this instruction.
+#[cfg(target_arch = "x86_64")]
+macro_rules! entry_point {
+    ($function:literal) => {
+        concat!("endbr64\n lea rcx, [rip + 2b]\n jmp ", $function)
+    };
+}
+#[cfg(target_arch = "aarch64")]
+macro_rules! entry_point {
+    ($function:literal) => {
+        concat!("bti c\n adr x3, 2b\n b ", $function)
+    };
+}
+
+// The rewrite fills in the descriptor. Each entry point passes its address as a fourth argument.
+global_asm!(
+    ".pushsection .entry, \"ax\"",
+    "2:",
+    ".org {init_offset}",
+    entry_point!("{init}"),
+    ".org {fini_offset}",
+    entry_point!("{fini}"),
+    ".popsection",
+    init_offset = const INIT,
+    fini_offset = const FINI,
+    init = sym init,
+    fini = sym fini,
+);
+
+/// glibc gives a constructor `argc`, `argv` and `envp`.
+type Function = unsafe extern "C" fn(usize, usize, usize);
+
+/// The binary, and the function at its `address`.
+///
+/// # Safety
+///
+/// `descriptor` must be the one in a loaded binary, and `address` one of its own.
+unsafe fn locate(descriptor: &Descriptor, address: u64) -> (Binary<'_>, Function) {
+    let bias = (&raw const *descriptor as usize).wrapping_sub(descriptor.address as usize);
+    let at = |address: u64| bias.wrapping_add(address as usize);
+    let wrappers = core::ptr::slice_from_raw_parts_mut(
+        at(descriptor.wrappers) as *mut u64,
+        descriptor.wrappers_size as usize / 8,
+    );
+    // SAFETY: the caller's promise.
+    unsafe {
+        let marker = core::slice::from_raw_parts(
+            at(descriptor.marker) as *const u8,
+            descriptor.marker_size as usize,
+        );
+        (
+            Binary { bias, marker, wrappers, flags: descriptor.flags },
+            core::mem::transmute::<usize, Function>(at(address)),
+        )
+    }
+}
+
+unsafe extern "C" fn init(argc: usize, argv: usize, envp: usize, descriptor: &Descriptor) {
+    // SAFETY: this is the binary's first constructor, so HIP has seen none of its wrappers.
+    unsafe {
+        let (binary, displaced) = locate(descriptor, descriptor.init);
+        kpack_resolver::resolve(&binary);
+        displaced(argc, argv, envp);
+    }
+}
+
+unsafe extern "C" fn fini(a: usize, b: usize, c: usize, descriptor: &Descriptor) {
+    // SAFETY: this is the binary's last destructor, so HIP has unregistered its wrappers when it ends.
+    unsafe {
+        let (binary, displaced) = locate(descriptor, descriptor.fini);
+        displaced(a, b, c);
+        kpack_resolver::release(&binary);
+    }
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    unsafe extern "C" {
+        /// Nothing defines it, so the link fails while any path can panic.
+        safe fn the_resolver_must_not_panic() -> !;
+    }
+    the_resolver_must_not_panic()
+}
+
+// The compiler calls these three. Volatile accesses keep it from turning them into calls to themselves.
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, count: usize) -> *mut u8 {
+    // SAFETY: C's contract.
+    (0..count).for_each(|at| unsafe { to.add(at).write_volatile(*from.add(at)) });
+    to
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memset(to: *mut u8, byte: i32, count: usize) -> *mut u8 {
+    // SAFETY: C's contract.
+    (0..count).for_each(|at| unsafe { to.add(at).write_volatile(byte as u8) });
+    to
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn bcmp(a: *const u8, b: *const u8, count: usize) -> i32 {
+    // SAFETY: C's contract.
+    (0..count).any(|at| unsafe { a.add(at).read_volatile() != *b.add(at) }).into()
+}

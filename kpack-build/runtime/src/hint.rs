@@ -1,0 +1,39 @@
+//! Says which package to install. HIP itself would say only that there is no code for the GPU.
+
+use crate::gpus::Gpus;
+use kpack_format::Marker;
+use kpack_format::installed::Finder;
+use kpack_wire::verdict::{State, Verdict, hint, judge};
+use std::path::Path;
+
+/// The line for `binary`, if none of the machine's GPUs has its code installed, and some package has it.
+pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
+    let Gpus::Known(gpus) = Gpus::detect() else { return None };
+    let installed = Finder::default().archives(marker, binary.parent()?);
+    let state = |name: &[u8]| match installed
+        .iter()
+        .any(|it| it.processor().is_some_and(|it| it.as_bytes() == name))
+    {
+        true => State::Whole,
+        false => State::Absent,
+    };
+    let package = |name: &[u8]| marker.packages.get(str::from_utf8(name).ok()?);
+    let mut line = None;
+    for gpu in &gpus {
+        match judge(gpu.as_bytes(), |it| package(it).is_some(), state) {
+            Verdict::Served(_) => return None,
+            Verdict::Missing(processor) => {
+                line = Some(
+                    hint(
+                        binary.as_os_str().as_encoded_bytes(),
+                        gpu.as_bytes(),
+                        package(processor)?.as_bytes(),
+                    )
+                    .concat(),
+                )
+            }
+            Verdict::NotBuilt | Verdict::Damaged(_) => {}
+        }
+    }
+    line
+}

@@ -1,0 +1,172 @@
+//! The `.kpack` archive, version 1: a header, the stored code objects, and a table of contents.
+
+use crate::msgpack::Value;
+use core::ops::Range;
+
+/// The first bytes of an archive.
+pub const MAGIC: &[u8; 4] = b"KPAK";
+/// The only version there is.
+pub const VERSION: u32 = 1;
+/// The scheme that stores objects as they are.
+pub const SCHEME_NONE: &str = "none";
+/// The scheme that stores each object as a zstd frame.
+pub const SCHEME_ZSTD: &str = "zstd-per-kernel";
+/// AMD's loader takes no larger zstd area.
+pub const MAX_ZSTD_SIZE: u64 = 4 << 30;
+/// AMD's loader takes no more frames.
+pub const MAX_FRAMES: u32 = 1 << 20;
+/// The largest code object that is read or written: 16 GiB.
+pub const MAX_OBJECT_SIZE: u64 = 16 << 30;
+
+/// Why an archive cannot be opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It does not begin with [`MAGIC`].
+    Magic,
+    /// It has this version.
+    Version(u32),
+    /// It ends before its table of contents.
+    Truncated,
+    /// Its zstd area is missing, or has an impossible size.
+    NoArea,
+    /// Its zstd area ends after the file does.
+    AreaPastEnd,
+    /// Its frames do not fit its zstd area, or are too many.
+    Frames,
+}
+
+/// The offset of the table of contents, from the `header` of a file of `size` bytes.
+pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
+    let [a, b, c, d, e, f, g, h, offset @ ..] = *header;
+    match (u32::from_le_bytes([e, f, g, h]), u64::from_le_bytes(offset)) {
+        _ if [a, b, c, d] != *MAGIC => Err(Fault::Magic),
+        (VERSION, offset) if offset < size => Ok(offset),
+        (VERSION, _) => Err(Fault::Truncated),
+        (version, _) => Err(Fault::Version(version)),
+    }
+}
+
+/// How an archive stores its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    /// [`SCHEME_NONE`].
+    None,
+    /// [`SCHEME_ZSTD`].
+    Zstd,
+    /// As in AMD's loader, the archive opens, and no object can be read.
+    Unknown,
+}
+
+/// A table of contents, in place. The fields have the format's names, and any may be absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Toc<'a> {
+    /// What its writer called the binaries in it.
+    pub group_name: Value<'a>,
+    /// The targets that a loader may ask for.
+    pub gfx_arches: Value<'a>,
+    /// For each name, a map from targets to what [`Entry::parse`] reads.
+    pub toc: Value<'a>,
+    /// In the scheme `none`, what [`Blob::parse`] reads for each ordinal.
+    pub blobs: Value<'a>,
+    compression_scheme: Value<'a>,
+    zstd_offset: Value<'a>,
+    zstd_size: Value<'a>,
+}
+
+impl<'a> Toc<'a> {
+    /// The table that `value` is.
+    pub fn new(value: Value<'a>) -> Self {
+        let [group_name, gfx_arches, toc, blobs, compression_scheme, zstd_offset, zstd_size] =
+            value
+                .fields("group_name gfx_arches toc blobs compression_scheme zstd_offset zstd_size");
+        Self { group_name, gfx_arches, toc, blobs, compression_scheme, zstd_offset, zstd_size }
+    }
+
+    /// How objects are stored.
+    pub fn scheme(&self) -> Scheme {
+        match self.compression_scheme.str().unwrap_or(SCHEME_NONE.as_bytes()) {
+            name if name == SCHEME_NONE.as_bytes() => Scheme::None,
+            name if name == SCHEME_ZSTD.as_bytes() => Scheme::Zstd,
+            _ => Scheme::Unknown,
+        }
+    }
+
+    /// The frames in the file of `size` bytes. The format has no table of them, only a count and then
+    /// a length before each, which `length_at` reads.
+    pub fn frames<F: FnMut(u64) -> Option<u32>>(
+        &self,
+        size: u64,
+        mut length_at: F,
+    ) -> Result<Frames<F>, Fault> {
+        let (Some(start), Some(length @ 4..=MAX_ZSTD_SIZE)) =
+            (self.zstd_offset.uint(), self.zstd_size.uint())
+        else {
+            return Err(Fault::NoArea);
+        };
+        let end = start.checked_add(length).filter(|&end| end <= size).ok_or(Fault::AreaPastEnd)?;
+        let count = length_at(start).filter(|&count| count <= MAX_FRAMES).ok_or(Fault::Frames)?;
+        Ok(Frames { count, rest: start + 4..end, length_at })
+    }
+}
+
+/// Walks over the frames of a zstd area.
+#[derive(Debug)]
+pub struct Frames<F> {
+    /// How many there are.
+    pub count: u32,
+    rest: Range<u64>,
+    length_at: F,
+}
+
+impl<F: FnMut(u64) -> Option<u32>> Frames<F> {
+    /// The place of the next frame, or `None` if it does not fit the area.
+    pub fn take_frame(&mut self) -> Option<Range<u64>> {
+        let length = u64::from((self.length_at)(self.rest.start)?);
+        (4 + length <= self.rest.end - self.rest.start).then(|| {
+            self.rest.start += 4 + length;
+            self.rest.start - length..self.rest.start
+        })
+    }
+}
+
+/// What an archive says about the code object under one name and target.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    /// Which stored object it is.
+    pub ordinal: u32,
+    /// The size of the code object, or 0 if that is not given.
+    pub original_size: u64,
+    /// `metadata.target`: the ID of the bundle entry that the object came from.
+    pub entry_id: Option<&'a [u8]>,
+}
+
+impl<'a> Entry<'a> {
+    /// `None` unless `value` is a map with an `ordinal`.
+    pub fn parse(value: Value<'a>) -> Option<Self> {
+        let [ordinal, original_size, metadata] = value.fields("ordinal original_size metadata");
+        Some(Self {
+            ordinal: ordinal.uint()?.try_into().ok()?,
+            original_size: original_size.uint().unwrap_or(0),
+            entry_id: metadata.get(b"target").str(),
+        })
+    }
+}
+
+/// Where one object of the scheme `none` is.
+#[derive(Clone, Copy, Debug)]
+pub struct Blob<'a> {
+    /// From the start of the file.
+    pub offset: u64,
+    /// The object's size.
+    pub size: u64,
+    /// Our addition, in hex: raw objects have no checksum of their own.
+    pub xxh3_128: Value<'a>,
+}
+
+impl<'a> Blob<'a> {
+    /// `None` unless `value` is a map with an `offset` and a `size`.
+    pub fn parse(value: Value<'a>) -> Option<Self> {
+        let [offset, size, xxh3_128] = value.fields("offset size xxh3_128");
+        Some(Self { offset: offset.uint()?, size: size.uint()?, xxh3_128 })
+    }
+}

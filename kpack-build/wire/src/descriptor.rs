@@ -1,0 +1,77 @@
+//! What the rewrite tells the resolver about the binary that it is in.
+//!
+//! The resolver's image is this descriptor, then its two entry points, then the rest of its code.
+
+/// The first word of the image. Its last byte is the version of this layout.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"KPACKRS1");
+
+/// The offset in the image of the function that takes the first slot of `.init_array`.
+pub const INIT: u64 = 80;
+
+/// The offset in the image of the function that takes the first slot of `.fini_array`.
+pub const FINI: u64 = 96;
+
+/// In [`Descriptor::flags`]: `librocm_kpack` can serve this binary, if it is in the process.
+pub const MAY_STAND_ASIDE: u64 = 1;
+
+/// In [`Descriptor::flags`]: the wrappers lie in read-only pages, as in code that is not PIC.
+pub const READ_ONLY_WRAPPERS: u64 = 2;
+
+/// Little-endian words. Addresses are those of the file's headers, before the load bias is added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Descriptor {
+    /// [`MAGIC`].
+    pub magic: u64,
+    /// The address of this descriptor.
+    pub address: u64,
+    /// The address of the marker.
+    pub marker: u64,
+    /// The size of the marker.
+    pub marker_size: u64,
+    /// The address of the section that holds the wrappers.
+    pub wrappers: u64,
+    /// The size of that section.
+    pub wrappers_size: u64,
+    /// The function whose slot in `.init_array` the resolver has taken.
+    pub init: u64,
+    /// The function whose slot in `.fini_array` it has taken, or 0.
+    pub fini: u64,
+    /// [`MAY_STAND_ASIDE`] and [`READ_ONLY_WRAPPERS`].
+    pub flags: u64,
+}
+
+impl Descriptor {
+    /// The descriptor whose fields are `words`, if the magic is right.
+    pub fn from_words(words: [u64; 9]) -> Option<Self> {
+        let [magic, address, marker, marker_size, wrappers, wrappers_size, init, fini, flags] =
+            words;
+        (magic == MAGIC).then_some(Self {
+            magic,
+            address,
+            marker,
+            marker_size,
+            wrappers,
+            wrappers_size,
+            init,
+            fini,
+            flags,
+        })
+    }
+
+    /// Its fields in order.
+    pub fn to_words(self) -> [u64; 9] {
+        let Self {
+            magic,
+            address,
+            marker,
+            marker_size,
+            wrappers,
+            wrappers_size,
+            init,
+            fini,
+            flags,
+        } = self;
+        [magic, address, marker, marker_size, wrappers, wrappers_size, init, fini, flags]
+    }
+}

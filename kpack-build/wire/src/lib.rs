@@ -1,0 +1,16 @@
+//! The bytes of markers, archives and bundles. `kpack-format` and the resolver both read and write them
+//! through this crate, so they cannot disagree.
+//!
+//! The resolver has no allocator, no relocations and no way to panic. So nothing here allocates or
+//! indexes, and no constant that it uses holds a pointer.
+#![no_std]
+
+pub mod archive;
+pub mod bundle;
+pub mod descriptor;
+pub mod marker;
+pub mod msgpack;
+pub mod processor;
+pub mod text;
+pub mod verdict;
+pub mod wrapper;

@@ -1,0 +1,64 @@
+//! The marker, which a split binary holds in place of its device code.
+
+use crate::msgpack::Value;
+use crate::text::{number, split_after_last, split_once, take_until};
+
+/// What a loader replaces with the device's target in a search path.
+pub const PLACEHOLDER: &str = "@GFXARCH@";
+
+/// A marker, in place. Each field is read when it is asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct Marker<'a>(Value<'a>);
+
+impl<'a> Marker<'a> {
+    /// The marker that `bytes` begin with. If that is no whole map, it has no field.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(Value::new(bytes))
+    }
+
+    /// The binary's name in an archive, before `#` and a wrapper's index.
+    pub fn kernel_name(self) -> Option<&'a [u8]> {
+        self.0.get(b"kernel_name").str()
+    }
+
+    /// The archives' paths. Loaders pass over elements that are not strings.
+    pub fn search_paths(self) -> impl Iterator<Item = &'a [u8]> {
+        self.0.get(b"kpack_search_paths").array().unwrap_or_default().filter_map(Value::str)
+    }
+
+    /// A map from each processor that the binary has an archive for to the package of that archive.
+    pub fn packages(self) -> Value<'a> {
+        self.0.get(b"kpack_packages")
+    }
+}
+
+/// A search path, cut up to match the names in a folder.
+#[derive(Clone, Copy, Debug)]
+pub struct Pattern<'a> {
+    /// Empty, or ending in `/`.
+    pub folder: &'a [u8],
+    /// What comes before the target in a file name.
+    pub prefix: &'a [u8],
+    /// What follows the target in a file name.
+    suffix: &'a [u8],
+}
+
+impl<'a> Pattern<'a> {
+    /// `None` if `path` has no placeholder.
+    pub fn new(path: &'a [u8]) -> Option<Self> {
+        let (before, mut after) = split_once(path, PLACEHOLDER.as_bytes())?;
+        let (folder, prefix) = split_after_last(before, b'/');
+        Some(Self { folder, prefix, suffix: take_until(&mut after, b'/') })
+    }
+
+    /// What stands for the placeholder in `name`, which is in the pattern's folder.
+    pub fn target_in<'b>(&self, name: &'b [u8]) -> Option<&'b [u8]> {
+        name.strip_prefix(self.prefix)?.strip_suffix(self.suffix)
+    }
+}
+
+/// The `kernel_name` and the wrapper's index in a name of an archive.
+pub fn split_key(key: &[u8]) -> Option<(&[u8], u32)> {
+    let (start, index) = split_after_last(key, b'#');
+    Some((start.split_last()?.1, number(index, 10)?.try_into().ok()?))
+}

@@ -1,0 +1,46 @@
+//! Text as bytes. The methods of `str` have paths that panic.
+
+/// What comes before and after the first `separator` in `text`.
+pub fn split_once<'a>(text: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
+    (0..text.len()).find_map(|at| {
+        let (before, rest) = text.split_at_checked(at)?;
+        Some((before, rest.strip_prefix(separator)?))
+    })
+}
+
+/// All of `text` up to and with its last `separator`, which may be nothing, and the rest.
+pub fn split_after_last(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    let end = text.iter().rposition(|&byte| byte == separator).map_or(0, |at| at + 1);
+    text.split_at_checked(end).unwrap_or_default()
+}
+
+/// Takes what comes before the first `separator`, or else all, from `text`. The separator goes too.
+pub fn take_until<'a>(text: &mut &'a [u8], separator: u8) -> &'a [u8] {
+    let end = text.iter().take_while(|&&byte| byte != separator).count();
+    let taken = text.get(..end).unwrap_or_default();
+    *text = text.get(end + 1..).unwrap_or_default();
+    taken
+}
+
+/// The rest of the first line of `text` that begins with `start`. Lines end in `separator`.
+pub fn line_after<'a>(mut text: &'a [u8], separator: u8, start: &[u8]) -> Option<&'a [u8]> {
+    while !text.is_empty() {
+        if let Some(rest) = take_until(&mut text, separator).strip_prefix(start) {
+            return Some(rest);
+        }
+    }
+    None
+}
+
+/// The number that `digits` spell in `radix`.
+pub fn number(digits: &[u8], radix: u8) -> Option<u64> {
+    let add = |number: u64, digit: &u8| {
+        let value = match digit {
+            b'0'..=b'9' => digit - b'0',
+            b'a'..=b'f' => digit - b'a' + 10,
+            _ => return None,
+        };
+        number.checked_mul(radix.into())?.checked_add(Some(value).filter(|&it| it < radix)?.into())
+    };
+    digits.first().and_then(|_| digits.iter().try_fold(0, add))
+}

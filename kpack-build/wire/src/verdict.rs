@@ -1,0 +1,66 @@
+//! Whether a split binary has its code for a GPU. Every command and every loader asks here.
+
+use crate::processor::{SPIRV, generic_of};
+
+/// What is installed of one processor's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// No archive.
+    Absent,
+    /// An archive that cannot be read, or that is not this binary's.
+    Damaged,
+    /// The binary's own archive.
+    Whole,
+}
+
+/// The answer for one binary and one GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict<'a> {
+    /// The archive of this processor has its code.
+    Served(&'a [u8]),
+    /// The binary has no code for it, as far as the marker tells.
+    NotBuilt,
+    /// The archive of this processor is not installed.
+    Missing(&'a [u8]),
+    /// The archive of this processor is damaged.
+    Damaged(&'a [u8]),
+}
+
+/// The processors whose code `gpu` can run, best first.
+pub fn processors_for(gpu: &[u8]) -> [&[u8]; 3] {
+    [gpu, generic_of(gpu).unwrap_or(gpu), SPIRV.as_bytes()]
+}
+
+/// The best archive that the binary has for `gpu` decides, since it also holds the generic code that
+/// the GPU needs. `is_built` says whether the marker lists a processor.
+pub fn judge<'a>(
+    gpu: &'a [u8],
+    is_built: impl Fn(&[u8]) -> bool,
+    state: impl Fn(&[u8]) -> State,
+) -> Verdict<'a> {
+    for &processor in &processors_for(gpu) {
+        match state(processor) {
+            State::Whole => return Verdict::Served(processor),
+            State::Damaged => return Verdict::Damaged(processor),
+            State::Absent if is_built(processor) => return Verdict::Missing(processor),
+            State::Absent => {}
+        }
+    }
+    Verdict::NotBuilt
+}
+
+/// The parts of the line that says which `package` gives `binary` its code for `gpu`.
+pub fn hint<'a>(binary: &'a [u8], gpu: &'a [u8], package: &'a [u8]) -> [&'a [u8]; 7] {
+    [
+        b"kpack: ",
+        binary,
+        b" has no GPU code installed for ",
+        gpu,
+        b"; install its device package `",
+        package,
+        b"`\n",
+    ]
+}
+
+/// What follows an archive's path in the line that says that it is damaged.
+pub const DAMAGED: &str = " is damaged or cannot be read; reinstall its package\n";
