@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, as one line that names the file and the cause. A few list ways forward below it.
+#[derive(Clone)]
 pub struct Error {
     path: Option<PathBuf>,
     /// Line and column.

@@ -163,7 +163,7 @@ fn a_marker_leads_no_write_out_of_the_output() {
     let marker = kpack_build::Marker {
         search_paths: vec![format!("../../../outside/{name}")],
         kernel_name: "../\n".into(),
-        packages: Default::default(),
+        ..Default::default()
     };
     binary[at..][..marker.to_bytes().len()].copy_from_slice(&marker.to_bytes());
     sandbox.write(format!("deep/packed/{LIBRARY}"), binary);

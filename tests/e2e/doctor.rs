@@ -2,7 +2,7 @@
 
 use crate::resolver::plug_in;
 use crate::support::project::Project;
-use crate::support::synthetic::{bundle_for, library};
+use crate::support::synthetic::{PAGE, bundle, bundle_for, code, library};
 use crate::support::{assert_has, output, text};
 
 /// With only the package `big` installed in `parts/host`.
@@ -55,15 +55,17 @@ fn this_machines_gpus_and_runtime() {
     let project = installed();
     assert_has(&doctor(&project, "").1, "no AMD GPU; name one with --gpu");
     plug_in(&project, &[90010]);
-    for (runtime, code, part) in
-        [("old", 1, "Split binaries will not run"), ("ROCM_KPACK_PATH", 0, "runtime can load")]
-    {
+    for (runtime, code, part) in [
+        ("old", 1, "gfx90a: not ready; 0 of 1"),
+        ("old", 1, "has no kpack loader"),
+        ("ROCM_KPACK_PATH", 0, "gfx90a: ready; 1 of 1"),
+    ] {
         project.write(
             "parts/host/lib/libamdhip64.so.7",
             [&library(&[])[..], runtime.as_bytes()].concat(),
         );
         let (status, printed) = doctor(&project, "");
-        assert_has(&printed, "gfx90a: 1 of 1");
+
         assert_has(&printed, part);
         assert_eq!(status, Some(code), "{printed}");
     }
@@ -74,7 +76,7 @@ fn a_damaged_archive_and_a_fat_tree() {
     let project = installed();
     project.shell("truncate -s 100 parts/host/lib/kpack/*gfx90a*");
     assert_has(&doctor(&project, "--gpu gfx90a").1, "its archive is damaged");
-    assert_has(&project.ok("doctor fat --gpu gfx90a"), "any HIP runtime will do");
+    assert_has(&project.ok("doctor fat --gpu gfx90a"), "gfx90a: ready");
 }
 
 #[test]
@@ -92,4 +94,77 @@ fn the_runtime_is_the_one_that_the_loader_would_take() {
     project.sh(&format!(
         "cp -a $ROCM/lib new; LD_LIBRARY_PATH=new {doctor}; kpack-build pack fat -o packed; {doctor}"
     ));
+}
+
+#[test]
+fn without_a_tree_it_lists_the_gpus() {
+    let project = Project::new("sh");
+    plug_in(&project, &[110001]);
+    let printed = project.sh("ROCM_KPACK_SYSROOT=machine kpack-build doctor");
+    assert_has(&printed, "gfx1101 is in the families gfx11-generic, gfx110X-all, gfx110X-dgpu,");
+}
+
+#[test]
+fn spirv_serves_any_gpu() {
+    let project = Project::new("sh");
+    let entries =
+        [("gfx942", code(0, 5000)), ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 5000))];
+    project.write("fat/lib/libx.so", library(&[bundle(&entries, PAGE)]));
+    project.sh("kpack-build split fat -o parts; for it in fat parts; do kpack-build doctor $it --gpu gfx1100; done");
+    assert_has(
+        &doctor(&project, "--gpu gfx1100").1,
+        "install the device package for `amdgcnspirv`",
+    );
+}
+
+#[test]
+fn hip_6_3_runs_no_generic_code() {
+    let project = installed();
+    project.ok("pack fat --output packed");
+    for (version, is_ready) in [("6.3.3", false), ("6.4.1", true)] {
+        project.sh(&format!(
+            "rm -f packed/lib/libamdhip64*; echo old >packed/lib/libamdhip64.so.{version}"
+        ));
+        project.ok("doctor packed --gpu gfx90a");
+        let result = output(&mut project.kpack("doctor packed --gpu gfx1102"));
+        assert_eq!(
+            (result.status.success(), !text(&result.stdout).contains("needs HIP 6.4")),
+            (is_ready, is_ready)
+        );
+    }
+}
+
+#[test]
+fn binaries_that_are_installed_as_symlinks() {
+    let project = installed();
+    project.sh("kpack-build split fat -o linked; mkdir site; cp -rs $PWD/linked/host/. $PWD/linked/gfx90a/. site");
+    for tree in ["site", "site/lib/libx.so"] {
+        assert_has(&project.ok(&format!("doctor {tree} --gpu gfx90a")), "1 of 1 binary");
+        assert_has(&project.ok(&format!("verify {tree}")), "Checked 1 split binary");
+    }
+    // Only the resolver looks beside the link.
+    project.sh(
+        "kpack-build split fat -o linked --assume-runtime; ! kpack-build doctor site --gpu gfx90a",
+    );
+}
+
+#[test]
+fn it_names_the_package_of_the_last_split() {
+    let project = installed();
+    project.sh("touch none.toml; kpack-build pack fat -o packed --config none.toml; kpack-build split packed -o parts --overwrite; rm -r parts/host/lib/kpack");
+    assert_has(&doctor(&project, "--gpu gfx942").1, "install the device package for `big`");
+    project.ok("verify parts --against fat");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_runtime_whose_loader_is_missing() {
+    let project = installed();
+    project.sh(r#"echo 'int it;' >it.c; cc -shared it.c -Wl,-soname,librocm_kpack.so.0 -o parts/host/lib/librocm_kpack.so.0
+        cc -shared it.c -Wl,--no-as-needed,-rpath,'$ORIGIN' parts/host/lib/librocm_kpack.so.0 -o parts/host/lib/libamdhip64.so.7"#);
+    assert_eq!(doctor(&project, "--gpu gfx90a").0, Some(0));
+    project.sh("rm parts/host/lib/librocm_kpack.so.0");
+    let (status, printed) = doctor(&project, "--gpu gfx90a");
+    assert_has(&printed, "needs librocm_kpack.so.0, which is missing");
+    assert_eq!(status, Some(1));
 }

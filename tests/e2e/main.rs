@@ -8,6 +8,7 @@ mod cargo;
 mod cmake;
 mod commands;
 
+mod damage;
 mod databases;
 mod docs;
 mod doctor;

@@ -56,7 +56,7 @@ fn the_first_host_serves_every_shards_packages() {
     let sandbox = shards();
     for _ in 0..2 {
         assert_has(&sandbox.shell(MERGE), "Merged 2 shards into 4 packages");
-        assert_eq!(sandbox.snapshot("merged/host"), sandbox.snapshot("one/host"));
+        assert_eq!(sandbox.files("merged/host"), sandbox.files("one/host"));
         assert_eq!(sandbox.archives("merged/instinct").len(), 2);
     }
     sandbox.shell(
@@ -142,9 +142,54 @@ fn no_shards_code_is_dropped() {
         &sandbox.fails("merge one two --output out --keep-first lib"),
         "it is not split in both",
     );
-    assert_has(
-        &sandbox.fails("merge one three --output out"),
-        "its shard has none of its archives",
-    );
+    assert_has(&sandbox.fails("merge one three --output out"), "its archives are missing");
     assert_has(&sandbox.fails("merge one --output ."), "one inside the other");
+}
+
+#[test]
+fn the_host_and_the_index_know_every_shards_processors() {
+    let sandbox = shards();
+    sandbox.shell(MERGE);
+    sandbox.ok("verify merged --against fat");
+    let index: serde_json::Value =
+        serde_json::from_slice(&sandbox.read("merged/.kpack-index.json")).unwrap();
+    assert_eq!(index["processors"]["gfx1100"]["packages"], serde_json::json!(["gfx1100", "host"]));
+    sandbox.copy("merged/gfx12-generic", "merged/host");
+    assert_has(
+        &sandbox.fails("verify merged/host --targets gfx1100"),
+        "its gfx1100 archive, of the package gfx1100, is missing",
+    );
+    assert_has(
+        &sandbox.shell("! $KPACK doctor merged/host --gpu gfx942"),
+        "install the device package for `instinct`",
+    );
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn shards_that_were_linked_in_another_order() {
+    let sandbox = Sandbox::new();
+    let build = |tree: &str, target: &str, units: &str| {
+        sandbox.shell(&format!(
+            "mkdir -p {tree}/stage; echo stage >{tree}/artifact_manifest.txt; objects=
+            for it in {units}; do objects=\"$objects $it.o\"
+                clang++-22 -w -fPIC -x hip -nogpuinc -nogpulib --offload-arch={target} -DUNIT=$it -c {}/tests/zoo/unit.hip -o $it.o
+            done
+            clang++-22 -shared $objects -o {tree}/stage/libx.so; rm -rf batch/x_{target}; mkdir -p batch; cp -a {tree} batch/x_{target}",
+            repository().display()
+        ))
+    };
+    let batch = "rocm split_artifacts --batch-artifact-parent-dir batch --output-dir artifacts";
+    build("a", "gfx1100", "p q");
+    build("b", "gfx90a", "p q");
+    sandbox.shell(&format!("{MERGE}; rm -r merged; $KPACK {batch}"));
+    for (units, cause) in [
+        ("q p", "bundle 0 of the second has the kernels of bundle 1"),
+        ("p q r", "different bundles"),
+    ] {
+        build("b", "gfx90a", units);
+        assert_has(&merge_fails(&sandbox), cause);
+        assert_has(&sandbox.fails(batch), cause);
+        assert!(!sandbox.path("artifacts/x_gfx90a").exists());
+    }
 }

@@ -88,3 +88,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_compressed_bundle_may_have_skippable_frames_and_several_others() {
+    let plain = bundle(&[("gfx942", code(1, 9000))], PAGE);
+    let frames = [&plain[..100], &plain[100..]].map(|part| zstd::bulk::compress(part, 1).unwrap());
+    let stream = [b"\x53\x2a\x4d\x18\x04\0\0\0CCOB".as_slice(), &frames.concat()].concat();
+    let sizes = crate::support::synthetic::words(&[32 + stream.len(), plain.len(), 0]);
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "fat/libx.so",
+        library_with(&[[b"CCOB\x03\0\x01\0", &sizes[..], &stream].concat()], &[0], PAGE),
+    );
+    sandbox.ok("pack fat --output packed --strict");
+    assert_eq!(oracle::load(&sandbox.path("packed/libx.so"), "gfx942"), [Some(code(1, 9000))]);
+}

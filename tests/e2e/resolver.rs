@@ -200,8 +200,14 @@ fn a_damaged_archive_is_named_and_the_others_serve() {
         for size in [0, 15, 64, whole.len() / 2, whole.len() - 1] {
             project.write(&path, &whole[..size]);
             let (printed, recorded) = record(&project, &load(tree));
-            assert_has(&printed, "gfx90a.kpack is damaged or cannot be read");
+            assert_has(&printed, "gfx90a.kpack is damaged, unreadable or of another build");
             assert_serves(&recorded, &original, "gfx1100");
+        }
+        for other in project.archives(tree).into_iter().filter(|it| *it != name) {
+            project.write(&path, project.read(format!("{tree}/{other}")));
+            let (printed, recorded) = record(&project, &load(tree));
+            assert_has(&printed, "gfx90a.kpack is damaged");
+            assert!(recorded.iter().all(|it| oracle::choose(it, "gfx90a").is_none()));
         }
         project.sh(&format!("rm {path}; mkfifo {path}"));
         assert_serves(&record(&project, &load(tree)).1, &original, "gfx1100");
@@ -434,7 +440,7 @@ fn cmake_adds_it_unless_the_runtime_that_it_found_has_kpack() {
     );
     assert_has(
         &project.sh("LD_LIBRARY_PATH=old kpack-build doctor prefix --gpu gfx1030"),
-        "runtime can load",
+        "gfx1030: ready",
     );
 }
 

@@ -160,7 +160,7 @@ fn a_missing_package_a_damaged_archive_and_a_bundle_without_code() {
     project.sh("truncate -s 100 packed/lib/kpack/*gfx90a*");
     assert_has(
         &load(),
-        "gfx90a.kpack is damaged or cannot be read; reinstall its package\n13 13\n",
+        "gfx90a.kpack is damaged, unreadable or of another build; reinstall its package\n13 13\n",
     );
     project.sh("rm packed/lib/kpack/*gfx90a*");
     assert_eq!(

@@ -64,7 +64,7 @@ fn a_flipped_bit_in_either_scheme() {
 }
 
 #[test]
-fn a_missing_family_shows_only_against_the_original() {
+fn a_family_that_is_not_installed_shows_only_against_the_original() {
     let sandbox = packed("");
     sandbox.shell("rm packed/lib/kpack/*gfx1100*");
     sandbox.ok("verify packed");
@@ -113,4 +113,102 @@ fn a_tree_with_nothing_split_does_not_pass() {
     assert_has(&sandbox.fails("verify fat"), "no split binary");
     assert_has(&sandbox.fails("verify fat/include"), "no split binary");
     assert_has(&sandbox.fails("verify packed --targets gfx906"), "no chosen device finds code");
+}
+
+#[test]
+fn every_bit_of_the_header_and_the_table_of_contents_counts() {
+    let sandbox = packed("");
+    let whole = sandbox.read(archive(&sandbox, "gfx942"));
+    // A flip in the seal's tag only turns the seal off.
+    for at in (0..16).chain(20..64).chain(oracle::number(&whole, 8, 8)..whole.len()) {
+        for bit in 0..8 {
+            let mut bytes = whole.clone();
+            bytes[at] ^= 1 << bit;
+            assert!(
+                kpack_build::kpack_format::archive::Archive::new(&bytes[..]).is_err(),
+                "byte {at}, bit {bit}"
+            );
+        }
+    }
+}
+
+#[test]
+fn another_shards_archive_with_another_number_of_bundles() {
+    let sandbox = Sandbox::new();
+    for (name, target, count) in
+        [("host", "gfx942", 2), ("1", "gfx1100", 1), ("2", "gfx1100", 2), ("3", "gfx1100", 3)]
+    {
+        sandbox.write(
+            format!("{name}/stage/lib/libx.so"),
+            library(&vec![bundle_for(&[target], 0); count]),
+        );
+        sandbox.write(format!("{name}/artifact_manifest.txt"), "stage\n");
+        sandbox.ok(&format!(
+            "rocm split_artifacts --artifact-dir {name} --output-dir out-{name} --artifact-prefix x"
+        ));
+    }
+    let verify = |name: &str| {
+        sandbox.shell(&format!(
+            "mkdir tree{name}; cp -a out-host/*/stage/. out-{name}/x_gfx1100/stage/. tree{name}"
+        ));
+        format!("verify tree{name}")
+    };
+    sandbox.ok(&verify("2"));
+    for name in ["1", "3"] {
+        assert_has(
+            &sandbox.fails(&verify(name)),
+            &format!("it has {name} bundles of stage/lib/libx.so, which has 2"),
+        );
+    }
+}
+
+#[test]
+fn the_output_of_split_counts_as_installed() {
+    let sandbox = packed("families.instinct = ['gfx9*']");
+    sandbox.ok("split fat --output parts");
+    assert_eq!(
+        sandbox.json("verify parts --against fat"),
+        sandbox.json("verify packed --against fat")
+    );
+    assert_eq!(sandbox.json("inspect parts"), sandbox.json("inspect packed"));
+    assert_eq!(
+        sandbox.json("doctor parts --gpu gfx942"),
+        sandbox.json("doctor packed --gpu gfx942")
+    );
+
+    let index: serde_json::Value =
+        serde_json::from_slice(&sandbox.read("parts/.kpack-index.json")).unwrap();
+    let size = |package: &str| {
+        sandbox
+            .shell(&format!("find parts/{package} -type f -exec cat {{}} + | wc -c"))
+            .trim()
+            .parse::<u64>()
+            .unwrap()
+    };
+    assert_eq!(index["packages"]["instinct"], size("instinct"));
+    let download = |packages: &[&str]| serde_json::json!({"packages": packages, "bytes": packages.iter().map(|it| size(it)).sum::<u64>()});
+    assert_eq!(index["processors"]["gfx942"], download(&["host", "instinct"]));
+    assert_eq!(index["processors"]["gfx1151"], download(&["gfx11-generic", "host"]));
+
+    sandbox.shell("rm parts/instinct/lib/kpack/sample-*gfx942*");
+    assert_has(
+        &sandbox.fails("verify parts"),
+        "its gfx942 archive, of the package instinct, is missing",
+    );
+}
+
+#[test]
+fn an_unpacked_tree_and_a_tree_of_database_files() {
+    let sandbox = packed("databases = [{ pattern = 'db/{target}' }]");
+    sandbox.ok("unpack packed --output again");
+    assert_has(&sandbox.ok("verify again --against fat"), "match the original");
+
+    sandbox.shell("mkdir -p data/db; echo one >data/db/gfx90a; echo two >data/db/gfx1100; $KPACK split data -o parts");
+    assert_has(&sandbox.ok("verify parts --against data"), "2 files unchanged");
+    assert_has(&sandbox.fails("verify parts"), "no split binary to check");
+    sandbox.write("parts/gfx90a/db/gfx90a", "other");
+    sandbox.shell("rm -r parts/gfx1100");
+    let errors = sandbox.fails("verify parts --against data");
+    assert_has(&errors, "db/gfx90a: it differs from the original");
+    assert_has(&errors, "db/gfx1100: it is missing");
 }

@@ -17,6 +17,8 @@ pub struct InstalledArchive {
     pub real: PathBuf,
     /// What stands for the placeholder, if the search path has one.
     pub target: Option<TargetId>,
+    /// The position in the marker of the search path that leads to it.
+    pub search_path: usize,
 }
 
 impl InstalledArchive {
@@ -34,9 +36,9 @@ impl Finder {
     /// The archives of the binary in the real folder `binary_dir`.
     pub fn archives(&self, marker: &Marker, binary_dir: &Path) -> Vec<InstalledArchive> {
         let mut found = Vec::new();
-        for pattern in &marker.search_paths {
+        for (index, pattern) in marker.search_paths.iter().enumerate() {
             let Some(parts) = Pattern::new(pattern.as_bytes()) else {
-                found.push((binary_dir.join(pattern), None));
+                found.push((binary_dir.join(pattern), None, index));
                 continue;
             };
             let (folder, rest) = pattern.split_at(parts.folder.len());
@@ -51,13 +53,14 @@ impl Finder {
                     found.push((
                         binary_dir.join(pattern.replacen(Marker::PLACEHOLDER, &text, 1)),
                         Some(target),
+                        index,
                     ));
                 }
             }
         }
-        let existing = found.into_iter().filter_map(|(path, target)| {
+        let existing = found.into_iter().filter_map(|(path, target, search_path)| {
             let real = path.canonicalize().ok().filter(|real| real.is_file())?;
-            Some(InstalledArchive { path, real, target })
+            Some(InstalledArchive { path, real, target, search_path })
         });
         existing.collect()
     }

@@ -92,16 +92,28 @@ pub fn candidates(request: &str) -> Vec<String> {
 
 /// The files to try, in order, for the binary in `binary_dir`.
 pub fn archive_paths(marker: &Marker, binary_dir: &Path, candidates: &[String]) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
+    archives_for(marker, binary_dir, candidates).into_iter().map(|(path, _)| path).collect()
+}
+
+/// Like [`archive_paths`], and gives each with the target in its name, if it has one.
+pub fn archives_for(
+    marker: &Marker,
+    binary_dir: &Path,
+    candidates: &[String],
+) -> Vec<(PathBuf, Option<TargetId>)> {
+    let mut archives: Vec<(PathBuf, _)> = Vec::new();
     for pattern in &marker.search_paths {
         for candidate in candidates {
             let path = binary_dir.join(pattern.replacen(Marker::PLACEHOLDER, candidate, 1));
-            if !paths.contains(&path) {
-                paths.push(path);
+            if archives.iter().all(|(other, _)| *other != path) {
+                archives.push((
+                    path,
+                    candidate.parse().ok().filter(|_| pattern.contains(Marker::PLACEHOLDER)),
+                ));
             }
         }
     }
-    paths
+    archives
 }
 
 /// The position of each archive that lists a candidate, with that candidate, in search order.

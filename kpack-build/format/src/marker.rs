@@ -7,7 +7,7 @@ use std::io::Read;
 
 /// What a split binary holds in place of its device code: where its archives are, and its name in
 /// them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     /// Archive paths, absolute or relative to the binary's real folder. See [`Self::PLACEHOLDER`].
     #[serde(rename = "kpack_search_paths")]
@@ -18,6 +18,9 @@ pub struct Marker {
     /// the package of that archive. It may be empty or incomplete.
     #[serde(rename = "kpack_packages", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub packages: BTreeMap<String, String>,
+    /// Our addition: a digest of the binary's path and code, which each of its own archives records too.
+    #[serde(rename = "kpack_identity", default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<u64>,
 }
 
 impl Marker {
@@ -48,6 +51,7 @@ impl Marker {
             search_paths: marker.search_paths().map(text).collect::<Option<_>>()?,
             kernel_name: text(marker.kernel_name()?)?,
             packages: packages.collect::<Option<_>>()?,
+            identity: marker.identity(),
         })
     }
 

@@ -96,7 +96,7 @@ proptest! {
 
     #[test]
     fn a_marker_is_read_without_touching_what_follows(search_paths in vec(".*", 1..4), kernel_name in ".*") {
-        let marker = Marker { search_paths, kernel_name, packages: Default::default() };
+        let marker = Marker { search_paths, kernel_name, ..Default::default() };
         let bytes = [marker.to_bytes().as_slice(), b"rest"].concat();
         let mut reader = bytes.as_slice();
         prop_assert_eq!(Marker::read(&mut reader).unwrap(), marker);

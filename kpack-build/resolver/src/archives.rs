@@ -9,6 +9,7 @@ use kpack_wire::archive::{Blob, Entry, MAX_OBJECT_SIZE, Scheme, Toc, toc_offset}
 use kpack_wire::bundle::{START_SIZE, entry_size, rank};
 use kpack_wire::marker::{Marker, Pattern, split_key};
 use kpack_wire::msgpack::Value;
+use kpack_wire::seal::Header;
 use kpack_wire::verdict::{DAMAGED, State};
 
 /// A table of contents is read whole. One of 100,000 bundles takes less than this.
@@ -165,16 +166,22 @@ impl<'a> Catalog<'a> {
         read
     }
 
-    /// `None` if the archive is damaged, or lacks one of the binary's bundles.
+    /// `None` if the archive is damaged, is another's, or lacks one of the binary's bundles.
     fn read(&self, archive: &'a Archive<'a>) -> Option<()> {
-        let mut header = [0; 16];
-        archive.file.fill_at(&mut header, 0)?;
-        let offset = toc_offset(&header, archive.size)
+        let mut header = Header([0; _]);
+        archive.file.fill_at(&mut header.0, 0)?;
+        let offset = toc_offset(header.0.first_chunk()?, archive.size)
             .ok()
             .filter(|it| archive.size - it <= MAX_TOC_SIZE)?;
         let bytes = self.arena.bytes((archive.size - offset) as usize)?;
         archive.file.fill_at(bytes, offset)?;
-        let toc = Toc::new(Value::new(bytes));
+        let value = Value::new(bytes);
+        if !header.covers(value.bytes())
+            || header.misfit(self.marker.identity(), archive.target).is_some()
+        {
+            return None;
+        }
+        let toc = Toc::new(value);
         let (places, kernel_name) = (self.places(&toc, archive)?, self.marker.kernel_name()?);
         let mut listed = 0;
         for (key, row) in toc.toc.map()? {

@@ -84,9 +84,7 @@ impl Cache {
         let key = Marker::key(&marker.kernel_name, index);
         let candidates: Vec<String> =
             targets.iter().flat_map(|target| lookup::candidates(target)).collect();
-        let opened = self.open_all(|| {
-            lookup::archive_paths(marker, binary.parent().unwrap_or(binary), &candidates)
-        });
+        let opened = self.open_all(marker, binary.parent().unwrap_or(binary), &candidates);
         let archives: Vec<&Archive> = opened.iter().map(|(_, it)| it.as_ref()).collect();
         let mut failure =
             if archives.is_empty() { Error::ArchiveNotFound } else { Error::ArchNotFound };
@@ -116,21 +114,33 @@ impl Cache {
         Err(failure)
     }
 
-    /// The archives that can be opened, of the environment's and the marker's `own`, in order.
-    fn open_all(&self, own: impl FnOnce() -> Vec<PathBuf>) -> Vec<(PathBuf, Arc<Archive>)> {
-        let paths = if self.only.is_empty() {
-            [self.first.clone(), own()].concat()
-        } else {
-            self.only.clone()
+    /// The archives that can be opened, of the environment's and the marker's, in order. Those of the
+    /// marker must be the binary's own.
+    fn open_all(
+        &self,
+        marker: &Marker,
+        binary_dir: &Path,
+        candidates: &[String],
+    ) -> Vec<(PathBuf, Arc<Archive>)> {
+        let (named, own) = match self.only.is_empty() {
+            true => (&self.first, lookup::archives_for(marker, binary_dir, candidates)),
+            false => (&self.only, Vec::new()),
         };
-        let open = |path: PathBuf| {
-            let archive = self.open(&path).inspect_err(|&error| {
+        let named = named.iter().map(|path| (path.clone(), self.open(path)));
+        let own = own.into_iter().map(|(path, target)| {
+            let archive = self
+                .open(&path)
+                .and_then(|it| Ok(it.check_owner(marker, target.as_ref()).map(|()| it)?));
+            (path, archive)
+        });
+        let usable = |(path, archive): (PathBuf, Result<_, Error>)| {
+            let archive = archive.inspect_err(|&error| {
                 self.log(format_args!("{}: {error}", path.display()));
                 self.report_damage(&path, error);
             });
             Some((path, archive.ok()?))
         };
-        paths.into_iter().filter_map(open).collect()
+        named.chain(own).filter_map(usable).collect()
     }
 
     fn report_damage(&self, archive: &Path, error: Error) {

@@ -3,6 +3,7 @@
 use super::fat::Fat;
 use super::format::Format;
 use super::host::Host;
+use super::installation::Installation;
 use super::library::{Library, OpenArchive};
 use super::split::Split;
 use super::stream::{self, Wanted};
@@ -134,9 +135,21 @@ impl CodeFile {
         }
     }
 
-    /// The archives that a split binary leads to.
-    pub(crate) fn installed(&self) -> &[InstalledArchive] {
-        if let Holding::Split(_, archives) = &self.content { archives } else { &[] }
+    /// For a split binary, what is installed of its code.
+    pub(crate) fn installation(&self) -> Option<Installation> {
+        let Holding::Split(split, archives) = &self.content else { return None };
+        Some(Installation::new(&self.input, split, archives, &self.library))
+    }
+
+    /// Takes it that it is loaded through the symlink `link`. The resolver then looks for archives there too.
+    pub(super) fn follow(&mut self, link: &Path) {
+        if let Holding::Split(split, archives) = &mut self.content
+            && split.needs.runs_anywhere
+        {
+            let mut more = self.library.archives_from(&split.marker, crate::fs::parent(link));
+            more.retain(|new| archives.iter().all(|it| it.real != new.real));
+            archives.extend(more);
+        }
     }
 
     fn bundles(&self) -> &[Bundle] {

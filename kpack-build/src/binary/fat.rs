@@ -13,6 +13,9 @@ use kpack_format::{Marker, RangeReader};
 use std::fs::File;
 use std::io::Read;
 
+/// Zeros follow a marker, so that a merge can add every processor there is to it.
+const MARKER_GROWTH: usize = 1024;
+
 /// A binary that holds its device code.
 #[derive(Debug)]
 pub(crate) struct Fat {
@@ -143,12 +146,17 @@ fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
 impl Rewriter {
     /// The edit that replaces the bundles with `marker`.
     pub fn rewrite(&self, marker: &Marker, loader: Loader) -> Result<Edit, Reason> {
-        let marker = marker.to_bytes();
-        if marker.len() as u64 > self.room.min(Marker::MAX_SIZE as u64) {
+        let (mut marker, room) =
+            (marker.to_bytes(), self.room.min(Marker::MAX_SIZE as u64) as usize);
+        if marker.len() > room {
             return Err(Reason::unsupported(
                 "its bundles are smaller than the marker that would replace them",
             ));
         }
+        marker.resize(
+            (marker.len() + MARKER_GROWTH).next_multiple_of(MARKER_GROWTH / 2).min(room),
+            0,
+        );
         match (&self.image, loader) {
             (Image::Pe(image), _) => Ok(image.rewrite(&marker, &self.wrappers)),
             (Image::Elf(image), Loader::Runtime) => Ok(image.rewrite(&marker, &self.wrappers)),

@@ -41,3 +41,25 @@ pub(crate) fn plan_unpacking(file: &File, size: u64, distances: &[u64]) -> Resul
         Err(reason) => Err(Error::new(format!("it cannot be unpacked: {reason}"))),
     }
 }
+
+/// Plans the edit that gives the split binary `file` the first of `markers` that fits the place of its
+/// marker. It gives `None` for a binary that must not be changed, such as a signed one.
+pub(super) fn plan_marker(file: &File, markers: &[Vec<u8>]) -> Result<Option<Edit>> {
+    let Some(Parsed { marker: Some(place), image: Ok(image), .. }) =
+        parse(file, Format::of(file)?, true)?
+    else {
+        return Ok(None);
+    };
+    let Some(marker) = markers.iter().find(|it| it.len() as u64 <= place.size) else {
+        return Ok(None);
+    };
+    let mut edit = Edit::default();
+    edit.size = file.metadata()?.len();
+    edit.copy(0..place.offset, 0);
+    edit.write(place.offset, marker);
+    edit.copy(place.file_range().end..edit.size, place.file_range().end);
+    if let Image::Pe(image) = image {
+        image.update_checksum(&mut edit);
+    }
+    Ok(Some(edit))
+}

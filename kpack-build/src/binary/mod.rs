@@ -10,6 +10,9 @@ pub mod fuzzing;
 mod host;
 mod image;
 mod in_use;
+pub(crate) mod installation;
+#[cfg(feature = "cli")]
+mod kernels;
 mod library;
 mod parsed;
 mod pe;
@@ -30,7 +33,12 @@ pub use format::Format;
 pub(crate) use host::Host;
 pub(crate) use image::plan_unpacking;
 pub(crate) use in_use::InUse;
-pub(crate) use library::{Library, open_archive};
+pub(crate) use installation::Installation;
+#[cfg(feature = "cli")]
+pub(crate) use kernels::Kernels;
+pub(crate) use library::{Library, OpenArchive, open_archive};
+#[cfg(feature = "cli")]
+pub(crate) use parsed::Needs;
 pub use reason::Reason;
 pub use runtime::Runtime;
 pub(crate) use split::Split;

@@ -101,6 +101,21 @@ impl Runtime {
 }
 
 impl Needs {
+    /// What the HIP runtime `path` links. Of a DLL's imports, only the loader's is looked for.
+    #[cfg(feature = "cli")]
+    pub fn of_runtime(path: &Path) -> Result<Self> {
+        let (file, dll) = (File::open(path).at(path)?, "rocm_kpack.dll");
+        Ok(match super::elf::needs_of(&file) {
+            Some(needs) => needs,
+            None => Self {
+                libraries: Vec::from_iter(
+                    contains_any(&file, &[dll.as_bytes()]).at(path)?.then(|| dll.to_owned()),
+                ),
+                ..Self::default()
+            },
+        })
+    }
+
     /// The name and major version of the HIP runtime that it links.
     pub fn hip(&self) -> Option<(&str, u32)> {
         self.libraries.iter().find_map(|name| Some((name.as_str(), runtime_version(name)??)))

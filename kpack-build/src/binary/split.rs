@@ -1,10 +1,12 @@
 //! A split binary's marker and wrappers.
 
+use super::edit::Edit;
 use super::format::Format;
 use super::image::{self, Image};
 use super::parsed::{Needs, Parsed};
 use super::wrapper::Wrapper;
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
+use crate::fs::Input;
 use kpack_format::{Marker, RangeReader};
 use std::fs::File;
 use std::io::BufReader;
@@ -29,6 +31,21 @@ impl Split {
     pub fn marker_of(path: &Path) -> Option<Marker> {
         path.symlink_metadata().ok().filter(|it| it.is_file())?;
         Some(Self::of_file(&File::open(path).ok()?)?.marker)
+    }
+
+    /// How many bundles the fat binary had. Each has a wrapper.
+    pub fn bundles(&self) -> u32 {
+        self.wrappers.iter().flatten().max().map_or(0, |index| index.saturating_add(1))
+    }
+
+    /// The edit that gives this binary, which is `input`, another `marker`. If that does not fit, the binary
+    /// gets one that names no package, which is better than one that names the wrong ones.
+    pub fn plan_marker(&self, input: &Input, marker: Marker) -> Result<Option<Edit>> {
+        if marker == self.marker {
+            return Ok(None);
+        }
+        let bare = Marker { packages: Default::default(), ..marker.clone() };
+        image::plan_marker(&input.open()?, &[marker.to_bytes(), bare.to_bytes()]).at(&input.source)
     }
 
     /// `None` if no wrapper is split.

@@ -2,10 +2,10 @@
 
 use super::code_file::{CodeFile, Holding};
 use super::format::Format;
-use super::library::open_archive;
+use super::library::{Library, open_archive};
 use crate::config::Excludes;
-use crate::error::Result;
-use crate::fs::{Input, Tree};
+use crate::error::{At, Result};
+use crate::fs::{INDEX, Input, Kind, Tree, entries, is_reserved};
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -13,48 +13,115 @@ use std::sync::Arc;
 
 /// Reads the headers of `inputs` on every core. Those without device code are left out.
 pub(crate) fn examine(inputs: &[Input]) -> Vec<(&Input, Result<CodeFile>)> {
-    let library = Arc::default();
+    examine_in(inputs, &Arc::default())
+}
+
+fn examine_in<'a>(
+    inputs: &'a [Input],
+    library: &Arc<Library>,
+) -> Vec<(&'a Input, Result<CodeFile>)> {
     let files = inputs
         .par_iter()
         .filter(|input| input.stat.size > 0)
-        .map(|it| (it, CodeFile::new(it.clone(), &library)));
+        .map(|it| (it, CodeFile::new(it.clone(), library)));
     files.filter(|(_, file)| !matches!(file, Ok(CodeFile { content: Holding::None, .. }))).collect()
 }
 
-/// The files with device code, or that cannot be read, in the tree or file at `path`.
-/// Those that cannot be read are passed over if `exclude` matches them.
-pub(crate) fn survey(
-    path: &Path,
-    skip: Option<&Path>,
-    exclude: &Excludes,
-) -> Result<Vec<Result<CodeFile>>> {
-    let tree = Tree::new(path)?;
-    let keep = |(input, file): (&Input, Result<CodeFile>)| {
-        // In a tree, four bytes that happen to be a magic do not make a damaged bundle or archive.
-        let is_mere_magic = |input: &Input| {
-            let format = input.open().and_then(|file| Format::of(&file));
-            let is_named = input.path.extension().is_some_and(|it| it == "kpack");
-            tree.is_folder() && !is_named && matches!(format, Ok(Format::Bundle | Format::Archive))
-        };
-
-        match &file {
-            Ok(CodeFile { content: Holding::Archive, .. })
-                if is_mere_magic(input) && open_archive(&input.source).is_err() =>
-            {
-                None
-            }
-            Err(_) if exclude.matches(&input.path) || is_mere_magic(input) => None,
-            _ => Some(file),
-        }
-    };
-    Ok(examine(&tree.inputs(skip)?).into_par_iter().filter_map(keep).collect())
+/// The files of a tree, of one file, or of an output of `split` as if all its packages were installed.
+pub(crate) struct Listing {
+    pub inputs: Vec<Input>,
+    pub is_folder: bool,
+    path: PathBuf,
+    library: Arc<Library>,
 }
 
-/// Like [`survey`], but each piece of code is in it once: hard links are left out, and so are the
+impl Listing {
+    /// An output of `split` is known by its index.
+    pub fn new(path: &Path, skip: Option<&Path>) -> Result<Self> {
+        if path.join(INDEX).is_file() {
+            return Self::of_packages(path);
+        }
+        let tree = Tree::new(path)?;
+        Ok(Self {
+            inputs: tree.inputs(skip)?,
+            is_folder: tree.is_folder(),
+            path: path.to_owned(),
+            library: Arc::default(),
+        })
+    }
+
+    pub fn of_packages(path: &Path) -> Result<Self> {
+        let folders = entries(path)?.into_iter().filter(|it| it.is_dir() && !is_reserved(it));
+        let mut trees = folders.map(|it| Tree::new(&it)).collect::<Result<Vec<_>>>()?;
+        trees.sort_by(|a, b| a.root.cmp(&b.root));
+        let inputs = trees.iter().map(|it| it.inputs(None)).collect::<Result<Vec<_>>>()?.concat();
+        let library = Arc::new(Library::of_packages(trees.into_iter().map(|it| it.root).collect()));
+        Ok(Self { inputs, is_folder: true, path: path.to_owned(), library })
+    }
+
+    /// Like [`code_files`](Self::code_files), with the binaries that are installed as symlinks to files
+    /// elsewhere, as uv can install them.
+    pub fn installed(&self, exclude: &Excludes) -> Result<Vec<Result<CodeFile>>> {
+        let (mut files, root) =
+            (self.code_files(exclude), self.path.canonicalize().at(&self.path)?);
+        if !self.is_folder && self.path.is_symlink() {
+            files.iter_mut().flatten().for_each(|file| file.follow(&self.path));
+        }
+        let linked = |link: &Input| {
+            let real =
+                Input::single(&link.source).ok().filter(|it| !it.source.starts_with(&root))?;
+            let mut file =
+                CodeFile::new(Input { path: link.path.clone(), ..real }, &self.library).ok()?;
+            file.follow(&link.source);
+            (file.is_fat() || file.marker().is_some()).then_some(file)
+        };
+        let links = self.inputs.par_iter().filter(|it| it.stat.kind == Kind::Symlink);
+        let mut seen = HashSet::new();
+        files.extend(
+            links
+                .filter_map(linked)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .filter(|it| seen.insert(it.input.source.clone()))
+                .map(Ok),
+        );
+        Ok(files)
+    }
+
+    /// The files with device code, or that cannot be read. Those that cannot be read are passed over if
+    /// `exclude` matches them.
+    pub fn code_files(&self, exclude: &Excludes) -> Vec<Result<CodeFile>> {
+        let keep = |(input, file): (&Input, Result<CodeFile>)| {
+            // In a tree, four bytes that happen to be a magic do not make a damaged bundle or archive.
+            let is_mere_magic = |input: &Input| {
+                let format = input.open().and_then(|file| Format::of(&file));
+                let is_named = input.path.extension().is_some_and(|it| it == "kpack");
+                self.is_folder
+                    && !is_named
+                    && matches!(format, Ok(Format::Bundle | Format::Archive))
+            };
+
+            match &file {
+                Ok(CodeFile { content: Holding::Archive, .. })
+                    if is_mere_magic(input) && open_archive(&input.source).is_err() =>
+                {
+                    None
+                }
+                Err(_) if exclude.matches(&input.path) || is_mere_magic(input) => None,
+                _ => Some(file),
+            }
+        };
+        examine_in(&self.inputs, &self.library).into_par_iter().filter_map(keep).collect()
+    }
+}
+
+/// Like [`Listing::code_files`], but each piece of code is in it once: hard links are left out, and so are the
 /// archives that a split binary stands for.
 pub(crate) fn distinct(path: &Path, skip: Option<&Path>) -> Result<Vec<CodeFile>> {
-    let mut files =
-        survey(path, skip, &Excludes::default())?.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut files = Listing::new(path, skip)?
+        .code_files(&Excludes::default())
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     let split = files.iter().filter(|file| file.marker().is_some());
     let claimed: HashSet<PathBuf> =
         split.flat_map(CodeFile::archives).map(Path::to_owned).collect();

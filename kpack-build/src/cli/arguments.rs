@@ -59,7 +59,7 @@ pub(super) enum Command {
     },
     /// Check that every split binary finds intact code
     Verify {
-        /// A packed tree, or one binary or archive
+        /// A packed tree, an output of `split`, or one binary or archive
         tree: PathBuf,
         /// Also check that each device gets the same bytes as from this fat original
         #[arg(long, value_name = "FAT_TREE")]
@@ -91,8 +91,8 @@ pub(super) enum Command {
     },
     /// Say which binaries can load on this machine's GPUs, and what is missing
     Doctor {
-        /// An installed tree, or one binary
-        tree: PathBuf,
+        /// An installed tree, an output of `split`, or one binary. Without one, the GPUs and their families are listed
+        tree: Option<PathBuf>,
         /// Ask for these GPUs instead
         #[arg(long, value_name = "TARGET", num_args = 1..)]
         gpu: Vec<Targets>,

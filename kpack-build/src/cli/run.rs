@@ -94,8 +94,10 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Rocm(tool) => return tool.run(common),
         Command::Doctor { tree, gpu } => {
             let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
-            let diagnosis =
-                crate::ops::doctor::doctor(&tree, Some(&named).filter(|it| !it.0.is_empty()))?;
+            let diagnosis = crate::ops::doctor::doctor(
+                tree.as_deref(),
+                Some(&named).filter(|it| !it.0.is_empty()),
+            )?;
             common.print(&diagnosis)?;
             if !diagnosis.is_healthy() {
                 return Ok(ExitCode::FAILURE);

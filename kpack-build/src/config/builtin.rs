@@ -66,6 +66,15 @@ impl Family {
         Some(Self { name: name.to_ascii_lowercase(), members: members.collect() })
     }
 
+    /// The first name of each family that has `processor`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn names_with(processor: &str) -> impl Iterator<Item = &'static str> {
+        FAMILIES
+            .iter()
+            .filter(move |(_, members)| members.iter().any(|it| it.contains(&processor)))
+            .map(|(names, _)| names[0])
+    }
+
     /// Its name, in lower case.
     pub fn name(&self) -> &str {
         &self.name

@@ -110,10 +110,7 @@ pub(super) fn coverage(items: &[Item], plan: &Plan<'_>) -> Coverage {
 
 /// The archives of each binary that is already split.
 fn already_split(items: &[Item]) -> impl Iterator<Item = &BTreeMap<PathBuf, Option<Processor>>> {
-    items.iter().filter_map(|item| match &item.role {
-        Role::Split(split) => Some(&split.archives),
-        _ => None,
-    })
+    items.iter().filter_map(|item| Some(&item.already_split()?.archives))
 }
 
 fn file_report(

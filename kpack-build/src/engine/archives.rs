@@ -146,6 +146,7 @@ impl Sink<'_> {
         }
         self.list(&mut writer);
         self.archive.announced.iter().for_each(|target| writer.announce(target));
+        writer.seal(self.archive.processor.as_deref().unwrap_or_default());
         self.size = writer.finish(&self.archive.group, &self.archive.label)?;
         Ok(())
     }

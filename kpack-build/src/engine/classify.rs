@@ -5,7 +5,7 @@ use super::item::{AlreadySplit, Item, Role};
 use super::loading;
 use super::options::Options;
 use super::scheme::Scheme;
-use crate::binary::{Format, Host, Library, Loader, Reason, Runtime};
+use crate::binary::{Format, Host, Installation, Library, Loader, Reason, Runtime};
 use crate::config::{Audience, Config};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
@@ -35,8 +35,12 @@ pub(super) fn classify(
     let mut items = inputs.into_iter().zip(audiences).map(new).collect::<Result<Vec<Item>>>()?;
     join_hard_links(&mut items, &excluded);
 
-    let roles: Vec<Result<Option<Role>>> =
-        items.par_iter().zip(&excluded).map(|(item, &excluded)| examine(item, excluded)).collect();
+    let library = Library::default();
+    let roles: Vec<Result<Option<Role>>> = items
+        .par_iter()
+        .zip(&excluded)
+        .map(|(item, &excluded)| examine(item, excluded, &library))
+        .collect();
     for (item, role) in items.iter_mut().zip(roles) {
         if let Some(role) = role? {
             item.role = role;
@@ -94,7 +98,7 @@ fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
     }
 }
 
-fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
+fn examine(item: &Item, excluded: bool, library: &Library) -> Result<Option<Role>> {
     let input = &item.input;
     // A database file moves as it is, even if it is a fat binary.
     if input.stat.size == 0
@@ -112,7 +116,14 @@ fn examine(item: &Item, excluded: bool) -> Result<Option<Role>> {
     Ok(Some(match Host::examine(&file, format) {
         Ok(None) => return Ok(None),
         Ok(Some(Host::Split(split))) => {
-            Role::Split(Box::new(AlreadySplit { marker: split.marker, archives: BTreeMap::new() }))
+            let installed =
+                Installation::new(input, &split, &library.archives(&split.marker, input), library);
+            Role::Split(Box::new(AlreadySplit {
+                split,
+                installed,
+                edit: None,
+                archives: BTreeMap::new(),
+            }))
         }
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
@@ -143,18 +154,17 @@ fn reason_to_stay(
     if !scheme.serves_other_builds() && !targets.any(|target| config.targets.keeps(target)) {
         return Ok(Some(Reason::NoSelectedTarget));
     }
-    // Every digest has the same length.
-    Ok(rewriter.rewrite(&scheme.marker(&items[index].names(items), 0)?, *loader).err())
+    // No digest is longer than this one.
+    Ok(rewriter.rewrite(&scheme.marker(&items[index].names(items), u64::MAX)?, *loader).err())
 }
 
 /// Sends the archives of binaries that are already split to their packages. A list of installed
 /// files lacks them, so they join the items.
 fn adopt_archives(items: &mut Vec<Item>, tree: &Path, config: &Config) -> Result<()> {
-    let library = Library::default();
     let mut adopted = BTreeMap::new();
     for (index, item) in items.iter_mut().enumerate() {
         let Role::Split(split) = &mut item.role else { continue };
-        for archive in library.archives(&split.marker, &item.input) {
+        for archive in split.installed.archives() {
             if let Ok(path) = archive.real.strip_prefix(tree) {
                 let processor = archive.processor().cloned();
                 split.archives.insert(path.to_owned(), processor.clone());

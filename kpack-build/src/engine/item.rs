@@ -1,10 +1,10 @@
 //! An input, and what is to become of it.
 
-use crate::binary::{Fat, Loader, Reason};
+use crate::binary::{Edit, Fat, Installation, Loader, Reason, Split};
 use crate::config::{Audience, HOST, PackageName};
 use crate::fs::Input;
 use crate::output::{Layout, Part, PlannedFile};
-use kpack_format::{Marker, Processor};
+use kpack_format::Processor;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -42,7 +42,10 @@ pub(super) enum Role {
 
 #[derive(Debug)]
 pub(super) struct AlreadySplit {
-    pub marker: Marker,
+    pub split: Split,
+    pub installed: Installation,
+    /// What gives its marker the packages of this run, if it names others.
+    pub edit: Option<Edit>,
     /// Its archives, as paths in the tree, each with its processor if it is for only one.
     pub archives: BTreeMap<PathBuf, Option<Processor>>,
 }
@@ -62,6 +65,10 @@ impl Item {
     /// Whether it is a binary that has, or had, device code.
     pub fn is_hip(&self) -> bool {
         matches!(self.role, Role::Fat(..) | Role::LeftFat(_) | Role::Split(_))
+    }
+
+    pub fn already_split(&self) -> Option<&AlreadySplit> {
+        if let Role::Split(split) = &self.role { Some(split) } else { None }
     }
 
     /// Its path, and those of its hard links among `items`.
@@ -85,7 +92,10 @@ impl Item {
             Role::Plain | Role::Link(_) => (actions.unchanged, Part::Data),
             Role::Fat(..) => (actions.changed, Part::Fat),
             Role::LeftFat(_) => (actions.unchanged, Part::Fat),
-            Role::Split(split) => (actions.unchanged, Part::Split(&split.marker)),
+            Role::Split(it) if it.edit.is_some() => {
+                (actions.changed, Part::Split(&it.split.marker))
+            }
+            Role::Split(it) => (actions.unchanged, Part::Split(&it.split.marker)),
             Role::Archive(binaries) if binaries.is_empty() => (actions.unchanged, Part::Data),
             Role::Archive(binaries) => (actions.unchanged, archive_of(binaries)),
             Role::Superseded(binary) => (actions.left_out, archive_of(&[*binary])),

@@ -6,6 +6,7 @@
 //! then has publish everything.
 
 mod account;
+mod already_split;
 mod archives;
 mod classify;
 mod databases;

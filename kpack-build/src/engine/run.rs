@@ -5,16 +5,18 @@ use super::naming::Named;
 use super::options::{Options, Progress};
 use super::plan::Plan;
 use super::scheme::Scheme;
-use super::{account, archives, classify, loading, naming, superseded};
+use super::{account, already_split, archives, classify, loading, naming, superseded};
 
-use crate::binary::{Loader, Reason, Runtime};
+use crate::binary::{Edit, Loader, Reason, Runtime};
 use crate::config::HOST;
 use crate::error::{At, Error, Result};
 use crate::fs::{Access, Input};
 use crate::output::{Action, Part, TreeWriter, finish_hard_links};
 use crate::report::Report;
+use kpack_format::archive::set_identity;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::path::Path;
 
 /// Stages the packed form of `inputs`, whose paths start from the real folder `tree`, in `writer`.
@@ -32,6 +34,13 @@ pub(crate) fn run(
     }
     let mut items = classify::classify(inputs, tree, options, scheme)?;
     superseded::mark(&mut items, tree, scheme, in_place)?;
+    let faults = already_split::faults(&items);
+    if let Some(fault) = faults.first().filter(|_| options.strict) {
+        return Err(fault.clone());
+    }
+    if writer.layout.has_packages() {
+        already_split::rename_packages(&mut items, config)?;
+    }
     let plan = Plan::new(&items, options, scheme)?;
     let runtime = probe(&items, &plan, options)?;
     if let Some(binary) = plan.binaries.iter().find(|it| !it.fat.can_have_resolver())
@@ -69,7 +78,14 @@ pub(crate) fn run(
     let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
     let edits: HashMap<&Path, _> =
         plan.binaries.iter().zip(&named.edits).map(|it| (it.0.input.path.as_path(), it)).collect();
+    let renamed: HashMap<&Path, &Edit> = items
+        .iter()
+        .filter_map(|it| Some((it.input.path.as_path(), it.already_split()?.edit.as_ref()?)))
+        .collect();
     let rewrite = |input: &Input, old: &_, new: &_| {
+        if let Some(edit) = renamed.get(input.path.as_path()) {
+            return edit.apply(old, new);
+        }
         let (binary, (marker, edit)) = edits[input.path.as_path()];
         edit.apply(old, new)?;
         binary.rewriter.check(new, marker, binary.loader).at(&input.source)
@@ -82,6 +98,7 @@ pub(crate) fn run(
 
     let mut report = account::account(config, &items, &plan, &named, &sizes, devices);
     (report.runtime, report.coverage, report.dry_run) = (runtime, coverage, writer.is_dry_run());
+    report.notes.extend(faults.iter().map(Error::to_string));
     Ok(report)
 }
 
@@ -96,6 +113,15 @@ fn add_archives(
         |((stored, archive), path)| {
             let access =
                 Access::of_data(archive.binaries.iter().map(|&it| plan.binaries[it].input))?;
+            if let Some((file, identity)) =
+                stored.file.as_ref().zip(archive.owner.and_then(|it| named.edits[it].0.identity))
+            {
+                set_identity(
+                    File::options().read(true).write(true).open(file.path()).at(path)?,
+                    identity,
+                )
+                .at(path)?;
+            }
             let part = archive
                 .owner
                 .map_or(Part::Data, |it| Part::Archive(items[plan.binaries[it].item].names(items)));

@@ -106,7 +106,12 @@ impl Scheme {
                 search_paths.push(path);
             }
         }
-        Ok(Marker { search_paths, kernel_name: portable(names[0]), packages: BTreeMap::new() })
+        Ok(Marker {
+            search_paths,
+            kernel_name: portable(names[0]),
+            packages: BTreeMap::new(),
+            identity: self.has_digests().then_some(digest),
+        })
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) fn mark(
         return Ok(());
     }
     let in_use = items.par_iter().map(|item| match &item.role {
-        Role::Split(split) => InUse::of_marker(&split.marker),
+        Role::Split(split) => InUse::of_marker(&split.split.marker),
         Role::LeftFat(_) => InUse::of_file(&item.input.source),
         _ => InUse::default(),
     });

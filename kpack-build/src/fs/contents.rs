@@ -30,16 +30,24 @@ pub(crate) fn contains_any(file: &impl ReadAt, needles: &[&[u8]]) -> Result<bool
 }
 
 pub(crate) fn same_contents(a: &impl ReadAt, b: &(impl ReadAt + ?Sized)) -> Result<bool> {
+    same_contents_from(a, b, 0)
+}
+
+pub(crate) fn same_contents_from(
+    a: &impl ReadAt,
+    b: &(impl ReadAt + ?Sized),
+    start: u64,
+) -> Result<bool> {
     let size = a.size()?;
     if size != b.size()? {
         return Ok(false);
     }
     let (mut left, mut right) = (Vec::new(), Vec::new());
-    for (offset, length) in pieces(size, 0) {
+    for (offset, length) in pieces(size.saturating_sub(start), 0) {
         left.resize(length, 0);
         right.resize(length, 0);
-        a.fill_at(&mut left, offset)?;
-        b.fill_at(&mut right, offset)?;
+        a.fill_at(&mut left, start + offset)?;
+        b.fill_at(&mut right, start + offset)?;
         if left != right {
             return Ok(false);
         }

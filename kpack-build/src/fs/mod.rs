@@ -17,6 +17,8 @@ mod tree;
 pub(crate) use access::Access;
 #[cfg(feature = "cli")]
 pub(crate) use contents::c_strings_with;
+#[cfg(feature = "cli")]
+pub(crate) use contents::same_contents_from;
 pub(crate) use contents::{contains_any, same_contents, same_entry};
 #[cfg(feature = "cli")]
 pub(crate) use copy::copy_entry;
@@ -32,7 +34,7 @@ pub(crate) use lock::Lock;
 #[cfg(feature = "cli")]
 pub(crate) use paths::under_destdir;
 pub(crate) use paths::{join, parent, portable, resolve};
-pub(crate) use reserved::{RECORD, is_reserved};
+pub(crate) use reserved::{INDEX, RECORD, is_reserved};
 #[cfg(feature = "cli")]
 pub(crate) use staged::scratch_folder;
 pub(crate) use staged::{Staged, sweep, write_if_changed};

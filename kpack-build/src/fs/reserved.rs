@@ -9,6 +9,9 @@ pub(super) const TEMPORARY_SUFFIX: &str = ".part";
 /// The name of a record of written files begins with this.
 pub(crate) const RECORD: &str = ".kpack-record";
 
+/// The index beside the packages of `split`. It is hidden, so that `DIR/*` gives only packages.
+pub(crate) const INDEX: &str = ".kpack-index.json";
+
 /// Windows cannot lock a folder, so a run holds this file in it.
 pub(super) const WINDOWS_LOCK: &str = ".kpack-lock";
 

@@ -8,8 +8,8 @@ use crate::engine::{self, ArchiveDirs, Options, Scheme};
 use crate::error::{Error, Result};
 use crate::fs::{Input, Tree, is_reserved, resolve, with_threads};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
-use crate::report::Report;
 use crate::report::text::count;
+use crate::report::{Index, Report};
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -163,6 +163,9 @@ impl Packer {
     ) -> Result<Report> {
         let mut writer = TreeWriter::open(layout, self.mode)?;
         let report = engine::run(&self.options, scheme, tree, inputs()?, &mut writer)?;
+        if writer.layout.has_packages() {
+            writer.add_index(Index::of_report(&report))?;
+        }
         Ok(writer.finish()?.add_to(report))
     }
 }

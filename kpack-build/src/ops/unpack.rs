@@ -1,15 +1,15 @@
 //! Makes fat binaries of split ones.
 
 use crate::binary::survey::examine;
-use crate::binary::{CodeFile, CodeObject, Format, Holding, Host, plan_unpacking};
-use crate::config::HOST;
-use crate::error::{At, Error, Result};
+use crate::binary::{CodeFile, CodeObject, Format, Holding, Host, installation, plan_unpacking};
+use crate::config::{HOST, Targets};
+use crate::error::{At, Error, OneLine, Result};
 use crate::fs::{Tree, portable, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
 use crate::report::text as summary;
 use kpack_format::bundle::{ALIGNMENT, Shape};
-use kpack_format::target::generic_of;
 use kpack_wire::bundle::rank;
+use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
@@ -24,13 +24,23 @@ use std::sync::Mutex;
 pub struct Unpacked {
     /// The size of each binary that is fat again, by its path in the tree.
     pub binaries: BTreeMap<String, u64>,
+    /// The packages that are not installed, and whose code the binaries therefore lack.
+    pub left_out: BTreeSet<String>,
 }
 
 impl fmt::Display for Unpacked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Unpacked {}.", summary::count(self.binaries.len(), "binary"))?;
         let rows = self.binaries.iter().map(|(path, &bytes)| [path.clone(), summary::size(bytes)]);
-        summary::short_table(f, &rows.collect::<Vec<_>>(), &[1])
+        summary::short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
+        if self.left_out.is_empty() {
+            return Ok(());
+        }
+        writeln!(
+            f,
+            "They lack the code of the packages that are not installed: {}.",
+            OneLine(summary::joined(&self.left_out, ", "))
+        )
     }
 }
 
@@ -44,7 +54,7 @@ pub(super) fn unpack(tree: &Path, output: &Path, overwrite: bool) -> Result<Unpa
     let mut binaries: Vec<CodeFile> =
         examine(&inputs).into_iter().filter_map(|(_, it)| it.ok()).collect();
     binaries.retain(|file| file.marker().is_some());
-    check(tree.path(), &binaries)?;
+    let left_out = check(tree.path(), &binaries)?;
 
     let by_path: HashMap<&Path, &CodeFile> =
         binaries.iter().map(|it| (it.input.path.as_path(), it)).collect();
@@ -67,34 +77,25 @@ pub(super) fn unpack(tree: &Path, output: &Path, overwrite: bool) -> Result<Unpa
     let sized = |path: &Path| {
         Ok((portable(path), output.join(path).metadata().at(output.join(path))?.len()))
     };
-    Ok(Unpacked { binaries: by_path.into_keys().map(sized).collect::<Result<_>>()? })
+    Ok(Unpacked { binaries: by_path.into_keys().map(sized).collect::<Result<_>>()?, left_out })
 }
 
 /// Fails, before anything is written, unless the split `binaries` of `tree` can get their code back.
-fn check(tree: &Path, binaries: &[CodeFile]) -> Result<()> {
+/// Returns the packages that are not installed.
+fn check(tree: &Path, binaries: &[CodeFile]) -> Result<BTreeSet<String>> {
     if binaries.is_empty() {
         return Err(Error::at(tree, "no split binary was found there"));
     }
-    let installed: Vec<_> = binaries.iter().map(CodeFile::installed).collect();
-    for file in binaries {
-        file.archives().into_iter().try_for_each(|path| file.library.open(path).map(drop))?;
+    let installed: Vec<_> = binaries.par_iter().filter_map(CodeFile::installation).collect();
+    match installation::faults(&Vec::from_iter(&installed), &Targets::default()).into_iter().next()
+    {
+        Some(fault) => Err(fault),
+        None => Ok(installed
+            .iter()
+            .flat_map(|it| it.built(false))
+            .map(|(_, package)| package.clone())
+            .collect()),
     }
-    let targets = installed.iter().copied().flatten().filter_map(|archive| archive.target.as_ref());
-    let processors: BTreeSet<&str> = targets
-        .flat_map(|it| [Some(it.processor().as_str()), generic_of(it.processor())])
-        .flatten()
-        .collect();
-    for (file, archives) in binaries.iter().zip(&installed) {
-        let (input, marker) = (&file.input, file.marker().expect("it is split"));
-        // One that was never built for the GPUs of this install lacks nothing.
-        let is_for_others = !processors.is_empty()
-            && !marker.packages.is_empty()
-            && !marker.packages.keys().any(|it| processors.contains(it.as_str()));
-        if archives.is_empty() && !is_for_others {
-            return Err(Error::at(&input.source, "it is split, and its archives are missing"));
-        }
-    }
-    Ok(())
 }
 
 /// Writes into `new` the split binary `file`, with the code of the archives that are installed.

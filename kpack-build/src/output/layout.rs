@@ -135,6 +135,11 @@ impl Layout {
         !matches!(self.roots, Roots::Artifacts(_)) || path != self.output
     }
 
+    /// Whether each package has a folder of its own, named after it.
+    pub fn has_packages(&self) -> bool {
+        matches!(self.roots, Roots::ByPackage(_))
+    }
+
     /// The root of the tree that holds the files of `package`.
     pub fn root(&self, package: &PackageName) -> PathBuf {
         match &self.roots {

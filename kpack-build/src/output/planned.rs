@@ -35,7 +35,6 @@ pub(crate) enum Part<'a> {
     Fat,
     Split(&'a Marker),
     /// A file whose presence tells other tools that the output is whole.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the programs write one"))]
     Index,
 }
 

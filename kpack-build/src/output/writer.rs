@@ -15,8 +15,8 @@ use crate::binary::InUse;
 use crate::config::{HOST, PackageName};
 use crate::error::{At, Error, Result};
 use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
-use crate::report::Report;
 use crate::report::text::count;
+use crate::report::{Index, Report};
 use kpack_format::installed::Finder;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashSet};
@@ -344,6 +344,11 @@ impl TreeWriter {
     pub fn add_bytes(&self, path: PathBuf, part: &Part<'_>, bytes: &[u8]) -> Result<()> {
         let staged = (!self.mode.dry_run).then(|| Staged::with_bytes(fs::parent(&path), bytes));
         self.add(path.clone(), part, staged.transpose().at(path)?, None)
+    }
+
+    /// Adds the index beside the packages.
+    pub fn add_index(&self, index: Index) -> Result<()> {
+        self.add_bytes(self.layout.output.join(fs::INDEX), &Part::Index, &index.finish())
     }
 
     /// A folder for work whose results are then added. It is on the output's file system.

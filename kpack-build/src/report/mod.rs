@@ -3,8 +3,10 @@
 mod data;
 #[cfg(feature = "cli")]
 mod file_lists;
+mod index;
 mod summary;
 pub(crate) mod text;
 
 pub(crate) use data::path;
 pub use data::{ArchiveReport, FileReport, Outcome, Package, Report};
+pub(crate) use index::Index;

@@ -11,6 +11,7 @@ pub mod descriptor;
 pub mod marker;
 pub mod msgpack;
 pub mod processor;
+pub mod seal;
 pub mod text;
 pub mod verdict;
 pub mod wrapper;

@@ -26,6 +26,11 @@ impl<'a> Marker<'a> {
         self.0.get(b"kpack_search_paths").array().unwrap_or_default().filter_map(Value::str)
     }
 
+    /// What the seals of its archives hold. A binary that shares its archives has none.
+    pub fn identity(self) -> Option<u64> {
+        self.0.get(b"kpack_identity").uint()
+    }
+
     /// A map from each processor that the binary has an archive for to the package of that archive.
     pub fn packages(self) -> Value<'a> {
         self.0.get(b"kpack_packages")

@@ -100,6 +100,11 @@ impl<'a> Value<'a> {
         Items(bytes).next().unwrap_or_default()
     }
 
+    /// Its encoding.
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     /// Whether it is absent or nil.
     pub fn is_none(self) -> bool {
         matches!(self.0, [] | [0xc0])

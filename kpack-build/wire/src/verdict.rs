@@ -63,4 +63,4 @@ pub fn hint<'a>(binary: &'a [u8], gpu: &'a [u8], package: &'a [u8]) -> [&'a [u8]
 }
 
 /// What follows an archive's path in the line that says that it is damaged.
-pub const DAMAGED: &str = " is damaged or cannot be read; reinstall its package\n";
+pub const DAMAGED: &str = " is damaged, unreadable or of another build; reinstall its package\n";

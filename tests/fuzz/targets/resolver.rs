@@ -13,7 +13,7 @@ const BUNDLES: u64 = 3;
 static BINARY: LazyLock<(tempfile::TempDir, &[u8])> = LazyLock::new(|| {
     let (folder, search_paths) = (tempfile::tempdir().unwrap(), vec!["@GFXARCH@.kpack".into()]);
     let marker =
-        Marker { search_paths, kernel_name: "lib/libcase.so".into(), packages: Default::default() }
+        Marker { search_paths, kernel_name: "lib/libcase.so".into(), ..Default::default() }
             .to_bytes();
     std::fs::write(folder.path().join("binary"), &marker).unwrap();
     let file = std::fs::File::open(folder.path().join("binary")).unwrap();

@@ -5,6 +5,7 @@ use crate::source::{RangeReader, ReadAt};
 use crate::source::{read_array, read_into};
 use kpack_wire::archive::{self as wire, Fault, Scheme};
 use kpack_wire::msgpack::Value;
+use kpack_wire::seal::{HEADER_SIZE, Header};
 use std::io::BufReader;
 use std::ops::Bound;
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, WriteBuf, get_error_name};
@@ -15,6 +16,7 @@ const PIECE_SIZE: u64 = 512 << 10;
 #[derive(Debug)]
 pub struct Archive<S> {
     source: S,
+    pub(super) header: Header,
     toc: Toc,
     zstd: bool,
     /// By ordinal.
@@ -25,7 +27,7 @@ impl<S: ReadAt> Archive<S> {
     /// Reads the header and the table of contents.
     pub fn new(source: S) -> Result<Self> {
         let size = source.size()?;
-        let bytes = read_toc(&source, size)?;
+        let (header, bytes) = read_toc(&source, size)?;
         let value = Value::new(&bytes);
         let wire = wire::Toc::new(value);
         let mut toc = value
@@ -38,7 +40,7 @@ impl<S: ReadAt> Archive<S> {
             Scheme::Zstd => find_frames(&source, &wire, size)?,
             Scheme::Unknown => Vec::new(),
         };
-        Ok(Self { source, toc, zstd, blobs })
+        Ok(Self { source, header, toc, zstd, blobs })
     }
 
     /// Reads the code object of `entry`, checked against whatever checksum it was stored with.
@@ -119,7 +121,7 @@ fn damaged(entry: &Entry, cause: &str) -> Error {
 impl<S> Archive<S> {
     /// Closes the source, keeps the table of contents, and reads code from `source` instead.
     pub fn with_source<T>(self, source: T) -> Archive<T> {
-        Archive { source, toc: self.toc, zstd: self.zstd, blobs: self.blobs }
+        Archive { source, header: self.header, toc: self.toc, zstd: self.zstd, blobs: self.blobs }
     }
 
     /// Closes the source, and keeps the table of contents.
@@ -220,15 +222,25 @@ fn explain(fault: Fault) -> Error {
     }
 }
 
-fn read_toc(source: &impl ReadAt, size: u64) -> Result<Vec<u8>> {
-    let header = match size {
+fn read_toc(source: &impl ReadAt, size: u64) -> Result<(Header, Vec<u8>)> {
+    let mut header = Header([0; _]);
+    match size {
         0 => return Err(Error::new(ErrorKind::Io, "the archive is empty")),
         1..16 => return Err(explain(Fault::Magic)),
-        _ => read_array(&mut RangeReader::new(source, 0..size))?,
+        _ => source.fill_at(&mut header.0[..size.min(HEADER_SIZE as u64) as usize], 0)?,
     };
-    let offset = wire::toc_offset(&header, size).map_err(explain)?;
-    crate::map::read(BufReader::with_capacity(64 << 10, RangeReader::new(source, offset..size)))
-        .map_err(bad_toc)
+    let offset = wire::toc_offset(header.0.first_chunk().expect("a header is longer"), size)
+        .map_err(explain)?;
+    let toc = crate::map::read(BufReader::with_capacity(
+        64 << 10,
+        RangeReader::new(source, offset..size),
+    ))
+    .map_err(bad_toc)?;
+    if header.covers(&toc) {
+        Ok((header, toc))
+    } else {
+        Err(bad_toc("its checksum is wrong".into()))
+    }
 }
 
 fn find_frames(source: &impl ReadAt, toc: &wire::Toc<'_>, size: u64) -> Result<Vec<Blob>> {

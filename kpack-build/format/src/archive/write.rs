@@ -2,10 +2,11 @@ use super::encode::{Compression, Encoded};
 use super::toc::{Blob, Entry, Kind, Metadata, Toc};
 use crate::error::{Error, ErrorKind, Result};
 use kpack_wire::archive::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_NONE, SCHEME_ZSTD, VERSION};
+use kpack_wire::seal::{self, Header};
 use std::collections::{BTreeSet, HashMap};
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 
-const HEADER_SIZE: u64 = 64;
+const HEADER_SIZE: u64 = seal::HEADER_SIZE as u64;
 
 /// HIP reads a plain object in place, and LLVM takes no misaligned ELF headers.
 const PLAIN_ALIGNMENT: u64 = 8;
@@ -36,6 +37,8 @@ pub struct Writer<W> {
     objects: Vec<(Blob, u64)>,
     ordinals: HashMap<u128, u32>,
     toc: Toc,
+    /// The processor of the seal, if it gets one.
+    seal: Option<String>,
 }
 
 impl<W: Write + Seek> Writer<W> {
@@ -45,7 +48,7 @@ impl<W: Write + Seek> Writer<W> {
         // The header, and the count of frames, are known only at the end.
         let position = output.seek(SeekFrom::Start(HEADER_SIZE + if zstd { 4 } else { 0 }))?;
         let (objects, ordinals, toc) = Default::default();
-        Ok(Self { output, zstd, position, objects, ordinals, toc })
+        Ok(Self { output, zstd, position, objects, ordinals, toc, seal: None })
     }
 
     /// Stores `object` unless the same code is already there, and returns its ordinal.
@@ -103,9 +106,15 @@ impl<W: Write + Seek> Writer<W> {
         self.toc.toc.entry(name.to_owned()).or_default().insert(target.to_owned(), entry);
     }
 
+    /// Has the archive record its `processor`, its number of bundles and a checksum. Every bundle of its
+    /// binaries must be [declared](Self::declare), since readers then take a missing one for lost.
+    pub fn seal(&mut self, processor: &str) {
+        self.seal = Some(processor.to_owned());
+    }
+
     /// Writes the table of contents and the header, and returns the archive's size.
     pub fn finish(mut self, group_name: &str, family: &str) -> Result<u64> {
-        let count = self.objects.len() as u32;
+        let (count, bundles) = (self.objects.len() as u32, self.toc.toc.len() as u32);
         let targets: BTreeSet<_> =
             self.toc.toc.values().flat_map(|row| row.keys()).chain(&self.toc.gfx_arches).collect();
         let toc = Toc {
@@ -122,15 +131,29 @@ impl<W: Write + Seek> Writer<W> {
         let toc = rmp_serde::to_vec_named(&toc).expect("strings and numbers always encode");
         self.output.write_all(&toc)?;
 
-        let mut header =
-            [MAGIC.as_slice(), &VERSION.to_le_bytes(), &self.position.to_le_bytes()].concat();
-        header.resize(HEADER_SIZE as usize, 0);
-        if self.zstd {
-            header.extend(count.to_le_bytes());
+        let mut header = Header([0; _]);
+        header.0[..16].copy_from_slice(
+            &[MAGIC.as_slice(), &VERSION.to_le_bytes(), &self.position.to_le_bytes()].concat(),
+        );
+        if let Some(processor) = &self.seal {
+            header.seal(bundles, processor.as_bytes(), &toc);
         }
         self.output.rewind()?;
-        self.output.write_all(&header)?;
+        self.output.write_all(&header.0)?;
+        if self.zstd {
+            self.output.write_all(&count.to_le_bytes())?;
+        }
         self.output.flush()?;
         Ok(self.position + toc.len() as u64)
     }
+}
+
+/// Records in a sealed archive the [`identity`](crate::Marker::identity) of its binary.
+pub fn set_identity(mut archive: impl Read + Write + Seek, identity: u64) -> Result<()> {
+    let mut header = Header([0; _]);
+    archive.rewind()?;
+    archive.read_exact(&mut header.0)?;
+    header.set_identity(identity);
+    archive.rewind()?;
+    Ok(archive.write_all(&header.0)?)
 }

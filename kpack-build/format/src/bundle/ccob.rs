@@ -13,6 +13,8 @@ const MAX_DECODED_SIZE: u64 = 256 << 30;
 #[derive(Clone, Debug)]
 pub(super) struct Ccob {
     zlib: bool,
+    /// Whether the header says where the stream ends. It may then have several frames, and skippable ones.
+    is_sized: bool,
     pub(super) stream: Range<u64>,
     pub(super) decoded_size: u64,
 }
@@ -51,7 +53,12 @@ impl Ccob {
         }
         // LLVM does not check this hash either, and other writers leave it zero.
         read_array::<8>(&mut reader)?;
-        let mut ccob = Self { zlib, stream: reader.position()..room.end, decoded_size };
+        let mut ccob = Self {
+            zlib,
+            is_sized: total_size.is_some(),
+            stream: reader.position()..room.end,
+            decoded_size,
+        };
         ccob.stream.end = match total_size {
             Some(total_size) => room.start.saturating_add(total_size),
             None => ccob.find_end(source)?,
@@ -79,7 +86,8 @@ impl Ccob {
         if self.zlib {
             return Ok(Decoder::Zlib(flate2::bufread::ZlibDecoder::new(input)));
         }
-        let mut decoder = zstd::Decoder::with_buffer(input)?.single_frame();
+        let decoder = zstd::Decoder::with_buffer(input)?;
+        let mut decoder = if self.is_sized { decoder } else { decoder.single_frame() };
         // LLVM decodes in one call, which allows any window.
         decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;
         Ok(Decoder::Zstd(decoder))

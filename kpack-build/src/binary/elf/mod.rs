@@ -15,4 +15,6 @@ mod tail;
 mod unpack;
 
 pub(super) use image::ElfImage;
+#[cfg(feature = "cli")]
+pub(super) use parse::needs_of;
 pub(super) use parse::{parse, static_library_is_fat};

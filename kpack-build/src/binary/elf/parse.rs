@@ -86,6 +86,14 @@ pub(in crate::binary) fn parse(file: &File, to_unpack: bool) -> Result<Option<Pa
     Ok(Some(Parsed { bundles, marker, wrappers, needs, image }))
 }
 
+/// What any ELF `file` links, whether it has device code or not.
+#[cfg(feature = "cli")]
+pub(in crate::binary) fn needs_of(file: &File) -> Option<Needs> {
+    let headers = Headers::parse(&ReadCache::new(file)).ok()?;
+    headers.check_bounds(file.size().ok()?).ok()?;
+    needs(file, &headers, &Dynamic::parse(file, &headers).ok()?).ok()
+}
+
 fn needs(file: &File, headers: &Headers, dynamic: &Dynamic) -> Result<Needs> {
     let strings = |tag| dynamic.strings(file, headers, tag);
     Ok(Needs {

@@ -62,6 +62,10 @@ impl PeImage {
         edit
     }
 
+    pub fn update_checksum(&self, edit: &mut Edit) {
+        self.write_headers(edit, self.nt_headers, &self.sections, &Shifts(Vec::new()));
+    }
+
     pub(super) fn shifted_sections(&self, shifts: &Shifts) -> Vec<ImageSectionHeader> {
         let mut sections = self.sections.clone();
         for section in &mut sections {

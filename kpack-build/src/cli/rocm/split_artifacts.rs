@@ -3,18 +3,21 @@
 use super::common::{Ignored, name_part, processor_of};
 
 use super::earlier_artifacts::{self, MANIFEST};
+use crate::binary::survey::Listing;
+use crate::binary::{CodeFile, Kernels};
 use crate::cli::options::Common;
 use crate::config::PackageName;
-use crate::config::{Config, HOST, Targets, presets};
+use crate::config::{Config, Excludes, HOST, Targets, presets};
 use crate::engine::{self, Options, Scheme, Shared};
 use crate::error::{At, Error, Result};
 use crate::fs::entries;
 use crate::fs::{Input, Tree, portable, resolve};
+use crate::ops::merge::conflict;
 use crate::output::{Layout, Mode, Part, TreeWriter};
 use crate::report::Report;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::process::ExitCode;
@@ -67,12 +70,14 @@ impl SplitArtifacts {
         if folders.is_empty() {
             return Err(Error::at(parent, "it has no artifacts"));
         }
-        let (mut code, mut seen) = (ExitCode::SUCCESS, BTreeSet::new());
+        let (mut code, mut firsts) = (ExitCode::SUCCESS, BTreeMap::new());
         for folder in folders.iter().filter(|folder| folder.join(MANIFEST).exists()) {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             if let Some((name, _)) =
                 name.rsplit_once('_').filter(|(_, bundle)| *bundle != "generic")
-                && let Err(error) = self.split(folder, name, seen.insert(name.to_owned()), common)
+                && let first = *firsts.entry(name.to_owned()).or_insert(folder)
+                && let Err(error) = check_shards(first, folder)
+                    .and_then(|()| self.split(folder, name, first == folder, common))
             {
                 code = crate::cli::options::exit_code(Err(error));
             }
@@ -133,6 +138,30 @@ impl SplitArtifacts {
         let report = writer.finish()?.add_to(report);
         if self.verbose || common.json { common.print(&report) } else { Ok(()) }
     }
+}
+
+/// One shard's host binaries serve all shards, so each must have its bundles in the order of the `first`.
+fn check_shards(first: &Path, other: &Path) -> Result<()> {
+    if first == other {
+        return Ok(());
+    }
+    let binaries = |shard: &Path| -> Result<BTreeMap<PathBuf, CodeFile>> {
+        let files =
+            Listing::new(shard, None)?.code_files(&Excludes::default()).into_iter().flatten();
+        Ok(files
+            .filter(|it| it.is_fat() && it.obstacle().is_none())
+            .map(|it| (it.input.path.clone(), it))
+            .collect())
+    };
+    let ours = binaries(first)?;
+    for (path, theirs) in binaries(other)? {
+        if let Some(ours) = ours.get(&path)
+            && let Some(cause) = Kernels::of(ours)?.mismatch(&Kernels::of(&theirs)?)
+        {
+            return Err(conflict(&path, first, other, &cause));
+        }
+    }
+    Ok(())
 }
 
 /// The prefixes that are there, in order.

@@ -2,5 +2,6 @@
 
 mod diagnosis;
 mod runtime;
+mod status;
 
 pub(crate) use diagnosis::doctor;

@@ -2,11 +2,13 @@
 
 use crate::binary::Split;
 use crate::binary::open_archive;
+use crate::binary::{CodeFile, Holding, Kernels};
 use crate::config::PackageName;
 use crate::engine::parse_name;
 use crate::error::{At, Error, Result};
 use crate::fs::Input;
 use crate::fs::c_strings_with;
+use crate::fs::{same_contents_from, same_entry};
 use kpack_format::target::generic_of;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,10 +22,35 @@ pub(super) struct Chosen<'a> {
     pub shard: &'a Path,
     pub package: PackageName,
     pub input: Input,
-    pub split: Option<Split>,
+    /// For a split binary, the file, and the names of its kernels if there are several shards.
+    pub binary: Option<(CodeFile, Option<Kernels>)>,
+    /// For an archive, the path of its binary.
+    pub owner: Option<PathBuf>,
 }
 
-pub(super) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
+impl Chosen<'_> {
+    pub fn split(&self) -> Option<&Split> {
+        if let Holding::Split(split, _) = &self.binary.as_ref()?.0.content {
+            Some(split)
+        } else {
+            None
+        }
+    }
+
+    /// Whether it has the bytes of `other`. Two archives may differ in the identity of their binary.
+    pub fn equals(&self, other: &Self) -> Result<bool> {
+        if self.owner.is_none() || other.owner.is_none() {
+            return same_entry(&self.input, &other.input);
+        }
+        same_contents_from(
+            &self.input.open()?,
+            &other.input.open()?,
+            kpack_wire::seal::IDENTITY.end as u64,
+        )
+    }
+}
+
+pub(crate) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
     Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
 }
 
@@ -53,11 +80,11 @@ pub(super) fn check_closure(files: &BTreeMap<PathBuf, Chosen<'_>>) -> Result<()>
 /// Checks that the first shard's binary can run the other's code.
 pub(super) fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> {
     let fail = |cause: &str| Err(conflict(&first.input.path, first.shard, other.shard, cause));
-    let [a, b] = [first, other].map(|it| it.split.as_ref().expect("both are split"));
-    if a.wrappers != b.wrappers {
-        return fail(
-            "its wrappers lead to different bundles, so they were not built from the same sources in the same way",
-        );
+    let [a, b] = [first, other].map(|it| it.split().expect("both are split"));
+    if let [Some((_, Some(ours))), Some((_, Some(theirs)))] = [&first.binary, &other.binary]
+        && let Some(cause) = ours.mismatch(theirs)
+    {
+        return fail(&cause);
     }
     let folders = |split: &Split| {
         split

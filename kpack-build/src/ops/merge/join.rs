@@ -1,18 +1,18 @@
-//! Chooses each file of the result, and writes them.
+//! Writes the files of a merge.
 
-use super::conflicts::{Chosen, check_closure, check_hosts, conflict};
-use crate::binary::Split;
-use crate::binary::survey::examine;
-use crate::binary::{CodeFile, Holding};
-use crate::config::{Excludes, HOST, PackageName};
-use crate::engine::parse_name;
+use super::conflicts::{Chosen, check_closure};
+use super::shards::Merger;
+use crate::binary::Edit;
+use crate::config::{HOST, PackageName};
 use crate::error::{At, Error, Result};
-use crate::fs::Kind;
-use crate::fs::same_entry;
-use crate::fs::{Input, Tree, resolve};
+use crate::fs::{Input, Kind, copy_whole, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
+use crate::report::Index;
 use crate::report::text::{count, size, table};
-
+use kpack_format::archive::set_identity;
+use kpack_format::{Marker, Processor};
+use kpack_wire::verdict::processors_for;
+use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -29,15 +29,6 @@ pub(crate) struct Merged {
 struct Contents {
     files: usize,
     bytes: u64,
-}
-
-#[derive(Default)]
-struct Merger<'a> {
-    /// By path in the tree.
-    files: BTreeMap<PathBuf, Chosen<'a>>,
-    keep_first: Excludes,
-    /// Those with no file too.
-    packages: BTreeSet<PackageName>,
 }
 
 /// `keep_first` has globs for the host files that may differ.
@@ -58,7 +49,7 @@ pub(crate) fn merge(
                 "it and the output lie one inside the other; choose another folder",
             ));
         }
-        merger.add_shard(shard)?;
+        merger.add_shard(shard, shards.len() > 1)?;
     }
     check_closure(&merger.files)?;
 
@@ -66,137 +57,88 @@ pub(crate) fn merge(
     // One merge makes the whole output, whichever shards it joins.
     layout.source = Some("merge".into());
     layout.root = Some(Input::new(resolve(&shards[0].join(&HOST))?, PathBuf::new())?);
-    let mut binaries = HashMap::<_, Vec<&Path>>::new();
+    let mut index = std::mem::take(&mut merger.index);
+    let edits = plan_markers(&merger)?;
+    // Hard links to one binary share its archives.
+    let mut users = HashMap::<_, Vec<&Path>>::new();
     for chosen in merger.files.values() {
-        if let Some(name) = chosen.split.as_ref().and_then(archive_name) {
-            binaries.entry(name).or_default().push(&chosen.input.path);
-        }
+        chosen.split().into_iter().for_each(|it| {
+            users.entry(&it.marker.kernel_name).or_default().push(&chosen.input.path)
+        });
     }
+    let marker_of =
+        |archive: &Chosen<'_>| Some(&merger.files[archive.owner.as_ref()?].split()?.marker);
     let mut packages: BTreeMap<_, _> =
         merger.packages.iter().map(|it| (it.clone(), Contents::default())).collect();
     let mut files = Vec::new();
-    for Chosen { package, input, split, .. } in merger.files.values() {
-        let users = parse_name(&input.path)
-            .and_then(|(stem, digest)| binaries.get(&format!("{stem}-{digest}")));
-        let part = match (split, users) {
-            (Some(split), _) => Part::Split(&split.marker),
-            (_, Some(users)) => Part::Archive(users.clone()),
-            _ => Part::Data,
+    for chosen @ Chosen { package, input, .. } in merger.files.values() {
+        let (is_changed, part) = match (chosen.split(), marker_of(chosen)) {
+            (Some(split), _) => {
+                (edits.contains_key(input.path.as_path()), Part::Split(&split.marker))
+            }
+            (_, Some(marker)) => {
+                (chosen.shard != shards[0], Part::Archive(users[&marker.kernel_name].clone()))
+            }
+            _ => (false, Part::Data),
         };
-        files.push(PlannedFile::new(package, input, Action::Copy, part));
+        files.push(PlannedFile::new(
+            package,
+            input,
+            if is_changed { Action::Rewrite } else { Action::Copy },
+            part,
+        ));
         if matches!(input.stat.kind, Kind::File | Kind::Symlink) {
             let contents = packages.entry(package.clone()).or_default();
             (contents.files, contents.bytes) =
                 (contents.files + 1, contents.bytes + input.stat.size);
         }
     }
+
     let mut writer = TreeWriter::open(layout, Mode { overwrite, dry_run: false })?;
     let roots: Vec<_> = merger.packages.iter().map(|package| (package, Path::new(""))).collect();
     let files = writer.plan(files, &roots)?;
     writer.copy(&files, drop)?;
+    writer.rewrite(&files, |input, old, new| match edits.get(input.path.as_path()) {
+        Some(edit) => edit.apply(old, new),
+        None => {
+            copy_whole(old, input.stat.size, new)?;
+            Ok(set_identity(
+                new,
+                marker_of(&merger.files[&input.path]).and_then(|it| it.identity).unwrap_or(0),
+            )?)
+        }
+    })?;
+    index.packages = packages.iter().map(|(name, it)| (name.clone(), it.bytes)).collect();
+    add_downloads(&mut index, &merger.built);
+    writer.add_index(index)?;
     writer.finish()?;
     Ok(Merged { shards: shards.len(), packages })
 }
 
-/// The stem and digest of a binary's archives.
-fn archive_name(split: &Split) -> Option<String> {
-    parse_name(split.marker.search_paths[0].as_ref())
-        .map(|(stem, digest)| format!("{stem}-{digest}"))
+/// The edits that give the host binaries every shard's processors, by path.
+fn plan_markers<'a>(merger: &'a Merger<'_>) -> Result<HashMap<&'a Path, Edit>> {
+    let plan = |(path, packages): (&'a PathBuf, &BTreeMap<_, _>)| {
+        let (input, split) = (&merger.files[path].input, merger.files[path].split()?);
+        let edit =
+            split.plan_marker(input, Marker { packages: packages.clone(), ..split.marker.clone() });
+        Some(edit.transpose()?.map(|edit| (path.as_path(), edit)))
+    };
+    merger.built.par_iter().filter_map(plan).collect()
 }
 
-impl<'a> Merger<'a> {
-    fn add_shard(&mut self, shard: &'a Path) -> Result<()> {
-        if !shard.join(&HOST).is_dir() {
-            return Err(Error::at(
-                shard,
-                "it has no `host` folder, so it is not an output of `split`",
-            ));
+/// A GPU of one shard may need the generic code that another has built for some binary.
+fn add_downloads(index: &mut Index, built: &HashMap<PathBuf, BTreeMap<String, String>>) {
+    let markers: BTreeSet<_> = built.values().collect();
+    let gpus: BTreeSet<Processor> =
+        markers.iter().flat_map(|it| it.keys()).filter_map(|it| it.parse().ok()).collect();
+    for gpu in &gpus {
+        for packages in &markers {
+            let package = |processor: &[u8]| {
+                PackageName::try_from(packages.get(str::from_utf8(processor).ok()?)?.clone()).ok()
+            };
+            let [own, generic, spirv] = processors_for(gpu.as_bytes()).map(package);
+            index.add(gpu, own.or(generic).into_iter().chain(spirv));
         }
-        let (mut renames, mut needed) = (HashMap::new(), BTreeMap::new());
-        let inputs = Tree::new(&shard.join(&HOST))?.inputs(None)?;
-        let code = examine(&inputs)
-            .into_iter()
-            .filter_map(|(input, file)| Some((input.path.clone(), file.ok()?)));
-        let mut code: HashMap<PathBuf, CodeFile> = code.collect();
-        self.packages.insert(HOST.clone());
-        for input in inputs {
-            let file = code.remove(&input.path);
-            let is_fat = file.as_ref().is_some_and(CodeFile::is_fat);
-            let split = file.and_then(|it| {
-                if let Holding::Split(split, _) = it.content { Some(split) } else { None }
-            });
-            let new = Chosen { shard, package: HOST.clone(), input, split };
-            needed.extend(
-                new.split
-                    .iter()
-                    .filter_map(archive_name)
-                    .map(|name| (name, new.input.source.clone())),
-            );
-            match (self.files.get(&new.input.path), &new.split) {
-                (Some(first @ Chosen { split: Some(host), .. }), Some(split)) => {
-                    check_hosts(first, &new)?;
-                    renames.extend(archive_name(split).zip(archive_name(host)));
-                }
-                (Some(first), _)
-                    if (is_fat || new.split.is_some() || first.split.is_some())
-                        && !same_entry(&first.input, &new.input)? =>
-                {
-                    return Err(conflict(
-                        &new.input.path,
-                        first.shard,
-                        shard,
-                        "it is not split in both, so one's GPU code would be lost",
-                    ));
-                }
-                (Some(_), _) if self.keep_first.matches(&new.input.path) => {}
-                _ => self.add(new)?,
-            }
-        }
-        for folder in
-            crate::fs::entries(shard)?.into_iter().filter(|it| it.is_dir() && !it.ends_with(&HOST))
-        {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let package = PackageName::try_from(name).map_err(|cause| Error::at(&folder, cause))?;
-            self.packages.insert(package.clone());
-            for mut input in Tree::new(&folder)?.inputs(None)? {
-                let old = parse_name(&input.path).map(|(stem, digest)| format!("{stem}-{digest}"));
-                old.as_ref().map(|name| needed.remove(name));
-                if let Some((old, new)) = old.and_then(|old| renames.get_key_value(&old)) {
-                    let name = input
-                        .path
-                        .file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .replacen(old, new, 1);
-                    input.path.set_file_name(name);
-                }
-                self.add(Chosen { shard, package: package.clone(), input, split: None })?;
-            }
-        }
-        needed
-            .values()
-            .next()
-            .map_or(Ok(()), |binary| Err(Error::at(binary, "its shard has none of its archives")))
-    }
-
-    fn add(&mut self, new: Chosen<'a>) -> Result<()> {
-        let path = new.input.path.clone();
-        let Some(old) = self.files.get(&path) else {
-            self.files.insert(path, new);
-            return Ok(());
-        };
-        let cause = if old.input.stat.kind == Kind::Folder && new.input.stat.kind == Kind::Folder {
-            return Ok(());
-        } else if old.package != new.package {
-            format!("it is in the packages {} and {}", old.package, new.package)
-        } else if same_entry(&old.input, &new.input)? {
-            return Ok(());
-        } else if old.package == HOST {
-            "its bytes differ. If it is per target, list it under [[databases]]; if either will do, pass --keep-first".into()
-        } else {
-            "its bytes differ".into()
-        };
-        Err(conflict(&path, old.shard, new.shard, &cause))
     }
 }
 

@@ -2,5 +2,7 @@
 
 mod conflicts;
 mod join;
+mod shards;
 
+pub(crate) use conflicts::conflict;
 pub(crate) use join::merge;

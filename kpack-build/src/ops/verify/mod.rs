@@ -1,5 +1,6 @@
 //! Checks that split binaries find their code, and that it is the code that they had.
 
+mod compare;
 mod run;
 pub(super) mod served;
 

@@ -1,18 +1,16 @@
-//! Checks a whole tree, and compares it with its fat original.
+//! Checks a whole tree.
 
-use crate::binary::survey::survey;
-use crate::binary::{CodeFile, Holding};
-use crate::config::{Config, Targets};
+use super::compare::{Match, compare_trees};
+use super::served::{self, Shelf};
+use crate::binary::survey::Listing;
+use crate::binary::{CodeFile, Holding, installation};
+use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::ops::inspect::chosen_objects;
 use crate::report::text::count;
-
-use super::served::{self, Served, Shelf, devices};
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// The result of [`verify`].
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +26,8 @@ pub struct Verification {
     pub archives: usize,
     /// How many pairs of a wrapper and a device were compared with the fat original.
     pub compared: usize,
+    /// How many database files and fat binaries have the bytes of the original.
+    pub same_files: usize,
     /// One line for each fault, which names the file. Empty if all is well.
     pub problems: Vec<String>,
 }
@@ -42,117 +42,66 @@ pub fn verify(
     against: Option<&Path>,
     config: &Config,
 ) -> Result<Verification> {
-    let targets = config.targets();
-    let mut problems = Vec::new();
-    let mut files = Vec::new();
-    for file in survey(tree.as_ref(), None, &config.exclude)? {
+    let (tree, targets) = (tree.as_ref(), config.targets());
+    let listing = Listing::new(tree, None)?;
+    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    for file in listing.installed(&config.exclude)? {
         file.map(|file| files.push(file)).unwrap_or_else(|error| problems.push(error));
     }
     let (shelf, unreadable) = Shelf::read(&files);
     problems.extend(unreadable);
-
-    let split: Vec<&CodeFile> = files.iter().filter(|file| file.marker().is_some()).collect();
-    problems
-        .par_extend(split.par_iter().filter_map(|file| served::check(file, &shelf, targets).err()));
-
-    let fat = || files.iter().filter(|file| file.is_fat());
-    if split.is_empty() && problems.is_empty() {
-        let is_kept =
-            |file: &CodeFile| chosen_objects(file, targets).is_ok_and(|it| !it.is_empty());
-        let should_be_split = |it: &&CodeFile| {
-            it.obstacle().is_none() && !config.exclude.matches(&it.input.path) && is_kept(it)
-        };
-        if files.is_empty() || fat().any(|it| should_be_split(&it)) {
-            problems.push(Error::at(&tree, "it has no split binary to check"));
-        }
+    let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
+    problems.extend(installation::faults(&Vec::from_iter(&installed), targets));
+    let mut has_code = false;
+    for checked in
+        files.par_iter().map(|file| served::check(file, &shelf, targets)).collect::<Vec<_>>()
+    {
+        checked.map(|it| has_code |= it).unwrap_or_else(|error| problems.push(error));
+    }
+    if !installed.is_empty() && !has_code && problems.is_empty() {
+        problems.push(Error::at(tree, "no chosen device finds code in its archives"));
     }
 
-    let mut compared = 0;
+    let (mut compared, mut same_files) = (0, 0);
     if let Some(against) = against {
-        let is_single = against.is_file() && tree.as_ref().is_file();
-        let key =
-            |file: &CodeFile| if is_single { PathBuf::new() } else { file.input.path.clone() };
-        let by_path: BTreeMap<PathBuf, &CodeFile> =
-            files.iter().map(|file| (key(file), file)).collect();
-        let mut originals =
-            survey(against, Some(&crate::fs::resolve(tree.as_ref())?), &config.exclude)?;
-        originals.retain(|file| !matches!(file, Ok(it) if !it.is_fat()));
-        if originals.is_empty() {
-            return Err(Error::at(against, "it has no fat binary to compare with"));
-        }
-        for original in originals {
-            let original = original?;
-            let missing = || {
-                Error::at(
-                    tree.as_ref().join(&original.input.path),
-                    "it is missing, or has lost its wrappers",
-                )
-            };
-            let file = by_path.get(&key(&original)).ok_or_else(missing);
-            match file.and_then(|file| compare(file, &original, &shelf, targets)) {
-                Ok(pairs) => compared += pairs,
+        let originals = Listing::new(against, Some(&crate::fs::resolve(tree)?))?;
+        for (path, result) in compare_trees(&listing, &files, &originals, &shelf, config)? {
+            match result.unwrap_or_else(|| {
+                Err(Error::at(tree.join(path), "it is missing, or has lost its wrappers"))
+            }) {
+                Ok(Match::Code(pairs)) => compared += pairs,
+                Ok(Match::Bytes) => same_files += 1,
                 Err(problem) => problems.push(problem),
             }
         }
     }
-    let wrappers = |file: &&CodeFile| {
+    let fat_binaries = files.iter().filter(|file| file.is_fat()).count();
+    // A device package has only archives.
+    let has_only_archives = shelf.len() > 0 && fat_binaries == 0;
+    if installed.is_empty()
+        && !has_only_archives
+        && compared + same_files == 0
+        && problems.is_empty()
+    {
+        problems.push(Error::at(tree, "it has no split binary to check"));
+    }
+
+    let wrappers = |file: &CodeFile| {
         if let Holding::Split(it, _) = &file.content { it.wrappers.len() } else { 0 }
     };
     let mut problems: Vec<String> = problems.iter().map(Error::to_string).collect();
     problems.sort();
     problems.dedup();
+    let (binaries, wrappers) = (installed.len(), files.iter().map(wrappers).sum());
     Ok(Verification {
-        binaries: split.len(),
-        fat_binaries: fat().count(),
-        wrappers: split.iter().map(wrappers).sum(),
+        binaries,
+        fat_binaries,
+        wrappers,
         archives: shelf.len(),
         compared,
+        same_files,
         problems,
     })
-}
-
-/// Returns how many pairs of wrapper and device agree.
-fn compare(
-    file: &CodeFile,
-    original: &CodeFile,
-    shelf: &Shelf,
-    targets: &Targets,
-) -> Result<usize> {
-    let fault = |cause: String| Error::at(&file.input.source, cause);
-    if file.is_fat() && crate::fs::same_contents(&file.input.open()?, &original.input.open()?)? {
-        return Ok(0);
-    }
-    let (now, before) = (Served::of(file, shelf, targets)?, Served::of(original, shelf, targets)?);
-    if now.wrappers() != before.wrappers() {
-        return Err(fault(format!(
-            "it has {}, and had {}",
-            count(now.wrappers(), "wrapper"),
-            before.wrappers()
-        )));
-    }
-    let mut pairs = 0;
-    let mut faults = Vec::new();
-    for device in devices(&before.targets().into_iter().chain(now.targets()).collect(), targets)? {
-        let differences =
-            now.hashes(&device).into_iter().zip(before.hashes(&device)).enumerate().filter_map(
-                |(wrapper, pair)| {
-                    pairs += usize::from(pair.1.is_some());
-                    let what = match pair {
-                        (now, before) if now == before => return None,
-                        (None, _) => "finds no code",
-                        (_, None) => "gets code where the original had none",
-                        _ => "gets other code than the original gave it",
-                    };
-                    Some(format!("wrapper {wrapper} {what} on {device}"))
-                },
-            );
-        faults.extend(differences);
-    }
-    match faults.len() {
-        0 => Ok(pairs),
-        1 => Err(fault(faults.remove(0))),
-        all => Err(fault(format!("{}, and {} more like it", faults[0], all - 1))),
-    }
 }
 
 impl fmt::Display for Verification {
@@ -166,6 +115,9 @@ impl fmt::Display for Verification {
                 "; {} of wrapper and device match the original",
                 count(self.compared, "pair")
             )?;
+        }
+        if self.same_files > 0 {
+            write!(f, "; {} unchanged", count(self.same_files, "file"))?;
         }
         if self.fat_binaries > 0 {
             write!(f, "; {} still fat", self.fat_binaries)?;

@@ -1,24 +1,23 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
-use crate::binary::{CodeFile, Holding, open_archive};
+use crate::binary::{CodeFile, Holding, Library, OpenArchive};
 use crate::binary::{Fat, Split};
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
-use crate::fs::parent;
 use crate::ops::inspect::chosen_objects;
-use kpack_format::archive::{Archive, Entry};
+use kpack_format::archive::Entry;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId, hash, lookup};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// The intact archives, by real path. Each is decoded once, however many binaries use it.
 pub(crate) struct Shelf(HashMap<PathBuf, Shelved>);
 
 struct Shelved {
-    archive: Archive<()>,
+    archive: Arc<OpenArchive>,
     /// By ordinal.
     hashes: HashMap<u32, u128>,
 }
@@ -26,27 +25,17 @@ struct Shelved {
 impl Shelf {
     /// Also returns the fault of each archive that is not intact.
     pub fn read(files: &[CodeFile]) -> (Self, Vec<Error>) {
-        Self::new(files, Shelved::read)
-    }
-
-    /// Reads only the tables of contents, and so tells no object from another.
-    #[cfg(feature = "cli")]
-    pub fn list(files: &[CodeFile]) -> (Self, Vec<Error>) {
-        Self::new(files, |path| {
-            let archive = open_archive(path)?.close();
-            Ok(Shelved {
-                hashes: archive.entries().map(|(.., entry)| (entry.ordinal, 0)).collect(),
-                archive,
-            })
-        })
-    }
-
-    fn new(files: &[CodeFile], read: fn(&Path) -> Result<Shelved>) -> (Self, Vec<Error>) {
-        let paths: BTreeSet<&Path> = files.iter().flat_map(CodeFile::archives).collect();
-        let (shelf, faults) = paths.into_par_iter().partition_map(|path| match read(path) {
-            Ok(shelved) => rayon::iter::Either::Left((path.to_owned(), shelved)),
-            Err(error) => rayon::iter::Either::Right(error),
-        });
+        let paths: BTreeMap<&Path, &CodeFile> = files
+            .iter()
+            .flat_map(|file| file.archives().into_iter().map(move |path| (path, file)))
+            .collect();
+        let (shelf, faults) =
+            paths.into_par_iter().partition_map(|(path, file)| {
+                match Shelved::read(path, &file.library) {
+                    Ok(shelved) => rayon::iter::Either::Left((path.to_owned(), shelved)),
+                    Err(error) => rayon::iter::Either::Right(error),
+                }
+            });
         (Self(shelf), faults)
     }
 
@@ -56,8 +45,8 @@ impl Shelf {
 }
 
 impl Shelved {
-    fn read(path: &Path) -> Result<Self> {
-        let archive = open_archive(path)?;
+    fn read(path: &Path, library: &Library) -> Result<Self> {
+        let archive = library.open(path)?;
         let distinct: BTreeMap<_, &Entry> =
             archive.entries().map(|(.., it)| ((it.ordinal, it.original_size), it)).collect();
         let hashes = distinct.into_par_iter().map_init(Vec::new, |code, (_, entry)| {
@@ -65,7 +54,7 @@ impl Shelved {
             Ok((entry.ordinal, hash(code)))
         });
         let hashes = hashes.collect::<Result<_>>()?;
-        Ok(Self { archive: archive.close(), hashes })
+        Ok(Self { archive, hashes })
     }
 }
 
@@ -77,7 +66,7 @@ pub(crate) enum Served<'a> {
 
 pub(crate) struct SplitCode<'a> {
     split: &'a Split,
-    folder: &'a Path,
+
     archives: Vec<(&'a InstalledArchive, &'a Shelved)>,
 }
 
@@ -86,7 +75,7 @@ impl<'a> Served<'a> {
         let fat = match &file.content {
             Holding::Fat(fat) => fat,
             Holding::Split(split, installed) => {
-                return Ok(Self::Split(SplitCode::new(file, split, installed, shelf)));
+                return Ok(Self::Split(SplitCode::new(split, installed, shelf)));
             }
             _ => return Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
         };
@@ -102,19 +91,6 @@ impl<'a> Served<'a> {
                 .extend(object.target.parse().ok().zip(hash.into_inner()));
         }
         Ok(Self::Fat(fat, bundles))
-    }
-
-    /// Like [`Shelf::list`], it reads no code.
-    #[cfg(feature = "cli")]
-    pub fn listed(file: &'a CodeFile, shelf: &'a Shelf) -> Result<Self> {
-        let Holding::Fat(fat) = &file.content else {
-            return Self::of(file, shelf, &Targets::default());
-        };
-        let targets = fat
-            .bundles
-            .iter()
-            .map(|it| it.entries.iter().filter_map(|it| Some((it.target()?.clone(), 0))).collect());
-        Ok(Self::Fat(fat, targets.collect()))
     }
 
     pub fn wrappers(&self) -> usize {
@@ -148,15 +124,10 @@ impl<'a> Served<'a> {
 }
 
 impl<'a> SplitCode<'a> {
-    fn new(
-        file: &'a CodeFile,
-        split: &'a Split,
-        installed: &'a [InstalledArchive],
-        shelf: &'a Shelf,
-    ) -> Self {
+    fn new(split: &'a Split, installed: &'a [InstalledArchive], shelf: &'a Shelf) -> Self {
         let archives =
             installed.iter().filter_map(|it| Some((it, shelf.0.get(&it.real)?))).collect();
-        Self { split, folder: parent(&file.input.source), archives }
+        Self { split, archives }
     }
 
     fn key(&self, index: u32) -> String {
@@ -171,64 +142,43 @@ impl<'a> SplitCode<'a> {
     /// What each wrapper gets from a loader that gives up after `tries` matching archives.
     fn hashes(&self, device: &TargetId, tries: usize) -> Vec<Option<u128>> {
         let candidates = lookup::candidates_for(device);
-        let paths = lookup::archive_paths(&self.split.marker, self.folder, &candidates);
-        let open =
-            paths.iter().filter_map(|path| self.archives.iter().find(|(it, _)| it.path == *path));
-        let open: Vec<&Shelved> = open.map(|(_, shelved)| *shelved).collect();
-        let archives: Vec<_> = open.iter().map(|it| &it.archive).collect();
+        let place = |archive: &InstalledArchive| match &archive.target {
+            Some(target) => candidates.iter().position(|it| *it == target.to_string()),
+            None => Some(0),
+        };
+        let mut open: Vec<_> = self
+            .archives
+            .iter()
+            .filter_map(|(it, shelved)| Some(((it.search_path, place(it)?), *shelved)))
+            .collect();
+        open.sort_by_key(|(order, _)| *order);
+        let archives: Vec<_> = open.iter().map(|(_, it)| &*it.archive).collect();
         let matches: Vec<_> = lookup::matches(&archives, &candidates).take(tries).collect();
         let load = |key: String| {
             matches.iter().find_map(|&(at, target)| {
-                Some(open[at].hashes[&archives[at].entry(&key, target)?.ordinal])
+                Some(open[at].1.hashes[&archives[at].entry(&key, target)?.ordinal])
             })
         };
         self.split.wrappers.iter().map(|index| load(self.key((*index)?))).collect()
     }
 }
 
-/// Checks what can be checked of a split binary without its original.
-pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<()> {
-    let Holding::Split(split, installed) = &file.content else { return Ok(()) };
+/// Checks that each wrapper of a split binary leads to its code. Returns whether any `chosen` device gets some.
+pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<bool> {
+    let Holding::Split(split, installed) = &file.content else { return Ok(false) };
     let fault = |cause: String| Err(Error::at(&file.input.source, cause));
-    let code = SplitCode::new(file, split, installed, shelf);
-    let is_installed = |processor: &str| {
-        installed.iter().any(|it| it.processor().is_some_and(|it| it == processor))
-    };
-    let is_needed = |it: TargetId| {
-        let serves = |named: &TargetId| {
-            named.generic().is_some_and(|generic| generic.processor() == it.processor())
-                && !is_installed(named.processor())
-        };
-        it == *TargetId::spirv() || chosen.includes(&it) || chosen.named().any(serves)
-    };
-    let is_told = !chosen.0.is_empty() && !split.marker.packages.is_empty();
-    let mut built = split.marker.packages.iter().filter(|_| is_told);
-    let missing = built
-        .find(|(processor, _)| !is_installed(processor) && processor.parse().is_ok_and(is_needed));
-    // It was never built for the chosen targets, so nothing of it is to be installed.
-    if installed.is_empty() && is_told && missing.is_none() {
-        return Ok(());
-    }
-    if installed.is_empty() {
-        let path = &split.marker.search_paths[0];
-        return fault(format!(
-            "no archive matches {path}: they are not installed, or are from another build"
-        ));
-    }
-    if code.archives.len() < installed.len() {
-        return fault("one of its archives is damaged, or cannot be read".into());
-    }
+    let code = SplitCode::new(split, installed, shelf);
+    // An archive that is missing or damaged has been reported as that.
+    let is_readable = !installed.is_empty() && code.archives.len() == installed.len();
     for (wrapper, index) in split.wrappers.iter().enumerate() {
         let Some(key) = index.map(|index| code.key(index)) else {
             return fault(format!("wrapper {wrapper} does not point at the marker"));
         };
-        if !code.archives.iter().any(|(_, it)| it.archive.has_name(&key)) {
+        if is_readable && !code.archives.iter().any(|(_, it)| it.archive.has_name(&key)) {
             return fault(format!("wrapper {wrapper} finds no code: no archive has {key}"));
         }
     }
-    if let Some((processor, package)) = missing {
-        return fault(format!("its {processor} archive, of the package {package}, is missing"));
-    }
+
     let mut reachable = false;
     for device in devices(&code.targets(), chosen)? {
         let (first, any) = (code.hashes(&device, 1), code.hashes(&device, usize::MAX));
@@ -239,7 +189,7 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
         }
         reachable |= first.iter().any(Option::is_some);
     }
-    if reachable { Ok(()) } else { fault("no chosen device finds code in its archives".into()) }
+    Ok(reachable)
 }
 
 /// Every device among the `chosen` that code for `targets` could run on and tell apart.

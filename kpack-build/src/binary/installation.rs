@@ -1,0 +1,163 @@
+//! What is installed of a split binary's code, and whether a tree's packages are whole.
+
+use super::library::{Library, OpenArchive};
+use super::split::Split;
+use crate::config::Targets;
+use crate::error::{At, Error, Result};
+use crate::fs::Input;
+use kpack_format::installed::InstalledArchive;
+use kpack_format::{Marker, Processor};
+use kpack_wire::verdict::{self, State};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The archives that one split binary leads to.
+#[derive(Debug)]
+pub(crate) struct Installation {
+    binary: PathBuf,
+    marker: Marker,
+    /// Each is open if it is intact as far as its table of contents tells, and is this binary's.
+    archives: Vec<(InstalledArchive, Result<Arc<OpenArchive>>)>,
+}
+
+/// The answer for one binary and one GPU.
+#[derive(Debug)]
+pub(crate) enum Verdict<'a> {
+    Served,
+    NotBuilt,
+    /// The archive of this processor is not installed.
+    Missing(String),
+    Damaged(&'a Error),
+}
+
+impl Installation {
+    pub fn new(
+        binary: &Input,
+        split: &Split,
+        archives: &[InstalledArchive],
+        library: &Library,
+    ) -> Self {
+        let open = |it: &InstalledArchive| {
+            let archive = library.open(&it.real)?;
+            archive.check_fit(&split.marker, it.target.as_ref(), split.bundles()).at(&it.real)?;
+            Ok(archive)
+        };
+        let archives = archives.iter().map(|it| (it.clone(), open(it))).collect();
+        Self { binary: binary.source.clone(), marker: split.marker.clone(), archives }
+    }
+
+    pub fn archives(&self) -> impl Iterator<Item = &InstalledArchive> {
+        self.archives.iter().map(|(installed, _)| installed)
+    }
+
+    pub fn whole(&self) -> impl Iterator<Item = (&InstalledArchive, &OpenArchive)> {
+        self.archives
+            .iter()
+            .filter_map(|(installed, archive)| Some((installed, &**archive.as_ref().ok()?)))
+    }
+
+    /// The archives that a loader takes for `processor`. One without a placeholder is for all that it lists.
+    fn of<'a>(&'a self, processor: &[u8]) -> impl Iterator<Item = &'a Result<Arc<OpenArchive>>> {
+        let is_its = move |target: &str| {
+            target.split(':').next().is_some_and(|it| it.as_bytes() == processor)
+        };
+        let fits =
+            move |(installed, archive): &&(InstalledArchive, Result<Arc<OpenArchive>>)| match (
+                installed.processor(),
+                archive,
+            ) {
+                (Some(own), _) => is_its(own),
+                (None, Ok(archive)) => archive.targets().iter().any(|it| is_its(it)),
+                (None, Err(_)) => true,
+            };
+        self.archives.iter().filter(fits).map(|(_, archive)| archive)
+    }
+
+    fn damage(&self, processor: &[u8]) -> Option<&Error> {
+        self.of(processor).find_map(|archive| archive.as_ref().err())
+    }
+
+    /// Whether the binary has its code for `gpu`, by the rule that the loaders follow too.
+    pub fn judge(&self, gpu: &str) -> Verdict<'_> {
+        let state = |processor: &[u8]| match self.of(processor).next() {
+            None => State::Absent,
+            Some(_) if self.damage(processor).is_some() => State::Damaged,
+            Some(_) => State::Whole,
+        };
+        let is_built = |processor: &[u8]| {
+            str::from_utf8(processor).is_ok_and(|it| self.marker.packages.contains_key(it))
+        };
+        match verdict::judge(gpu.as_bytes(), is_built, state) {
+            verdict::Verdict::Served(_) => Verdict::Served,
+            verdict::Verdict::Missing(processor) => {
+                Verdict::Missing(String::from_utf8_lossy(processor).into())
+            }
+            // Other tools do not record what they built, so an archive that is not there may be missing.
+            verdict::Verdict::NotBuilt if self.marker.packages.is_empty() => {
+                Verdict::Missing(gpu.to_owned())
+            }
+            verdict::Verdict::NotBuilt => Verdict::NotBuilt,
+            verdict::Verdict::Damaged(processor) => {
+                Verdict::Damaged(self.damage(processor).expect("it is damaged"))
+            }
+        }
+    }
+
+    /// The processors that it was built for, with their packages, whose archives are there or not.
+    pub fn built(&self, is_there: bool) -> impl Iterator<Item = (&String, &String)> {
+        self.marker.packages.iter().filter(move |(processor, _)| {
+            self.of(processor.as_bytes()).next().is_some() == is_there
+        })
+    }
+
+    /// Its damaged archives, and those that it lacks for `gpus`. If it `may_have_none`, it is no fault
+    /// that it was built only for other GPUs.
+    fn faults(&self, gpus: &BTreeSet<&str>, may_have_none: bool) -> Vec<Error> {
+        let missing = gpus.iter().filter_map(|gpu| {
+            if let Verdict::Missing(it) = self.judge(gpu) { Some(it) } else { None }
+        });
+        let missing: BTreeSet<String> = missing.collect();
+        if self.archives.is_empty() && !(may_have_none && missing.is_empty()) {
+            let path = &self.marker.search_paths[0];
+            let cause = format!(
+                "no archive matches {path}: its archives are missing, or are from another build"
+            );
+            return vec![Error::at(&self.binary, cause)];
+        }
+        let missing = missing.iter().map(|processor| match self.marker.packages.get(processor) {
+            Some(package) => {
+                format!("its {processor} archive, of the package {package}, is missing")
+            }
+            None => format!("its {processor} archive is missing, or was never built"),
+        });
+        let damaged =
+            self.archives.iter().filter_map(|(_, archive)| archive.as_ref().err().cloned());
+        damaged.chain(missing.map(|cause| Error::at(&self.binary, cause))).collect()
+    }
+}
+
+/// What is wrong with the split `binaries` of one tree. A package is installed whole or not at all: if
+/// one of its archives is there, every binary must have its code for each of that package's processors.
+/// The same holds for the `chosen` GPUs.
+pub(crate) fn faults(binaries: &[&Installation], chosen: &Targets) -> Vec<Error> {
+    let installed: BTreeSet<_> =
+        binaries.iter().flat_map(|it| it.built(true)).map(|(_, package)| package).collect();
+    let is_chosen = |processor: &str| {
+        !chosen.0.is_empty() && processor.parse().is_ok_and(|it| chosen.includes(&it))
+    };
+    let built = binaries.iter().flat_map(|it| &it.marker.packages);
+    let wanted =
+        built.filter(|(processor, package)| installed.contains(package) || is_chosen(processor));
+    let named: BTreeSet<&str> = chosen.named().map(|it| it.processor().as_str()).collect();
+    let mut gpus: BTreeSet<&str> =
+        wanted.map(|(processor, _)| processor.as_str()).chain(named.iter().copied()).collect();
+    // Every family depends on SPIR-V.
+    let spirv = Processor::SPIRV;
+    gpus.extend((!gpus.is_empty()).then_some(spirv.as_str()));
+    let faults = |it: &&Installation| match it.marker.packages.is_empty() {
+        true => it.faults(&named, false),
+        false => it.faults(&gpus, !gpus.is_empty()),
+    };
+    binaries.iter().flat_map(faults).collect()
+}

@@ -1,0 +1,34 @@
+//! What a run does for the binaries of its input that are split already.
+
+use super::item::{Item, Role};
+use crate::binary::installation;
+use crate::config::{Config, Targets};
+use crate::error::{At, Error, Result};
+use kpack_format::{Marker, Processor};
+use rayon::prelude::*;
+
+/// What keeps them from finding their code.
+pub(super) fn faults(items: &[Item]) -> Vec<Error> {
+    let installed: Vec<_> =
+        items.iter().filter_map(|item| Some(&item.already_split()?.installed)).collect();
+    installation::faults(&installed, &Targets::default())
+}
+
+/// Has each marker name the packages that this run puts its archives in.
+pub(super) fn rename_packages(items: &mut [Item], config: &Config) -> Result<()> {
+    items.par_iter_mut().try_for_each(|item| {
+        let Role::Split(binary) = &mut item.role else { return Ok(()) };
+        let (split, source) = (&binary.split, &item.input.source);
+        let package = |name: &String| {
+            Ok((
+                name.clone(),
+                config.families.package_of(&name.parse::<Processor>()?.into())?.into(),
+            ))
+        };
+        let packages =
+            split.marker.packages.keys().map(package).collect::<Result<_>>().at(source)?;
+        binary.edit =
+            split.plan_marker(&item.input, Marker { packages, ..split.marker.clone() })?;
+        Ok(())
+    })
+}

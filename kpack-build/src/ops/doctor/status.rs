@@ -1,0 +1,158 @@
+//! Whether one binary runs on one GPU.
+
+use super::runtime::{Hip, Runtimes};
+use crate::binary::installation::Verdict;
+use crate::binary::{CodeFile, Holding, Installation, Runtime};
+use crate::error::Result;
+use kpack_format::target::is_generic;
+use kpack_format::{Marker, TargetId, lookup};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "status")]
+pub(super) enum Status {
+    Loads,
+    /// Some of its wrappers have no code for this GPU, as in the fat original.
+    LoadsInPart {
+        wrappers: usize,
+        of: usize,
+    },
+    Missing {
+        archive: String,
+        package: Option<String>,
+    },
+    /// Its archive is there, but cannot be read or is not its own.
+    Damaged {
+        cause: String,
+    },
+    NotBuilt,
+    /// It has code for this GPU, which its HIP runtime cannot load.
+    Runtime {
+        cause: String,
+    },
+}
+
+impl Status {
+    pub fn loads(&self) -> bool {
+        matches!(self, Self::Loads | Self::LoadsInPart { .. })
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Loads => write!(f, "it loads"),
+            Self::LoadsInPart { wrappers, of } => {
+                write!(f, "only {wrappers} of its {of} wrappers have code for it")
+            }
+            Self::Missing { archive, package: Some(package) } => {
+                write!(f, "install the device package for `{package}`: {archive} is missing")
+            }
+            Self::Missing { archive, package: None } => {
+                write!(f, "{archive} is missing, or was never built")
+            }
+            Self::Damaged { cause } => {
+                write!(f, "its archive is damaged; reinstall its package: {cause}")
+            }
+            Self::NotBuilt => write!(f, "it was not built for this GPU"),
+            Self::Runtime { cause } => f.write_str(cause),
+        }
+    }
+}
+
+/// A fat or split binary, with all that decides its status.
+pub(super) struct Patient<'a> {
+    pub file: &'a CodeFile,
+    pub hip: Hip,
+    /// Whether it is split, and has no resolver.
+    pub needs_kpack: bool,
+    installed: Option<Installation>,
+    /// For each wrapper, its bundle.
+    wrappers: Vec<Option<u32>>,
+    /// For each bundle, the targets of the code that is at hand.
+    bundles: BTreeMap<u32, BTreeSet<TargetId>>,
+}
+
+impl<'a> Patient<'a> {
+    /// `None` for a file that is no binary.
+    pub fn new(file: &'a CodeFile, runtimes: &mut Runtimes) -> Result<Option<Self>> {
+        let (installed, mut bundles) = (file.installation(), BTreeMap::<_, BTreeSet<_>>::new());
+        let (needs, wrappers) =
+            match &file.content {
+                Holding::Fat(fat) => {
+                    bundles.extend((0..).zip(fat.bundles.iter().map(|it| {
+                        it.entries.iter().filter_map(|it| it.target().cloned()).collect()
+                    })));
+                    (&fat.needs, fat.wrappers.iter().copied().map(Some).collect())
+                }
+                Holding::Split(split, _) => {
+                    for (_, archive) in installed.iter().flat_map(Installation::whole) {
+                        for index in 0..split.bundles().min(split.wrappers.len() as u32) {
+                            let key = Marker::key(&split.marker.kernel_name, index);
+                            let entries = archive.entries_of(&key);
+                            bundles
+                                .entry(index)
+                                .or_default()
+                                .extend(entries.filter_map(|(listed, entry)| entry.target(listed)));
+                        }
+                    }
+                    (&split.needs, split.wrappers.clone())
+                }
+                _ => return Ok(None),
+            };
+        let (hip, needs_kpack) =
+            (runtimes.of(&file.input.source, needs)?, installed.is_some() && !needs.runs_anywhere);
+        Ok(Some(Self { file, hip, needs_kpack, installed, wrappers, bundles }))
+    }
+
+    /// How many wrappers have code for `gpu`. Features that it does not name may have any setting.
+    fn served(&self, gpu: &TargetId, with_generic: bool) -> Result<usize> {
+        let devices =
+            lookup::devices(gpu.processor(), self.bundles.values().flatten().chain([gpu]))?;
+        let has_code = |targets: &BTreeSet<TargetId>| {
+            let usable = targets.iter().filter(|it| with_generic || !is_generic(it.processor()));
+            let mut devices =
+                devices.iter().filter(|it| gpu.features_suit(it)).chain([TargetId::spirv()]);
+            devices.any(|device| lookup::select(usable.clone(), device).is_some())
+        };
+        Ok(self
+            .wrappers
+            .iter()
+            .flatten()
+            .filter(|index| self.bundles.get(index).is_some_and(has_code))
+            .count())
+    }
+
+    pub fn status(&self, gpu: &TargetId) -> Result<Status> {
+        let (wrappers, of) = (self.served(gpu, self.hip.runs_generic_code())?, self.wrappers.len());
+        let runtime = |cause: &str| Status::Runtime { cause: cause.to_owned() };
+        let verdict =
+            self.installed.as_ref().map(|it| it.judge(gpu.processor())).zip(self.file.marker());
+        Ok(match (verdict, &self.hip.fault, &self.hip.kpack) {
+            (Some((Verdict::Damaged(error), _)), ..) => {
+                Status::Damaged { cause: error.to_string() }
+            }
+            // Generic code or SPIR-V that is installed may stand in for the missing archive.
+            (Some((Verdict::Missing(processor), marker)), ..) if wrappers < of => {
+                let archive = marker
+                    .search_paths
+                    .last()
+                    .expect("a marker has a search path")
+                    .replacen(Marker::PLACEHOLDER, &processor, 1);
+                Status::Missing { archive, package: marker.packages.get(&processor).cloned() }
+            }
+            _ if wrappers < self.served(gpu, true)? => {
+                runtime("it has only generic code for this GPU, which needs HIP 6.4 or later")
+            }
+            _ if wrappers == 0 && of > 0 => Status::NotBuilt,
+            (_, Some(fault), _) => runtime(fault),
+            (.., Runtime::No(cause)) if self.needs_kpack => runtime(&format!(
+                "it has no resolver, and {cause}; unpack it, and pack it with --compat"
+            )),
+            _ if wrappers < of => Status::LoadsInPart { wrappers, of },
+            _ => Status::Loads,
+        })
+    }
+}

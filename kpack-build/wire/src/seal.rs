@@ -1,0 +1,101 @@
+//! What an archive says of itself, in the part of its header that AMD's loader does not read.
+
+/// The size of an archive's header.
+pub const HEADER_SIZE: usize = 64;
+
+/// The part of the header that changes with the identity: the checksum, and the identity itself.
+pub const IDENTITY: core::ops::Range<usize> = 24..40;
+
+/// An archive that does not have this at offset 16 has no seal.
+const TAG: [u8; 4] = *b"SEAL";
+
+/// A header, as its fields lie in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header(pub [u8; HEADER_SIZE]);
+
+/// Why a sealed archive is not the one that a loader looked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    /// It is of another binary, or of another build.
+    Identity,
+    /// It is for another processor.
+    Processor,
+}
+
+impl Header {
+    fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
+        *self.0.get(offset..).and_then(<[u8]>::first_chunk).unwrap_or(&[0; N])
+    }
+
+    /// Whether it has a seal. Archives of AMD's tools and of our first release have none.
+    pub fn is_sealed(&self) -> bool {
+        self.field(16) == TAG
+    }
+
+    /// How many bundles the table of contents lists, of all binaries together.
+    pub fn bundles(&self) -> u32 {
+        u32::from_le_bytes(self.field(20))
+    }
+
+    /// The identity of the archive's binary, or 0 if several binaries share the archive.
+    pub fn identity(&self) -> u64 {
+        u64::from_le_bytes(self.field(32))
+    }
+
+    /// The start of the name of the archive's processor. It is empty for an archive of all code.
+    pub fn processor(&self) -> &[u8] {
+        crate::text::take_until(&mut &self.0[IDENTITY.end..], 0)
+    }
+
+    /// FNV-1a over `toc` and the header. The identity joins last, so that it can be set without the table.
+    fn checksum(&self, toc: &[u8]) -> u64 {
+        let add = |sum: u64, bytes: &[u8]| {
+            bytes
+                .iter()
+                .fold(sum, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+        };
+        add(
+            add(add(0xcbf2_9ce4_8422_2325, toc), &self.0[..IDENTITY.start]),
+            &self.0[IDENTITY.end..],
+        ) ^ self.identity()
+    }
+
+    /// Whether the header and the table of contents `toc` are as they were written, if a seal can tell.
+    pub fn covers(&self, toc: &[u8]) -> bool {
+        !self.is_sealed() || self.checksum(toc) == u64::from_le_bytes(self.field(IDENTITY.start))
+    }
+
+    /// Compares the seal with the `identity` in a marker and the `processor` in the archive's name.
+    pub fn misfit(&self, identity: Option<u64>, processor: &[u8]) -> Option<Misfit> {
+        let start = processor.get(..HEADER_SIZE - IDENTITY.end).unwrap_or(processor);
+        if !self.is_sealed() {
+            None
+        } else if identity.is_some_and(|it| it != self.identity()) {
+            Some(Misfit::Identity)
+        } else {
+            (start != self.processor()).then_some(Misfit::Processor)
+        }
+    }
+
+    /// Adds a seal with no identity, for the table of contents `toc`.
+    pub fn seal(&mut self, bundles: u32, processor: &[u8], toc: &[u8]) {
+        self.0[16..20].copy_from_slice(&TAG);
+        self.0[20..24].copy_from_slice(&bundles.to_le_bytes());
+        self.0[IDENTITY.end..].iter_mut().zip(processor).for_each(|(to, from)| *to = *from);
+        self.set_words(self.checksum(toc), self.identity());
+    }
+
+    /// Gives a sealed archive to the binary of this `identity`.
+    pub fn set_identity(&mut self, identity: u64) {
+        if self.is_sealed() {
+            self.set_words(
+                u64::from_le_bytes(self.field(IDENTITY.start)) ^ self.identity() ^ identity,
+                identity,
+            );
+        }
+    }
+
+    fn set_words(&mut self, checksum: u64, identity: u64) {
+        self.0[IDENTITY].copy_from_slice([checksum, identity].map(u64::to_le_bytes).as_flattened());
+    }
+}
