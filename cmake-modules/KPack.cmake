@@ -9,7 +9,7 @@ per-target ``.kpack`` archives. The manual is ``docs/cmake.md`` of kpack-build.
 
   .. code-block:: cmake
 
-    kpack_configure([CONFIG <file>] [ARCHIVE_DIR <dir>] [FILE_LISTS <dir>]
+    kpack_configure([CONFIG <file>] [ARCHIVE_DIR <dir>] [FILE_LISTS <dir>] [DEBUG keep|strip|separate]
                     [TARGETS <target>...] [STRICT] [ASSUME_RUNTIME] [COMPAT] [REQUIRED])
 
   Optional. A ``KPACK_<keyword>`` variable that is set overrides each keyword.
@@ -43,6 +43,7 @@ option(KPACK_ASSUME_RUNTIME "Take it that the HIP runtime has kpack" "$ENV{KPACK
 option(KPACK_COMPAT "Add the resolver even if the HIP runtime has kpack" "$ENV{KPACK_COMPAT}")
 set(KPACK_CONFIG "" CACHE FILEPATH "The manifest, if not kpack.toml in the project's root")
 set(KPACK_ARCHIVE_DIR "" CACHE STRING "The archives' folder, from the install prefix")
+set(KPACK_DEBUG "$ENV{KPACK_DEBUG}" CACHE STRING "What becomes of GPU debug data: keep, strip or separate")
 set(KPACK_FILE_LISTS "" CACHE PATH "Where to write one list of installed paths per package")
 
 # Stores a call's keywords for the end of the project's directory.
@@ -63,7 +64,7 @@ endmacro()
 
 # See the top of this file.
 function(kpack_configure)
-  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED" "CONFIG;ARCHIVE_DIR;FILE_LISTS" "TARGETS")
+  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED" "CONFIG;ARCHIVE_DIR;FILE_LISTS;DEBUG" "TARGETS")
 endfunction()
 
 # See the top of this file. The packages are laid out when cpack runs and all its variables are final.
@@ -146,7 +147,7 @@ function(_kpack_write_settings helper state uses_hip)
   get_cmake_property(components COMPONENTS)
   execute_process(
     COMMAND "${helper}" cmake configure "${state}" "--named-processors=${named_processors}"
-            "--system=${CMAKE_SYSTEM_NAME}" "--compat=${KPACK_COMPAT}"
+            "--system=${CMAKE_SYSTEM_NAME}" "--compat=${KPACK_COMPAT}" "--debug=${KPACK_DEBUG}"
             "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--project=${PROJECT_NAME}"
             "--libdir=${CMAKE_INSTALL_LIBDIR}" "--uses-hip=${uses_hip}" "--runtime-places=${runtime_places}"
             "--config=${KPACK_CONFIG}" "--archive-dir=${KPACK_ARCHIVE_DIR}" "--targets=${KPACK_TARGETS}"
@@ -170,7 +171,7 @@ function(_kpack_finish turns_left)
     return()
   endif()
 
-  foreach(keyword CONFIG ARCHIVE_DIR FILE_LISTS TARGETS STRICT ASSUME_RUNTIME COMPAT REQUIRED
+  foreach(keyword CONFIG ARCHIVE_DIR FILE_LISTS DEBUG TARGETS STRICT ASSUME_RUNTIME COMPAT REQUIRED
                   PROCESSORS HOST_COMPONENTS)
     if(NOT KPACK_${keyword})
       get_property(KPACK_${keyword} DIRECTORY PROPERTY KPACK_${keyword})

@@ -21,7 +21,8 @@ function(_kpack_install helper state)
   file(WRITE "${list_file}" "${ours}")
 
   set(command "${helper}" cmake install "${state}" "${list_file}"
-              "--prefix=${CMAKE_INSTALL_PREFIX}" "--component=${CMAKE_INSTALL_COMPONENT}")
+              "--prefix=${CMAKE_INSTALL_PREFIX}" "--component=${CMAKE_INSTALL_COMPONENT}"
+    "--strip=${CMAKE_INSTALL_DO_STRIP}")
   execute_process(COMMAND ${command} RESULT_VARIABLE result)
   if(result EQUAL 3)
     # CMake took binaries for up to date that were split under other settings. Now it will not.

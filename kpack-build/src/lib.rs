@@ -36,14 +36,15 @@ mod report;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use binary::fuzzing;
-pub use binary::{CodeFile, CodeObject, Format, Reason, Runtime};
-pub use config::{Audience, Config, Family, PackageName, Targets};
+pub use binary::{CodeFile, CodeObject, Format, Loose, LooseKind, Reason, Runtime};
+pub use config::{Audience, Config, DebugData, Family, PackageName, Targets};
 pub use error::{Error, Result};
 pub use frontends::build_script::{Build, Installed};
 pub use kpack_format::{self, Marker};
 pub use ops::extract::{ExtractedFile, Extraction, extract};
 pub use ops::inspect::{InspectedFile, Inspection, TargetSize, inspect};
 pub use ops::pack::Packer;
+pub use ops::prune::Pruned;
 pub use ops::unpack::Unpacked;
 pub use ops::verify::{Verification, verify};
 pub use report::{ArchiveReport, FileReport, Outcome, Package, Report};

@@ -22,6 +22,18 @@ Requires:       %{name} = %{version}-%{release}
 %description rdna2
 %{summary}.
 
+%package instinct-debug
+Summary:        GPU code of saxpy for AMD Instinct, with debug data
+Requires:       %{name}-instinct = %{version}-%{release}
+%description instinct-debug
+%{summary}.
+
+%package rdna2-debug
+Summary:        GPU code of saxpy for RDNA 2, with debug data
+Requires:       %{name}-rdna2 = %{version}-%{release}
+%description rdna2-debug
+%{summary}.
+
 %package all
 Summary:        GPU code of saxpy for every family
 Requires:       %{name}-instinct = %{version}-%{release}
@@ -40,7 +52,7 @@ Requires:       %{name} = %{version}-%{release}
 
 %build
 cmake -B build -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_COMPILER=hipcc \
-  -DCMAKE_CXX_FLAGS=-gdwarf-4 -DGPU_TARGETS="gfx90a;gfx1030" \
+  -DCMAKE_CXX_FLAGS=-gdwarf-4 -DGPU_TARGETS="gfx90a;gfx1030" -DKPACK_DEBUG=separate \
   -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} -DCMAKE_INSTALL_SO_NO_EXE=OFF \
   -DCMAKE_MODULE_PATH="$(kpack-build --cmake-dir)" -DKPACK_FILE_LISTS="$PWD/lists"
 cmake --build build %{?_smp_mflags}
@@ -57,6 +69,8 @@ done
 
 %files rdna2 -f lists/runtime/rdna2.list
 
+%files instinct-debug -f lists/runtime/instinct-debug.list
+%files rdna2-debug -f lists/runtime/rdna2-debug.list
 %files all
 
 %files devel -f lists/dev/host.list

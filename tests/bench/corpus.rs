@@ -17,6 +17,8 @@ pub const ROCRAND: Source = Source::Debian("librocrand1");
 pub const CUPY: Source = Source::Wheel("cupy-rocm-7-0==14.2.0", "manylinux2014_x86_64");
 pub const BITSANDBYTES: Source = Source::Wheel("bitsandbytes==0.51.0", "manylinux_2_24_x86_64");
 
+pub const JAX: Source = Source::Wheel("jax-rocm7-pjrt==0.12.0", "manylinux_2_27_x86_64");
+
 /// Runs `make` on an empty folder unless it has succeeded for `name` before.
 pub fn cached(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("corpus").join(name);

@@ -5,6 +5,7 @@
 mod cargo;
 mod cmake;
 mod corpus;
+mod download;
 mod measure;
 mod pack;
 mod read;
@@ -45,9 +46,13 @@ struct Options {
 }
 
 impl Options {
+    fn has_chosen(&self, name: &str) -> bool {
+        self.filter.as_ref().is_none_or(|it| name.to_lowercase().contains(&it.to_lowercase()))
+    }
+
     /// Prepares and runs a case, if it is chosen.
     fn case(&self, name: &str, contenders: impl FnOnce() -> Vec<Contender>) {
-        if self.filter.as_ref().is_none_or(|it| name.to_lowercase().contains(&it.to_lowercase())) {
+        if self.has_chosen(name) {
             measure::race(name, self.rounds, contenders());
         }
     }
@@ -87,5 +92,6 @@ fn main() {
         wheel::cases(&options);
         runtime::cases(&options);
         scale::cases(&options);
+        download::table(&options);
     }
 }

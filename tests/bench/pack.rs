@@ -1,6 +1,6 @@
 //! `pack`, beside the compressor alone.
 
-use crate::corpus::{self, BITSANDBYTES, CUPY, ROCRAND, ROCSPARSE};
+use crate::corpus::{self, BITSANDBYTES, CUPY, JAX, ROCRAND, ROCSPARSE};
 use crate::measure::{Contender, files, run, scratch};
 use crate::{Options, repository};
 use std::path::{Path, PathBuf};
@@ -89,6 +89,42 @@ pub fn cases(options: &Options) {
             ]
         });
     }
+    options.case("strip rocSPARSE", || {
+        let pack = |label: &str, debug: &str| {
+            options.ours(
+                label,
+                &[
+                    &"pack",
+                    &ROCSPARSE.tree(),
+                    &"--output=out",
+                    &"--assume-runtime",
+                    &"--debug",
+                    &debug,
+                ],
+            )
+        };
+        vec![pack("`pack --debug strip`", "strip"), pack("`pack --debug keep`", "keep")]
+    });
+    options.case("prune rocSPARSE", || {
+        vec![
+            options.ours(
+                "`prune`",
+                &[&"prune", &ROCSPARSE.tree(), &"--output=out", &"--targets=gfx1030"],
+            ),
+            Contender::new("`cp -a`", "cp", &[&"-a", &ROCSPARSE.tree(), &"out"]),
+        ]
+    });
+    options.case("share JAX", || {
+        let manifest = scratch("families").join("kpack.toml");
+        std::fs::write(&manifest, crate::download::FAMILIES).unwrap();
+        vec![
+            options.ours(
+                "`pack`, eight families",
+                &[&"pack", &JAX.tree(), &"--output=out", &"--config", &manifest],
+            ),
+            options.ours("`pack`, no families", &[&"pack", &JAX.tree(), &"--output=out"]),
+        ]
+    });
     let small = repository().join("tests/sample/tree/lib/libsample.so.1.0");
     options.case("pack 500 small libraries", || contenders(options, &corpus::copies(&small, 500)));
     options.case("pack 40 libraries of 11 MB", || {

@@ -72,7 +72,7 @@ fn links_lead_somewhere() {
                 let text = fs::read_to_string(&target)
                     .unwrap()
                     .to_lowercase()
-                    .replace('`', "")
+                    .replace(['`', '[', ']'], "")
                     .replace(' ', "-");
                 text.contains(&format!("#-{anchor}\n"))
             };

@@ -137,7 +137,7 @@ fn hip_6_3_runs_no_generic_code() {
 #[test]
 fn binaries_that_are_installed_as_symlinks() {
     let project = installed();
-    project.sh("kpack-build split fat -o linked; mkdir site; cp -rs $PWD/linked/host/. $PWD/linked/gfx90a/. site");
+    project.sh("kpack-build split fat -o linked; mkdir site; cp -rs $PWD/linked/host/. $PWD/linked/big/. site");
     for tree in ["site", "site/lib/libx.so"] {
         assert_has(&project.ok(&format!("doctor {tree} --gpu gfx90a")), "1 of 1 binary");
         assert_has(&project.ok(&format!("verify {tree}")), "Checked 1 split binary");

@@ -93,7 +93,7 @@ fn the_record_never_enters_a_tree() {
     sandbox.shell("$KPACK pack fat -o work/packed; $KPACK split fat -o parts; $KPACK pack work -o again; $KPACK pack fat --in-place");
     assert_eq!(
         sandbox.shell("find . -name '.kpack*' | LC_ALL=C sort"),
-        "./.kpack-record-again\n./parts/.kpack-record\n./work/.kpack-record-packed\n"
+        "./.kpack-record-again\n./parts/.kpack-index.json\n./parts/.kpack-record\n./work/.kpack-record-packed\n"
     );
 }
 

@@ -22,7 +22,7 @@ pub fn plug_in(project: &Project, versions: &[u32]) {
 }
 
 /// Builds the recording runtime in `old`.
-fn with_recorder(project: Project) -> Project {
+pub fn with_recorder(project: Project) -> Project {
     project.sh("mkdir old; cc -shared -fPIC -Wl,-soname,libamdhip64.so.7 $REPOSITORY/tests/runtime/recorder.c -o old/libhip_stub.so
         ln -s libhip_stub.so old/libamdhip64.so.7
         for it in none zstd; do echo \"archive.compression = '$it'\" >$it.toml; done");
@@ -38,7 +38,7 @@ fn packed(case: &str) -> Project {
 }
 
 /// What `command` prints, and the bundles that it registers.
-fn record(project: &Project, command: &str) -> (String, Vec<oracle::Bundle>) {
+pub fn record(project: &Project, command: &str) -> (String, Vec<oracle::Bundle>) {
     let printed = project.sh(&format!("rm -rf recorded; mkdir recorded; export ROCM_KPACK_SYSROOT=machine LD_LIBRARY_PATH=old; {command}"));
     let recorded = project.files("recorded").into_iter();
     (
@@ -47,7 +47,7 @@ fn record(project: &Project, command: &str) -> (String, Vec<oracle::Bundle>) {
     )
 }
 
-fn load(tree: &str) -> String {
+pub fn load(tree: &str) -> String {
     format!("{}/obj/load {tree}/lib/libcase.so", ZOO.display())
 }
 
@@ -60,7 +60,7 @@ fn has_resolver(path: &Path) -> bool {
 
 /// Checks that each device whose name begins with `prefix` finds the same code in `new` as in `old`.
 #[track_caller]
-fn assert_serves(new: &[oracle::Bundle], old: &[oracle::Bundle], prefix: &str) {
+pub fn assert_serves(new: &[oracle::Bundle], old: &[oracle::Bundle], prefix: &str) {
     let devices: Vec<_> =
         oracle::devices(old).into_iter().filter(|it| it.starts_with(prefix)).collect();
     assert!(!devices.is_empty() && new.len() == old.len());

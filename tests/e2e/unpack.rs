@@ -84,10 +84,7 @@ fn windows_binaries() {
 fn with_some_families_the_binaries_are_smaller_and_with_none_it_fails() {
     let sandbox = Sandbox::with_sample();
     sandbox.ok("split fat --output parts");
-    assert_has(
-        &sandbox.fails("unpack parts/host --output none"),
-        "it is split, and its archives are missing",
-    );
+    assert_has(&sandbox.fails("unpack parts/host --output none"), "its archives are missing");
     sandbox.copy("parts/gfx1030", "parts/host");
     sandbox.ok("unpack parts/host --output some");
     let (fat, some) = (sandbox.path("fat").join(LIBRARY), sandbox.path("some").join(LIBRARY));

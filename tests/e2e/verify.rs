@@ -190,7 +190,7 @@ fn the_output_of_split_counts_as_installed() {
     assert_eq!(index["processors"]["gfx942"], download(&["host", "instinct"]));
     assert_eq!(index["processors"]["gfx1151"], download(&["gfx11-generic", "host"]));
 
-    sandbox.shell("rm parts/instinct/lib/kpack/sample-*gfx942*");
+    sandbox.shell("rm parts/instinct/lib/kpack/sample-*");
     assert_has(
         &sandbox.fails("verify parts"),
         "its gfx942 archive, of the package instinct, is missing",

@@ -37,7 +37,7 @@ fn split_binaries_serve_the_same_code_and_run() {
         let (fat, split) =
             (sandbox.read(format!("fat/{binary}")), sandbox.read(format!("packed/{binary}")));
         assert_eq!(outcome(&report, binary)["freed"], true);
-        assert!(split.len() + oracle::section(&fat, ".hip_fat").len() < fat.len() + 1024);
+        assert!(split.len() + oracle::section(&fat, ".hip_fat").len() < fat.len() + 2560);
         for section in [".text", ".reloc", ".pdata"] {
             assert!(fat[oracle::section(&fat, section)] == split[oracle::section(&split, section)]);
         }

@@ -53,12 +53,20 @@ check "dlopen, dlclose and dlopen again" "828;856;" ./driver TREE/lib/libcase.so
 make="kpack-build split fat --output parts --strict; mkdir out; cp -a parts/host/. parts/$gpu/. out" \
   check "one family installed" "828;856;" "${app[@]}"
 make="kpack-build pack fat --output parts --strict; kpack-build unpack parts --output out" check "unpacked" "828;856;" "${app[@]}"
+printf '%s\n' "families.both = ['$gpu', '$other']" "archive.compression = 'zstd'" >shared.toml
+for flags in "--debug strip" "--debug separate" "--config shared.toml" "--config shared.toml --debug strip"; do
+  make="kpack-build pack fat --output out --strict $flags" check "pack $flags" "828;856;" "${app[@]}"
+done
+for flags in "" "--debug strip"; do
+  make="kpack-build prune fat --output out --targets $gpu $flags" check "prune $flags" "828;856;" "${app[@]}"
+done
 
 unit 1 "$both" -DMANAGED && link 1.o 2.o
 check "a managed variable" "8828;856;" "${app[@]}"
 
 unit 1 "$both" --offload-compress && link 1.o 2.o
 check "compressed code" "828;856;" "${app[@]}"
+make="kpack-build prune fat --output out --targets $gpu" check "compressed code, pruned" "828;856;" "${app[@]}"
 
 # Only the processors before gfx10 have xnack.
 variants="gfx90a" && [[ $gpu != gfx9* ]] || variants=$gpu

@@ -80,6 +80,9 @@ library magic-in-payload m.o a.o
 unit asan.o asan "$both" -fPIC -Xarch_host -fsanitize=address
 library asan asan.o a.o
 
+for n in p q; do unit "dwarf-$n.o" "$n" "$both gfx1101" -fPIC -gdwarf-4; done
+library gpu-debug dwarf-p.o dwarf-q.o
+
 library debug-file a.o b.o
 objcopy --only-keep-debug "$out/debug-file/lib/libcase.so" "$out/debug-file/lib/libcase.so.debug"
 library links a.o b.o

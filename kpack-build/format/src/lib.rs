@@ -15,6 +15,7 @@
 
 pub mod archive;
 pub mod bundle;
+mod encode;
 mod error;
 pub mod installed;
 pub mod lookup;

@@ -103,7 +103,7 @@ pub fn archives_for(
 ) -> Vec<(PathBuf, Option<TargetId>)> {
     let mut archives: Vec<(PathBuf, _)> = Vec::new();
     for pattern in &marker.search_paths {
-        for candidate in candidates {
+        for candidate in candidates.iter().map(|it| marker.label(it)) {
             let path = binary_dir.join(pattern.replacen(Marker::PLACEHOLDER, candidate, 1));
             if archives.iter().all(|(other, _)| *other != path) {
                 archives.push((

@@ -1,6 +1,7 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::map::text;
 use kpack_wire::marker as wire;
+use kpack_wire::msgpack::Value;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -21,6 +22,17 @@ pub struct Marker {
     /// Our addition: a digest of the binary's path and code, which each of its own archives records too.
     #[serde(rename = "kpack_identity", default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<u64>,
+    /// Our addition: each processor whose code is in a shared archive, and what stands for the placeholder
+    /// in that archive's name.
+    #[serde(rename = "kpack_shared", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub shared: BTreeMap<String, String>,
+    /// Our addition: how many of the first search paths lead to archives with debug data.
+    #[serde(rename = "kpack_debug_paths", default, skip_serializing_if = "is_zero")]
+    pub debug_paths: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Marker {
@@ -42,17 +54,41 @@ impl Marker {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let marker = wire::Marker::new(bytes);
         marker.search_paths().next()?;
-        let packages = marker
-            .packages()
-            .map()
-            .unwrap_or_default()
-            .filter_map(|(processor, package)| Some(text(processor).zip(text(package.str()?))));
+        let texts = |map: Value<'_>| {
+            let pairs = map
+                .map()
+                .unwrap_or_default()
+                .filter_map(|(key, value)| Some(text(key).zip(text(value.str()?))));
+            pairs.collect::<Option<_>>()
+        };
         Some(Self {
             search_paths: marker.search_paths().map(text).collect::<Option<_>>()?,
             kernel_name: text(marker.kernel_name()?)?,
-            packages: packages.collect::<Option<_>>()?,
+            packages: texts(marker.packages())?,
+            shared: texts(marker.shared())?,
+            debug_paths: marker.debug_paths().try_into().ok()?,
             identity: marker.identity(),
         })
+    }
+
+    /// The first search path that does not lead to debug data.
+    pub fn main_path(&self) -> &str {
+        self.search_paths
+            .get(self.debug_paths)
+            .or(self.search_paths.first())
+            .map_or("", String::as_str)
+    }
+
+    /// What stands for the placeholder in the name of the archive of `target`.
+    pub fn label<'a>(&'a self, target: &'a str) -> &'a str {
+        self.shared.get(target).map_or(target, String::as_str)
+    }
+
+    /// The processors of the archive with this `label`.
+    pub fn processors_in<'a>(&'a self, label: &'a str) -> Vec<&'a str> {
+        let members: Vec<&str> =
+            self.shared.iter().filter(|it| it.1 == label).map(|it| it.0.as_str()).collect();
+        if members.is_empty() { vec![label] } else { members }
     }
 
     /// The marker as MessagePack.

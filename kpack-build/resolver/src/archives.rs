@@ -31,17 +31,21 @@ pub struct Archive<'a> {
     next: Option<&'a Archive<'a>>,
 }
 
-/// Where one object is stored in its archive.
-#[derive(Clone, Copy)]
+/// Where a plain object or a frame is stored in its archive.
 pub struct Place {
     pub offset: u64,
     pub size: u64,
+    /// Where it begins among the decoded code of the bundle that is being laid out.
+    pub start: Cell<u64>,
 }
 
 /// One code object of one bundle.
 pub struct Object<'a> {
     pub archive: &'a Archive<'a>,
     pub stored: &'a Place,
+    /// The size of what is stored there when it is decoded, and this object's offset in that.
+    pub frame_size: u64,
+    pub frame_offset: u64,
     pub size: u64,
     pub id: &'a [u8],
     next: Link<'a>,
@@ -60,6 +64,13 @@ impl<'a> Bundle<'a> {
     /// Its objects, in the order of their entries.
     pub fn objects(&self) -> Objects<'a> {
         Objects(self.first.get())
+    }
+
+    /// Whether no earlier object is stored in the same place as `object`.
+    pub fn is_first_in_place(&self, object: &Object<'_>) -> bool {
+        self.objects()
+            .find(|it| core::ptr::eq(it.stored, object.stored))
+            .is_some_and(|it| it.id == object.id)
     }
 
     /// Puts `object` at its rank. An archive lists an object under each target that it serves, and
@@ -203,11 +214,16 @@ impl<'a> Catalog<'a> {
         for (_, entry) in row.map()? {
             let entry = Entry::parse(entry)?;
             let stored = places.get(entry.ordinal as usize)?;
-            let size = if archive.is_zstd.get() { entry.original_size } else { stored.size };
-            let id = entry.entry_id.filter(|_| size <= MAX_OBJECT_SIZE)?;
+            let (frame_size, frame_offset, size) = match archive.is_zstd.get() {
+                true => (entry.frame_size, entry.frame_offset, entry.original_size),
+                false => (stored.size, 0, stored.size),
+            };
+            let id = entry.entry_id.filter(|_| frame_size <= MAX_OBJECT_SIZE)?;
             bundle.insert(self.arena.keep(Object {
                 archive,
                 stored,
+                frame_size,
+                frame_offset,
                 size,
                 id,
                 next: Cell::new(None),
@@ -226,8 +242,8 @@ impl<'a> Catalog<'a> {
                 let places = new(blobs.clone().count())?;
                 for place in &mut *places {
                     let Blob { offset, size, .. } = Blob::parse(blobs.next()?)?;
-                    *place = (size <= archive.size.checked_sub(offset)?)
-                        .then_some(Place { offset, size })?;
+                    (place.offset, place.size) =
+                        (size <= archive.size.checked_sub(offset)?).then_some((offset, size))?;
                 }
                 Some(places)
             }
@@ -242,7 +258,7 @@ impl<'a> Catalog<'a> {
                 let places = new(frames.count as usize)?;
                 for place in &mut *places {
                     let frame = frames.take_frame()?;
-                    *place = Place { offset: frame.start, size: frame.end - frame.start };
+                    (place.offset, place.size) = (frame.start, frame.end - frame.start);
                 }
                 Some(places)
             }

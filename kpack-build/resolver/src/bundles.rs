@@ -86,8 +86,11 @@ impl Region {
         for object in bundle.objects() {
             count += 1;
             header_size += entry_size(object.id);
-            code_size += object.size;
-            most_stored += object.stored.size + 4 * self.page;
+            if bundle.is_first_in_place(object) {
+                object.stored.start.set(code_size);
+                code_size += object.frame_size;
+                most_stored += object.stored.size + 4 * self.page;
+            }
             is_zstd |= object.archive.is_zstd.get();
         }
         let start = self.position;
@@ -100,7 +103,7 @@ impl Region {
             return;
         }
 
-        // A `CCOB` header, a frame with the bundle's header, and then each object's frame. HIP decodes them
+        // A `CCOB` header, a frame with the bundle's header, and then the frames of the objects. HIP decodes them
         // as one stream. HIP 6 reads only version 2, whose sizes have four bytes.
         let (version, width) =
             if code_size.max(most_stored) < 0xff00_0000 { (2, 4) } else { (3, 8) };
@@ -114,16 +117,21 @@ impl Region {
         self.start_raw_frame(header_size);
         self.start_raw_block(header_size, true);
         write_start(self, count, header_size);
-        let mut offset = header_size;
         for object in bundle.objects() {
-            write_entry(self, object.id, offset, object.size);
-            offset += object.size;
+            write_entry(
+                self,
+                object.id,
+                header_size + object.stored.start.get() + object.frame_offset,
+                object.size,
+            );
         }
-        for Object { archive, stored, .. } in bundle.objects() {
+        for Object { archive, stored, .. } in
+            bundle.objects().filter(|it| bundle.is_first_in_place(it))
+        {
             if archive.is_zstd.get() {
-                self.frame(&archive.file, **stored)
+                self.frame(&archive.file, stored)
             } else {
-                self.raw_frame(&archive.file, **stored)
+                self.raw_frame(&archive.file, stored)
             }
         }
         let end = core::mem::replace(&mut self.position, total_size_at);
@@ -133,7 +141,7 @@ impl Region {
 
     /// The frame that is stored in `file`. A skippable frame covers what comes before it in its first
     /// page. Its last page is copied, since the next frame must follow at once.
-    fn frame(&mut self, file: &File, Place { mut offset, size }: Place) {
+    fn frame(&mut self, file: &File, &Place { mut offset, size, .. }: &Place) {
         let (end, within_page) = (offset + size, self.page - 1);
         if size >= MIN_MAPPED_PAGES * self.page && self.mapped_frames < MAX_MAPPED_FRAMES {
             self.mapped_frames += 1;
@@ -148,7 +156,7 @@ impl Region {
     }
 
     /// Plain code beside compressed code, as when packages were made with different settings.
-    fn raw_frame(&mut self, file: &File, Place { mut offset, mut size }: Place) {
+    fn raw_frame(&mut self, file: &File, &Place { mut offset, mut size, .. }: &Place) {
         self.start_raw_frame(size);
         loop {
             let block = size.min(ZSTD_MAX_BLOCK_SIZE);

@@ -30,7 +30,10 @@ pub fn print(process: &Process<'_>, catalog: &Catalog<'_>, binary: &[u8]) -> Opt
             continue;
         };
         let gpu = overridden.unwrap_or(version).name(&mut buffer)?;
-        match judge(gpu, |it| !packages.get(it).is_none(), |it| catalog.state(it)) {
+        let state = |processor: &[u8]| {
+            catalog.state(catalog.marker.shared().get(processor).str().unwrap_or(processor))
+        };
+        match judge(gpu, |it| !packages.get(it).is_none(), state) {
             Verdict::Served(_) => return None,
             Verdict::Missing(processor) => {
                 line = arena.join(&hint(binary, gpu, packages.get(processor).str()?))

@@ -71,7 +71,11 @@ unsafe fn try_resolve(binary: &Binary<'_>) -> Option<()> {
         |path: Option<&[u8]>| path.is_some_and(|it| catalog.search(split_after_last(it, b'/').0));
     search(maps.binary);
     // A binary that is installed as a symlink has its archives beside the link, where no runtime looks.
-    if !search(link) && maps.has_kpack && binary.flags & MAY_STAND_ASIDE != 0 {
+    if !search(link)
+        && maps.has_kpack
+        && binary.flags & MAY_STAND_ASIDE != 0
+        && catalog.marker.shared().is_none()
+    {
         return Some(());
     }
     hint::print(&process, &catalog, link.or(maps.binary).unwrap_or_default());

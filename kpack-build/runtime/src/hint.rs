@@ -10,10 +10,9 @@ use std::path::Path;
 pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
     let Gpus::Known(gpus) = Gpus::detect() else { return None };
     let installed = Finder::default().archives(marker, binary.parent()?);
-    let state = |name: &[u8]| match installed
-        .iter()
-        .any(|it| it.processor().is_some_and(|it| it.as_bytes() == name))
-    {
+    let state = |name: &[u8]| match installed.iter().any(|it| {
+        it.processor().is_some_and(|it| it == marker.label(&String::from_utf8_lossy(name)))
+    }) {
         true => State::Whole,
         false => State::Absent,
     };

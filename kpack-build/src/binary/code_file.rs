@@ -1,5 +1,6 @@
 //! One file with device code, whatever holds it.
 
+use super::elf::debug_size;
 use super::fat::Fat;
 use super::format::Format;
 use super::host::Host;
@@ -14,10 +15,11 @@ use kpack_format::archive;
 use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor};
+use object::ReadCache;
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use std::path::{Path, PathBuf};
 
@@ -197,6 +199,28 @@ impl CodeFile {
         Some(Wanted { input: &self.input, bundle, entry: bundle.entries.get(entry)? })
     }
 
+    /// The bytes of debug data in each of `objects`. Only compressed bundles, and archives that do not record
+    /// it, have to be read for that.
+    pub(crate) fn debug_sizes(&self, objects: &[CodeObject]) -> Result<Vec<u64>> {
+        let file = self.input.open()?;
+        let known = |object: &CodeObject| match (&object.place, self.wanted(object)) {
+            (Place::Archive(_, entry), _) => entry.debug_size,
+            (_, Some(Wanted { bundle, entry, .. })) if !bundle.is_compressed() => Some(debug_size(
+                ReadCache::new(&file).range(bundle.range.start + entry.offset, entry.size),
+            )),
+            _ => None,
+        };
+        let sizes: Vec<OnceLock<u64>> =
+            objects.iter().map(|it| known(it).map_or_else(OnceLock::new, OnceLock::from)).collect();
+        let (unknown, places): (Vec<_>, Vec<_>) =
+            objects.iter().cloned().zip(&sizes).filter(|(_, size)| size.get().is_none()).unzip();
+        self.read_each(&unknown, |index, code| {
+            places[index].get_or_init(|| debug_size(code));
+            Ok(())
+        })?;
+        Ok(sizes.into_iter().map(|it| it.into_inner().unwrap_or(0)).collect())
+    }
+
     /// Reads `objects` on every core, and calls `visit` with the position and bytes of each. This is
     /// much faster than [`read`](Self::read) for many.
     pub(crate) fn read_each(
@@ -220,14 +244,20 @@ impl CodeFile {
 
         for path in self.archives() {
             let archive = self.library.open(path)?;
-            let stored =
-                objects.par_iter().enumerate().filter_map(|(at, object)| match &object.place {
-                    Place::Archive(its_path, entry) if its_path == path => Some((at, entry)),
-                    _ => None,
-                });
-            stored.try_for_each_init(Vec::new, |code, (at, entry)| {
-                archive.read_into(entry, code).at(path)?;
-                visit(at, code)
+            let mut stored = BTreeMap::<_, Vec<_>>::new();
+            for (at, object) in objects.iter().enumerate() {
+                if let Place::Archive(its_path, entry) = &object.place
+                    && its_path == path
+                {
+                    stored
+                        .entry((entry.ordinal, entry.whole().original_size))
+                        .or_default()
+                        .push((at, entry));
+                }
+            }
+            stored.into_par_iter().try_for_each_init(Vec::new, |whole, (_, entries)| {
+                archive.read_into(&entries[0].1.whole(), whole).at(path)?;
+                entries.iter().try_for_each(|(at, entry)| visit(*at, entry.part(whole)))
             })?;
         }
         Ok(())

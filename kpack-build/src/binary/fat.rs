@@ -12,6 +12,7 @@ use kpack_format::bundle::{self, Bundle, EntryKind};
 use kpack_format::{Marker, RangeReader};
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 
 /// Zeros follow a marker, so that a merge can add every processor there is to it.
 const MARKER_GROWTH: usize = 1024;
@@ -32,8 +33,8 @@ pub(crate) struct Rewriter {
     image: Image,
     /// Each with its index.
     wrappers: Vec<(Wrapper, u32)>,
-    /// The size of the section that the marker takes over.
-    room: u64,
+    /// The bundle section, which the marker takes over.
+    section: Region,
 }
 
 /// What finds the archives of a split binary.
@@ -76,7 +77,7 @@ impl Fat {
 
             let wrappers =
                 parsed.wrappers.iter().cloned().zip(wrappers.iter().flatten().copied()).collect();
-            Ok(Rewriter { image, wrappers, room: region.size })
+            Ok(Rewriter { image, wrappers, section: region })
         });
         Ok(Self { bundles: scan.bundles, wrappers: wrappers.unwrap_or_default(), needs, rewriter })
     }
@@ -147,7 +148,7 @@ impl Rewriter {
     /// The edit that replaces the bundles with `marker`.
     pub fn rewrite(&self, marker: &Marker, loader: Loader) -> Result<Edit, Reason> {
         let (mut marker, room) =
-            (marker.to_bytes(), self.room.min(Marker::MAX_SIZE as u64) as usize);
+            (marker.to_bytes(), self.section.size.min(Marker::MAX_SIZE as u64) as usize);
         if marker.len() > room {
             return Err(Reason::unsupported(
                 "its bundles are smaller than the marker that would replace them",
@@ -163,6 +164,26 @@ impl Rewriter {
             (Image::Elf(image), _) => {
                 image.rewrite_with_resolver(&marker, &self.wrappers, loader == Loader::Either)
             }
+        }
+    }
+
+    /// Where the bundles lie in the file.
+    pub fn section(&self) -> Range<u64> {
+        self.section.file_range()
+    }
+
+    /// The edit for a file in which the caller has written smaller bundles, up to the offset `end`. `starts`
+    /// has the old and the new offset of each.
+    pub fn shrink(&self, starts: &[(u64, u64)], end: u64) -> Edit {
+        let Region { offset, address, .. } = self.section;
+        let moved = |old: u64| {
+            let after =
+                starts.partition_point(|start| start.0 - offset <= old.saturating_sub(address));
+            address + (starts[after.saturating_sub(1)].1 - offset)
+        };
+        match &self.image {
+            Image::Elf(image) => image.shrink(end - offset, &self.wrappers, moved),
+            Image::Pe(image) => image.shrink(end - offset, &self.wrappers, moved),
         }
     }
 

@@ -28,6 +28,7 @@ pub(crate) enum Verdict<'a> {
     NotBuilt,
     /// The archive of this processor is not installed.
     Missing(String),
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` reads it"))]
     Damaged(&'a Error),
 }
 
@@ -67,7 +68,7 @@ impl Installation {
                 installed.processor(),
                 archive,
             ) {
-                (Some(own), _) => is_its(own),
+                (Some(label), _) => self.marker.processors_in(label).into_iter().any(is_its),
                 (None, Ok(archive)) => archive.targets().iter().any(|it| is_its(it)),
                 (None, Err(_)) => true,
             };
@@ -119,7 +120,7 @@ impl Installation {
         });
         let missing: BTreeSet<String> = missing.collect();
         if self.archives.is_empty() && !(may_have_none && missing.is_empty()) {
-            let path = &self.marker.search_paths[0];
+            let path = self.marker.main_path();
             let cause = format!(
                 "no archive matches {path}: its archives are missing, or are from another build"
             );

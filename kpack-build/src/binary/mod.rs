@@ -5,6 +5,7 @@ mod edit;
 mod elf;
 mod fat;
 mod format;
+mod found;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod host;
@@ -14,6 +15,7 @@ pub(crate) mod installation;
 #[cfg(feature = "cli")]
 mod kernels;
 mod library;
+mod loose;
 mod parsed;
 mod pe;
 mod reason;
@@ -28,8 +30,10 @@ mod wrapper;
 pub(crate) use code_file::Holding;
 pub use code_file::{CodeFile, CodeObject};
 pub(crate) use edit::Edit;
+pub(crate) use elf::{debug_size, strip};
 pub(crate) use fat::{Fat, Loader, Rewriter};
 pub use format::Format;
+pub use found::LooseKind;
 pub(crate) use host::Host;
 pub(crate) use image::plan_unpacking;
 pub(crate) use in_use::InUse;
@@ -37,6 +41,7 @@ pub(crate) use installation::Installation;
 #[cfg(feature = "cli")]
 pub(crate) use kernels::Kernels;
 pub(crate) use library::{Library, OpenArchive, open_archive};
+pub use loose::Loose;
 #[cfg(feature = "cli")]
 pub(crate) use parsed::Needs;
 pub use reason::Reason;

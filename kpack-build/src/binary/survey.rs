@@ -3,6 +3,7 @@
 use super::code_file::{CodeFile, Holding};
 use super::format::Format;
 use super::library::{Library, open_archive};
+use super::loose::Loose;
 use crate::config::Excludes;
 use crate::error::{At, Result};
 use crate::fs::{INDEX, Input, Kind, Tree, entries, is_reserved};
@@ -28,14 +29,14 @@ fn examine_in<'a>(
 }
 
 /// The files of a tree, of one file, or of an output of `split` as if all its packages were installed.
-pub(crate) struct Listing {
+pub(crate) struct Survey {
     pub inputs: Vec<Input>,
     pub is_folder: bool,
     path: PathBuf,
     library: Arc<Library>,
 }
 
-impl Listing {
+impl Survey {
     /// An output of `split` is known by its index.
     pub fn new(path: &Path, skip: Option<&Path>) -> Result<Self> {
         if path.join(INDEX).is_file() {
@@ -113,22 +114,46 @@ impl Listing {
         };
         examine_in(&self.inputs, &self.library).into_par_iter().filter_map(keep).collect()
     }
-}
 
-/// Like [`Listing::code_files`], but each piece of code is in it once: hard links are left out, and so are the
-/// archives that a split binary stands for.
-pub(crate) fn distinct(path: &Path, skip: Option<&Path>) -> Result<Vec<CodeFile>> {
-    let mut files = Listing::new(path, skip)?
-        .code_files(&Excludes::default())
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    let split = files.iter().filter(|file| file.marker().is_some());
-    let claimed: HashSet<PathBuf> =
-        split.flat_map(CodeFile::archives).map(Path::to_owned).collect();
-    let mut inodes = HashSet::new();
-    files.retain(|file| {
-        !claimed.contains(&file.input.source)
-            && file.input.stat.inode.is_none_or(|it| inodes.insert(it))
-    });
-    Ok(files)
+    /// The files with GPU code that no wrapper registers. Hard links are left out.
+    pub fn loose(&self) -> Result<Vec<(&Input, Format, Loose)>> {
+        let find = |input: &Input| -> Result<_> {
+            let file = input.open()?;
+            let format = Format::of(&file)?;
+            Ok(Loose::find(&file, format)?.map(|loose| (format, loose)))
+        };
+        let mut inodes = HashSet::new();
+        let files: Vec<_> = self
+            .inputs
+            .iter()
+            .filter(|it| it.stat.size > 0 && it.stat.inode.is_none_or(|it| inodes.insert(it)))
+            .collect();
+        files
+            .into_par_iter()
+            .filter_map(|input| {
+                Some(
+                    find(input)
+                        .at(&input.source)
+                        .transpose()?
+                        .map(|(format, loose)| (input, format, loose)),
+                )
+            })
+            .collect()
+    }
+
+    /// Like [`code_files`](Self::code_files), but each piece of code is in it once: hard links are left out,
+    /// and so are the archives that a split binary stands for.
+    pub fn distinct(&self) -> Result<Vec<CodeFile>> {
+        let mut files =
+            self.code_files(&Excludes::default()).into_iter().collect::<Result<Vec<_>>>()?;
+        let split = files.iter().filter(|file| file.marker().is_some());
+        let claimed: HashSet<PathBuf> =
+            split.flat_map(CodeFile::archives).map(Path::to_owned).collect();
+        let mut inodes = HashSet::new();
+        files.retain(|file| {
+            !claimed.contains(&file.input.source)
+                && file.input.stat.inode.is_none_or(|it| inodes.insert(it))
+        });
+        Ok(files)
+    }
 }

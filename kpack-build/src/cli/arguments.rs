@@ -3,7 +3,7 @@
 use super::options::{Common, Packing, Selection};
 use super::rocm::Tool;
 use super::templates;
-use crate::config::Targets;
+use crate::config::{DebugData, Targets};
 use crate::frontends::cmake::Hook;
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, Subcommand};
@@ -46,6 +46,25 @@ pub(super) enum Command {
         output: PathBuf,
         #[command(flatten)]
         packing: Packing,
+    },
+    /// Remove the code of other GPUs: fat binaries stay fat, and split ones lose their other archives
+    Prune {
+        /// An install tree, or one binary
+        tree: PathBuf,
+        /// The folder to write to
+        #[arg(short, long, value_name = "DIR", required_unless_present = "in_place")]
+        output: Option<PathBuf>,
+        /// Change the tree itself
+        #[arg(long, conflicts_with = "output")]
+        in_place: bool,
+        #[command(flatten)]
+        selection: Selection,
+        /// Keep or strip the debug data inside GPU code
+        #[arg(long, value_name = "keep|strip", ignore_case = true)]
+        debug: Option<DebugData>,
+        /// Replace files in the output folder that are not from an earlier run
+        #[arg(long)]
+        overwrite: bool,
     },
     /// Write a host wheel, and one device wheel per GPU family
     Wheel {

@@ -1,12 +1,13 @@
 //! The flags that several commands share.
 
-use crate::config::{Config, Targets};
+use crate::config::{Config, DebugData, Targets};
 use crate::error::{Error, Result};
 use crate::ops::pack::Packer;
 use crate::report::Report;
-use crate::report::text::{print, warn};
+use crate::report::text::{joined, print, warn};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kpack_runtime::Gpus;
 use serde::Serialize;
 use std::fmt::Display;
 use std::process::ExitCode;
@@ -51,9 +52,18 @@ pub(crate) struct Selection {
     /// The manifest [default: ./kpack.toml if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Only these targets, globs or families, and the generic code that serves them
-    #[arg(long, value_name = "A,B")]
+    /// Only these targets, globs or families, and the generic code that serves them. `local` is this machine's GPUs
+    #[arg(long, value_name = "A,B", value_parser = with_local)]
     pub targets: Option<Targets>,
+}
+
+fn with_local(list: &str) -> Result<Targets> {
+    let spell = |word: &str| match word.eq_ignore_ascii_case("local").then(Gpus::detect) {
+        None => Ok(word.to_owned()),
+        Some(Gpus::Known(gpus)) if !gpus.is_empty() => Ok(joined(gpus, ",")),
+        Some(_) => Err(Error::new("this machine has no AMD GPU that it names")),
+    };
+    list.split([',', ';', ' ']).map(spell).collect::<Result<Vec<_>>>()?.join(",").parse()
 }
 
 impl Selection {
@@ -76,6 +86,9 @@ pub(crate) struct Packing {
     /// The archives' folder, from the tree's root [default: lib/kpack in each prefix, or .kpack in a package of a wheel]
     #[arg(long, value_name = "DIR")]
     archive_dir: Option<String>,
+    /// What becomes of the debug data inside GPU code [default: keep]
+    #[arg(id = "gpu_debug", long = "debug", value_name = "WHAT", ignore_case = true)]
+    pub debug: Option<DebugData>,
     /// Report what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -139,6 +152,7 @@ impl Packing {
         if let Some(dir) = &self.archive_dir {
             config.set_archive_dir(dir)?;
         }
+        config.debug = self.debug.or(config.debug);
         let mut packer = Packer::new(config);
         packer
             .dry_run(self.dry_run)

@@ -74,6 +74,15 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Split { tree, output, packing } => {
             packing.run(common, &output, |it| it.split(tree, &output))?
         }
+        Command::Prune { tree, output, selection, debug, overwrite, .. } => {
+            let mut config = selection.config(Path::new(""))?;
+            config.debug = debug.or(config.debug);
+            let mut packer = Packer::new(config);
+            common.print(&match output {
+                Some(output) => packer.overwrite(overwrite).prune(tree, output)?,
+                None => packer.prune_in_place(tree)?,
+            })?
+        }
         Command::Wheel { wheel, output, packing } => {
             let report = crate::frontends::wheel::split(
                 &packing.packer(common, Path::new(""))?,

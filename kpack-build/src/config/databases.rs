@@ -101,7 +101,7 @@ impl Databases {
     }
 
     /// A glob from the tree's root with `{target}` in it. One that matches a folder takes its files.
-    pub(super) fn add_pattern(&mut self, pattern: &str) -> Result<(), String> {
+    pub fn add_pattern(&mut self, pattern: &str) -> Result<(), String> {
         const MARK: &str = "KPACKTARGETMARK";
         let glob = super::exclude::normalize(pattern).replace("{target}", MARK);
         if !glob.contains(MARK) {
@@ -128,6 +128,11 @@ impl Databases {
             unused.add_preset(name).expect("it is a preset");
         }
         unused
+    }
+
+    /// These, and then every other preset.
+    pub fn with_presets(&self) -> Self {
+        Self([self.0.clone(), self.unused().0].concat())
     }
 
     /// How many of `paths` each preset takes.

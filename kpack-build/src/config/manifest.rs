@@ -1,6 +1,6 @@
 //! The text form of the settings.
 
-use super::settings::{Config, DEFAULT_LEVEL, archive_dir};
+use super::settings::{Config, DEFAULT_LEVEL, DebugData, archive_dir};
 use super::suggest::suggest;
 use super::targets::Pattern;
 use crate::error::{At, Error, Result};
@@ -55,6 +55,7 @@ struct Archive {
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     dir: Option<Spanned<String>>,
     compression: Option<Method>,
+    debug: Option<DebugData>,
     /// The zstd level. The default is 3.
     #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *LEVELS.start(), max = *LEVELS.end())))]
     level: Option<Spanned<i32>>,
@@ -151,7 +152,7 @@ impl Manifest {
             return Err(Fault(cause, level.span()));
         }
         let level = archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
-        config.level = level;
+        (config.level, config.debug) = (level, archive.debug);
         config.compression = archive.compression.map(|method| match method {
             Method::Zstd => Compression::Zstd { level },
             Method::None => Compression::None,

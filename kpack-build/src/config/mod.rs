@@ -21,8 +21,8 @@ pub(crate) use exclude::Excludes;
 pub(crate) use names::ALL;
 pub(crate) use names::HOST;
 pub use names::{Audience, PackageName};
-pub(crate) use packages::{Coverage, DevicePackage};
-pub use settings::Config;
+pub(crate) use packages::{Coverage, DevicePackage, add_debug_package};
+pub use settings::{Config, DebugData};
 pub use targets::Targets;
 pub(crate) use variables::Variables;
 #[cfg(feature = "cli")]

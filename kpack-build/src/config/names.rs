@@ -28,6 +28,11 @@ impl PackageName {
         &self.0
     }
 
+    /// The package that has the code of this one with its debug data.
+    pub(crate) fn debug(&self) -> Self {
+        Self(format!("{self}-debug").into())
+    }
+
     /// Whether this is the package of everything that is not for one GPU.
     pub fn is_host(&self) -> bool {
         *self == HOST

@@ -2,7 +2,7 @@
 
 use super::names::{Audience, HOST, PackageName};
 use super::settings::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +11,37 @@ pub(crate) type Coverage = BTreeSet<BTreeSet<Audience>>;
 
 #[derive(Debug)]
 pub(crate) struct DevicePackage {
+    /// Whether it holds the code of its last dependency with the debug data.
+    pub is_debug: bool,
     /// The members that it serves, together with its dependencies.
     pub processors: Vec<Audience>,
     /// `host` first.
     pub depends: Vec<PackageName>,
+}
+
+impl Default for DevicePackage {
+    fn default() -> Self {
+        Self { is_debug: false, processors: Vec::new(), depends: vec![HOST.clone()] }
+    }
+}
+
+/// Adds the debug package of the package `name`.
+pub(crate) fn add_debug_package(
+    packages: &mut BTreeMap<PackageName, DevicePackage>,
+    name: &PackageName,
+) -> Result<()> {
+    let package = DevicePackage {
+        is_debug: true,
+        processors: Vec::new(),
+        depends: vec![HOST.clone(), name.clone()],
+    };
+    match packages.entry(name.debug()).or_insert(package).is_debug {
+        true => Ok(()),
+        false => Err(Error::new(format!(
+            "the family `{}` has the name of the debug package of `{name}`",
+            name.debug()
+        ))),
+    }
 }
 
 impl Config {
@@ -32,7 +59,7 @@ impl Config {
             covered.iter().copied().cloned().chain(chosen).collect();
         // HIP falls back on SPIR-V for any GPU.
         let spirv = covered.get(&Audience::from(Processor::SPIRV)).copied();
-        let mut packages = BTreeMap::new();
+        let mut packages = BTreeMap::<_, DevicePackage>::new();
         for audience in audiences {
             // A processor's own archive is closed over generic code, so only a binary without one counts.
             let relies_on = |generic: &Audience| {
@@ -46,8 +73,8 @@ impl Config {
             }
             let is_its_family = |other: &&Audience| matches!((other, processor), (Audience::Family(family), Some(it)) if family.members().contains(it));
             let name = self.families.package_of(&audience)?;
-            let new = || DevicePackage { processors: Vec::new(), depends: vec![HOST.clone()] };
-            let package = packages.entry(name.clone()).or_insert_with(new);
+
+            let package = packages.entry(name.clone()).or_default();
             for shared in
                 generic.iter().chain(spirv).chain(covered.iter().copied().filter(is_its_family))
             {

@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use kpack_format::Marker;
 use kpack_format::archive::Compression;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
 
 /// What to split, and how to store and package it. The default is that of an empty `kpack.toml`.
 ///
@@ -26,11 +29,42 @@ pub struct Config {
     pub(crate) compression: Option<Compression>,
     /// The zstd level.
     pub(crate) level: i32,
+    /// `None` leaves it to the front end.
+    pub(crate) debug: Option<DebugData>,
     pub(crate) families: Families,
     pub(crate) databases: Databases,
     /// The manifest that it came from.
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only installs need it"))]
     pub(super) text: String,
+}
+
+/// What becomes of the debug data inside GPU code objects, which no `strip` of the host binary reaches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DebugData {
+    /// It stays in the archives.
+    #[default]
+    Keep,
+    /// It is removed.
+    Strip,
+    /// It is removed, and each package gets a `-debug` package with the whole objects.
+    Separate,
+}
+
+impl FromStr for DebugData {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let word = text.trim().to_ascii_lowercase();
+        Self::deserialize(word.as_str().into_deserializer()).map_err(
+            |_: serde::de::value::Error| {
+                Error::new(format!("{text:?} is not keep, strip or separate"))
+            },
+        )
+    }
 }
 
 pub(super) const DEFAULT_LEVEL: i32 = 3;
@@ -43,6 +77,7 @@ impl Default for Config {
             archive_dir: None,
             compression: None,
             level: DEFAULT_LEVEL,
+            debug: None,
             families: Families::default(),
             databases: Databases::default(),
             text: String::new(),
@@ -62,6 +97,12 @@ impl Config {
         self
     }
 
+    /// Chooses what becomes of GPU debug data, whatever the manifest says.
+    pub fn set_debug(&mut self, debug: DebugData) -> &mut Self {
+        self.debug = Some(debug);
+        self
+    }
+
     /// Puts the archives in `dir`, from the tree's root.
     pub fn set_archive_dir(&mut self, dir: &str) -> Result<&mut Self> {
         self.archive_dir = Some(archive_dir(dir).map_err(Error::new)?);
@@ -74,7 +115,14 @@ impl Config {
         let targets: Vec<_> = self.targets.0.iter().map(|pattern| &pattern.text).collect();
         let archive_dir = self.archive_dir.as_ref().map(|dir| dir.as_str());
         let excludes: Vec<_> = self.exclude.patterns().collect();
-        crate::fs::key(&(env!("CARGO_PKG_VERSION"), &self.text, targets, archive_dir, excludes))
+        crate::fs::key(&(
+            env!("CARGO_PKG_VERSION"),
+            &self.text,
+            targets,
+            archive_dir,
+            excludes,
+            self.debug,
+        ))
     }
 }
 

@@ -16,6 +16,7 @@ pub(crate) struct Variables {
     pub compat: Option<bool>,
     pub config: Option<String>,
     pub archive_dir: Option<String>,
+    pub debug: Option<String>,
 }
 
 impl Variables {
@@ -32,6 +33,7 @@ impl Variables {
             compat: switch("KPACK_COMPAT"),
             config: text("KPACK_CONFIG"),
             archive_dir: text("KPACK_ARCHIVE_DIR"),
+            debug: text("KPACK_DEBUG"),
         }
     }
 }

@@ -4,18 +4,16 @@ use super::item::{Item, Role};
 use super::naming::Named;
 use super::plan::Plan;
 use crate::binary::{Edit, Runtime};
-use crate::config::{Audience, Config, Coverage, DevicePackage, HOST, PackageName};
+use crate::config::{Coverage, DevicePackage, HOST, PackageName};
 use crate::fs::Kind;
 use crate::report::{ArchiveReport, FileReport, Outcome, Package, Report};
-use kpack_format::Processor;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 /// By item: the rewrite of a binary, and its archives.
 type Rewritten<'a> = HashMap<usize, (&'a Edit, Vec<PathBuf>)>;
 
 pub(super) fn account(
-    config: &Config,
     items: &[Item],
     plan: &Plan<'_>,
     named: &Named,
@@ -48,7 +46,7 @@ pub(super) fn account(
         }
     }
     let adopted: HashSet<&PathBuf> =
-        already_split(items).flat_map(|archives| archives.keys()).collect();
+        items.iter().filter_map(Item::already_split).flat_map(|it| it.archives.keys()).collect();
     let (mut files, new) = (Vec::new(), HashSet::from_iter(&named.archives));
     for (index, item) in items
         .iter()
@@ -81,7 +79,7 @@ pub(super) fn account(
         bytes_after: packages.iter().map(|package| package.bytes).sum(),
         removed: Vec::new(),
         dropped,
-        notes: notes(items, plan, config),
+        notes: Vec::new(),
         dry_run: false,
         files,
         archives,
@@ -89,28 +87,6 @@ pub(super) fn account(
         runtime: Runtime::Unknown,
         coverage: Coverage::new(),
     }
-}
-
-/// The GPUs that each binary and database file has code for.
-pub(super) fn coverage(items: &[Item], plan: &Plan<'_>) -> Coverage {
-    let old = already_split(items)
-        .map(|archives| archives.values().flatten().cloned().map(Audience::from).collect());
-    let mut new = vec![BTreeSet::new(); plan.binaries.len()];
-    for archive in &plan.archives {
-        for &binary in &archive.binaries {
-            new[binary].extend(archive.processor.clone().map(Audience::from));
-        }
-    }
-    let databases = items
-        .iter()
-        .filter(|item| !item.package.is_host())
-        .filter_map(|item| Some([item.audience.clone()?].into()));
-    new.into_iter().chain(old).chain(databases).collect()
-}
-
-/// The archives of each binary that is already split.
-fn already_split(items: &[Item]) -> impl Iterator<Item = &BTreeMap<PathBuf, Option<Processor>>> {
-    items.iter().filter_map(|item| Some(&item.already_split()?.archives))
 }
 
 fn file_report(
@@ -140,49 +116,14 @@ fn file_report(
         Role::Split(split) => split.archives.keys().cloned().collect(),
         _ => edits.get(&original).map(|(_, paths)| paths.clone()).unwrap_or_default(),
     };
-    FileReport { path: item.input.path.clone(), outcome, bytes_before, bytes_after, archives }
-}
-
-/// A pattern that matches nothing is usually misspelt.
-fn notes(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
-    let paths = items.iter().map(|item| item.input.path.as_path());
-    let excludes = config
-        .exclude
-        .unused(paths)
-        .into_iter()
-        .map(|it| format!("`{it}` in `exclude` matches no file"));
-    let mut notes: Vec<String> = excludes.collect();
-    if plan
-        .binaries
-        .iter()
-        .any(|it| super::loading::needs_hip_6_2(it.fat, it.loader, it.compression))
-    {
-        notes.push("with `compression = \"zstd\"`, binaries for HIP 6 need 6.2 or later".into());
+    FileReport {
+        path: item.input.path.clone(),
+        outcome,
+        bytes_before,
+        bytes_after,
+        archives,
+        loose: item.loose.clone(),
     }
-
-    let files =
-        items.iter().filter(|item| item.audience.is_none() && item.input.stat.kind == Kind::File);
-    for (preset, number) in
-        config.databases.unused().tally(files.map(|item| item.input.path.as_path()))
-    {
-        let files = crate::report::text::count(number, "file");
-        notes.push(format!(
-            "the [[databases]] preset `{preset}` would move {files} to the packages of their GPUs"
-        ));
-    }
-
-    let old: BTreeSet<&Processor> =
-        already_split(items).flat_map(|it| it.values().flatten()).collect();
-    if old.iter().any(|&it| !config.targets.keeps(&it.clone().into())) {
-        notes.push("`targets` does not apply to binaries that are already split; `split` sorts their archives by package".into());
-    }
-    if old.is_empty() && items.iter().any(Item::is_hip) {
-        let kept: BTreeSet<_> =
-            plan.bundles.iter().flat_map(|it| &it.objects).map(|it| it.0).collect();
-        let unused = config.targets.unused(kept.iter().copied());
-        notes.extend(unused.into_iter().map(|it| format!("`{it}` in `targets` matches no code")));
-    }
-    notes
 }
 
 #[derive(Default)]
@@ -192,7 +133,15 @@ impl Packages {
     fn named(&mut self, name: &PackageName) -> &mut Package {
         self.0.entry(name.clone()).or_insert_with(|| {
             let (processors, depends, files) = Default::default();
-            Package { name: name.clone(), processors, depends, files, bytes: 0, installed_bytes: 0 }
+            Package {
+                name: name.clone(),
+                processors,
+                depends,
+                files,
+                bytes: 0,
+                installed_bytes: 0,
+                is_debug: false,
+            }
         })
     }
 
@@ -205,7 +154,8 @@ impl Packages {
     fn finish(mut self, devices: BTreeMap<PackageName, DevicePackage>) -> Vec<Package> {
         for (name, device) in devices {
             let package = self.named(&name);
-            (package.processors, package.depends) = (device.processors, device.depends);
+            (package.processors, package.depends, package.is_debug) =
+                (device.processors, device.depends, device.is_debug);
         }
         let sizes: HashMap<PackageName, u64> =
             self.0.values().map(|it| (it.name.clone(), it.bytes)).collect();

@@ -1,10 +1,10 @@
 //! What a run does for the binaries of its input that are split already.
 
-use super::item::{Item, Role};
+use super::item::{Adopted, Item, Role};
 use crate::binary::installation;
 use crate::config::{Config, Targets};
 use crate::error::{At, Error, Result};
-use kpack_format::{Marker, Processor};
+use kpack_format::Marker;
 use rayon::prelude::*;
 
 /// What keeps them from finding their code.
@@ -22,7 +22,7 @@ pub(super) fn rename_packages(items: &mut [Item], config: &Config) -> Result<()>
         let package = |name: &String| {
             Ok((
                 name.clone(),
-                config.families.package_of(&name.parse::<Processor>()?.into())?.into(),
+                Adopted::package_of(&split.marker, split.marker.label(name), config)?.into(),
             ))
         };
         let packages =

@@ -2,13 +2,14 @@
 
 use super::options::Progress;
 use super::plan::{ArchivePlan, Plan};
-use crate::binary::stream;
+use super::units::{Encoders, Made, Maker, Sample};
+use crate::binary::{debug_size, stream};
 use crate::error::{At, Error, Result};
 use crate::fs::Staged;
 use crate::output::Layout;
 use kpack_format::Marker;
-use kpack_format::archive::{Compression, Encoded, Encoder, Writer};
-use std::collections::BTreeMap;
+use kpack_format::archive::{Extent, Writer};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::OpenOptions;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::PathBuf;
@@ -23,6 +24,10 @@ pub(super) struct Stored {
     pub hashes: Vec<u128>,
     /// For each archive of the plan.
     pub archives: Vec<StoredArchive>,
+    /// For each unit of the plan.
+    pub samples: Vec<Option<Sample>>,
+    /// The debug data in the input.
+    pub debug_bytes: u64,
 }
 
 pub(super) struct StoredArchive {
@@ -37,12 +42,12 @@ pub(super) fn write(
     layout: Option<&Layout>,
     progress: &Progress<'_>,
 ) -> Result<Stored> {
-    let mut users = vec![Vec::new(); plan.objects.len()];
+    let mut users = vec![Vec::new(); plan.units.len()];
     let (mut sinks, waiting) = (Vec::new(), AtomicU64::new(0));
     for (index, archive) in plan.archives.iter().enumerate() {
-        archive.objects.iter().for_each(|&object| users[object].push(index));
+        archive.units.iter().for_each(|&unit| users[unit].push(index));
         let folder = layout.map(|it| it.root(&archive.package).join(&archive.folder));
-        let (file, writer, ordinals, early, size) = Default::default();
+        let (file, writer, next, places, early, size) = Default::default();
         sinks.push(Mutex::new(Sink {
             plan,
             archive,
@@ -50,46 +55,53 @@ pub(super) fn write(
             folder,
             file,
             writer,
-            ordinals,
+            next,
+            places,
             early,
             size,
         }));
     }
     let hashes = vec![OnceLock::new(); plan.objects.len()];
-    let is_plain = |archive: usize| plan.archives[archive].compression == Compression::None;
-    let zstd = plan.archives.iter().map(|it| it.compression).find(|&it| it != Compression::None);
-    let store = |(plain, zstd): &mut (Encoder, Encoder), index: usize, object: &[u8]| {
-        let encoder = if users[index].iter().copied().all(is_plain) { plain } else { zstd };
-        let encoded = Arc::new(encoder.encode(object).at(&plan.objects[index].input.source)?);
-        hashes[index].get_or_init(|| encoded.hash());
-        for &archive in &users[index] {
-            sinks[archive].lock().unwrap().accept(index, encoded.clone())?;
-        }
+    let (maker, samples, debug_bytes) =
+        (Maker::new(plan), vec![OnceLock::new(); plan.units.len()], AtomicU64::new(0));
+    let accept = |unit: usize, made: Made| {
+        samples[unit].get_or_init(|| made.sample);
+        let made = Arc::new(made);
+        users[unit]
+            .iter()
+            .try_for_each(|&archive| sinks[archive].lock().unwrap().accept(unit, made.clone()))
+    };
+    let store = |encoders: &mut Encoders, index: usize, object: &[u8]| {
+        let hash =
+            maker.take(encoders, index, object, accept).at(&plan.objects[index].input.source)?;
+        hashes[index].get_or_init(|| hash);
+        debug_bytes.fetch_add(debug_size(object), Ordering::Relaxed);
         progress.advance(object.len() as u64);
         Ok(())
     };
     stream::for_each(
         &plan.objects,
         || waiting.load(Ordering::Relaxed) > MAX_WAITING,
-        || {
-            Ok((
-                Encoder::new(Compression::None, 1)?,
-                Encoder::new(zstd.unwrap_or(Compression::None), rayon::current_num_threads())?,
-            ))
-        },
+        || maker.encoders(),
         store,
     )?;
 
     let finished = sinks.into_iter().map(|sink| {
         let mut sink = sink.into_inner().unwrap();
         // No object has come for an archive that has none.
-        if sink.archive.objects.is_empty() {
+        if sink.archive.units.is_empty() {
             sink.drain().map_err(|error| sink.fault(error))?;
         }
         Ok(StoredArchive { file: sink.file, size: sink.size })
     });
     let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
-    Ok(Stored { hashes: hashes.collect(), archives: finished.collect::<Result<_>>()? })
+    let samples = samples.into_iter().map(|it| it.into_inner().flatten()).collect();
+    Ok(Stored {
+        samples,
+        debug_bytes: debug_bytes.into_inner(),
+        hashes: hashes.collect(),
+        archives: finished.collect::<Result<_>>()?,
+    })
 }
 
 /// Stores one archive's objects in the plan's order, whichever thread finishes first. That makes
@@ -104,17 +116,19 @@ struct Sink<'a> {
     file: Option<Staged>,
     /// It exists from the first object to the last.
     writer: Option<Box<Writer<BufWriter<Appender>>>>,
-    /// For each of the archive's objects that has been stored.
-    ordinals: Vec<u32>,
-    /// Objects that came before their turn.
-    early: BTreeMap<usize, Arc<Encoded>>,
+    /// How many of the archive's units have been stored.
+    next: usize,
+    /// Where each of their objects is.
+    places: HashMap<usize, (u32, Extent)>,
+    /// Units that came before their turn.
+    early: BTreeMap<usize, Arc<Made>>,
     size: u64,
 }
 
 impl Sink<'_> {
-    fn accept(&mut self, object: usize, encoded: Arc<Encoded>) -> Result<()> {
-        self.waiting.fetch_add(encoded.stored_size(), Ordering::Relaxed);
-        self.early.insert(object, encoded);
+    fn accept(&mut self, unit: usize, made: Arc<Made>) -> Result<()> {
+        self.waiting.fetch_add(made.encoded.stored_size(), Ordering::Relaxed);
+        self.early.insert(unit, made);
         self.drain().map_err(|error| self.fault(error))
     }
 
@@ -136,17 +150,26 @@ impl Sink<'_> {
                 Box::new(Writer::new(BufWriter::new(file), self.archive.compression)?)
             }
         };
-        while let Some(next) = self.archive.objects.get(self.ordinals.len()) {
-            let Some(encoded) = self.early.remove(next) else {
+        while let Some(next) = self.archive.units.get(self.next) {
+            let Some(made) = self.early.remove(next) else {
                 self.writer = Some(writer);
                 return Ok(());
             };
-            self.waiting.fetch_sub(encoded.stored_size(), Ordering::Relaxed);
-            self.ordinals.push(writer.store(&encoded)?);
+            self.waiting.fetch_sub(made.encoded.stored_size(), Ordering::Relaxed);
+            let ordinal = writer.store(&made.encoded)?;
+            self.places.extend(
+                self.plan.units[*next]
+                    .objects
+                    .iter()
+                    .zip(&made.extents)
+                    .map(|(&object, &extent)| (object, (ordinal, extent))),
+            );
+            self.next += 1;
         }
         self.list(&mut writer);
         self.archive.announced.iter().for_each(|target| writer.announce(target));
-        writer.seal(self.archive.processor.as_deref().unwrap_or_default());
+        writer.seal(if self.archive.processors.is_empty() { "" } else { &self.archive.label });
+        self.places = HashMap::new();
         self.size = writer.finish(&self.archive.group, &self.archive.label)?;
         Ok(())
     }
@@ -158,12 +181,13 @@ impl Sink<'_> {
             writer.declare(&key);
             for (target, objects) in &self.archive.listing {
                 let Some(object) = objects[position] else { continue };
-                let stored = self.archive.objects.binary_search(&object).expect("it is stored");
-                writer.list(
+                let (ordinal, extent) = self.places[&object];
+                writer.list_part(
                     &key,
                     target,
-                    self.ordinals[stored],
+                    ordinal,
                     &self.plan.objects[object].entry.id,
+                    extent,
                 );
             }
         }

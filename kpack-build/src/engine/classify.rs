@@ -1,12 +1,12 @@
 //! Decides what each input is, from its headers.
 
 use super::databases;
-use super::item::{AlreadySplit, Item, Role};
+use super::item::{Adopted, AlreadySplit, Item, Role};
 use super::loading;
 use super::options::Options;
 use super::scheme::Scheme;
-use crate::binary::{Format, Host, Installation, Library, Loader, Reason, Runtime};
-use crate::config::{Audience, Config};
+use crate::binary::{Format, Host, Installation, Library, Loader, Loose, Reason, Runtime};
+use crate::config::{Audience, Config, DebugData};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
 use rayon::prelude::*;
@@ -36,14 +36,14 @@ pub(super) fn classify(
     join_hard_links(&mut items, &excluded);
 
     let library = Library::default();
-    let roles: Vec<Result<Option<Role>>> = items
+    let roles: Vec<Result<_>> = items
         .par_iter()
         .zip(&excluded)
         .map(|(item, &excluded)| examine(item, excluded, &library))
         .collect();
-    for (item, role) in items.iter_mut().zip(roles) {
-        if let Some(role) = role? {
-            item.role = role;
+    for (item, examined) in items.iter_mut().zip(roles) {
+        if let Some(examined) = examined? {
+            (item.role, item.loose) = examined;
         }
     }
     let has_choice = !options.assume_runtime
@@ -71,7 +71,7 @@ pub(super) fn classify(
 }
 
 /// Excluding `libx.so` excludes the `libx.so.1.2` that it leads to.
-fn exclusions(inputs: &[Input], config: &Config) -> Vec<bool> {
+pub(crate) fn exclusions(inputs: &[Input], config: &Config) -> Vec<bool> {
     let matches = |input: &Input| config.exclude.matches(&input.path);
     let symlinks = inputs.iter().filter(|input| input.stat.kind == Kind::Symlink && matches(input));
     let linked: HashSet<PathBuf> =
@@ -98,7 +98,11 @@ fn join_hard_links(items: &mut [Item], excluded: &[bool]) {
     }
 }
 
-fn examine(item: &Item, excluded: bool, library: &Library) -> Result<Option<Role>> {
+fn examine(
+    item: &Item,
+    excluded: bool,
+    library: &Library,
+) -> Result<Option<(Role, Option<Loose>)>> {
     let input = &item.input;
     // A database file moves as it is, even if it is a fat binary.
     if input.stat.size == 0
@@ -111,10 +115,10 @@ fn examine(item: &Item, excluded: bool, library: &Library) -> Result<Option<Role
     let file = input.open()?;
     let format = Format::of(&file).at(&input.source)?;
     if format == Format::Archive {
-        return Ok(Some(Role::Archive(Vec::new())));
+        return Ok(Some((Role::Archive(Vec::new()), None)));
     }
-    Ok(Some(match Host::examine(&file, format) {
-        Ok(None) => return Ok(None),
+    let role = match Host::examine(&file, format) {
+        Ok(None) => Role::Plain,
         Ok(Some(Host::Split(split))) => {
             let installed =
                 Installation::new(input, &split, &library.archives(&split.marker, input), library);
@@ -129,7 +133,8 @@ fn examine(item: &Item, excluded: bool, library: &Library) -> Result<Option<Role
         _ if excluded => Role::LeftFat(Reason::Excluded),
         Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat), Loader::Runtime),
         Err(error) => return Err(error.or_at(&input.source)),
-    }))
+    };
+    Ok(Some((role, if excluded { None } else { Loose::find(&file, format).at(&input.source)? })))
 }
 
 fn reason_to_stay(
@@ -155,7 +160,12 @@ fn reason_to_stay(
         return Ok(Some(Reason::NoSelectedTarget));
     }
     // No digest is longer than this one.
-    Ok(rewriter.rewrite(&scheme.marker(&items[index].names(items), u64::MAX)?, *loader).err())
+    let marker = scheme.marker(
+        &items[index].names(items),
+        u64::MAX,
+        config.debug == Some(DebugData::Separate),
+    )?;
+    Ok(rewriter.rewrite(&marker, *loader).err())
 }
 
 /// Sends the archives of binaries that are already split to their packages. A list of installed
@@ -166,9 +176,14 @@ fn adopt_archives(items: &mut Vec<Item>, tree: &Path, config: &Config) -> Result
         let Role::Split(split) = &mut item.role else { continue };
         for archive in split.installed.archives() {
             if let Ok(path) = archive.real.strip_prefix(tree) {
-                let processor = archive.processor().cloned();
-                split.archives.insert(path.to_owned(), processor.clone());
-                adopted.entry(path.to_owned()).or_insert((processor, Vec::new())).1.push(index);
+                let adoption =
+                    Adopted::new(&split.split.marker, archive, config).at(&item.input.source)?;
+                adopted
+                    .entry(path.to_owned())
+                    .or_insert((adoption.package.clone(), Vec::new()))
+                    .1
+                    .push(index);
+                split.archives.insert(path.to_owned(), adoption);
             }
         }
     }
@@ -178,16 +193,13 @@ fn adopt_archives(items: &mut Vec<Item>, tree: &Path, config: &Config) -> Result
     let places: HashMap<&Path, usize> =
         items.iter().map(|it| it.input.path.as_path()).zip(0..).collect();
     let places: Vec<_> = adopted.keys().map(|path| places.get(path.as_path()).copied()).collect();
-    for ((path, (processor, binaries)), place) in adopted.into_iter().zip(places) {
+    for ((path, (package, binaries)), place) in adopted.into_iter().zip(places) {
         if place.is_none() {
             items.push(Item::new(Input::new(tree.join(&path), path)?, Role::Plain));
         }
         let last = items.len() - 1;
         let item = &mut items[place.unwrap_or(last)];
-        item.role = Role::Archive(binaries);
-        if let Some(processor) = processor {
-            item.package = config.families.package_of(&processor.into())?;
-        }
+        (item.role, item.package) = (Role::Archive(binaries), package);
     }
     Ok(())
 }

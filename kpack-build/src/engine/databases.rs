@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 /// For each of `inputs`, its processor or built-in family. Those that are `excluded` have none.
-pub(super) fn audiences(
+pub(crate) fn audiences(
     inputs: &[Input],
     excluded: &[bool],
     databases: &Databases,

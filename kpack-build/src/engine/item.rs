@@ -1,11 +1,13 @@
 //! An input, and what is to become of it.
 
-use crate::binary::{Edit, Fat, Installation, Loader, Reason, Split};
-use crate::config::{Audience, HOST, PackageName};
+use crate::binary::{Edit, Fat, Installation, Loader, Loose, Reason, Split};
+use crate::config::{Audience, Config, HOST, PackageName};
+use crate::error::{Error, Result};
 use crate::fs::Input;
 use crate::output::{Layout, Part, PlannedFile};
-use kpack_format::Processor;
-use std::collections::BTreeMap;
+use kpack_format::installed::InstalledArchive;
+use kpack_format::{Marker, Processor};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
@@ -19,6 +21,7 @@ pub(super) struct Item {
     pub links: Vec<usize>,
     /// Whether it is no input, and was only found beside them.
     pub is_found: bool,
+    pub loose: Option<Loose>,
 }
 
 #[derive(Debug)]
@@ -46,8 +49,50 @@ pub(super) struct AlreadySplit {
     pub installed: Installation,
     /// What gives its marker the packages of this run, if it names others.
     pub edit: Option<Edit>,
-    /// Its archives, as paths in the tree, each with its processor if it is for only one.
-    pub archives: BTreeMap<PathBuf, Option<Processor>>,
+    /// Its archives, by their paths in the tree.
+    pub archives: BTreeMap<PathBuf, Adopted>,
+}
+
+/// An archive of a binary that is already split.
+#[derive(Debug)]
+pub(super) struct Adopted {
+    /// Empty for an archive of all code.
+    pub processors: Vec<Processor>,
+    pub package: PackageName,
+    /// For a debug archive, the package of its stripped code.
+    pub debug_of: Option<PackageName>,
+}
+
+impl Adopted {
+    pub fn new(marker: &Marker, archive: &InstalledArchive, config: &Config) -> Result<Self> {
+        let Some(label) = archive.processor() else {
+            return Ok(Self { processors: Vec::new(), package: HOST.clone(), debug_of: None });
+        };
+        let processors =
+            marker.processors_in(label).into_iter().map(str::parse).collect::<Result<_, _>>()?;
+        let (package, is_debug) =
+            (Self::package_of(marker, label, config)?, archive.search_path < marker.debug_paths);
+        Ok(Self {
+            processors,
+            package: if is_debug { package.debug() } else { package.clone() },
+            debug_of: is_debug.then_some(package),
+        })
+    }
+
+    /// The package of the archive with this `label`. A shared archive whose processors these families keep
+    /// apart is a package of its own, which theirs depend on.
+    pub fn package_of(marker: &Marker, label: &str, config: &Config) -> Result<PackageName> {
+        let package = |name: &str| config.families.package_of(&name.parse::<Processor>()?.into());
+        let mut packages = marker
+            .processors_in(label)
+            .into_iter()
+            .map(package)
+            .collect::<Result<BTreeSet<_>>>()?;
+        match packages.pop_first() {
+            Some(package) if packages.is_empty() => Ok(package),
+            _ => PackageName::try_from(label.to_owned()).map_err(Error::new),
+        }
+    }
 }
 
 impl Item {
@@ -59,6 +104,7 @@ impl Item {
             audience: None,
             links: Vec::new(),
             is_found: false,
+            loose: None,
         }
     }
 

@@ -13,13 +13,18 @@ mod databases;
 mod item;
 mod loading;
 mod naming;
+mod notes;
 mod options;
+mod packages;
 mod plan;
 mod prefixes;
 mod run;
 mod scheme;
 mod superseded;
+mod units;
 
+pub(crate) use classify::exclusions;
+pub(crate) use databases::audiences;
 pub(crate) use options::Options;
 pub(crate) use prefixes::ArchiveDirs;
 #[cfg(feature = "cli")]

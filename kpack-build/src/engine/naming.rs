@@ -24,17 +24,31 @@ pub(super) fn name(
     scheme: &Scheme,
     hashes: &[u128],
 ) -> Result<Named> {
-    let digests: Vec<u64> =
-        plan.binaries.iter().map(|binary| digest(plan, binary, hashes)).collect();
-    let mut packages = vec![BTreeMap::new(); plan.binaries.len()];
-    for archive in &plan.archives {
-        if let Some(owner) = archive.owner {
-            packages[owner].insert(archive.label.clone(), archive.package.to_string());
+    let mut maps = vec![(BTreeMap::new(), BTreeMap::new()); plan.binaries.len()];
+    for archive in plan.archives.iter().filter(|it| !it.is_debug) {
+        let Some((packages, shared)) = archive.owner.map(|it| &mut maps[it]) else { continue };
+        for processor in &archive.processors {
+            packages.insert(processor.to_string(), archive.package.to_string());
+            shared
+                .extend(archive.is_shared.then(|| (processor.to_string(), archive.label.clone())));
         }
     }
-    let edits = plan.binaries.par_iter().zip(&digests).zip(packages).map(
-        |((binary, &digest), packages)| {
-            let bare = scheme.marker(&items[binary.item].names(items), digest)?;
+    let digests: Vec<u64> = plan
+        .binaries
+        .iter()
+        .zip(&maps)
+        .map(|(binary, (_, shared))| digest(plan, binary, hashes, shared))
+        .collect();
+    let edits = plan.binaries.par_iter().zip(&digests).zip(maps).map(
+        |((binary, &digest), (packages, shared))| {
+            let bare = Marker {
+                shared,
+                ..scheme.marker(
+                    &items[binary.item].names(items),
+                    digest,
+                    plan.has_debug_archives(),
+                )?
+            };
             let full = Marker { packages, ..bare.clone() };
             let rewrite =
                 |marker| binary.rewriter.rewrite(&marker, binary.loader).map(|edit| (marker, edit));
@@ -52,7 +66,12 @@ pub(super) fn name(
 }
 
 /// It covers the binary's path and code, so that a binary cannot run another build's kernels.
-fn digest(plan: &Plan<'_>, binary: &Binary<'_>, hashes: &[u128]) -> u64 {
+fn digest(
+    plan: &Plan<'_>,
+    binary: &Binary<'_>,
+    hashes: &[u128],
+    shared: &BTreeMap<String, String>,
+) -> u64 {
     let mut text = Vec::new();
     for part in &binary.input.path {
         text.extend(part.as_encoded_bytes().iter().chain(b"/"));
@@ -63,5 +82,10 @@ fn digest(plan: &Plan<'_>, binary: &Binary<'_>, hashes: &[u128]) -> u64 {
             text.extend(format!("{target}={:032x};", hashes[*object]).bytes());
         }
     }
+    // Archives of one name must hold the same, so what decides their contents counts too.
+    shared
+        .iter()
+        .for_each(|(processor, label)| text.extend(format!("{processor}>{label};").bytes()));
+    text.extend(plan.has_debug_archives().then_some(b'g'));
     kpack_format::hash(&text) as u64
 }

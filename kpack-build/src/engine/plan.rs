@@ -3,16 +3,16 @@
 use super::item::{Item, Role};
 use super::loading;
 use super::options::Options;
-use super::scheme::{Scheme, Shared, stem};
+use super::scheme::{DEBUG_DIR, Scheme, Shared, stem};
 use crate::binary::stream::Wanted;
 use crate::binary::{Fat, Loader, Rewriter};
-use crate::config::{Config, HOST, PackageName};
+use crate::config::{Config, DebugData, HOST, PackageName};
 use crate::error::{At, Error, Result};
 use crate::fs::{Input, portable};
 use kpack_format::archive::Compression;
 use kpack_format::bundle::{Bundle, Entry};
 use kpack_format::{Processor, TargetId, lookup};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -26,7 +26,10 @@ pub(super) struct Plan<'a> {
     pub bundles: Vec<Kept<'a>>,
     /// The code that is kept, in the order in which it is read.
     pub objects: Vec<Wanted<'a>>,
+    /// What is compressed, each once however many archives store it.
+    pub units: Vec<Unit>,
     pub archives: Vec<ArchivePlan>,
+    pub debug: DebugData,
     /// The bytes that `targets` drops.
     pub dropped: BTreeMap<&'a TargetId, u64>,
 }
@@ -56,15 +59,27 @@ pub(super) struct Kept<'a> {
     pub objects: Vec<(&'a TargetId, usize)>,
 }
 
-#[derive(Debug)]
+/// One object, or the objects of one bundle that share a frame.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Unit {
+    /// In [`Plan::objects`], in rising order.
+    pub objects: Vec<usize>,
+    pub is_stripped: bool,
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct ArchivePlan {
     /// The binary that it is named after, unless it is shared.
     pub owner: Option<usize>,
     /// The binaries that it has code of.
     pub binaries: Vec<usize>,
     pub compression: Compression,
-    /// `None` for an archive of all code.
-    pub processor: Option<Processor>,
+    /// Empty for an archive of all code.
+    pub processors: Vec<Processor>,
+    /// Whether the objects of each bundle share a frame.
+    pub is_shared: bool,
+    /// Whether it has the whole objects of a package whose own are stripped.
+    pub is_debug: bool,
     /// What stands for the GPUs in its name and its table of contents.
     pub label: String,
     pub package: PackageName,
@@ -77,13 +92,14 @@ pub(super) struct ArchivePlan {
     pub bundles: Range<usize>,
     /// Each target that it lists, with the place in [`Plan::objects`] of each bundle's code.
     pub listing: Vec<(String, Vec<Option<usize>>)>,
-    /// The objects to store, in rising order.
-    pub objects: Vec<usize>,
+    /// What it stores, in [`Plan::units`], in the order in which that is ready.
+    pub units: Vec<usize>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(items: &'a [Item], options: &Options, scheme: &Scheme) -> Result<Self> {
-        let (config, mut plan) = (&options.config, Self::default());
+        let config = &options.config;
+        let mut plan = Self { debug: config.debug.unwrap_or_default(), ..Self::default() };
         for (index, item) in items.iter().enumerate() {
             if let Role::Fat(fat, loader) = &item.role
                 && let Ok(rewriter) = &fat.rewriter
@@ -98,32 +114,102 @@ impl<'a> Plan<'a> {
             ));
         }
         plan.archives = match scheme {
-            Scheme::PerBinary(_) => plan.own_archives(config, scheme)?,
+            Scheme::PerBinary(_) => plan.own_archives(options, scheme)?,
             Scheme::Shared(shared) => plan.shared_archives(shared, config)?,
         };
+        plan.choose_units();
         Ok(plan)
     }
 
-    fn own_archives(&self, config: &Config, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
+    pub fn has_debug_archives(&self) -> bool {
+        self.debug == DebugData::Separate
+    }
+
+    fn choose_units(&mut self) {
+        let mut known = HashMap::new();
+        for archive in &mut self.archives {
+            let is_stripped = self.debug != DebugData::Keep && !archive.is_debug;
+            for position in 0..archive.bundles.len() {
+                let objects: BTreeSet<usize> =
+                    archive.listing.iter().filter_map(|(_, objects)| objects[position]).collect();
+                for objects in
+                    Vec::from_iter(objects).chunks(if archive.is_shared { usize::MAX } else { 1 })
+                {
+                    let unit = Unit { objects: objects.to_vec(), is_stripped };
+                    archive.units.push(*known.entry(unit).or_insert_with_key(|unit| {
+                        self.units.push(unit.clone());
+                        self.units.len() - 1
+                    }));
+                }
+            }
+        }
+    }
+
+    fn own_archives(&self, options: &Options, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
         let mut archives = Vec::new();
         for (index, binary) in self.binaries.iter().enumerate() {
-            for processor in &binary.processors {
+            let (group, folder) =
+                (stem(&binary.input.path), scheme.archive_dir(&binary.input.path)?);
+            for (package, processors, is_shared) in self.groups(binary, options)? {
                 let archive =
-                    self.archive(binary.bundles.clone(), &[processor]).at(&binary.input.source)?;
-                let (package, group) = (
-                    config.families.package_of(&(*processor).clone().into())?,
-                    stem(&binary.input.path),
-                );
-                archives.push(ArchivePlan {
-                    package,
-                    group,
+                    self.archive(binary.bundles.clone(), &processors).at(&binary.input.source)?;
+                // AMD's loader never asks for this name.
+                let label = if processors.len() > 1 {
+                    format!("{}-shared", processors[0])
+                } else {
+                    archive.label
+                };
+                let archive = ArchivePlan {
                     owner: Some(index),
-                    folder: scheme.archive_dir(&binary.input.path)?,
+                    package,
+                    group: group.clone(),
+                    folder: folder.clone(),
+                    label,
+                    is_shared,
                     ..archive
-                });
+                };
+                if self.has_debug_archives() {
+                    archives.push(ArchivePlan {
+                        package: archive.package.debug(),
+                        folder: folder.join(DEBUG_DIR),
+                        is_debug: true,
+                        ..archive.clone()
+                    });
+                }
+                archives.push(archive);
             }
         }
         Ok(archives)
+    }
+
+    /// The package and processors of each archive of `binary`, and whether it is a shared one. The targets of
+    /// one package have nearly the same code, but only the resolver can hand HIP a frame that has them all.
+    fn groups(
+        &self,
+        binary: &Binary<'a>,
+        options: &Options,
+    ) -> Result<Vec<(PackageName, Vec<&'a Processor>, bool)>> {
+        let may_share = binary.loader != Loader::Runtime
+            && !options.assume_runtime
+            && binary.compression != Compression::None;
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &processor in &binary.processors {
+            let alone = (!may_share || *processor == Processor::SPIRV).then_some(processor);
+            groups
+                .entry((options.config.families.package_of(&processor.clone().into())?, alone))
+                .or_default()
+                .push(processor);
+        }
+        let has_variants = |processor: &Processor| {
+            self.bundles[binary.bundles.clone()]
+                .iter()
+                .any(|it| it.objects.iter().filter(|it| it.0.processor() == processor).count() > 1)
+        };
+        let group = |((package, _), processors): ((_, _), Vec<&'a Processor>)| {
+            let is_shared = processors.len() > 1 || (may_share && has_variants(processors[0]));
+            (package, processors, is_shared)
+        };
+        Ok(groups.into_iter().map(group).collect())
     }
 
     fn shared_archives(&self, shared: &Shared, config: &Config) -> Result<Vec<ArchivePlan>> {
@@ -150,7 +236,7 @@ impl<'a> Plan<'a> {
                 .collect();
             let (label, folder) = (label.clone(), Shared::DIR.into());
             return Ok(vec![ArchivePlan {
-                processor: None,
+                processors: Vec::new(),
                 label,
                 group,
                 folder,
@@ -245,13 +331,12 @@ impl<'a> Plan<'a> {
         let bundles = &self.bundles[range.clone()];
         let targets: Vec<Vec<&TargetId>> =
             bundles.iter().map(|it| it.objects.iter().map(|it| it.0).collect()).collect();
-        let (mut listing, mut objects, mut binaries) =
-            (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut listing, mut binaries) = (Vec::new(), BTreeSet::new());
         for processor in processors {
             for served in lookup::close(processor, &targets)? {
                 let places = served.objects.iter().zip(bundles).map(|(at, bundle)| {
                     let object = bundle.objects[(*at)?].1;
-                    objects.insert(object);
+
                     binaries.insert(bundle.binary);
                     Some(object)
                 });
@@ -264,11 +349,13 @@ impl<'a> Plan<'a> {
         Ok(ArchivePlan {
             compression,
             binaries: binaries.into_iter().collect(),
-            processor: processors.first().copied().cloned(),
+            processors: processors.iter().copied().cloned().collect(),
+            is_shared: false,
+            is_debug: false,
             label: processors.first().map(|it| it.to_string()).unwrap_or_default(),
             bundles: range,
             listing,
-            objects: objects.into_iter().collect(),
+            units: Vec::new(),
             owner: None,
             package: HOST.clone(),
             group: String::new(),

@@ -5,7 +5,9 @@ use super::naming::Named;
 use super::options::{Options, Progress};
 use super::plan::Plan;
 use super::scheme::Scheme;
-use super::{account, already_split, archives, classify, loading, naming, superseded};
+use super::{
+    account, already_split, archives, classify, loading, naming, notes, packages, superseded,
+};
 
 use crate::binary::{Edit, Loader, Reason, Runtime};
 use crate::config::HOST;
@@ -54,8 +56,8 @@ pub(crate) fn run(
     }
     refuse_taken_names(&items, &plan, scheme)?;
 
-    let coverage = account::coverage(&items, &plan);
-    let devices = config.packages(&coverage, &[])?;
+    let coverage = packages::coverage(&items, &plan);
+    let devices = packages::devices(&items, &plan, &coverage, config)?;
     // A family that only generic code serves has no file, but is still a package.
     let roots = devices.keys().chain([&HOST]).map(|package| (package, Path::new("")));
     let folders: Vec<_> =
@@ -72,7 +74,7 @@ pub(crate) fn run(
         || archives::write(&plan, layout, &progress),
         || writer.copy(&files, |bytes| progress.advance(bytes)),
     );
-    let stored = copied.and(stored)?;
+    let mut stored = copied.and(stored)?;
 
     let named = naming::name(&items, &plan, scheme, &stored.hashes)?;
     let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
@@ -92,12 +94,15 @@ pub(crate) fn run(
     };
     let (hosts, archives) = rayon::join(
         || writer.rewrite(&files, rewrite),
-        || add_archives(&items, &plan, &named, stored.archives, writer),
+        || add_archives(&items, &plan, &named, std::mem::take(&mut stored.archives), writer),
     );
     hosts.and(archives)?;
 
-    let mut report = account::account(config, &items, &plan, &named, &sizes, devices);
+    let mut report = account::account(&items, &plan, &named, &sizes, devices);
     (report.runtime, report.coverage, report.dry_run) = (runtime, coverage, writer.is_dry_run());
+    report.notes =
+        [notes::on_settings(&items, &plan, config), notes::on_sizes(&plan, &stored, &report)]
+            .concat();
     report.notes.extend(faults.iter().map(Error::to_string));
     Ok(report)
 }
@@ -152,8 +157,9 @@ fn refuse_left_fat(items: &[Item]) -> Result<()> {
             &item.input.source,
             format!("it would stay fat, which --strict forbids: {reason}"),
         )),
-        _ => Ok(()),
-    })
+        _ => item.loose.as_ref().map_or(Ok(()), |loose| {
+Err(Error::at(&item.input.source, format!("its GPU code would stay in host, which --strict forbids unless `exclude` matches it: {}", loose.kind)))
+}), })
 }
 
 /// An archive without a digest in its name cannot serve both the split binaries and the fat ones.

@@ -4,10 +4,11 @@ use super::prefixes::ArchiveDirs;
 use crate::error::Result;
 use crate::fs::{parent, portable};
 use kpack_format::{Marker, Processor};
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const EXTENSION: &str = ".kpack";
+/// Archives with debug data lie in this folder beside the others, under the same names.
+pub(super) const DEBUG_DIR: &str = "debug";
 const DIGEST_DIGITS: usize = 16;
 
 /// Leaves room for the digest and the processor within a file system's 255 bytes.
@@ -93,12 +94,13 @@ impl Scheme {
     }
 
     /// The marker of the binary with these `names`. Hard links at several depths stay one file, whose
-    /// marker has a search path for each depth.
-    pub(super) fn marker(&self, names: &[&Path], digest: u64) -> Result<Marker> {
+    /// marker has a search path for each depth. With `has_debug`, those of the debug archives come first.
+    pub(super) fn marker(&self, names: &[&Path], digest: u64, has_debug: bool) -> Result<Marker> {
         let dir = self.archive_dir(names[0])?;
         let name = self.file_name(names[0], digest, Marker::PLACEHOLDER);
         let mut search_paths = Vec::new();
-        for binary in names {
+        let dirs = has_debug.then(|| dir.join(DEBUG_DIR)).into_iter().chain([dir]);
+        for (dir, binary) in dirs.flat_map(|dir| names.iter().map(move |it| (dir.clone(), it))) {
             let way = pathdiff::diff_paths(&dir, parent(self.installed_path(binary)))
                 .expect("both are in the tree");
             let path = portable(&way.join(&name));
@@ -106,11 +108,14 @@ impl Scheme {
                 search_paths.push(path);
             }
         }
+        let debug_paths = if has_debug { search_paths.len() / 2 } else { 0 };
+        let identity = self.has_digests().then_some(digest);
         Ok(Marker {
             search_paths,
             kernel_name: portable(names[0]),
-            packages: BTreeMap::new(),
-            identity: self.has_digests().then_some(digest),
+            identity,
+            debug_paths,
+            ..Marker::default()
         })
     }
 }

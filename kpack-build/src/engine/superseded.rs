@@ -2,7 +2,7 @@
 //! is installed over a packed tree. Each archive records the binary that it was written for.
 
 use super::item::{Item, Role};
-use super::scheme::{Scheme, parse_name, stem};
+use super::scheme::{DEBUG_DIR, Scheme, parse_name, stem};
 use crate::binary::{InUse, open_archive};
 use crate::error::Result;
 use crate::fs::{Input, Kind, entries, portable};
@@ -32,7 +32,10 @@ pub(super) fn mark(
 
     if in_place {
         let dirs = fat().map(|(_, it)| scheme.archive_dir(&it.original(items).input.path));
-        let dirs = dirs.collect::<Result<BTreeSet<_>>>()?;
+        let dirs = dirs
+            .collect::<Result<BTreeSet<_>>>()?
+            .into_iter()
+            .flat_map(|dir| [dir.join(DEBUG_DIR), dir]);
         let known: HashSet<&Path> = items
             .iter()
             .map(|it| it.input.source.as_path())

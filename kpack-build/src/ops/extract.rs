@@ -49,7 +49,7 @@ pub fn extract(
 ) -> Result<Extraction> {
     let (path, output) = (path.as_ref(), output.as_ref());
     let mut work = Vec::new();
-    for file in crate::binary::survey::distinct(path, Some(&resolve(output)?))? {
+    for file in crate::binary::survey::Survey::new(path, Some(&resolve(output)?))?.distinct()? {
         if file.marker().is_some() && file.archives().is_empty() {
             return Err(Error::at(&file.input.source, "it is split, and its archives are missing"));
         }

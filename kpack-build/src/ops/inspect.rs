@@ -1,15 +1,17 @@
-//! What device code a tree or file holds, from its headers alone.
+//! What device code a tree or file holds.
 
 use crate::binary::Format;
 use crate::binary::Reason;
-use crate::binary::{CodeFile, CodeObject};
+use crate::binary::survey::Survey;
+use crate::binary::{CodeFile, CodeObject, LooseKind};
 use crate::config::Targets;
 use crate::error::{OneLine, Result};
+use crate::fs::Input;
 use crate::report::text::{count, short_table, size, table};
 use kpack_format::Marker;
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -46,6 +48,8 @@ pub struct InspectedFile {
     pub archives: usize,
     /// How many bundles its code is from.
     pub bundles: usize,
+    /// Where it has GPU code that no wrapper registers. That code is among its `targets`.
+    pub loose: Option<LooseKind>,
     /// Its code, by target.
     pub targets: BTreeMap<String, TargetSize>,
 }
@@ -60,6 +64,8 @@ pub struct TargetSize {
     pub bytes: u64,
     /// What those in archives take there.
     pub stored_bytes: u64,
+    /// How much of their size is debug data.
+    pub debug_bytes: u64,
 }
 
 impl TargetSize {
@@ -67,14 +73,35 @@ impl TargetSize {
         self.objects += other.objects;
         self.bytes += other.bytes;
         self.stored_bytes += other.stored_bytes;
+        self.debug_bytes += other.debug_bytes;
     }
 }
 
 /// Lists the code for `targets` in a tree, a fat or split binary, a bundle or an archive.
 pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> {
-    let files = crate::binary::survey::distinct(path.as_ref(), None)?;
-    let files: Vec<_> =
+    let survey = Survey::new(path.as_ref(), None)?;
+    let files = survey.distinct()?;
+    let mut files: Vec<_> =
         files.par_iter().map(|file| inspect_file(file, targets)).collect::<Result<_>>()?;
+    let places: HashMap<PathBuf, usize> = files.iter().map(|it| it.path.clone()).zip(0..).collect();
+    for (input, format, loose) in
+        survey.loose()?.into_iter().filter(|(_, format, _)| *format != Format::Bundle)
+    {
+        let place = places.get(&input.path).copied().unwrap_or_else(|| {
+            files.push(InspectedFile::new(input, format));
+            files.len() - 1
+        });
+        files[place].loose = Some(loose.kind);
+        for (target, sizes) in
+            loose.targets.into_iter().filter(|(target, _)| is_chosen(target, targets))
+        {
+            files[place].targets.entry(target).or_default().add(TargetSize {
+                objects: sizes.len(),
+                bytes: sizes.iter().sum(),
+                ..TargetSize::default()
+            });
+        }
+    }
     let mut targets = BTreeMap::<_, TargetSize>::new();
     for (target, &size) in files.iter().flat_map(|file| &file.targets) {
         targets.entry(target.clone()).or_default().add(size);
@@ -83,29 +110,33 @@ pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> 
 }
 
 /// Code of another kind than HIP's own goes only with all targets.
-fn is_chosen(object: &CodeObject, targets: &Targets) -> bool {
-    targets.0.is_empty() || object.target.parse().is_ok_and(|it| targets.keeps(&it))
+fn is_chosen(target: &str, targets: &Targets) -> bool {
+    targets.0.is_empty() || target.parse().is_ok_and(|it| targets.keeps(&it))
 }
 
 pub(crate) fn chosen_objects(file: &CodeFile, targets: &Targets) -> Result<Vec<CodeObject>> {
-    Ok(file.code_objects()?.into_iter().filter(|object| is_chosen(object, targets)).collect())
+    Ok(file
+        .code_objects()?
+        .into_iter()
+        .filter(|object| is_chosen(&object.target, targets))
+        .collect())
 }
 
 fn inspect_file(file: &CodeFile, chosen: &Targets) -> Result<InspectedFile> {
     let objects = file.code_objects()?;
     let mut targets = BTreeMap::<_, TargetSize>::new();
-    for object in objects.iter().filter(|object| is_chosen(object, chosen)) {
+    let listed: Vec<_> =
+        objects.iter().filter(|object| is_chosen(&object.target, chosen)).cloned().collect();
+    for (object, debug_bytes) in listed.iter().zip(file.debug_sizes(&listed)?) {
         let size = TargetSize {
             objects: 1,
             bytes: object.size,
             stored_bytes: object.stored_size.unwrap_or(0),
+            debug_bytes,
         };
         targets.entry(object.target.clone()).or_default().add(size);
     }
     Ok(InspectedFile {
-        path: file.input.path.clone(),
-        format: file.format(),
-        bytes: file.input.stat.size,
         fat: file.is_fat(),
         obstacle: file.obstacle().cloned(),
         marker: file.marker().cloned(),
@@ -116,11 +147,38 @@ fn inspect_file(file: &CodeFile, chosen: &Targets) -> Result<InspectedFile> {
             .collect::<HashSet<_>>()
             .len(),
         targets,
+        ..InspectedFile::new(&file.input, file.format())
     })
 }
 
 impl InspectedFile {
+    fn new(input: &Input, format: Format) -> Self {
+        let (fat, obstacle, marker, archives, bundles, loose, targets) = Default::default();
+        Self {
+            path: input.path.clone(),
+            format,
+            bytes: input.stat.size,
+            fat,
+            obstacle,
+            marker,
+            archives,
+            bundles,
+            loose,
+            targets,
+        }
+    }
+
     fn description(&self) -> String {
+        match self.loose {
+            None => self.registered(),
+            Some(kind) if self.fat || self.marker.is_some() => {
+                format!("{}; also {kind}", self.registered())
+            }
+            Some(kind) => kind.to_string(),
+        }
+    }
+
+    fn registered(&self) -> String {
         let bundles = count(self.bundles, "bundle");
         match (&self.marker, &self.obstacle, self.format) {
             (Some(_), ..) if self.archives == 0 => "split; its archives are missing".into(),
@@ -168,6 +226,12 @@ impl fmt::Display for Inspection {
             [target.clone(), count(it.objects, "object"), size(it.bytes), bar, stored]
         });
         writeln!(f, "\nCode by target:")?;
-        table(f, &rows.collect::<Vec<_>>(), &[1, 2, 4])
+        table(f, &rows.collect::<Vec<_>>(), &[1, 2, 4])?;
+        let [debug, all] = [|it: &TargetSize| it.debug_bytes, |it: &TargetSize| it.bytes]
+            .map(|field: fn(&TargetSize) -> u64| self.targets.values().map(field).sum::<u64>());
+        if debug == 0 {
+            return Ok(());
+        }
+        writeln!(f, "Debug data: {}, or {}% of the code.", size(debug), 100 * debug / all.max(1))
     }
 }

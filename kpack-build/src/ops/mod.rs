@@ -7,5 +7,6 @@ pub(crate) mod inspect;
 #[cfg(feature = "cli")]
 pub(crate) mod merge;
 pub(crate) mod pack;
+pub(crate) mod prune;
 pub(crate) mod unpack;
 pub(crate) mod verify;

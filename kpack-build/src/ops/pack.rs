@@ -1,5 +1,6 @@
 //! The front end for trees and single files.
 
+use super::prune::{Pruned, prune};
 use super::unpack::{Unpacked, unpack};
 use crate::binary::Split;
 use crate::config::Config;
@@ -113,6 +114,29 @@ impl Packer {
     pub fn unpack(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Unpacked> {
         let (tree, output) = (tree.as_ref(), output.as_ref());
         with_threads(self.jobs, || unpack(tree, output, self.mode.overwrite))
+    }
+
+    /// Writes one tree to `output` that has only the code of the `targets`. Fat binaries stay fat, split
+    /// ones lose their other archives, and the database files of the manifest and of every preset follow.
+    pub fn prune(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Pruned> {
+        let (tree, output) = (Tree::new(tree.as_ref())?, resolve(output.as_ref())?);
+        if tree.is_folder() && output == tree.root {
+            return Err(Error::at(
+                &tree.root,
+                "the output is the input; use `prune --in-place` for that",
+            ));
+        }
+        with_threads(self.jobs, || {
+            prune(&tree, Layout::tree(&output).of(&tree), &self.options.config, self.mode)
+        })
+    }
+
+    /// Like [`prune`](Self::prune), in `tree` itself.
+    pub fn prune_in_place(&self, tree: impl AsRef<Path>) -> Result<Pruned> {
+        let tree = Tree::new(tree.as_ref())?;
+        let mut layout = Layout::in_place(&tree.root);
+        layout.is_durable = true;
+        with_threads(self.jobs, || prune(&tree, layout, &self.options.config, self.mode))
     }
 
     /// Packs `tree` into another folder.

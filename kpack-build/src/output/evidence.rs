@@ -27,12 +27,18 @@ pub(super) fn split_form(
     // The marker says which other package each archive went to.
     for (processor, package) in &marker.packages {
         let Ok(package) = PackageName::try_from(package.clone()) else { continue };
-        let folder = layout.root(&package).join(parent(&file.input.path));
-        archives.push(folder.join(marker.search_paths[0].replacen(
-            Marker::PLACEHOLDER,
-            processor,
-            1,
-        )));
+        for (index, path) in marker.search_paths.iter().enumerate() {
+            let root = layout.root(&if index < marker.debug_paths {
+                package.debug()
+            } else {
+                package.clone()
+            });
+            archives.push(root.join(parent(&file.input.path)).join(path.replacen(
+                Marker::PLACEHOLDER,
+                marker.label(processor),
+                1,
+            )));
+        }
     }
     let in_output = |path: PathBuf| {
         let path = resolve(parent(&path)).ok()?.join(path.file_name()?);

@@ -1,6 +1,6 @@
 //! What a run did, as data.
 
-use crate::binary::{Reason, Runtime};
+use crate::binary::{Loose, Reason, Runtime};
 use crate::config::{Audience, PackageName};
 use crate::fs::portable;
 use serde::{Serialize, Serializer};
@@ -57,6 +57,9 @@ pub struct FileReport {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub archives: Vec<PathBuf>,
+    /// The GPU code in it that no wrapper registers, and that therefore stays in `host`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loose: Option<Loose>,
 }
 
 /// What was done with an input.
@@ -121,6 +124,9 @@ pub struct Package {
     pub bytes: u64,
     /// Its size with the packages that it depends on.
     pub installed_bytes: u64,
+    /// Whether it has the code of another package with the debug data, which no user needs to run it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_debug: bool,
 }
 
 pub(crate) fn path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {

@@ -58,6 +58,21 @@ impl Report {
             (*outcome == Outcome::Skipped).then(|| "a FIFO, socket or device".into())
         })?;
 
+        let mut loose: Vec<_> =
+            self.files.iter().filter_map(|it| Some((it, it.loose.as_ref()?))).collect();
+        loose.sort_by_key(|(_, code)| std::cmp::Reverse(code.bytes()));
+        if !loose.is_empty() {
+            let bytes = size(loose.iter().map(|(_, code)| code.bytes()).sum());
+            writeln!(
+                f,
+                "Other GPU code stays in host, {bytes} in {}:",
+                count(loose.len(), "file")
+            )?;
+            let rows = loose.iter().map(|(file, code)| {
+                [file.path.display().to_string(), size(code.bytes()), code.kind.to_string()]
+            });
+            short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
+        }
         let already = self
             .files
             .iter()

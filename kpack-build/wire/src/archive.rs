@@ -11,6 +11,8 @@ pub const VERSION: u32 = 1;
 pub const SCHEME_NONE: &str = "none";
 /// The scheme that stores each object as a zstd frame.
 pub const SCHEME_ZSTD: &str = "zstd-per-kernel";
+/// Our scheme, which stores the objects of one bundle together as a zstd frame. AMD's loader does not read it.
+pub const SCHEME_SHARED: &str = "zstd-per-bundle";
 /// AMD's loader takes no larger zstd area.
 pub const MAX_ZSTD_SIZE: u64 = 4 << 30;
 /// AMD's loader takes no more frames.
@@ -51,7 +53,7 @@ pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
 pub enum Scheme {
     /// [`SCHEME_NONE`].
     None,
-    /// [`SCHEME_ZSTD`].
+    /// [`SCHEME_ZSTD`] or [`SCHEME_SHARED`]. The entries tell them apart.
     Zstd,
     /// As in AMD's loader, the archive opens, and no object can be read.
     Unknown,
@@ -86,7 +88,9 @@ impl<'a> Toc<'a> {
     pub fn scheme(&self) -> Scheme {
         match self.compression_scheme.str().unwrap_or(SCHEME_NONE.as_bytes()) {
             name if name == SCHEME_NONE.as_bytes() => Scheme::None,
-            name if name == SCHEME_ZSTD.as_bytes() => Scheme::Zstd,
+            name if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_SHARED.as_bytes() => {
+                Scheme::Zstd
+            }
             _ => Scheme::Unknown,
         }
     }
@@ -138,15 +142,29 @@ pub struct Entry<'a> {
     pub original_size: u64,
     /// `metadata.target`: the ID of the bundle entry that the object came from.
     pub entry_id: Option<&'a [u8]>,
+    /// Where the object begins in its decoded frame.
+    pub frame_offset: u64,
+    /// The size of that frame when it is decoded.
+    pub frame_size: u64,
+    /// How many bytes of the object are debug data, if that is recorded.
+    pub debug_size: Value<'a>,
 }
 
 impl<'a> Entry<'a> {
-    /// `None` unless `value` is a map with an `ordinal`.
+    /// `None` unless `value` is a map with an `ordinal`, whose object lies inside its frame.
     pub fn parse(value: Value<'a>) -> Option<Self> {
-        let [ordinal, original_size, metadata] = value.fields("ordinal original_size metadata");
+        let [ordinal, original_size, metadata, frame_offset, frame_size, debug_size] =
+            value.fields("ordinal original_size metadata frame_offset frame_size debug_size");
+        let (original_size, frame_offset) =
+            (original_size.uint().unwrap_or(0), frame_offset.uint().unwrap_or(0));
+        let frame_size = frame_size.uint().unwrap_or(original_size);
+        (original_size <= frame_size.checked_sub(frame_offset)?).then_some(())?;
         Some(Self {
             ordinal: ordinal.uint()?.try_into().ok()?,
-            original_size: original_size.uint().unwrap_or(0),
+            original_size,
+            frame_offset,
+            frame_size,
+            debug_size,
             entry_id: metadata.get(b"target").str(),
         })
     }

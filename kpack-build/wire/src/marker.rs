@@ -31,6 +31,17 @@ impl<'a> Marker<'a> {
         self.0.get(b"kpack_identity").uint()
     }
 
+    /// A map from each processor whose code is in a shared archive to what stands for the placeholder in
+    /// that archive's name.
+    pub fn shared(self) -> Value<'a> {
+        self.0.get(b"kpack_shared")
+    }
+
+    /// How many of the first search paths lead to archives with debug data.
+    pub fn debug_paths(self) -> u64 {
+        self.0.get(b"kpack_debug_paths").uint().unwrap_or(0)
+    }
+
     /// A map from each processor that the binary has an archive for to the package of that archive.
     pub fn packages(self) -> Value<'a> {
         self.0.get(b"kpack_packages")

@@ -23,8 +23,11 @@ fn assert_installed(project: &Project, prefix: &str, built: &str) {
 }
 
 #[track_caller]
-fn assert_runs(project: &Project, program: &str) {
-    assert_eq!(project.sh(&format!("LD_LIBRARY_PATH=$ROCM/lib {program}")), "fat 0\nfat 0\n");
+fn assert_runs(project: &Project, program: &str, kind: &str) {
+    assert_eq!(
+        project.sh(&format!("LD_LIBRARY_PATH=$ROCM/lib {program}")),
+        format!("{kind} 0\n").repeat(2)
+    );
 }
 
 fn library_with_each_generator(cmake: &str) {
@@ -39,14 +42,14 @@ fn library_with_each_generator(cmake: &str) {
         ));
         project.sh("DESTDIR=$PWD/staged cmake --build build --config Release --target install");
         assert_installed(&project, "staged", built);
-        assert_runs(&project, "staged/opt/saxpy/bin/saxpy-test");
+        assert_runs(&project, "staged/opt/saxpy/bin/saxpy-test", "split");
 
         // The second strips binaries that are already split.
         for flags in ["", "--strip", "--strip", "--component tests", ""] {
             project
                 .sh(&format!("cmake --install build --config release --prefix 'p/ré fix' {flags}"));
             assert_installed(&project, "p", built);
-            assert_runs(&project, "'p/ré fix/bin/saxpy-test'");
+            assert_runs(&project, "'p/ré fix/bin/saxpy-test'", "split");
         }
         // A strip does not hide from the hook what it has split.
         for (flags, split) in [("-DKPACK_ENABLE=OFF", 0), ("-DKPACK_ENABLE=ON", 2)] {
@@ -88,8 +91,10 @@ fn library_debs_install_side_by_side(cmake: &str) {
         "depends on libsaxpy2-instinct",
     );
     project.sh(&format!("{dpkg} out/libsaxpy2*.deb"));
-    project.ok("verify root");
-    assert_runs(&project, "root/usr/bin/saxpy-test");
+    // One version has the package for Instinct, and the other does not.
+    assert_has(&project.fails("verify root"), "libsaxpy.so.1.0.0: its gfx90a archive");
+    project.ok("verify root/usr/lib/libsaxpy.so.2");
+    assert_runs(&project, "root/usr/bin/saxpy-test", "split");
 }
 
 fn superbuild(cmake: &str) {
@@ -101,7 +106,7 @@ fn superbuild(cmake: &str) {
         assert_eq!(split_in(&project, "root"), ["solver", "libvector.so"]);
         assert_eq!(project.archives("root").len(), 4);
         project.assert_manifest("install_manifest.txt", "/".as_ref(), "root");
-        assert_runs(&project, "root/usr/bin/solver");
+        assert_runs(&project, "root/usr/bin/solver", "split");
     }
     // A stage's binary keeps its time when only the settings change.
     for (manifest, flags, archives) in [
@@ -195,5 +200,5 @@ fn shipping_the_build_folder() {
     project.sh(&crate::support::documented("docs/cmake.md", "kpack-build split build/bin"));
     project.sh("rm -r build; mkdir user; tar -xf app-host.tar.gz -C user; tar -xf app-rdna2.tar.gz -C user");
     assert_eq!(split_in(&project, "user").len(), 2);
-    assert_runs(&project, "user/saxpy-test");
+    assert_runs(&project, "user/saxpy-test", "fat");
 }

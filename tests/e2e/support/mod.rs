@@ -151,7 +151,7 @@ impl Sandbox {
         self.files(tree).into_iter().filter(|path| path.ends_with(".kpack")).collect()
     }
 
-    /// For everything under `tree`, its kind, mode and contents. Records of written files are left out.
+    /// For everything under `tree`, its kind, mode and contents. Records and indexes are left out.
     pub fn snapshot(&self, tree: impl AsRef<Path>) -> BTreeMap<String, String> {
         let root = self.path(tree);
         let describe = |entry: walkdir::DirEntry| {
@@ -175,7 +175,9 @@ impl Sandbox {
             .min_depth(1)
             .into_iter()
             .filter_entry(|entry| {
-                !entry.file_name().as_encoded_bytes().starts_with(b".kpack-record")
+                ![".kpack-record", ".kpack-index"]
+                    .iter()
+                    .any(|it| entry.file_name().to_string_lossy().starts_with(it))
             })
             .map(|entry| describe(entry.unwrap()))
             .collect()

@@ -188,8 +188,18 @@ impl Archive {
         let stored = self.stored()[entry["ordinal"].as_u64()? as usize];
         Some(match self.toc["compression_scheme"].as_str().unwrap() {
             "none" => stored.to_vec(),
-            _ => zstd::bulk::decompress(stored, entry["original_size"].as_u64().unwrap() as usize)
-                .unwrap(),
+            scheme => {
+                let size = entry["original_size"].as_u64().unwrap() as usize;
+                let (frame, offset) = (
+                    zstd::decode_all(stored).unwrap(),
+                    entry["frame_offset"].as_u64().unwrap_or(0) as usize,
+                );
+                assert!(
+                    scheme == "zstd-per-bundle"
+                        || (scheme == "zstd-per-kernel" && frame.len() == size)
+                );
+                frame[offset..][..size].to_vec()
+            }
         })
     }
 }
@@ -213,10 +223,14 @@ pub fn load(path: &Path, device: &str) -> Vec<Option<Vec<u8>>> {
     let load = |wrapper: &Wrapper| {
         assert!(wrapper.split, "{path:?} is not split");
         let marker = rmpv::decode::read_value(&mut &file[wrapper.target..]).unwrap();
+        let labels: Vec<&str> = candidates
+            .iter()
+            .map(|it| marker["kpack_shared"][it.as_str()].as_str().unwrap_or(it))
+            .collect();
         let patterns =
             marker["kpack_search_paths"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
         let names = patterns
-            .flat_map(|pattern| candidates.iter().map(|it| pattern.replacen("@GFXARCH@", it, 1)));
+            .flat_map(|pattern| labels.iter().map(|it| pattern.replacen("@GFXARCH@", it, 1)));
         let archives: Vec<_> =
             names.filter_map(|name| Archive::open(&path.parent().unwrap().join(name))).collect();
         let (archive, target) = candidates.iter().find_map(|target| {

@@ -15,7 +15,10 @@ impl<S> Archive<S> {
     pub fn check_owner(&self, marker: &Marker, target: Option<&TargetId>) -> Result<()> {
         let own = String::from_utf8_lossy(self.header.processor());
         let processor = target.map_or(&*own, |it| it.processor());
-        let is_listed = || self.targets().iter().any(|it| it.split(':').next() == Some(processor));
+        let lists = |processor: &str| {
+            self.targets().iter().any(|it| it.split(':').next() == Some(processor))
+        };
+        let is_listed = || marker.processors_in(processor).into_iter().all(lists);
         match self.header.misfit(marker.identity, processor.as_bytes()) {
             Some(Misfit::Identity) => {
                 foreign(format!("it is not an archive of this build of {}", marker.kernel_name))

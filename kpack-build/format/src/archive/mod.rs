@@ -1,13 +1,12 @@
 //! The `.kpack` archive, version 1: a header, the stored code objects, and a table of contents.
 
-mod encode;
 mod fit;
 mod read;
 mod toc;
 mod write;
 
-pub use encode::{Compression, Encoded, Encoder};
+pub use crate::encode::{Compression, Encoded, Encoder};
 pub use kpack_wire::archive::MAGIC;
 pub use read::Archive;
 pub use toc::Entry;
-pub use write::{Writer, set_identity};
+pub use write::{Extent, Writer, set_identity};

@@ -6,7 +6,7 @@ use crate::source::{read_array, read_into};
 use kpack_wire::archive::{self as wire, Fault, Scheme};
 use kpack_wire::msgpack::Value;
 use kpack_wire::seal::{HEADER_SIZE, Header};
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::ops::Bound;
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, WriteBuf, get_error_name};
 
@@ -53,6 +53,12 @@ impl<S: ReadAt> Archive<S> {
     /// Like [`read`](Self::read), but replaces the contents of `object`, to reuse its memory.
     pub fn read_into(&self, entry: &Entry, object: &mut Vec<u8>) -> Result<()> {
         let size = self.object_size(entry)?;
+        if let Some(offset) = entry.frame_offset {
+            self.read_into(&entry.whole(), object)?;
+            object.truncate(offset.saturating_add(size) as usize);
+            object.drain(..object.len().min(offset as usize));
+            return Ok(());
+        }
         if self.zstd {
             object.clear();
             object.try_reserve_exact(size as usize)?;
@@ -69,6 +75,9 @@ impl<S: ReadAt> Archive<S> {
 
     /// Like [`read`](Self::read), but straight into `object`, which has the [`object_size`](Self::object_size).
     pub fn read_exact(&self, entry: &Entry, object: &mut [u8]) -> Result<()> {
+        if entry.frame_offset.is_some() {
+            return Ok(entry.part(&self.read(&entry.whole())?).read_exact(object)?);
+        }
         if self.zstd {
             return self.decode(entry, object);
         }
@@ -185,9 +194,12 @@ impl<S> Archive<S> {
             .ok_or_else(|| damaged(entry, "its size is past the limit of 16 GiB"))
     }
 
-    /// How many bytes the code object of `entry` takes in the archive.
+    /// How many bytes the code object of `entry` takes in the archive. Of a shared frame it is its share.
     pub fn stored_size(&self, entry: &Entry) -> Result<u64> {
-        Ok(self.blob(entry)?.size)
+        let size = self.blob(entry)?.size;
+        Ok(entry.frame_size.map_or(size, |all| {
+            (u128::from(size) * u128::from(entry.original_size) / u128::from(all)) as u64
+        }))
     }
 
     fn blob(&self, entry: &Entry) -> Result<&Blob> {

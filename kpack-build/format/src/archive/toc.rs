@@ -29,9 +29,29 @@ impl Toc {
     /// What a reader needs of `toc`. It gives `None` if a part is of the wrong type.
     pub fn new(toc: &wire::Toc<'_>) -> Option<Self> {
         let entry = |(target, entry)| {
-            let wire::Entry { ordinal, original_size, entry_id } = wire::Entry::parse(entry)?;
+            let wire::Entry {
+                ordinal,
+                original_size,
+                entry_id,
+                frame_offset,
+                frame_size,
+                debug_size,
+            } = wire::Entry::parse(entry)?;
+            let (frame_offset, frame_size) =
+                (frame_size != original_size).then_some((frame_offset, frame_size)).unzip();
             let metadata = entry_id.map(|id| Metadata { target: text(id) });
-            Some((text(target)?, Entry { kind: Kind::Hsaco, ordinal, original_size, metadata }))
+            Some((
+                text(target)?,
+                Entry {
+                    kind: Kind::Hsaco,
+                    ordinal,
+                    original_size,
+                    metadata,
+                    frame_offset,
+                    frame_size,
+                    debug_size: debug_size.uint(),
+                },
+            ))
         };
         let blob = |blob| {
             let wire::Blob { offset, size, xxh3_128 } = wire::Blob::parse(blob)?;
@@ -76,6 +96,13 @@ pub struct Entry {
     /// The size of the code object.
     pub original_size: u64,
     pub(super) metadata: Option<Metadata>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) frame_offset: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) frame_size: Option<u64>,
+    /// Our addition: how many bytes of the code object are debug data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub debug_size: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -91,6 +118,28 @@ pub(super) struct Metadata {
 }
 
 impl Entry {
+    /// The entry for all that is stored under its ordinal. In a shared archive that is the code of a whole
+    /// bundle, which is best read once.
+    pub fn whole(&self) -> Self {
+        Self {
+            original_size: self.frame_size.unwrap_or(self.original_size),
+            frame_offset: None,
+            frame_size: None,
+            ..self.clone()
+        }
+    }
+
+    /// Its code object, out of what was read for [`whole`](Self::whole).
+    pub fn part<'a>(&self, whole: &'a [u8]) -> &'a [u8] {
+        let part = |offset| whole.get(offset as usize..)?.get(..self.original_size as usize);
+        self.frame_offset.map_or(whole, |offset| part(offset).unwrap_or_default())
+    }
+
+    /// Which stored code it is. Entries with the same code share it.
+    pub fn place(&self) -> (u32, u64) {
+        (self.ordinal, self.frame_offset.unwrap_or(0))
+    }
+
     /// What the object was compiled for. It is `listed` under that target, or one that it serves.
     pub fn target(&self, listed: &str) -> Option<TargetId> {
         match self.entry_id().map(EntryKind::of) {

@@ -1,7 +1,9 @@
-use super::encode::{Compression, Encoded};
 use super::toc::{Blob, Entry, Kind, Metadata, Toc};
+use crate::encode::{Compression, Encoded};
 use crate::error::{Error, ErrorKind, Result};
-use kpack_wire::archive::{MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_NONE, SCHEME_ZSTD, VERSION};
+use kpack_wire::archive::{
+    MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_NONE, SCHEME_SHARED, SCHEME_ZSTD, VERSION,
+};
 use kpack_wire::seal::{self, Header};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -10,6 +12,17 @@ const HEADER_SIZE: u64 = seal::HEADER_SIZE as u64;
 
 /// HIP reads a plain object in place, and LLVM takes no misaligned ELF headers.
 const PLAIN_ALIGNMENT: u64 = 8;
+
+/// Where a code object lies in what is stored, before compression.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// Its offset.
+    pub offset: u64,
+    /// Its size.
+    pub size: u64,
+    /// How many of its bytes are debug data, if that is known.
+    pub debug_size: Option<u64>,
+}
 
 /// Writes an archive from start to end, holding only its table of contents in memory.
 ///
@@ -97,11 +110,32 @@ impl<W: Write + Seek> Writer<W> {
     ///
     /// If [`store`](Self::store) did not return `ordinal`.
     pub fn list(&mut self, name: &str, target: &str, ordinal: u32, entry_id: &str) {
+        let part = Extent { offset: 0, size: self.objects[ordinal as usize].1, debug_size: None };
+        self.list_part(name, target, ordinal, entry_id, part);
+    }
+
+    /// Like [`list`](Self::list), for a code object that is a `part` of what is stored. If it is not all of
+    /// that, the archive becomes a shared one, which AMD's loader does not read.
+    pub fn list_part(
+        &mut self,
+        name: &str,
+        target: &str,
+        ordinal: u32,
+        entry_id: &str,
+        part: Extent,
+    ) {
+        let stored = self.objects[ordinal as usize].1;
+        let (frame_offset, frame_size) =
+            (part.size != stored).then_some((part.offset, stored)).unzip();
+        let metadata = Some(Metadata { target: Some(entry_id.to_owned()) });
         let entry = Entry {
             kind: Kind::Hsaco,
             ordinal,
-            original_size: self.objects[ordinal as usize].1,
-            metadata: Some(Metadata { target: Some(entry_id.to_owned()) }),
+            original_size: part.size,
+            metadata,
+            frame_offset,
+            frame_size,
+            debug_size: part.debug_size,
         };
         self.toc.toc.entry(name.to_owned()).or_default().insert(target.to_owned(), entry);
     }
@@ -117,13 +151,22 @@ impl<W: Write + Seek> Writer<W> {
         let (count, bundles) = (self.objects.len() as u32, self.toc.toc.len() as u32);
         let targets: BTreeSet<_> =
             self.toc.toc.values().flat_map(|row| row.keys()).chain(&self.toc.gfx_arches).collect();
+        let is_shared =
+            self.toc.toc.values().flat_map(|row| row.values()).any(|it| it.frame_size.is_some());
+        let scheme = if is_shared {
+            SCHEME_SHARED
+        } else if self.zstd {
+            SCHEME_ZSTD
+        } else {
+            SCHEME_NONE
+        };
         let toc = Toc {
             format_version: VERSION,
             group_name: group_name.to_owned(),
             gfx_arch_family: family.to_owned(),
             gfx_arches: targets.into_iter().cloned().collect(),
             toc: self.toc.toc,
-            compression_scheme: Some(if self.zstd { SCHEME_ZSTD } else { SCHEME_NONE }.to_owned()),
+            compression_scheme: Some(scheme.to_owned()),
             blobs: (!self.zstd).then(|| self.objects.into_iter().map(|(blob, _)| blob).collect()),
             zstd_offset: self.zstd.then_some(HEADER_SIZE),
             zstd_size: self.zstd.then_some(self.position - HEADER_SIZE),

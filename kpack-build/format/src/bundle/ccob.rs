@@ -1,5 +1,6 @@
 //! The compressed bundle, versions 1 to 3: a header, then one plain bundle as a zlib or zstd stream.
 
+use crate::encode::Encoder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::read_array;
 use crate::source::{RangeReader, ReadAt};
@@ -12,9 +13,9 @@ const MAX_DECODED_SIZE: u64 = 256 << 30;
 
 #[derive(Clone, Debug)]
 pub(super) struct Ccob {
+    version: u16,
     zlib: bool,
-    /// Whether the header says where the stream ends. It may then have several frames, and skippable ones.
-    is_sized: bool,
+
     pub(super) stream: Range<u64>,
     pub(super) decoded_size: u64,
 }
@@ -53,12 +54,7 @@ impl Ccob {
         }
         // LLVM does not check this hash either, and other writers leave it zero.
         read_array::<8>(&mut reader)?;
-        let mut ccob = Self {
-            zlib,
-            is_sized: total_size.is_some(),
-            stream: reader.position()..room.end,
-            decoded_size,
-        };
+        let mut ccob = Self { version, zlib, stream: reader.position()..room.end, decoded_size };
         ccob.stream.end = match total_size {
             Some(total_size) => room.start.saturating_add(total_size),
             None => ccob.find_end(source)?,
@@ -67,6 +63,30 @@ impl Ccob {
             return Err(Error::invalid("its compressed size does not fit the data"));
         }
         Ok(ccob)
+    }
+
+    /// The bundle `plain`, compressed with the version and method of this one, which its readers know.
+    pub(super) fn encode(&self, plain: &[u8], encoder: &mut Encoder) -> Result<Vec<u8>> {
+        let stream = match self.zlib {
+            true => {
+                let mut stream = Vec::new();
+                flate2::read::ZlibEncoder::new(plain, flate2::Compression::default())
+                    .read_to_end(&mut stream)?;
+                stream
+            }
+            false => encoder.encode_together(plain)?.bytes().to_vec(),
+        };
+        let size = |size: usize| {
+            (size as u64).to_le_bytes()[..if self.version == 3 { 8 } else { 4 }].to_vec()
+        };
+        let total_size = if self.version == 1 {
+            Vec::new()
+        } else {
+            size(16 + 2 * size(0).len() + stream.len())
+        };
+        let (version, method) = (self.version.to_le_bytes(), u16::from(!self.zlib).to_le_bytes());
+        Ok([MAGIC.as_slice(), &version, &method, &total_size, &size(plain.len()), &[0; 8], &stream]
+            .concat())
     }
 
     /// Version 1 stores no compressed size.
@@ -87,7 +107,8 @@ impl Ccob {
             return Ok(Decoder::Zlib(flate2::bufread::ZlibDecoder::new(input)));
         }
         let decoder = zstd::Decoder::with_buffer(input)?;
-        let mut decoder = if self.is_sized { decoder } else { decoder.single_frame() };
+        // Where the header says where the stream ends, it may have several frames, and skippable ones.
+        let mut decoder = if self.version > 1 { decoder } else { decoder.single_frame() };
         // LLVM decodes in one call, which allows any window.
         decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;
         Ok(Decoder::Zstd(decoder))

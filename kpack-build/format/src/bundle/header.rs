@@ -2,6 +2,7 @@
 
 use super::ccob::{self, Ccob};
 use super::entry::Entry;
+use crate::encode::Encoder;
 use crate::error::{Error, Result};
 use crate::object::MAX_OBJECT_SIZE;
 use crate::source::read_array;
@@ -101,6 +102,14 @@ impl Bundle {
         let ccob = Ccob::parse(source, room.clone())?;
         let (entries, _) = read_header(&mut ccob.decoder(source)?, ccob.decoded_size)?;
         Ok(Self { range: room.start..ccob.stream.end, entries, ccob: Some(ccob) })
+    }
+
+    /// The bundle `plain` in the form of this one: as it is, or compressed with a zstd `encoder`.
+    pub fn in_same_form(&self, plain: Vec<u8>, encoder: &mut Encoder) -> Result<Vec<u8>> {
+        match &self.ccob {
+            Some(ccob) => ccob.encode(&plain, encoder),
+            None => Ok(plain),
+        }
     }
 
     /// Whether the payloads lie in one compressed stream, and so are best read in offset order.

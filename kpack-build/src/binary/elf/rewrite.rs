@@ -33,6 +33,27 @@ impl ElfImage {
         rewrite.split(self.fatbin, marker, wrappers);
         rewrite.finish()
     }
+
+    /// Keeps the first `size` bytes of the bundle section, which the caller writes. `moved` gives the new
+    /// address of each old one in it.
+    pub fn shrink(
+        &self,
+        size: u64,
+        wrappers: &[(Wrapper, u32)],
+        moved: impl Fn(u64) -> u64,
+    ) -> Edit {
+        let mut rewrite =
+            Rewrite::new(self, Cut::plan(self, size, 0).unwrap_or_else(|| Cut::none(self)));
+        rewrite.copy_contents(self.headers.loaded_end());
+        rewrite.resize(self.fatbin, size);
+        rewrite.finish_front();
+        let addresses = wrappers.iter().map(|(it, _)| (it, moved(it.pointer.unwrap_or(0))));
+        rewrite.aim_wrappers(
+            addresses.map(|(it, address)| (it, address, wrapper::fat_bytes(address))).collect(),
+        );
+        rewrite.update_symbols(Some(&moved));
+        rewrite.finish()
+    }
 }
 
 impl<'a> Rewrite<'a> {
@@ -62,7 +83,7 @@ impl<'a> Rewrite<'a> {
                 .map(|(it, index)| (it, address, wrapper::split_bytes(address, *index)))
                 .collect(),
         );
-        self.update_symbols();
+        self.update_symbols(None);
     }
 
     /// Copies what is loaded before `end` but the bundles, and what is not loaded.
@@ -115,18 +136,21 @@ impl<'a> Rewrite<'a> {
     }
 
     fn place_marker(&mut self, index: usize, marker: &[u8]) {
-        let fatbin = self.image.headers.sections[index];
-        self.edit.write(fatbin.sh_offset, marker);
-        let headers = &mut self.cut.headers;
-        let sh_name = add_name(headers, MARKER_SECTION);
-        let sh_size = marker.len() as u64;
-        headers.sections[index] = Section { sh_name, sh_size, sh_addralign: 1, ..fatbin };
+        self.edit.write(self.image.headers.sections[index].sh_offset, marker);
+        let sh_name = add_name(&mut self.cut.headers, MARKER_SECTION);
+        let section = &mut self.cut.headers.sections[index];
+        (section.sh_name, section.sh_addralign) = (sh_name, 1);
+        self.resize(index, marker.len() as u64);
+    }
 
+    fn resize(&mut self, index: usize, size: u64) {
+        let old = self.image.headers.sections[index];
+        self.cut.headers.sections[index].sh_size = size;
         if self.cut.drop == 0 && index == self.image.fatbin {
             add_pad(
-                headers,
+                &mut self.cut.headers,
                 self.image.load,
-                fatbin.sh_offset + sh_size..fatbin.file_range().end,
+                old.sh_offset + size..old.file_range().end,
                 None,
             );
         }
@@ -156,15 +180,17 @@ impl<'a> Rewrite<'a> {
         }
     }
 
-    pub fn update_symbols(&mut self) {
+    /// Symbols among the bundles go where these have `moved`, or else to the start of their section.
+    pub fn update_symbols(&mut self, moved: Option<&dyn Fn(u64) -> u64>) {
         for symbol in &self.image.references.symbols {
             let mut new = symbol.value;
             let (index, value) = (usize::from(new.st_shndx.get(LE).0), new.st_value.get(LE));
             let (from, to) =
                 (&self.image.headers.sections[index], &self.cut.headers.sections[index]);
             if index == self.image.fatbin {
-                new.st_value = U64::new(LE, to.sh_addr);
-                new.st_size = U64::new(LE, new.st_size.get(LE).min(to.sh_size));
+                let value = moved.map_or(to.sh_addr, |moved| moved(value));
+                new.st_value = U64::new(LE, value);
+                new.st_size = U64::new(LE, new.st_size.get(LE).min(to.address_range().end - value));
                 // Or a fat library with the same symbol would bind to the marker.
                 if symbol.dynamic {
                     new.st_other = new.st_other.with_visibility(elf::STV_HIDDEN);

@@ -59,7 +59,7 @@ impl ElfImage {
             (it, sh_addr + distance, wrapper::fat_bytes(sh_addr + distance))
         });
         rewrite.aim_wrappers(aimed.collect());
-        rewrite.update_symbols();
+        rewrite.update_symbols(None);
         Ok((rewrite.finish(), sh_offset))
     }
 }

@@ -238,3 +238,14 @@ impl PeImage {
         Ok(None)
     }
 }
+
+/// The file ranges of the sections that hold neither code nor the registered bundles.
+pub(in crate::binary) fn data_ranges(file: &File) -> Vec<Range<u64>> {
+    let data = ReadCache::new(file);
+    let Ok(binary) = object::read::pe::PeFile64::parse(&data) else { return Vec::new() };
+    let is_data = |it: &&ImageSectionHeader| {
+        it.name != *BUNDLE_SECTION
+            && it.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_EXECUTE.0 == 0
+    };
+    binary.section_table().iter().filter(is_data).map(raw_range).collect()
+}

@@ -4,4 +4,4 @@ mod image;
 mod rewrite;
 mod unpack;
 
-pub(super) use image::{PeImage, parse};
+pub(super) use image::{PeImage, data_ranges, parse};

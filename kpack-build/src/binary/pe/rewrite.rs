@@ -31,30 +31,54 @@ impl Shifts {
 impl PeImage {
     /// `wrappers` holds each with its index.
     pub fn rewrite(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Edit {
+        let region = self.region(self.section);
+        let bytes = wrappers
+            .iter()
+            .map(|(it, index)| (it.offset, wrapper::split_bytes(region.address, *index)));
+        let mut edit = self.cut(marker.len() as u64, *MARKER_SECTION, bytes);
+        edit.write(region.offset, marker);
+        edit
+    }
+
+    /// Keeps the first `size` bytes of the bundle section, which the caller writes. `moved` gives the new
+    /// address of each old one in it.
+    pub fn shrink(
+        &self,
+        size: u64,
+        wrappers: &[(Wrapper, u32)],
+        moved: impl Fn(u64) -> u64,
+    ) -> Edit {
+        let bytes = wrappers
+            .iter()
+            .map(|(it, _)| (it.offset, wrapper::fat_bytes(moved(it.pointer.unwrap_or(0)))));
+        self.cut(size, self.sections[self.section].name, bytes)
+    }
+
+    /// Leaves `size` bytes of the bundle section, under `name`. Each of `wrappers` is an offset and new bytes.
+    fn cut(
+        &self,
+        size: u64,
+        name: [u8; 8],
+        wrappers: impl Iterator<Item = (u64, Vec<u8>)>,
+    ) -> Edit {
         let (header, raw) =
             (&self.nt_headers.optional_header, raw_range(&self.sections[self.section]));
         let unit = u64::from(header.file_alignment.get(LE));
         // With less than a page of alignment, Windows maps the file as it is.
         let can_cut = header.section_alignment.get(LE) >= PAGE_SIZE;
-        let drop =
-            if can_cut { (raw.end - raw.start - marker.len() as u64) / unit * unit } else { 0 };
+        let drop = if can_cut { (raw.end - raw.start - size) / unit * unit } else { 0 };
         let shifts = Shifts(vec![(raw.end, -(drop as i64))]);
 
         let mut edit = Edit::default();
         (edit.size, edit.freed) = (self.file_size - drop, drop > 0);
         edit.copy(0..raw.start, 0);
-        edit.write(raw.start, marker);
+
         // This takes in whatever follows the last section.
         edit.copy(raw.end..self.file_size, raw.end - drop);
-        for &(Wrapper { offset, .. }, index) in wrappers {
-            edit.write(
-                shifts.apply(offset),
-                &wrapper::split_bytes(self.region(self.section).address, index),
-            );
-        }
+        wrappers.for_each(|(offset, bytes)| edit.write(shifts.apply(offset), &bytes));
 
         let (mut nt_headers, mut sections) = (self.nt_headers, self.shifted_sections(&shifts));
-        sections[self.section].name = *MARKER_SECTION;
+        sections[self.section].name = name;
         sections[self.section].size_of_raw_data.set(LE, (raw.end - raw.start - drop) as u32);
         let data = &mut nt_headers.optional_header.size_of_initialized_data;
         data.set(LE, data.get(LE).saturating_sub(drop as u32));

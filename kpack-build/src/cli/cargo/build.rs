@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::engine::Options;
 use crate::error::{At, Error, Result};
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use std::env;
 use std::ffi::OsString;
 use std::io::BufReader;
@@ -207,6 +207,14 @@ impl Flags {
         cargo
             .envs(switches.into_iter().filter_map(|(name, on)| on.then_some((name, "1"))))
             .env_remove("DESTDIR");
+        // A build script splits the libraries that it installs.
+        cargo.envs(
+            options
+                .config
+                .debug
+                .and_then(|it| it.to_possible_value())
+                .map(|it| ("KPACK_DEBUG", it.get_name().to_owned())),
+        );
         super::rustc::stand_in(&mut cargo)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 

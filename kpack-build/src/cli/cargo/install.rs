@@ -31,7 +31,9 @@ enum CargoCommand {
     Install(Install),
 }
 
+// `--debug` is Cargo's here.
 #[derive(Args, Debug)]
+#[command(mut_arg("gpu_debug", |it| it.long("gpu-debug")))]
 struct Install {
     /// Where the tree will be used
     #[arg(long, value_name = "DIR")]
@@ -64,6 +66,8 @@ impl Install {
         let variables = Variables::read(drop);
         let mut packing = self.packing.clone();
         packing.or_else(variables.config.map(PathBuf::from), variables.archive_dir);
+        packing.debug =
+            packing.debug.or(variables.debug.map(|it| it.parse()).transpose().at("KPACK_DEBUG")?);
         let mut packer = packing.packer(common, &workspace.manifest_dir)?;
         packer.options.assume_runtime |= variables.assume_runtime == Some(true);
         if !variables.enable {

@@ -3,7 +3,7 @@
 use super::common::{Ignored, name_part, processor_of};
 
 use super::earlier_artifacts::{self, MANIFEST};
-use crate::binary::survey::Listing;
+use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels};
 use crate::cli::options::Common;
 use crate::config::PackageName;
@@ -147,7 +147,7 @@ fn check_shards(first: &Path, other: &Path) -> Result<()> {
     }
     let binaries = |shard: &Path| -> Result<BTreeMap<PathBuf, CodeFile>> {
         let files =
-            Listing::new(shard, None)?.code_files(&Excludes::default()).into_iter().flatten();
+            Survey::new(shard, None)?.code_files(&Excludes::default()).into_iter().flatten();
         Ok(files
             .filter(|it| it.is_fat() && it.obstacle().is_none())
             .map(|it| (it.input.path.clone(), it))

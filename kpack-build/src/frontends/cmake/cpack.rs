@@ -8,7 +8,7 @@ use super::package_variables;
 use super::packaging::{COMPONENT_PREFIX, PackageSet, SCRIPT, component_of};
 use super::settings::Settings;
 use super::variables::CpackVariables;
-use crate::config::{Config, Coverage, PackageName};
+use crate::config::{Config, Coverage, DebugData, PackageName, add_debug_package};
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
 use crate::fs::{Input, parent};
@@ -64,11 +64,16 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     let processors = targets.filter_map(|it| it.split(':').next()?.parse::<Processor>().ok());
     let declared: Vec<_> =
         processors.filter(|it| config.targets.keeps(&it.clone().into())).collect();
-    let packages =
+    let mut packages =
         config.packages(&[declared.iter().cloned().map(Into::into).collect()].into(), &[])?;
+    for processor in declared.iter().filter(|_| config.debug == Some(DebugData::Separate)) {
+        add_debug_package(&mut packages, &config.families.package_of(&processor.clone().into())?)?;
+    }
+    let debug_packages =
+        packages.iter().filter(|(_, it)| it.is_debug).map(|(name, _)| name.clone()).collect();
     let packages = packages.into_iter().map(|(name, package)| (name, package.depends)).collect();
     let (work, coverage, waiting) = (work.to_owned(), Coverage::new(), BTreeMap::new());
-    let set = PackageSet { variables, components, host_components, packages };
+    let set = PackageSet { variables, components, host_components, packages, debug_packages };
     Session { work, set, declared, coverage, waiting }.store()
 }
 

@@ -34,6 +34,9 @@ pub(crate) struct InstallStep {
     prefix: String,
     #[arg(long)]
     component: String,
+    /// CMAKE_INSTALL_DO_STRIP
+    #[arg(long, default_value = "")]
+    strip: String,
 }
 
 /// The files of one install.
@@ -50,8 +53,9 @@ struct InstallList {
 }
 
 pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> {
-    let InstallStep { state, list, prefix, component } = arguments;
-    let settings = Settings::load(state)?;
+    let InstallStep { state, list, prefix, component, strip } = arguments;
+    let mut settings = Settings::load(state)?;
+    settings.iter_mut().for_each(|it| it.strips = is_true(strip));
     let installed = InstallList::read(&String::from_utf8_lossy(&fs::read(list).at(list)?), prefix)?;
     let session = Session::current(state)?;
     let fingerprint = settings.as_ref().map(Settings::fingerprint).transpose()?.unwrap_or_default();

@@ -216,8 +216,16 @@ impl<'a> Setter<'a> {
             self.code.set(own(&other, dialect.depends), depends);
         }
 
-        let everything: Vec<PackageName> =
-            [HOST.clone()].into_iter().chain(self.set.packages.keys().cloned()).collect();
+        let everything: Vec<PackageName> = [HOST.clone()]
+            .into_iter()
+            .chain(
+                self.set
+                    .packages
+                    .keys()
+                    .filter(|it| !self.set.debug_packages.contains(it))
+                    .cloned(),
+            )
+            .collect();
         for (package, depends) in self.set.packages.iter().chain([(&ALL, &everything)]) {
             let component = component_of(package);
             let depends: Vec<_> = depends

@@ -17,6 +17,8 @@ pub(super) struct PackageSet {
     pub host_components: Vec<String>,
     /// The device packages, each with those that it depends on.
     pub packages: BTreeMap<PackageName, Vec<PackageName>>,
+    /// Those of them that no user needs to run the code.
+    pub debug_packages: Vec<PackageName>,
 }
 
 /// How the names of our components begin.

@@ -1,7 +1,7 @@
 //! What a project chooses at configure time.
 
 use crate::binary::runtime::{Runtime, runtime_near};
-use crate::config::{Config, is_true};
+use crate::config::{Config, DebugData, is_true};
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
 use crate::fs::parent;
@@ -57,6 +57,13 @@ pub(super) struct Settings {
     #[arg(long)]
     #[serde(default)]
     pub compat: String,
+    #[arg(long)]
+    #[serde(default)]
+    debug: String,
+    /// Whether the install that is running strips its binaries.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub strips: bool,
     /// The HIP runtime that CMake found.
     #[arg(skip)]
     runtime: Option<PathBuf>,
@@ -128,6 +135,10 @@ impl Settings {
         if !self.targets.is_empty() {
             config.set_targets(self.targets.parse()?);
         }
+        if !self.debug.is_empty() {
+            config.set_debug(self.debug.parse().at("KPACK_DEBUG")?);
+        }
+        config.debug = config.debug.or(self.strips.then_some(DebugData::Strip));
         let dir = match (self.archive_dir.as_str(), self.libdir.as_str()) {
             ("", _) if config.archive_dir.is_some() => return Ok(config),
             ("", "") => return Ok(config),

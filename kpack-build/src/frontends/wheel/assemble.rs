@@ -63,7 +63,7 @@ impl<'a> Assembly<'a> {
         let all = Extra {
             name: ALL.into(),
             processors: Vec::new(),
-            packages: self.devices().map(|it| it.name.clone()).collect(),
+            packages: self.devices().filter(|it| !it.is_debug).map(|it| it.name.clone()).collect(),
         };
         self.report.packages.iter().filter(is_offered).map(extra).chain([all]).collect()
     }

@@ -1,6 +1,6 @@
 //! One pass over the members, which hashes them, and unpacks only those that the engine must read.
 
-use super::record::Digest;
+use super::record::{Digest, Hashing};
 use super::source::{Member, Source};
 use crate::binary::Format;
 use crate::binary::runtime::is_runtime;
@@ -17,7 +17,7 @@ const STEP: usize = 256 << 10;
 /// bundles' magics come much earlier.
 const SIGNS: [&[u8]; 3] = [b".hip_fat", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
 
-/// The hash of `member`, or `None` if it may have device code, or be the HIP runtime. It is then
+/// The hash of `member`, or `None` if it may have GPU code, or be the HIP runtime. It is then
 /// unpacked to `file`. Without a `file` it is only hashed.
 pub(super) fn scan(
     source: &Source,
@@ -47,6 +47,13 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
         if reader.take(STEP as u64).read_to_end(&mut piece)? == 0 {
             return Ok(Some(digest));
         }
+        let is_loose = |start: &[u8]| match Format::of_bytes(start) {
+            Format::Elf => start.get(18..20) == Some(&object::elf::EM_AMDGPU.0.to_le_bytes()),
+            format => format == Format::Bundle,
+        };
+        if look && is_binary.is_none() && is_loose(&piece) {
+            return Ok(None);
+        }
         let is_binary = *is_binary.get_or_insert_with(|| {
             look && matches!(
                 Format::of_bytes(&piece),
@@ -60,4 +67,11 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
         // A sign may span two pieces.
         piece.drain(..piece.len().saturating_sub(SIGNS[1].len()));
     }
+}
+
+/// The hash of a member that was unpacked to `file`.
+pub(super) fn hash(file: &Path) -> Result<Digest> {
+    let mut hashing = Hashing(io::sink(), Digest::default());
+    io::copy(&mut BufReader::with_capacity(STEP, File::open(file)?), &mut hashing)?;
+    Ok(hashing.1)
 }

@@ -15,6 +15,7 @@ use crate::ops::pack::Packer;
 use crate::output::Layout;
 use crate::report::{Outcome, Report};
 use rayon::prelude::*;
+use std::collections::HashSet;
 use std::path::Path;
 
 pub(crate) fn split(
@@ -104,7 +105,7 @@ fn pack(
     };
     let mut digests = order.into_iter().par_bridge().map(scan).collect::<Result<Vec<_>>>()?;
     digests.sort_by_key(|(index, _)| *index);
-    let digests: Vec<_> = digests.into_iter().map(|(_, digest)| digest).collect();
+    let mut digests: Vec<_> = digests.into_iter().map(|(_, digest)| digest).collect();
 
     let root = tree.join(&convention.root).components().collect::<std::path::PathBuf>();
     let mut inputs = Vec::new();
@@ -145,6 +146,23 @@ fn pack(
         };
         return Err(Error::at(&source.path, left_fat.unwrap_or(cause)));
     }
+    // What was unpacked in vain is copied from the input, like any other member.
+    let split: HashSet<&Path> = report
+        .files
+        .iter()
+        .filter(|it| matches!(it.outcome, Outcome::Split { .. }))
+        .map(|it| it.path.as_path())
+        .collect();
+    digests.par_iter_mut().zip(&source.members).try_for_each(|(digest, member)| {
+        let file = tree.join(&member.name);
+        if digest.is_none()
+            && file.exists()
+            && path_of(member).is_some_and(|it| !split.contains(it.as_path()))
+        {
+            *digest = Some(scan::hash(&file)?);
+        }
+        Ok::<_, Error>(())
+    })?;
     Ok((digests, report))
 }
 

@@ -3,7 +3,7 @@
 use super::runtime::Runtimes;
 use super::status::{Patient, Status};
 use crate::binary::Runtime;
-use crate::binary::survey::Listing;
+use crate::binary::survey::Survey;
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
 use crate::report::text::{count, joined, table};
@@ -76,12 +76,12 @@ pub(crate) fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Dia
     }
     let Some(tree) = tree else { return Ok(diagnosis) };
 
-    let (listing, mut files) = (Listing::new(tree, None)?, Vec::new());
-    for file in listing.installed(&Excludes::default())? {
+    let (survey, mut files) = (Survey::new(tree, None)?, Vec::new());
+    for file in survey.installed(&Excludes::default())? {
         file.map(|file| files.push(file))
             .unwrap_or_else(|error| diagnosis.problems.push(error.to_string()));
     }
-    let mut runtimes = Runtimes::new(&listing.inputs);
+    let mut runtimes = Runtimes::new(&survey.inputs);
     let binaries = files
         .iter()
         .filter_map(|file| Patient::new(file, &mut runtimes).transpose())

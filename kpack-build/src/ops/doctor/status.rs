@@ -136,11 +136,8 @@ impl<'a> Patient<'a> {
             }
             // Generic code or SPIR-V that is installed may stand in for the missing archive.
             (Some((Verdict::Missing(processor), marker)), ..) if wrappers < of => {
-                let archive = marker
-                    .search_paths
-                    .last()
-                    .expect("a marker has a search path")
-                    .replacen(Marker::PLACEHOLDER, &processor, 1);
+                let archive =
+                    marker.main_path().replacen(Marker::PLACEHOLDER, marker.label(&processor), 1);
                 Status::Missing { archive, package: marker.packages.get(&processor).cloned() }
             }
             _ if wrappers < self.served(gpu, true)? => {

@@ -9,8 +9,9 @@ use crate::error::{At, Error, Result};
 use crate::fs::Input;
 use crate::fs::c_strings_with;
 use crate::fs::{same_contents_from, same_entry};
+use kpack_format::Marker;
 use kpack_format::target::generic_of;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 /// With `-fgpu-rdc`, clang makes static kernels and variables external under a name with these and a
@@ -56,18 +57,44 @@ pub(crate) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
 
 /// A processor's archive lacks the generic code that only another shard built, and a loader that
 /// stops at the first archive would not go on to find it.
-pub(super) fn check_closure(files: &BTreeMap<PathBuf, Chosen<'_>>) -> Result<()> {
-    for (path, own) in files.iter().filter(|(path, _)| parse_name(path).is_some()) {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let (start, processor) = name.rsplit_once('_').unwrap_or_default();
-        let generic = generic_of(processor)
-            .and_then(|it| files.get(&path.with_file_name(format!("{start}_{it}.kpack"))));
-        let Some(generic) = generic.filter(|it| it.shard != own.shard) else { continue };
+pub(super) fn check_closure(
+    files: &BTreeMap<PathBuf, Chosen<'_>>,
+    shared: &HashMap<PathBuf, BTreeMap<String, String>>,
+) -> Result<()> {
+    let archives = files.iter().filter(|(path, _)| parse_name(path).is_some());
+    let members = archives.filter_map(|(path, own)| {
+        let (start, label) = path.file_stem()?.to_str()?.rsplit_once('_')?;
+        let marker =
+            Marker { shared: shared.get(own.owner.as_ref()?)?.clone(), ..Marker::default() };
+        let generic =
+            |processor: &str| {
+                files.get(&path.with_file_name(format!(
+                    "{start}_{}.kpack",
+                    marker.label(generic_of(processor)?)
+                )))
+            };
+        Some(
+            marker
+                .processors_in(label)
+                .into_iter()
+                .filter_map(|it| Some((path, own, it.to_owned(), generic(it)?)))
+                .collect::<Vec<_>>(),
+        )
+    });
+    for (path, own, processor, generic) in
+        members.flatten().filter(|(_, own, _, generic)| generic.shard != own.shard)
+    {
+        let is_for = |name: Option<&str>, target: &str| target.split(':').next() == name;
         let (native, other) =
             (open_archive(&own.input.source)?, open_archive(&generic.input.source)?);
-        let served: std::collections::HashSet<&str> =
-            native.entries().map(|(key, ..)| key).collect();
-        if let Some((key, ..)) = other.entries().find(|(key, ..)| !served.contains(key)) {
+        let served: std::collections::HashSet<&str> = native
+            .entries()
+            .filter(|(_, target, _)| is_for(Some(&processor), target))
+            .map(|(key, ..)| key)
+            .collect();
+        if let Some((key, ..)) = other.entries().find(|(key, target, _)| {
+            is_for(generic_of(&processor), target) && !served.contains(key)
+        }) {
             let cause = format!(
                 "only the second has generic code for {key}, which {processor} needs; build both in one shard"
             );

@@ -51,7 +51,7 @@ pub(crate) fn merge(
         }
         merger.add_shard(shard, shards.len() > 1)?;
     }
-    check_closure(&merger.files)?;
+    check_closure(&merger.files, &merger.shared)?;
 
     let mut layout = Layout::packages(&output, Path::new(""));
     // One merge makes the whole output, whichever shards it joins.
@@ -119,8 +119,20 @@ pub(crate) fn merge(
 fn plan_markers<'a>(merger: &'a Merger<'_>) -> Result<HashMap<&'a Path, Edit>> {
     let plan = |(path, packages): (&'a PathBuf, &BTreeMap<_, _>)| {
         let (input, split) = (&merger.files[path].input, merger.files[path].split()?);
-        let edit =
-            split.plan_marker(input, Marker { packages: packages.clone(), ..split.marker.clone() });
+        let shared = merger.shared[path].clone();
+        let is_needed = shared != split.marker.shared;
+        let edit = match split.plan_marker(
+            input,
+            Marker { packages: packages.clone(), shared, ..split.marker.clone() },
+        ) {
+            Ok(edit) if is_needed && (edit.is_none() || !split.needs.runs_anywhere) => {
+                Err(Error::at(
+                    &input.source,
+                    "it cannot load the shared archives of another shard; split every shard with the same settings",
+                ))
+            }
+            edit => edit,
+        };
         Some(edit.transpose()?.map(|edit| (path.as_path(), edit)))
     };
     merger.built.par_iter().filter_map(plan).collect()

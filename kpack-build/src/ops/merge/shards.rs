@@ -1,7 +1,7 @@
 //! Reads the shards, checks them, and chooses each file of the result.
 
 use super::conflicts::{Chosen, check_hosts, conflict};
-use crate::binary::survey::Listing;
+use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels, Split, installation};
 use crate::config::{Excludes, HOST, PackageName, Targets};
 use crate::engine::parse_name;
@@ -19,6 +19,8 @@ pub(super) struct Merger<'a> {
     pub files: BTreeMap<PathBuf, Chosen<'a>>,
     /// For each split binary, the processors and packages of all shards. It is empty if one does not say.
     pub built: HashMap<PathBuf, BTreeMap<String, String>>,
+    /// For each split binary, the shared archives of all shards.
+    pub shared: HashMap<PathBuf, BTreeMap<String, String>>,
     /// Those with no file too.
     pub packages: BTreeSet<PackageName>,
     /// What the shards' own indexes say.
@@ -34,7 +36,7 @@ fn archive_name(split: &Split) -> Option<String> {
 
 /// The files with device code in `shard`, by real path. Each split one has all its archives, intact.
 fn read_code(shard: &Path) -> Result<HashMap<PathBuf, CodeFile>> {
-    let files: Vec<CodeFile> = Listing::of_packages(shard)?
+    let files: Vec<CodeFile> = Survey::of_packages(shard)?
         .code_files(&Excludes::default())
         .into_iter()
         .flatten()
@@ -86,6 +88,24 @@ impl<'a> Merger<'a> {
             let new = Chosen { shard, package: HOST.clone(), input, binary, owner: None };
             let first = self.files.get(&new.input.path);
             if let Some(split) = new.split() {
+                let shared = self.shared.entry(new.input.path.clone()).or_default();
+                let differs = |processor: &&String| {
+                    shared.get(*processor) != split.marker.shared.get(*processor)
+                };
+                let earlier = self.built.get(&new.input.path).into_iter().flat_map(BTreeMap::keys);
+                if let Some((first, processor)) = first
+                    .zip(earlier.filter(|it| split.marker.packages.contains_key(*it)).find(differs))
+                {
+                    return Err(conflict(
+                        &new.input.path,
+                        first.shard,
+                        shard,
+                        &format!(
+                            "both have code for {processor}, in different archives; build it in one shard"
+                        ),
+                    ));
+                }
+                shared.extend(split.marker.shared.clone());
                 let built = self.built.entry(new.input.path.clone()).or_default();
                 match split.marker.packages.is_empty() || (first.is_some() && built.is_empty()) {
                     true => built.clear(),

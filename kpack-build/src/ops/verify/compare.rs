@@ -2,7 +2,7 @@
 
 use super::served::{Served, Shelf, devices};
 use crate::binary::CodeFile;
-use crate::binary::survey::Listing;
+use crate::binary::survey::Survey;
 use crate::config::{Config, Targets};
 use crate::error::{Error, Result};
 use crate::fs::{Input, Kind, portable, same_entry};
@@ -10,6 +10,7 @@ use crate::report::text::count;
 use rayon::prelude::*;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 /// In what a file agrees with its original.
 pub(super) enum Match {
@@ -24,9 +25,9 @@ type Comparison = (PathBuf, Option<Result<Match>>);
 /// Compares the fat binaries and database files of `original` with their forms in `tree`, whose code
 /// is in `files`. If the original has no fat binary, all its files count as database files.
 pub(super) fn compare_trees(
-    tree: &Listing,
+    tree: &Survey,
     files: &[CodeFile],
-    original: &Listing,
+    original: &Survey,
     shelf: &Shelf,
     config: &Config,
 ) -> Result<Vec<Comparison>> {
@@ -88,7 +89,12 @@ fn compare(
     if file.is_fat() && crate::fs::same_contents(&file.input.open()?, &original.input.open()?)? {
         return Ok(Match::Bytes);
     }
-    let (now, before) = (Served::of(file, shelf, targets)?, Served::of(original, shelf, targets)?);
+    let stripped = Mutex::default();
+    let (now, before) = (
+        Served::of(file, shelf, targets, &stripped)?,
+        Served::of(original, shelf, targets, &stripped)?,
+    );
+    let stripped = stripped.into_inner().unwrap();
     if now.wrappers() != before.wrappers() {
         return Err(fault(format!(
             "it has {}, and had {}",
@@ -105,6 +111,9 @@ fn compare(
                     pairs += usize::from(pair.1.is_some());
                     let what = match pair {
                         (now, before) if now == before => return None,
+                        (Some(now), Some(before)) if stripped.get(&before) == Some(&now) => {
+                            return None;
+                        }
                         (None, _) => "finds no code",
                         (_, None) => "gets code where the original had none",
                         _ => "gets other code than the original gave it",

@@ -2,7 +2,7 @@
 
 use super::compare::{Match, compare_trees};
 use super::served::{self, Shelf};
-use crate::binary::survey::Listing;
+use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Holding, installation};
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -43,9 +43,9 @@ pub fn verify(
     config: &Config,
 ) -> Result<Verification> {
     let (tree, targets) = (tree.as_ref(), config.targets());
-    let listing = Listing::new(tree, None)?;
+    let survey = Survey::new(tree, None)?;
     let (mut files, mut problems) = (Vec::new(), Vec::new());
-    for file in listing.installed(&config.exclude)? {
+    for file in survey.installed(&config.exclude)? {
         file.map(|file| files.push(file)).unwrap_or_else(|error| problems.push(error));
     }
     let (shelf, unreadable) = Shelf::read(&files);
@@ -64,8 +64,8 @@ pub fn verify(
 
     let (mut compared, mut same_files) = (0, 0);
     if let Some(against) = against {
-        let originals = Listing::new(against, Some(&crate::fs::resolve(tree)?))?;
-        for (path, result) in compare_trees(&listing, &files, &originals, &shelf, config)? {
+        let originals = Survey::new(against, Some(&crate::fs::resolve(tree)?))?;
+        for (path, result) in compare_trees(&survey, &files, &originals, &shelf, config)? {
             match result.unwrap_or_else(|| {
                 Err(Error::at(tree.join(path), "it is missing, or has lost its wrappers"))
             }) {

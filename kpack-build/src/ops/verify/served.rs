@@ -1,6 +1,6 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
-use crate::binary::{CodeFile, Holding, Library, OpenArchive};
+use crate::binary::{CodeFile, Holding, Library, OpenArchive, strip};
 use crate::binary::{Fat, Split};
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
@@ -9,17 +9,18 @@ use kpack_format::archive::Entry;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId, hash, lookup};
 use rayon::prelude::*;
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// The intact archives, by real path. Each is decoded once, however many binaries use it.
 pub(crate) struct Shelf(HashMap<PathBuf, Shelved>);
 
 struct Shelved {
     archive: Arc<OpenArchive>,
-    /// By ordinal.
-    hashes: HashMap<u32, u128>,
+    /// By place.
+    hashes: HashMap<(u32, u64), u128>,
 }
 
 impl Shelf {
@@ -47,13 +48,23 @@ impl Shelf {
 impl Shelved {
     fn read(path: &Path, library: &Library) -> Result<Self> {
         let archive = library.open(path)?;
-        let distinct: BTreeMap<_, &Entry> =
-            archive.entries().map(|(.., it)| ((it.ordinal, it.original_size), it)).collect();
-        let hashes = distinct.into_par_iter().map_init(Vec::new, |code, (_, entry)| {
-            archive.read_into(entry, code).at(path)?;
-            Ok((entry.ordinal, hash(code)))
+        let mut stored = BTreeMap::<_, BTreeMap<_, &Entry>>::new();
+        for (.., entry) in archive.entries() {
+            stored
+                .entry((entry.ordinal, entry.whole().original_size))
+                .or_default()
+                .insert(entry.place(), entry);
+        }
+        let hashes = stored.into_par_iter().map_init(Vec::new, |whole, (_, entries)| {
+            archive
+                .read_into(&entries.values().next().expect("it has one").whole(), whole)
+                .at(path)?;
+            Ok(entries
+                .into_iter()
+                .map(|(place, entry)| (place, hash(entry.part(whole))))
+                .collect::<Vec<_>>())
         });
-        let hashes = hashes.collect::<Result<_>>()?;
+        let hashes = hashes.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         Ok(Self { archive, hashes })
     }
 }
@@ -71,7 +82,13 @@ pub(crate) struct SplitCode<'a> {
 }
 
 impl<'a> Served<'a> {
-    pub fn of(file: &'a CodeFile, shelf: &'a Shelf, targets: &Targets) -> Result<Self> {
+    /// For a fat binary, `stripped` gets the hash of each object without its debug data, by the object's own.
+    pub fn of(
+        file: &'a CodeFile,
+        shelf: &'a Shelf,
+        targets: &Targets,
+        stripped: &Mutex<HashMap<u128, u128>>,
+    ) -> Result<Self> {
         let fat = match &file.content {
             Holding::Fat(fat) => fat,
             Holding::Split(split, installed) => {
@@ -82,7 +99,11 @@ impl<'a> Served<'a> {
         let objects = chosen_objects(file, targets)?;
         let hashes = vec![OnceLock::new(); objects.len()];
         file.read_each(&objects, |index, code| {
-            hashes[index].get_or_init(|| hash(code));
+            let whole = *hashes[index].get_or_init(|| hash(code));
+            if let Cow::Owned(code) = strip(code) {
+                let hash = hash(&code);
+                stripped.lock().unwrap().insert(whole, hash);
+            }
             Ok(())
         })?;
         let mut bundles = vec![Vec::new(); fat.bundles.len()];
@@ -143,7 +164,9 @@ impl<'a> SplitCode<'a> {
     fn hashes(&self, device: &TargetId, tries: usize) -> Vec<Option<u128>> {
         let candidates = lookup::candidates_for(device);
         let place = |archive: &InstalledArchive| match &archive.target {
-            Some(target) => candidates.iter().position(|it| *it == target.to_string()),
+            Some(target) => {
+                candidates.iter().position(|it| self.split.marker.label(it) == target.to_string())
+            }
             None => Some(0),
         };
         let mut open: Vec<_> = self
@@ -156,7 +179,7 @@ impl<'a> SplitCode<'a> {
         let matches: Vec<_> = lookup::matches(&archives, &candidates).take(tries).collect();
         let load = |key: String| {
             matches.iter().find_map(|&(at, target)| {
-                Some(open[at].1.hashes[&archives[at].entry(&key, target)?.ordinal])
+                Some(open[at].1.hashes[&archives[at].entry(&key, target)?.place()])
             })
         };
         self.split.wrappers.iter().map(|index| load(self.key((*index)?))).collect()

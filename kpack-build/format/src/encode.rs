@@ -31,15 +31,20 @@ pub enum Compression {
 /// A code object, ready to store.
 #[derive(Clone, Debug)]
 pub struct Encoded {
-    pub(super) stored: Vec<u8>,
-    pub(super) size: u64,
-    pub(super) hash: u128,
+    pub(crate) stored: Vec<u8>,
+    pub(crate) size: u64,
+    pub(crate) hash: u128,
 }
 
 impl Encoded {
     /// How many bytes an archive stores for it.
     pub fn stored_size(&self) -> u64 {
         self.stored.len() as u64
+    }
+
+    /// What an archive stores.
+    pub fn bytes(&self) -> &[u8] {
+        &self.stored
     }
 
     /// The [`hash`](crate::hash) of the code object.
@@ -72,12 +77,22 @@ impl Encoder {
 
     /// Hashes and compresses `object`.
     pub fn encode(&mut self, object: &[u8]) -> Result<Encoded> {
+        self.encode_with(object, false)
+    }
+
+    /// Like [`encode`](Self::encode), for the objects of one bundle one after another. Their repeats lie far apart.
+    pub fn encode_together(&mut self, objects: &[u8]) -> Result<Encoded> {
+        self.encode_with(objects, true)
+    }
+
+    fn encode_with(&mut self, object: &[u8], has_far_repeats: bool) -> Result<Encoded> {
         let hash = crate::object::hash(object);
         let bytes = match &mut self.zstd {
             None => object,
             Some(zstd) => {
                 let workers = if object.len() > MAX_WHOLE { self.threads } else { 0 };
                 zstd.set_parameter(CParameter::NbWorkers(workers))?;
+                zstd.set_parameter(CParameter::EnableLongDistanceMatching(has_far_repeats))?;
                 self.scratch.clear();
                 self.scratch.try_reserve(compress_bound(object.len()))?;
                 zstd.compress_to_buffer(object, &mut self.scratch)?;

@@ -1,0 +1,122 @@
+//! Writes a fat binary with smaller bundles in the place of its own.
+
+use crate::binary::{Fat, Format, Host, Rewriter, strip};
+use crate::config::{Config, DebugData};
+use crate::error::{At, Error, Result};
+use crate::fs::{Input, copy_whole};
+use kpack_format::ReadAt;
+use kpack_format::archive::{Compression, Encoder};
+use kpack_format::bundle::{ALIGNMENT, Bundle, Entry, PayloadReader, Shape};
+use rayon::prelude::*;
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
+
+/// Each round reads bundles on every core until it has about this much code, and then writes them.
+const ROUND_SIZE: u64 = 32 << 20;
+
+pub(super) fn kept<'a>(bundle: &'a Bundle, config: &Config) -> impl Iterator<Item = &'a Entry> {
+    bundle.entries.iter().filter(|entry| entry.target().is_some_and(|it| config.targets.keeps(it)))
+}
+
+/// Whether pruning would leave `bundle` as it is.
+pub(super) fn stays(bundle: &Bundle, config: &Config) -> bool {
+    config.debug != Some(DebugData::Strip)
+        && kept(bundle, config).count() == bundle.entries.iter().filter(|it| it.size > 0).count()
+}
+
+fn prune_bundle(
+    old: &File,
+    bundle: &Bundle,
+    config: &Config,
+    scratch: &mut Vec<u8>,
+) -> Result<Vec<u8>> {
+    if stays(bundle, config) {
+        let mut bytes = vec![0; (bundle.range.end - bundle.range.start) as usize];
+        return Ok(old.fill_at(&mut bytes, bundle.range.start).map(|()| bytes)?);
+    }
+    let (entries, mut reader) =
+        (Vec::from_iter(kept(bundle, config)), PayloadReader::new(bundle, old));
+    let shape = |sizes: &[u64]| {
+        Shape::new(
+            &entries
+                .iter()
+                .zip(sizes)
+                .map(|(it, &size)| (it.id.as_str(), size))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let mut sizes: Vec<u64> = entries.iter().map(|it| it.size).collect();
+    let mut plain = Vec::with_capacity(shape(&sizes).size as usize);
+    plain.resize(shape(&sizes).header.len(), 0);
+    for (entry, size) in entries.iter().zip(&mut sizes) {
+        let code = reader.read(entry, scratch)?;
+        let code = if config.debug == Some(DebugData::Strip) { strip(code) } else { code.into() };
+        plain.resize(plain.len().next_multiple_of(ALIGNMENT as usize), 0);
+        plain.extend(&*code);
+        *size = code.len() as u64;
+    }
+    reader.finish()?;
+    let Shape { header, size, .. } = shape(&sizes);
+    plain.resize(size as usize, 0);
+    plain[..header.len()].copy_from_slice(&header);
+    let compression = if bundle.is_compressed() {
+        Compression::Zstd { level: config.level }
+    } else {
+        Compression::None
+    };
+    Ok(bundle.in_same_form(plain, &mut Encoder::new(compression, 1)?)?)
+}
+
+/// Fills the empty file `new` with the binary `input`, which is open as `old`.
+pub(super) fn write(
+    input: &Input,
+    (fat, rewriter): (&Fat, &Rewriter),
+    config: &Config,
+    old: &File,
+    mut new: &File,
+) -> Result<()> {
+    let (section, mut rest) = (rewriter.section(), fat.bundles.as_slice());
+    let (mut starts, mut end) = (Vec::new(), section.start);
+    while !rest.is_empty() {
+        let sizes = rest.iter().scan(0, |sum, it| {
+            Some(std::mem::replace(sum, *sum + kept(it, config).map(|it| it.size).sum::<u64>()))
+        });
+        let count = sizes
+            .take_while(|&sum| sum < ROUND_SIZE)
+            .count()
+            .max(rayon::current_num_threads())
+            .min(rest.len());
+        let round = rest.split_off(..count).expect("there are that many");
+        let pruned = round
+            .par_iter()
+            .map_init(Vec::new, |scratch, it| prune_bundle(old, it, config, scratch));
+        for (bundle, bytes) in
+            round.iter().zip(pruned.collect::<Result<Vec<_>>>().at(&input.source)?)
+        {
+            // A bundle keeps the alignment that it had.
+            let alignment =
+                1 << ((bundle.range.start - section.start) | ALIGNMENT).trailing_zeros();
+            let start = section.start + (end - section.start).next_multiple_of(alignment);
+            starts.push((bundle.range.start, start));
+            end = start + bytes.len() as u64;
+            new.seek(SeekFrom::Start(start))?;
+            new.write_all(&bytes)?;
+        }
+    }
+    if end > section.end {
+        // What is left takes more room than the whole did, as when that was compressed harder.
+        new.set_len(0)?;
+        new.rewind()?;
+        return copy_whole(&input.open()?, input.stat.size, new);
+    }
+    // comgr reads 4,096 bytes at the start of any bundle.
+    let end = starts.last().map_or(end, |last| end.max(last.1 + ALIGNMENT).min(section.end));
+    rewriter.shrink(&starts, end).apply(old, new)?;
+    match Host::examine(new, Format::of(new)?) {
+        Ok(Some(Host::Fat(pruned))) if pruned.wrappers == fat.wrappers => Ok(()),
+        _ => Err(Error::at(
+            &input.source,
+            "its headers are damaged or unusual, so that the pruned form would not load",
+        )),
+    }
+}

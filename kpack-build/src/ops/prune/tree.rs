@@ -1,0 +1,254 @@
+//! Decides what becomes of each file of a tree.
+
+use super::fat;
+use crate::binary::survey::examine;
+use crate::binary::{CodeFile, Edit, Fat, Format, Holding, Reason, Split};
+use crate::config::{Config, DebugData, HOST};
+use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
+use crate::error::{At, Error, OneLine, Result};
+use crate::fs::{Input, Kind, Tree, portable};
+use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter, finish_hard_links};
+use crate::report::text::{count, short_table, size};
+use kpack_format::installed::InstalledArchive;
+use serde::Serialize;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::path::Path;
+use std::sync::Mutex;
+
+/// What [`Packer::prune`](crate::Packer::prune) did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// The size of each fat binary that was pruned, before and after, by its path in the tree.
+    pub binaries: BTreeMap<String, (u64, u64)>,
+    /// The size of each archive and database file that was left out.
+    pub removed: BTreeMap<String, u64>,
+    /// The binaries that keep code which should have gone, each with the cause.
+    pub left_whole: BTreeMap<String, String>,
+    /// The size of the input.
+    pub bytes_before: u64,
+    /// The size of the output.
+    pub bytes_after: u64,
+}
+
+/// What changes, by path in the tree.
+#[derive(Default)]
+struct Changes<'a> {
+    fat: HashMap<&'a Path, &'a CodeFile>,
+    markers: HashMap<&'a Path, Edit>,
+    /// By real path, the archives that some binary no longer needs, and those that some binary does.
+    unwanted: HashSet<&'a Path>,
+    wanted: HashSet<&'a Path>,
+    has_code_left: bool,
+    left_whole: BTreeMap<String, String>,
+}
+
+impl<'a> Changes<'a> {
+    fn add(&mut self, file: &'a CodeFile, is_excluded: bool, config: &Config) -> Result<()> {
+        match &file.content {
+            Holding::Fat(binary) if !is_excluded => {
+                self.has_code_left |=
+                    binary.bundles.iter().any(|it| fat::kept(it, config).next().is_some());
+                match &binary.rewriter {
+                    Err(reason)
+                        if *reason == Reason::NotLinked
+                            || !binary.bundles.iter().all(|it| fat::stays(it, config)) =>
+                    {
+                        self.left_whole.insert(portable(&file.input.path), reason.to_string());
+                    }
+                    Ok(_) if !binary.bundles.iter().all(|it| fat::stays(it, config)) => {
+                        self.fat.insert(&file.input.path, file);
+                    }
+                    _ => {}
+                }
+            }
+            Holding::Split(..) if is_excluded => self.wanted.extend(file.archives()),
+            Holding::Split(split, archives) => self.add_split(file, split, archives, config)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_split(
+        &mut self,
+        file: &'a CodeFile,
+        split: &Split,
+        archives: &'a [InstalledArchive],
+        config: &Config,
+    ) -> Result<()> {
+        let (old, strips) = (&split.marker, config.debug == Some(DebugData::Strip));
+        let keeps = |label: &str| {
+            old.processors_in(label)
+                .iter()
+                .any(|it| it.parse().is_ok_and(|it| config.targets.keeps(&it)))
+        };
+        for archive in archives {
+            let is_wanted = archive.processor().is_none_or(|it| keeps(it))
+                && !(strips && archive.search_path < old.debug_paths);
+            if is_wanted { &mut self.wanted } else { &mut self.unwanted }.insert(&archive.real);
+            self.has_code_left |= is_wanted;
+            if is_wanted
+                && strips
+                && file
+                    .library
+                    .open(&archive.real)?
+                    .entries()
+                    .any(|(.., it)| it.debug_size != Some(0))
+            {
+                self.left_whole.insert(
+                    portable(&file.input.path),
+                    "it is split, so its debug data stays; unpack it first".into(),
+                );
+            }
+        }
+        // Or the packages that have lost some of their archives would count as damaged.
+        let mut marker = old.clone();
+        marker.packages.retain(|processor, _| keeps(old.label(processor)));
+        marker.shared.retain(|_, label| keeps(label));
+        if !marker.packages.is_empty() {
+            self.markers.extend(
+                split
+                    .plan_marker(&file.input, marker)?
+                    .map(|edit| (file.input.path.as_path(), edit)),
+            );
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::ops) fn prune(
+    tree: &Tree,
+    layout: Layout,
+    config: &Config,
+    mode: Mode,
+) -> Result<Pruned> {
+    if config.debug == Some(DebugData::Separate) {
+        return Err(Error::new(
+            "pruning can keep or strip debug data, but makes no debug packages",
+        ));
+    }
+    if config.targets.0.is_empty() && config.debug != Some(DebugData::Strip) {
+        return Err(Error::new("nothing would be pruned: name the targets to keep"));
+    }
+    if mode.dry_run {
+        return Err(Error::new("pruning has no dry run"));
+    }
+    let (actions, skipped) =
+        (layout.actions, Some(layout.output.clone()).filter(|it| *it != tree.root));
+    let mut writer = TreeWriter::open(layout, mode)?;
+    let mut inputs = tree.inputs(skipped.as_deref())?;
+    if actions.changed == Action::Replace {
+        finish_hard_links(&mut inputs)?;
+    }
+    let excluded = exclusions(&inputs, config);
+    let audiences = audiences(
+        &inputs,
+        &excluded,
+        &config.databases.with_presets(),
+        &Scheme::PerBinary(ArchiveDirs::new(None, config)),
+    );
+    let dropped: HashSet<&Path> = inputs
+        .iter()
+        .zip(&audiences)
+        .filter(|(_, it)| it.as_ref().is_some_and(|it| !config.targets.keeps_files_for(it)))
+        .map(|(input, _)| input.path.as_path())
+        .collect();
+    let excluded: HashSet<&Path> =
+        inputs.iter().zip(excluded).filter(|it| it.1).map(|it| it.0.path.as_path()).collect();
+
+    // A damaged file is a failure only if it is neither excluded nor dropped. Four bytes make no bundle.
+    let is_binary = |input: &Input| {
+        input
+            .open()
+            .and_then(|it| Format::of(&it))
+            .is_ok_and(|it| matches!(it, Format::Elf | Format::Pe))
+    };
+    let code = examine(&inputs).into_iter().filter(|(input, file)| {
+        !dropped.contains(input.path.as_path())
+            && (file.is_ok() || (!excluded.contains(input.path.as_path()) && is_binary(input)))
+    });
+    let code = code.map(|(_, file)| file).collect::<Result<Vec<_>>>()?;
+    let mut changes = Changes {
+        has_code_left: audiences.iter().flatten().count() > dropped.len(),
+        ..Changes::default()
+    };
+    code.iter().try_for_each(|file| {
+        changes.add(file, excluded.contains(file.input.path.as_path()), config)
+    })?;
+    if !changes.has_code_left {
+        return Err(Error::at(
+            tree.path(),
+            "it has no code for these targets, so none would be left",
+        ));
+    }
+
+    let mut pruned =
+        Pruned { left_whole: std::mem::take(&mut changes.left_whole), ..Pruned::default() };
+    let (mut files, mut inodes) = (Vec::new(), HashSet::new());
+    for input in &inputs {
+        let (path, source) = (input.path.as_path(), input.source.as_path());
+        let bytes =
+            if input.stat.inode.is_none_or(|it| inodes.insert(it)) { input.stat.size } else { 0 };
+        pruned.bytes_before += bytes;
+        let action = if dropped.contains(path)
+            || (changes.unwanted.contains(source) && !changes.wanted.contains(source))
+        {
+            pruned.removed.insert(portable(path), bytes);
+            actions.left_out
+        } else if input.stat.kind == Kind::File
+            && (changes.fat.contains_key(path) || changes.markers.contains_key(path))
+        {
+            actions.changed
+        } else {
+            actions.unchanged
+        };
+        files.push(PlannedFile::new(&HOST, input, action, Part::Data));
+    }
+    let (files, binaries) = (writer.plan(files, &[])?, Mutex::new(BTreeMap::new()));
+    writer.copy(&files, drop)?;
+    writer.rewrite(&files, |input, old, new| {
+        match changes.fat.get(input.path.as_path()).map(|it| &it.content) {
+            Some(Holding::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
+                fat::write(input, (binary, rewriter), config, old, new)?;
+                binaries.lock().unwrap().insert(
+                    portable(&input.path),
+                    (input.stat.size, new.metadata().at(&input.source)?.len()),
+                );
+                Ok(())
+            }
+            _ => changes.markers[input.path.as_path()].apply(old, new),
+        }
+    })?;
+    writer.finish()?;
+    pruned.binaries = binaries.into_inner().unwrap();
+    let (before, after) =
+        pruned.binaries.values().fold((0, 0), |sums, it| (sums.0 + it.0, sums.1 + it.1));
+    pruned.bytes_after =
+        pruned.bytes_before + after - before - pruned.removed.values().sum::<u64>();
+    Ok(pruned)
+}
+
+impl fmt::Display for Pruned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.binaries.is_empty() {
+            writeln!(f, "Pruned {}:", count(self.binaries.len(), "fat binary"))?;
+            let rows = self.binaries.iter().map(|(path, &(before, after))| {
+                [path.clone(), size(before), "->".into(), size(after)]
+            });
+            short_table(f, &rows.collect::<Vec<_>>(), &[1, 3])?;
+        }
+        if !self.removed.is_empty() {
+            writeln!(
+                f,
+                "Removed {} for other GPUs, {}.",
+                count(self.removed.len(), "file"),
+                size(self.removed.values().sum())
+            )?;
+        }
+        self.left_whole.iter().try_for_each(|(path, cause)| {
+            writeln!(f, "Left whole: {}: {}.", OneLine(path), OneLine(cause))
+        })?;
+        writeln!(f, "Before: {}. After: {}.", size(self.bytes_before), size(self.bytes_after))
+    }
+}
