@@ -30,6 +30,7 @@ from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
 from_pypi pip-newest pip --upgrade pip
 from_pypi maturin maturin maturin
+from_pypi uv uv uv
 from_pypi twine twine twine
 from_pypi wheel wheel wheel
 

@@ -1,11 +1,17 @@
 //! `wheel`, beside `unzip`.
 
 use crate::Options;
-use crate::corpus::{BITSANDBYTES, CUPY};
+use crate::corpus::{BITSANDBYTES, CUPY, JAX};
 use crate::measure::{Contender, scratch};
 use std::ffi::OsStr;
 
 pub fn cases(options: &Options) {
+    options.case("wheel JAX", || {
+        vec![
+            options.ours("`wheel`", &[&"wheel", &JAX.file(), &"--output=out"]),
+            Contender::new("`cp`", "cp", &[&JAX.file(), &"out"]),
+        ]
+    });
     for (name, source, root) in
         [("CuPy", CUPY, "cupy"), ("bitsandbytes", BITSANDBYTES, "bitsandbytes")]
     {

@@ -35,7 +35,7 @@ fn named_gpus() {
     for (gpu, code, part) in [
         ("gfx90a:xnack-", 0, "1 of 1 binary can load"),
         ("gfx942", 0, "only 1 of its 2 wrappers"),
-        ("gfx1102", 1, "install the device package for `small`: "),
+        ("gfx1102", 1, "install its device package `small`"),
         ("gfx1102", 1, "gfx11-generic.kpack is missing"),
         ("gfx1030", 1, "not built for this GPU"),
         ("gfx90a gfx942", 0, "one processor per process"),
@@ -111,10 +111,7 @@ fn spirv_serves_any_gpu() {
         [("gfx942", code(0, 5000)), ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 5000))];
     project.write("fat/lib/libx.so", library(&[bundle(&entries, PAGE)]));
     project.sh("kpack-build split fat -o parts; for it in fat parts; do kpack-build doctor $it --gpu gfx1100; done");
-    assert_has(
-        &doctor(&project, "--gpu gfx1100").1,
-        "install the device package for `amdgcnspirv`",
-    );
+    assert_has(&doctor(&project, "--gpu gfx1100").1, "install its device package `amdgcnspirv`");
 }
 
 #[test]
@@ -152,7 +149,7 @@ fn binaries_that_are_installed_as_symlinks() {
 fn it_names_the_package_of_the_last_split() {
     let project = installed();
     project.sh("touch none.toml; kpack-build pack fat -o packed --config none.toml; kpack-build split packed -o parts --overwrite; rm -r parts/host/lib/kpack");
-    assert_has(&doctor(&project, "--gpu gfx942").1, "install the device package for `big`");
+    assert_has(&doctor(&project, "--gpu gfx942").1, "install its device package `big`");
     project.ok("verify parts --against fat");
 }
 

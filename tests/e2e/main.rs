@@ -23,6 +23,7 @@ mod ownership;
 mod packages;
 mod properties;
 mod prune;
+mod publishing;
 mod released;
 mod reruns;
 mod resolver;

@@ -161,7 +161,7 @@ fn the_host_and_the_index_know_every_shards_processors() {
     );
     assert_has(
         &sandbox.shell("! $KPACK doctor merged/host --gpu gfx942"),
-        "install the device package for `instinct`",
+        "install its device package `instinct`",
     );
 }
 

@@ -42,18 +42,17 @@ fn binaries_anywhere_find_their_code_once_installed() {
         "/usr/bin/python3 -m venv manual; . manual/bin/activate; {}",
         documented("docs/wheels.md", "kpack-build wheel")
     ));
+    let names = |files: Vec<String>| {
+        Vec::from_iter(files.iter().map(|it| it.split('-').next().unwrap().to_owned()))
+    };
     assert_eq!(
-        project.files("split"),
-        [
-            DEMO.into(),
-            DEMO.replacen("demo", "demo_device_gfx1100", 1),
-            DEMO.replacen("demo", "demo_device_gfx90a", 1)
-        ]
+        names(project.files("split")),
+        ["demo", "demo_device", "demo_device", "demo_device_cdna2", "demo_device_rdna3"]
     );
+    project.sh(&documented("docs/wheels.md", "kpack-build verify"));
     assert_valid(&project, "split");
 
-    assert_eq!(with_installed(&project, "split", "demo", |_| {}), ["demo"]);
-    with_installed(&project, "split", "demo[device-all]", |site| {
+    with_installed(&project, "split", "demo", |site| {
         for (member, installed) in places {
             oracle::assert_same_code(
                 &project.path("fat").join(member),
@@ -63,11 +62,11 @@ fn binaries_anywhere_find_their_code_once_installed() {
         assert_eq!(project.sh("PYTHONDONTWRITEBYTECODE=1 env/bin/launch"), "launched\n");
         assert_eq!(project.archives(format!("{site}/demo/.kpack")).len(), 6);
         project.sh(&format!(
-            "test -x {site}/top.so; test -f {site}/demo_device_gfx90a-1.0.dist-info/LICENSE"
+            "test -x {site}/top.so; test -f {site}/demo_device_cdna2-1.0.dist-info/LICENSE"
         ));
         let metadata = text(&project.read(format!("{site}/demo-1.0.dist-info/METADATA")));
         assert!(
-            metadata.ends_with("extra == \"device-all\"\r\n\r\nName: in the body\r\n"),
+            metadata.ends_with("extra == \"device-rdna3\"\r\n\r\nName: in the body\r\n"),
             "{metadata}"
         );
     });
@@ -116,7 +115,7 @@ fn output_is_reproducible_and_members_are_not_recompressed() {
         ))
     };
     assert_eq!(words("split"), words("dist"));
-    assert_has(&sandbox.shell("unzip -v split/*gfx90a* | grep [.]kpack"), "Stored");
+    assert_has(&sandbox.shell("unzip -v split/*cdna2* | grep [.]kpack"), "Stored");
 
     for (epoch, time) in [("1700000000", "20231114.221320\n"), ("0", "19800101.000000\n")] {
         run(sandbox.kpack(SPLIT).env("SOURCE_DATE_EPOCH", epoch));
@@ -179,7 +178,7 @@ fn no_wheel_of_the_user_is_lost() {
         &sandbox.fails(&format!("wheel dist/{DEMO} --output dist/.")),
         "must be another folder",
     );
-    assert_has(&sandbox.ok(&format!("{SPLIT} --dry-run")), "[device-gfx90a]");
+    assert_has(&sandbox.ok(&format!("{SPLIT} --dry-run")), "[device-cdna2]");
     assert!(!sandbox.path("split").exists());
     assert_has(&sandbox.fails(&format!("pack dist/{DEMO} --output split")), "`kpack-build wheel`");
     sandbox.copy("dist", "split");
@@ -189,8 +188,8 @@ fn no_wheel_of_the_user_is_lost() {
     assert_has(&sandbox.fails(&format!("wheel split/{DEMO} --output twice")), "split already");
 
     sandbox.write("kpack.toml", "families.big = ['gfx90a']");
-    assert_has(&sandbox.ok(SPLIT), "demo_device_gfx90a-1.0-py3-none-any.whl is of an earlier run");
-    assert_eq!(sandbox.files("split").len(), 3);
+    assert_has(&sandbox.ok(SPLIT), "demo_device_cdna2-1.0-py3-none-any.whl is of an earlier run");
+    assert_eq!(sandbox.files("split").len(), 5);
 
     // An extra of the user's own does not make a wheel ours.
     sandbox.shell("sed -i '2i Provides-Extra: device-all' fat/*/METADATA");

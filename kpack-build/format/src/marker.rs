@@ -29,6 +29,9 @@ pub struct Marker {
     /// Our addition: how many of the first search paths lead to archives with debug data.
     #[serde(rename = "kpack_debug_paths", default, skip_serializing_if = "is_zero")]
     pub debug_paths: usize,
+    /// Our addition: the Python distribution that the binary is in.
+    #[serde(rename = "kpack_wheel", default, skip_serializing_if = "Option::is_none")]
+    pub wheel: Option<String>,
 }
 
 fn is_zero(number: &usize) -> bool {
@@ -68,6 +71,7 @@ impl Marker {
             shared: texts(marker.shared())?,
             debug_paths: marker.debug_paths().try_into().ok()?,
             identity: marker.identity(),
+            wheel: marker.wheel().and_then(text),
         })
     }
 
@@ -82,6 +86,16 @@ impl Marker {
     /// What stands for the placeholder in the name of the archive of `target`.
     pub fn label<'a>(&'a self, target: &'a str) -> &'a str {
         self.shared.get(target).map_or(target, String::as_str)
+    }
+
+    /// What to do if the archive of `processor` is not installed, if the marker tells.
+    pub fn advice(&self, processor: &str) -> Option<String> {
+        let parts = kpack_wire::verdict::advice(
+            processor.as_bytes(),
+            self.packages.get(processor)?.as_bytes(),
+            self.wheel.as_deref().map(str::as_bytes),
+        );
+        text(&parts.concat())
     }
 
     /// The processors of the archive with this `label`.

@@ -7,7 +7,7 @@ use crate::folder::Folder;
 use crate::process::Process;
 use kpack_wire::processor::{KFD_NODES, Version};
 use kpack_wire::text::line_after;
-use kpack_wire::verdict::{Verdict, hint, judge};
+use kpack_wire::verdict::{Verdict, advice, hint, judge};
 
 /// Prints one line if none of the machine's GPUs has its code installed, and some package has it.
 pub fn print(process: &Process<'_>, catalog: &Catalog<'_>, binary: &[u8]) -> Option<()> {
@@ -36,7 +36,12 @@ pub fn print(process: &Process<'_>, catalog: &Catalog<'_>, binary: &[u8]) -> Opt
         match judge(gpu, |it| !packages.get(it).is_none(), state) {
             Verdict::Served(_) => return None,
             Verdict::Missing(processor) => {
-                line = arena.join(&hint(binary, gpu, packages.get(processor).str()?))
+                let advice = arena.join(&advice(
+                    processor,
+                    packages.get(processor).str()?,
+                    catalog.marker.wheel(),
+                ))?;
+                line = arena.join(&hint(binary, gpu, advice));
             }
             Verdict::NotBuilt | Verdict::Damaged(_) => {}
         }

@@ -22,14 +22,11 @@ pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
         match judge(gpu.as_bytes(), |it| package(it).is_some(), state) {
             Verdict::Served(_) => return None,
             Verdict::Missing(processor) => {
+                let advice = marker.advice(str::from_utf8(processor).ok()?)?;
                 line = Some(
-                    hint(
-                        binary.as_os_str().as_encoded_bytes(),
-                        gpu.as_bytes(),
-                        package(processor)?.as_bytes(),
-                    )
-                    .concat(),
-                )
+                    hint(binary.as_os_str().as_encoded_bytes(), gpu.as_bytes(), advice.as_bytes())
+                        .concat(),
+                );
             }
             Verdict::NotBuilt | Verdict::Damaged(_) => {}
         }

@@ -44,7 +44,7 @@ impl Split {
         if marker == self.marker {
             return Ok(None);
         }
-        let bare = Marker { packages: Default::default(), ..marker.clone() };
+        let bare = Marker { packages: Default::default(), wheel: None, ..marker.clone() };
         image::plan_marker(&input.open()?, &[marker.to_bytes(), bare.to_bytes()]).at(&input.source)
     }
 

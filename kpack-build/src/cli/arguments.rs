@@ -66,10 +66,11 @@ pub(super) enum Command {
         #[arg(long)]
         overwrite: bool,
     },
-    /// Write a host wheel, and one device wheel per GPU family
+    /// Write host wheels, and one device wheel per GPU family
     Wheel {
-        /// A Python wheel with HIP code in it
-        wheel: PathBuf,
+        /// The wheels of one release, for all its platforms
+        #[arg(required = true, value_name = "WHEEL")]
+        wheels: Vec<PathBuf>,
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,

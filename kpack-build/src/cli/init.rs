@@ -2,7 +2,7 @@
 
 use crate::binary::LooseKind;
 use crate::binary::survey::Survey;
-use crate::config::{Databases, Targets};
+use crate::config::{Databases, GENERATIONS, Targets};
 use crate::error::{Error, Result};
 use crate::fs::portable;
 use kpack_format::TargetId;
@@ -11,25 +11,11 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-/// AMD's names for its generations.
-const GENERATIONS: &[(&str, &[&str])] = &[
-    ("vega", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
-    ("cdna1", &["gfx908"]),
-    ("cdna2", &["gfx90a"]),
-    ("cdna3", &["gfx94*"]),
-    ("cdna4", &["gfx95*"]),
-    ("rdna1", &["gfx101*"]),
-    ("rdna2", &["gfx103*"]),
-    ("rdna3", &["gfx110*"]),
-    ("rdna3.5", &["gfx115*"]),
-    ("rdna4", &["gfx120*"]),
-];
-
 /// The commented template, with a family for each generation that `tree` has code for, and the
 /// presets of its databases.
-pub(crate) fn manifest(tree: Option<&Path>) -> Result<String> {
+pub(crate) fn manifest(tree: &Path) -> Result<String> {
     let mut text = super::templates::manifest().to_owned();
-    let Some(tree) = tree else { return Ok(text) };
+
     let found = crate::ops::inspect::inspect(tree, &Targets::default())?.targets.into_keys();
     let found: Vec<TargetId> = found.filter_map(|it| it.parse().ok()).collect();
     text.truncate(

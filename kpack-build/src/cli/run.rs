@@ -5,11 +5,12 @@ use super::options::{Common, exit_code};
 use super::{help, templates};
 use crate::config::{Config, Targets};
 use crate::error::{At, Result};
-use crate::frontends::wheel::Convention;
+use crate::frontends::wheel::{self, Convention, as_tree, is_wheel};
+use crate::ops::doctor::doctor;
 use crate::ops::extract::extract;
 use crate::ops::inspect::inspect;
 use crate::ops::pack::Packer;
-use crate::ops::verify::verify;
+use crate::ops::verify::{Verification, verify};
 use crate::report::text::{print, warn};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
@@ -49,7 +50,10 @@ fn init(
     if let Some(name) = template {
         templates::write(name, &output)?;
     } else {
-        let text = super::init::manifest(tree)?;
+        let text = tree.map_or_else(
+            || Ok(templates::manifest().to_owned()),
+            |it| as_tree(it, super::init::manifest, |_, _| {}),
+        )?;
         if output == Path::new("-") {
             return print(text.as_bytes());
         }
@@ -78,15 +82,17 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
             let mut config = selection.config(Path::new(""))?;
             config.debug = debug.or(config.debug);
             let mut packer = Packer::new(config);
+            packer.overwrite(overwrite);
             common.print(&match output {
-                Some(output) => packer.overwrite(overwrite).prune(tree, output)?,
+                _ if is_wheel(&tree) => wheel::prune(&packer, &tree, output.as_deref())?,
+                Some(output) => packer.prune(tree, output)?,
                 None => packer.prune_in_place(tree)?,
             })?
         }
-        Command::Wheel { wheel, output, packing } => {
-            let report = crate::frontends::wheel::split(
+        Command::Wheel { wheels, output, packing } => {
+            let report = wheel::split(
                 &packing.packer(common, Path::new(""))?,
-                &wheel,
+                &wheels,
                 &output,
                 Convention::own,
             )?;
@@ -103,9 +109,10 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Rocm(tool) => return tool.run(common),
         Command::Doctor { tree, gpu } => {
             let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
-            let diagnosis = crate::ops::doctor::doctor(
-                tree.as_deref(),
-                Some(&named).filter(|it| !it.0.is_empty()),
+            let named = Some(&named).filter(|it| !it.0.is_empty());
+            let diagnosis = tree.map_or_else(
+                || doctor(None, named),
+                |it| as_tree(&it, |tree| doctor(Some(tree), named), |_, _| {}),
             )?;
             common.print(&diagnosis)?;
             if !diagnosis.is_healthy() {
@@ -118,16 +125,28 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Man => print(&help::manual_page()?)?,
         Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {
-            let verification = verify(tree, against.as_deref(), &selection.config(Path::new(""))?)?;
+            let config = selection.config(Path::new(""))?;
+            let relocate = |it: &mut Verification, rename: &dyn Fn(&str) -> String| {
+                it.problems.iter_mut().for_each(|it| *it = rename(it))
+            };
+            let check = |tree: &Path| match &against {
+                Some(against) => {
+                    as_tree(against, |against| verify(tree, Some(against), &config), relocate)
+                }
+                None => verify(tree, None, &config),
+            };
+            let verification = as_tree(&tree, check, relocate)?;
             verification.problems.iter().for_each(|problem| warn(format_args!("error: {problem}")));
             common.print(&verification)?;
             if !verification.problems.is_empty() {
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Command::Inspect { path, targets } => {
-            common.print(&inspect(path, &targets.unwrap_or_default())?)?
-        }
+        Command::Inspect { path, targets } => common.print(&as_tree(
+            &path,
+            |tree| inspect(tree, &targets.unwrap_or_default()),
+            |_, _| {},
+        )?)?,
         Command::Extract { path, output, targets, overwrite } => {
             common.print(&extract(path, output, &targets.unwrap_or_default(), overwrite)?)?;
         }

@@ -6,11 +6,40 @@ use crate::error::{Error, Result};
 use kpack_format::Processor;
 use std::collections::BTreeMap;
 
+/// AMD's names for its generations.
+#[cfg(feature = "cli")]
+pub(crate) const GENERATIONS: &[(&str, &[&str])] = &[
+    ("vega", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
+    ("cdna1", &["gfx908"]),
+    ("cdna2", &["gfx90a"]),
+    ("cdna3", &["gfx94*"]),
+    ("cdna4", &["gfx95*"]),
+    ("rdna1", &["gfx101*"]),
+    ("rdna2", &["gfx103*"]),
+    ("rdna3", &["gfx110*"]),
+    ("rdna3.5", &["gfx115*"]),
+    ("rdna4", &["gfx120*"]),
+];
+
 /// The user's families, by package name.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Families(BTreeMap<PackageName, Vec<Pattern>>);
 
 impl Families {
+    /// These families, or one for each of the [`GENERATIONS`] if there are none.
+    #[cfg(feature = "cli")]
+    pub fn or_generations(&self) -> Self {
+        let family = |(name, members): &(&str, &[&str])| {
+            let members = members.iter().map(|it| Pattern::parse(it).expect("it is a pattern"));
+            (PackageName::try_from((*name).to_owned()).expect("it is a name"), members.collect())
+        };
+        if self.0.is_empty() {
+            Self(GENERATIONS.iter().map(family).collect())
+        } else {
+            self.clone()
+        }
+    }
+
     /// Adds a family, and returns its name in lower case.
     pub(super) fn declare(&mut self, name: &str) -> Result<PackageName, String> {
         let name = name.to_ascii_lowercase();

@@ -18,6 +18,8 @@ pub(crate) use databases::Databases;
 pub(crate) use databases::presets;
 pub(crate) use exclude::Excludes;
 #[cfg(feature = "cli")]
+pub(crate) use families::GENERATIONS;
+#[cfg(feature = "cli")]
 pub(crate) use names::ALL;
 pub(crate) use names::HOST;
 pub use names::{Audience, PackageName};

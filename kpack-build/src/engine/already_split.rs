@@ -1,8 +1,9 @@
 //! What a run does for the binaries of its input that are split already.
 
 use super::item::{Adopted, Item, Role};
+use super::options::Options;
 use crate::binary::installation;
-use crate::config::{Config, Targets};
+use crate::config::Targets;
 use crate::error::{At, Error, Result};
 use kpack_format::Marker;
 use rayon::prelude::*;
@@ -15,7 +16,8 @@ pub(super) fn faults(items: &[Item]) -> Vec<Error> {
 }
 
 /// Has each marker name the packages that this run puts its archives in.
-pub(super) fn rename_packages(items: &mut [Item], config: &Config) -> Result<()> {
+pub(super) fn rename_packages(items: &mut [Item], options: &Options) -> Result<()> {
+    let Options { config, wheel, .. } = options;
     items.par_iter_mut().try_for_each(|item| {
         let Role::Split(binary) = &mut item.role else { return Ok(()) };
         let (split, source) = (&binary.split, &item.input.source);
@@ -27,8 +29,10 @@ pub(super) fn rename_packages(items: &mut [Item], config: &Config) -> Result<()>
         };
         let packages =
             split.marker.packages.keys().map(package).collect::<Result<_>>().at(source)?;
-        binary.edit =
-            split.plan_marker(&item.input, Marker { packages, ..split.marker.clone() })?;
+        binary.edit = split.plan_marker(
+            &item.input,
+            Marker { packages, wheel: wheel.clone(), ..split.marker.clone() },
+        )?;
         Ok(())
     })
 }

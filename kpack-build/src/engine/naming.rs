@@ -23,6 +23,7 @@ pub(super) fn name(
     plan: &Plan<'_>,
     scheme: &Scheme,
     hashes: &[u128],
+    wheel: Option<&String>,
 ) -> Result<Named> {
     let mut maps = vec![(BTreeMap::new(), BTreeMap::new()); plan.binaries.len()];
     for archive in plan.archives.iter().filter(|it| !it.is_debug) {
@@ -49,7 +50,7 @@ pub(super) fn name(
                     plan.has_debug_archives(),
                 )?
             };
-            let full = Marker { packages, ..bare.clone() };
+            let full = Marker { packages, wheel: wheel.cloned(), ..bare.clone() };
             let rewrite =
                 |marker| binary.rewriter.rewrite(&marker, binary.loader).map(|edit| (marker, edit));
             rewrite(full)

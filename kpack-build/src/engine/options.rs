@@ -16,6 +16,8 @@ pub(crate) struct Options {
     pub compat: bool,
     /// The HIP runtime that the build found.
     pub runtime_library: Option<PathBuf>,
+    /// The Python distribution that the tree is of, if its packages become wheels.
+    pub wheel: Option<String>,
     /// It gets the bytes done and the bytes in all.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }

@@ -40,8 +40,8 @@ pub(crate) fn run(
     if let Some(fault) = faults.first().filter(|_| options.strict) {
         return Err(fault.clone());
     }
-    if writer.layout.has_packages() {
-        already_split::rename_packages(&mut items, config)?;
+    if writer.layout.has_packages() || options.wheel.is_some() {
+        already_split::rename_packages(&mut items, options)?;
     }
     let plan = Plan::new(&items, options, scheme)?;
     let runtime = probe(&items, &plan, options)?;
@@ -76,7 +76,7 @@ pub(crate) fn run(
     );
     let mut stored = copied.and(stored)?;
 
-    let named = naming::name(&items, &plan, scheme, &stored.hashes)?;
+    let named = naming::name(&items, &plan, scheme, &stored.hashes, options.wheel.as_ref())?;
     let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
     let edits: HashMap<&Path, _> =
         plan.binaries.iter().zip(&named.edits).map(|it| (it.0.input.path.as_path(), it)).collect();

@@ -37,6 +37,11 @@ impl<'a> Marker<'a> {
         self.0.get(b"kpack_shared")
     }
 
+    /// The Python distribution that the binary is in, whose extras bring its archives.
+    pub fn wheel(self) -> Option<&'a [u8]> {
+        self.0.get(b"kpack_wheel").str()
+    }
+
     /// How many of the first search paths lead to archives with debug data.
     pub fn debug_paths(self) -> u64 {
         self.0.get(b"kpack_debug_paths").uint().unwrap_or(0)

@@ -49,17 +49,22 @@ pub fn judge<'a>(
     Verdict::NotBuilt
 }
 
-/// The parts of the line that says which `package` gives `binary` its code for `gpu`.
-pub fn hint<'a>(binary: &'a [u8], gpu: &'a [u8], package: &'a [u8]) -> [&'a [u8]; 7] {
-    [
-        b"kpack: ",
-        binary,
-        b" has no GPU code installed for ",
-        gpu,
-        b"; install its device package `",
-        package,
-        b"`\n",
-    ]
+/// The parts of the advice for a binary that lacks the archive of `processor`, which is in `package`.
+/// If the binary is in a `wheel`, each processor is an extra of that.
+pub fn advice<'a>(
+    processor: &'a [u8],
+    package: &'a [u8],
+    wheel: Option<&'a [u8]>,
+) -> [&'a [u8]; 5] {
+    match wheel {
+        Some(wheel) => [b"run: pip install '", wheel, b"[device-", processor, b"]'"],
+        None => [b"install its device package `", package, b"`", b"", b""],
+    }
+}
+
+/// The parts of the line that gives this `advice`.
+pub fn hint<'a>(binary: &'a [u8], gpu: &'a [u8], advice: &'a [u8]) -> [&'a [u8]; 7] {
+    [b"kpack: ", binary, b" has no GPU code installed for ", gpu, b"; ", advice, b"\n"]
 }
 
 /// What follows an archive's path in the line that says that it is damaged.

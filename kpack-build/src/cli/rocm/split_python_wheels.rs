@@ -84,7 +84,7 @@ impl SplitPythonWheels {
             .collect();
         let report = wheel::split(
             Packer::new(config).assume_runtime(true).overwrite(true),
-            &self.input,
+            std::slice::from_ref(&self.input),
             &self.output_dir,
             |host| {
                 let group = host.name.to_ascii_lowercase().replace('-', "_");
@@ -93,7 +93,7 @@ impl SplitPythonWheels {
                     device_prefix,
                     root,
                     shared: Some(Shared { group, ..Shared::default() }),
-                    offers_families: false,
+                    works_without_extra: false,
                     marks_folders: false,
                     // Callers may collect several builds in one folder.
                     replaces_earlier: false,

@@ -1,91 +1,108 @@
-//! Which members go in which wheel, and which wheels each extra brings.
+//! Which members go in which wheel.
 
-use super::convention::Convention;
-use super::metadata::{ALL, Distribution, escape};
-use super::record::Digest;
-use super::report::Extra;
+use super::metadata::{escape, names};
+use super::packed::Packed;
+use super::release::{Release, is_family_key};
 use super::schemes::{package_folder, scheme_of};
 use super::source::{Member, Source};
+use super::tags::Tags;
 use super::write::{Data, NewMember};
 use crate::config::{HOST, PackageName};
+use crate::error::{At, Result};
 use crate::fs::portable;
-use crate::report::{Package, Report};
 use kpack_format::Marker;
 use kpack_format::target::is_generic;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use zip::DateTime;
 
+/// A variant wheel says in this file of its `.dist-info` what its label stands for.
+const VARIANT: &str = "variant.json";
+
 pub(super) struct Wheel<'a> {
-    pub package: PackageName,
+    /// `None` for a selector.
+    pub package: Option<PackageName>,
+    /// The input that it is made from.
+    pub source: &'a Source,
     /// Its file name without `.whl`.
     pub stem: String,
     pub entries: Vec<NewMember<'a>>,
     pub record: NewMember<'a>,
 }
 
-pub(super) struct Assembly<'a> {
-    pub source: &'a Source,
-    /// For each member its hash, unless it is in `scratch`.
-    pub digests: &'a [Option<Digest>],
-    pub scratch: &'a Path,
-    pub distribution: &'a Distribution,
-    pub convention: &'a Convention,
-    pub report: &'a Report,
-    pub fixed_time: Option<DateTime>,
+/// Makes the wheels that come from one wheel of the input.
+struct Assembly<'a> {
+    release: &'a Release<'a>,
+    input: &'a Packed,
+    /// By name, the position of each member.
+    places: HashMap<&'a str, usize>,
+    fixed_time: Option<DateTime>,
     /// The time of the input's newest member. New ones get it, so that the same input gives the same bytes.
-    pub newest: DateTime,
+    newest: DateTime,
+}
+
+/// The host wheels first, in the order of the input.
+pub(super) fn wheels<'a>(
+    release: &'a Release<'a>,
+    fixed_time: Option<DateTime>,
+) -> Result<Vec<Wheel<'a>>> {
+    let assembly = |input: &'a Packed| {
+        let members = input.source.members.iter();
+        let (places, newest) = (
+            members.clone().map(|it| it.name.as_str()).zip(0..).collect(),
+            members.map(|it| it.time).max(),
+        );
+        Assembly { release, input, places, fixed_time, newest: newest.unwrap_or_default() }
+    };
+    let (assemblies, requirements) =
+        (Vec::from_iter(release.wheels.iter().map(assembly)), release.host_requirements());
+    let mut wheels: Vec<_> = assemblies.iter().map(|it| it.host(&requirements)).collect();
+    for package in release.devices.keys() {
+        // A wheel that lacks the package gets an empty one, where no marker can tell it from one that has it.
+        let users: Vec<_> =
+            assemblies.iter().filter(|it| release.may_require(it.input, package)).collect();
+        let contents = users
+            .iter()
+            .map(|it| if users.len() > 1 { it.contents(package) } else { Ok(Vec::new()) })
+            .collect::<Result<Vec<_>>>()?;
+        for (index, user) in users.iter().enumerate() {
+            let tags = &user.input.distribution.tags;
+            // Sharing is sound only if no machine could take this device wheel in place of another.
+            let rivals: Vec<usize> = (0..users.len())
+                .filter(|&it| {
+                    users[it].input.distribution.tags.machines().overlap(&tags.machines())
+                })
+                .collect();
+            let is_alike = |&it: &usize| {
+                contents[it] == contents[index]
+                    && users[it].input.distribution.tags.for_any_python() == tags.for_any_python()
+            };
+            match rivals.len() > 1 && rivals.iter().all(is_alike) {
+                true if rivals[0] == index => {
+                    wheels.push(user.device(package, &tags.for_any_python()))
+                }
+                true => {}
+                false => wheels.push(user.device(package, tags)),
+            }
+        }
+    }
+    if let Some((name, prefix)) = release.selector() {
+        wheels.push(assemblies[0].selector(&name, format!("{prefix}.0"), &[]));
+        wheels.push(assemblies[0].selector(&name, format!("{prefix}.1"), &release.everything()));
+    }
+    Ok(wheels)
 }
 
 impl<'a> Assembly<'a> {
-    /// A family that only generic code serves has no files, and needs no wheel.
-    fn devices(&self) -> impl Iterator<Item = &'a Package> + Clone {
-        self.report.packages.iter().filter(|it| it.name != HOST && !it.files.is_empty())
-    }
-
-    fn device_name(&self, package: &str) -> String {
-        format!("{}-{package}", self.convention.device_prefix)
-    }
-
-    pub fn extras(&self) -> Vec<Extra> {
-        let is_offered = |it: &&Package| {
-            it.name != HOST && (self.convention.offers_families || !is_family_key(it))
-        };
-        let extra = |package: &Package| Extra {
-            name: format!("device-{}", package.name),
-            processors: package.processors.clone(),
-            packages: std::iter::once(&package.name)
-                .chain(&package.depends)
-                .filter(|name| self.devices().any(|it| it.name == **name))
-                .cloned()
-                .collect(),
-        };
-        let all = Extra {
-            name: ALL.into(),
-            processors: Vec::new(),
-            packages: self.devices().filter(|it| !it.is_debug).map(|it| it.name.clone()).collect(),
-        };
-        self.report.packages.iter().filter(is_offered).map(extra).chain([all]).collect()
-    }
-
-    /// The host's is first.
-    pub fn wheels(&self, extras: &[Extra]) -> Vec<Wheel<'a>> {
-        let places: HashMap<&str, usize> =
-            self.source.members.iter().map(|it| it.name.as_str()).zip(0..).collect();
-        std::iter::once(self.host(extras))
-            .chain(self.devices().map(|it| self.device(it, &places)))
-            .collect()
-    }
-
     fn member_name(&self, path: &Path) -> String {
-        self.convention.root.clone() + &portable(path)
+        self.release.convention.root.clone() + &portable(path)
     }
 
     fn member(&self, index: usize) -> NewMember<'a> {
-        let member = &self.source.members[index];
-        let content = match &self.digests[index] {
+        let member = &self.input.source.members[index];
+        let content = match &self.input.digests[index] {
             Some(digest) => Data::Untouched(member, digest.clone()),
-            None => Data::File(self.scratch.join(&member.name)),
+            None => Data::File(self.input.tree.join(&member.name)),
         };
         NewMember {
             name: member.name.clone(),
@@ -100,102 +117,156 @@ impl<'a> Assembly<'a> {
     }
 
     fn in_dist_info<'m>(&self, member: &'m Member) -> Option<&'m str> {
-        member.name.strip_prefix(&self.distribution.dist_info)?.strip_prefix('/')
+        member.name.strip_prefix(&self.input.distribution.dist_info)?.strip_prefix('/')
     }
 
-    fn host(&self, extras: &[Extra]) -> Wheel<'a> {
+    fn host(&self, requirements: &[String]) -> Wheel<'a> {
+        let Packed { source, distribution, report, .. } = self.input;
         let stays: HashSet<String> =
-            self.report.packages[0].files.iter().map(|it| self.member_name(it)).collect();
+            report.packages[0].files.iter().map(|it| self.member_name(it)).collect();
         let seen: HashSet<String> =
-            self.report.files.iter().map(|it| self.member_name(&it.path)).collect();
+            report.files.iter().map(|it| self.member_name(&it.path)).collect();
         let mut entries = Vec::new();
-        for (index, member) in self.source.members.iter().enumerate() {
+        for (index, member) in source.members.iter().enumerate() {
             match self.in_dist_info(member) {
                 // A signature of the old one is void.
                 Some("RECORD" | "RECORD.jws" | "RECORD.p7s") => {}
                 Some("METADATA") => {
-                    let devices =
-                        |it: &Extra| it.packages.iter().map(|it| self.device_name(it)).collect();
-                    let extras: Vec<_> =
-                        extras.iter().map(|it| (it.name.clone(), devices(it))).collect();
-                    let content = Data::Bytes(self.distribution.with_extras(&extras).into());
+                    let content = Data::Bytes(
+                        distribution.host_metadata(self.release.extras.keys(), requirements).into(),
+                    );
                     entries.push(NewMember { content, ..self.member(index) });
                 }
                 _ if seen.contains(&member.name) && !stays.contains(&member.name) => {}
                 _ => entries.push(self.member(index)),
             }
         }
-        let record = self
-            .new_entry(format!("{}/RECORD", self.distribution.dist_info), Data::Bytes(Vec::new()));
-        Wheel { package: HOST.clone(), stem: self.distribution.stem.clone(), entries, record }
+        let record =
+            self.new_entry(format!("{}/RECORD", distribution.dist_info), Data::Bytes(Vec::new()));
+        Wheel {
+            package: Some(HOST.clone()),
+            source,
+            stem: distribution.stem.clone(),
+            entries,
+            record,
+        }
     }
 
-    fn device(&self, package: &Package, places: &HashMap<&str, usize>) -> Wheel<'a> {
-        let name = self.device_name(&package.name);
-        let (stem, base) = self.distribution.device_names(&name);
-        let mut entries = Vec::new();
-        for path in package.files.iter().map(|it| self.member_name(it)) {
-            let mut entry = match places.get(path.as_str()) {
-                Some(&index) => self.member(index),
-                None => self.new_entry(path.clone(), Data::File(self.scratch.join(&path))),
-            };
-            if let Some((scheme, rest)) = scheme_of(&path) {
+    /// The files of `package`, under the names that they would have in the host.
+    fn files(&self, package: &PackageName) -> impl Iterator<Item = NewMember<'a>> {
+        let paths =
+            self.input.devices().filter(move |it| it.name == *package).flat_map(|it| &it.files);
+        paths.map(|it| self.member_name(it)).map(|path| match self.places.get(path.as_str()) {
+            Some(&index) => self.member(index),
+            None => self.new_entry(path.clone(), Data::File(self.input.tree.join(&path))),
+        })
+    }
+
+    /// The name and hash of each file of `package`.
+    fn contents(&self, package: &PackageName) -> Result<Vec<(String, String)>> {
+        let hashed = |file: NewMember<'_>| match file.content {
+            Data::Untouched(_, digest) => Ok((file.name, digest.text())),
+            _ => Ok((
+                file.name.clone(),
+                file.copy_to(&self.input.source, std::io::sink()).at(&file.name)?.text(),
+            )),
+        };
+        self.files(package).map(hashed).collect()
+    }
+
+    fn device(&self, package: &PackageName, tags: &Tags) -> Wheel<'a> {
+        let (convention, host) = (self.release.convention, &self.input.distribution);
+        let name = self.release.device_name(package);
+        let base = names(&name, tags).1;
+        let mut entries: Vec<_> = self.files(package).collect();
+        for entry in &mut entries {
+            if let Some((scheme, rest)) = scheme_of(&entry.name) {
                 entry.name = format!("{base}.data/{scheme}/{rest}");
             }
-            entries.push(entry);
         }
-
         let folders = entries
             .iter()
             .filter_map(|it| package_folder(&it.name))
-            .filter(|_| self.convention.marks_folders);
+            .filter(|_| convention.marks_folders);
         for folder in folders.map(str::to_owned).collect::<BTreeSet<_>>() {
             entries.push(
                 self.new_entry(format!("{folder}.{}", escape(&name)), Data::Bytes(Vec::new())),
             );
         }
-        let is_licence = |file: &&str| {
+        if let Some(root) = convention.root.strip_suffix('/') {
+            entries.push(self.new_entry(
+                format!("{base}.dist-info/top_level.txt"),
+                Data::Bytes(format!("{root}\n").into()),
+            ));
+        }
+        let is_one_target = !is_generic(package)
+            && !self.input.devices().any(|it| it.name == *package && is_family_key(it));
+        let others = convention
+            .device_requirements
+            .iter()
+            .filter(|it| is_one_target || !it.contains(Marker::PLACEHOLDER));
+        let requirements = [format!("{} == {}", host.name, host.version)]
+            .into_iter()
+            .chain(others.map(|it| it.replace(Marker::PLACEHOLDER, package)));
+        let summary = format!("AMD device kernels ({package}) for {}", host.name);
+        let metadata =
+            host.part_metadata(&name, &host.version, &summary, &Vec::from_iter(requirements));
+        Wheel { package: Some(package.clone()), ..self.part(&name, tags, entries, metadata) }
+    }
+
+    fn selector(&self, name: &str, version: String, requirements: &[String]) -> Wheel<'a> {
+        let host = &self.input.distribution;
+        let metadata = host.part_metadata(
+            name,
+            &version,
+            &format!("Chooses the AMD device kernels for {}", host.name),
+            requirements,
+        );
+        let tags = Tags {
+            version,
+            build: None,
+            platform: "any".into(),
+            label: None,
+            ..host.tags.for_any_python()
+        };
+        self.part(name, &tags, Vec::new(), metadata)
+    }
+
+    /// A wheel of the distribution `name`, with these `entries` and the host's licence files.
+    fn part(
+        &self,
+        name: &str,
+        tags: &Tags,
+        mut entries: Vec<NewMember<'a>>,
+        metadata: String,
+    ) -> Wheel<'a> {
+        let (stem, base) = names(name, tags);
+        let is_inherited = |file: &&str| {
             ["LICEN", "COPYING", "NOTICE"]
                 .iter()
                 .any(|it| file.to_ascii_uppercase().starts_with(it))
+                || (*file == VARIANT && tags.label.is_some())
         };
-        for (index, member) in self.source.members.iter().enumerate() {
-            let file = self.in_dist_info(member).filter(is_licence);
+        for (index, member) in self.input.source.members.iter().enumerate() {
+            let file = self.in_dist_info(member).filter(is_inherited);
             entries.extend(file.map(|file| NewMember {
                 name: format!("{base}.dist-info/{file}"),
                 ..self.member(index)
             }));
         }
-
-        let is_one_target = !is_family_key(package) && !is_generic(&package.name);
-        let requirements = self
-            .convention
-            .device_requirements
-            .iter()
-            .filter(|it| is_one_target || !it.contains(Marker::PLACEHOLDER));
-        let requirements: Vec<_> =
-            requirements.map(|it| it.replace(Marker::PLACEHOLDER, &package.name)).collect();
         let info = |file: &str, text: String| {
             self.new_entry(format!("{base}.dist-info/{file}"), Data::Bytes(text.into()))
         };
-        entries.push(info(
-            "METADATA",
-            self.distribution.device_metadata(&name, &package.name, &requirements),
-        ));
-        entries.push(info("WHEEL", self.distribution.device_wheel_file()));
-        if let Some(root) = self.convention.root.strip_suffix('/') {
-            entries.push(info("top_level.txt", format!("{root}\n")));
-        }
+        entries.extend([
+            info("METADATA", metadata),
+            info("WHEEL", self.input.distribution.wheel_file(tags)),
+        ]);
         Wheel {
-            package: package.name.clone(),
+            package: None,
+            source: &self.input.source,
             stem,
             entries,
             record: info("RECORD", String::new()),
         }
     }
-}
-
-/// Whether it holds only the database files of a built-in family, such as `gfx11`.
-fn is_family_key(package: &Package) -> bool {
-    package.processors.iter().all(|it| it.processor().is_none())
 }

@@ -13,8 +13,8 @@ pub(crate) struct Convention {
     /// What device wheels require besides the host.
     pub device_requirements: Vec<String>,
     pub as_folders: bool,
-    /// Whether a built-in family that has only database files gets an extra.
-    pub offers_families: bool,
+    /// Whether a plain install brings every GPU's code, and every processor and family has an extra.
+    pub works_without_extra: bool,
     /// Whether a device wheel has an empty file in each package that it adds to. pip removes a folder
     /// only with a file directly in it, and an empty one could still be imported.
     pub marks_folders: bool,
@@ -30,7 +30,7 @@ impl Convention {
             shared: None,
             device_requirements: Vec::new(),
             as_folders: false,
-            offers_families: true,
+            works_without_extra: true,
             marks_folders: true,
             replaces_earlier: true,
         }

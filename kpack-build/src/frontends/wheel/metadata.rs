@@ -1,6 +1,7 @@
 //! A wheel's names and `.dist-info`, and those of its device wheels.
 
 use super::source::Source;
+use super::tags::Tags;
 use crate::error::{Error, Result};
 use std::collections::BTreeSet;
 
@@ -11,7 +12,17 @@ const NAME_PUNCTUATION: &str = "._-";
 const VERSION_PUNCTUATION: &str = "._-+!";
 
 /// What a device wheel takes over, since it holds a part of the same work.
-const INHERITED: [&str; 3] = ["License", "License-Expression", "Requires-Python"];
+const INHERITED: &[&str] = &[
+    "Author",
+    "Author-email",
+    "Maintainer",
+    "Maintainer-email",
+    "Home-page",
+    "Project-URL",
+    "License",
+    "License-Expression",
+    "Requires-Python",
+];
 
 /// A file of `Name: value` headers, which end at the first empty line.
 struct Fields {
@@ -41,7 +52,8 @@ impl Fields {
 
 pub(crate) struct Distribution {
     pub name: String,
-    version: String,
+    pub(super) version: String,
+    pub(super) tags: Tags,
     /// The host wheel's file name, without `.whl`.
     pub(super) stem: String,
     pub(super) dist_info: String,
@@ -53,6 +65,11 @@ pub(crate) struct Distribution {
 pub(crate) fn escape(name: &str) -> String {
     let words: Vec<_> = name.split(['-', '_', '.']).filter(|it| !it.is_empty()).collect();
     words.join("_").to_ascii_lowercase()
+}
+
+/// A name of a distribution or an extra in its normal form (PEP 503 and PEP 685).
+pub(super) fn normalize(name: &str) -> String {
+    escape(name).replace('_', "-")
 }
 
 /// Checks the field `what`, which goes into file names and requirements. It may hold `punctuation`.
@@ -110,14 +127,22 @@ impl Distribution {
                 file_name.and_then(|it| it.strip_suffix(".whl")).unwrap_or_default().to_owned()
             }
         };
-        if !(5..=6).contains(&stem.split('-').count()) || stem.contains(char::is_whitespace) {
+        let Some(tags) = Tags::parse(&stem) else {
             return Err(Error::at(
                 &source.path,
                 "a wheel is called NAME-VERSION-PYTHON-ABI-PLATFORM.whl; was it renamed?",
             ));
-        }
+        };
         let is_purelib = wheel.values("Root-Is-Purelib").any(|it| it.eq_ignore_ascii_case("true"));
-        Ok(Self { name, version, stem, dist_info: dist_info.to_owned(), metadata, is_purelib })
+        Ok(Self {
+            name,
+            version,
+            tags,
+            stem,
+            dist_info: dist_info.to_owned(),
+            metadata,
+            is_purelib,
+        })
     }
 
     fn has_extra(&self, extra: &str) -> bool {
@@ -126,55 +151,45 @@ impl Distribution {
 
     /// For a host wheel, its device distributions that begin with `prefix`.
     pub(super) fn devices(&self, prefix: &str) -> Vec<String> {
-        let (start, end) =
-            (format!("{prefix}-"), format!(" == {}; extra == \"{ALL}\"", self.version));
-        let required = self.metadata.values("Requires-Dist").filter_map(|it| it.strip_suffix(&end));
-        required
-            .filter(|it| it.starts_with(&start) && name_token(it, "name").is_ok())
+        let (start, end) = (format!("{}_", escape(prefix)), format!("extra == \"{ALL}\""));
+        let required = self.metadata.values("Requires-Dist").filter(|it| it.ends_with(&end));
+        let names =
+            required.filter_map(|it| Some(it.split_once(&format!(" == {};", self.version))?.0));
+        names
+            .filter(|it| escape(it).starts_with(&start) && name_token(it, "name").is_ok())
             .map(str::to_owned)
             .collect()
     }
 
-    /// The host's METADATA with these extras, each of which brings some device distributions.
-    pub(super) fn with_extras(&self, extras: &[(String, Vec<String>)]) -> String {
+    /// The host's METADATA with these further `extras` and `requirements`.
+    pub(super) fn host_metadata<'a>(
+        &self,
+        extras: impl Iterator<Item = &'a String>,
+        requirements: &[String],
+    ) -> String {
         let mut text = self.metadata.fields.concat();
         let end = if text.ends_with("\r\n") { "\r\n" } else { "\n" };
         // Extras came with version 2.1.
         if let Some(old) = self.metadata.values("Metadata-Version").find(|it| *it < "2.1") {
             text = text.replacen(&format!("Metadata-Version: {old}"), "Metadata-Version: 2.1", 1);
         }
-        for (extra, devices) in extras {
-            if !self.has_extra(extra) {
-                text += &format!("Provides-Extra: {extra}{end}");
-            }
-            for device in devices {
-                text += &format!(
-                    "Requires-Dist: {device} == {}; extra == \"{extra}\"{end}",
-                    self.version
-                );
-            }
-        }
+        text.extend(
+            extras.filter(|it| !self.has_extra(it)).map(|it| format!("Provides-Extra: {it}{end}")),
+        );
+        text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}{end}")));
         text + &self.metadata.body
     }
 
-    /// The file name of the distribution `device` without `.whl`, and its `.dist-info` without that ending.
-    pub(super) fn device_names(&self, device: &str) -> (String, String) {
-        let rest = self.stem.split_once('-').unwrap_or_default().1;
-        (
-            format!("{}-{rest}", escape(device)),
-            format!("{}-{}", escape(device), rest.split('-').next().unwrap_or_default()),
-        )
-    }
-
-    pub(super) fn device_metadata(
+    /// The METADATA of another distribution that is a part of this one's release.
+    pub(super) fn part_metadata(
         &self,
-        device: &str,
-        package: &str,
+        name: &str,
+        version: &str,
+        summary: &str,
         requirements: &[String],
     ) -> String {
-        let Self { name, version, .. } = self;
         let mut text = format!(
-            "Metadata-Version: 2.4\nName: {device}\nVersion: {version}\nSummary: AMD device kernels ({package}) for {name}\n"
+            "Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nSummary: {summary}\n"
         );
         for field in INHERITED {
             text.extend(self.metadata.values(field).map(|value| format!("{field}: {value}\n")));
@@ -182,27 +197,23 @@ impl Distribution {
         // It keeps a wheel off PyPI.
         let private = self.metadata.values("Classifier").filter(|it| it.starts_with("Private ::"));
         text.extend(private.map(|it| format!("Classifier: {it}\n")));
-        text += &format!("Requires-Dist: {name} == {version}\n");
         text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}\n")));
         text + &format!(
-            "Description-Content-Type: text/plain\n\nGPU code for {name}, which installs it through an extra.\n"
+            "Description-Content-Type: text/plain\n\n{summary}. Install {}, which brings it.\n",
+            self.name
         )
     }
 
-    /// Its tags are those of the file name, which installers go by.
-    pub(super) fn device_wheel_file(&self) -> String {
-        let mut text =
-            format!("Wheel-Version: 1.0\n{GENERATOR}\nRoot-Is-Purelib: {}\n", self.is_purelib);
-        let parts: Vec<&str> = self.stem.split('-').skip(2).collect();
-        let (build, tags) = parts.split_at(parts.len() - 3);
-        text.extend(build.iter().map(|it| format!("Build: {it}\n")));
-        for python in tags[0].split('.') {
-            for abi in tags[1].split('.') {
-                text.extend(
-                    tags[2].split('.').map(|platform| format!("Tag: {python}-{abi}-{platform}\n")),
-                );
-            }
-        }
-        text
+    pub(super) fn wheel_file(&self, tags: &Tags) -> String {
+        format!(
+            "Wheel-Version: 1.0\n{GENERATOR}\nRoot-Is-Purelib: {}\n{}",
+            self.is_purelib,
+            tags.lines()
+        )
     }
+}
+
+/// The file name without `.whl` of a wheel of the distribution `name`, and its `.dist-info` without that ending.
+pub(super) fn names(name: &str, tags: &Tags) -> (String, String) {
+    (format!("{}-{tags}", escape(name)), format!("{}-{}", escape(name), tags.version))
 }

@@ -1,17 +1,23 @@
-//! The front end for Python wheels: `scan → engine → assemble → write → publish`.
+//! The front end for Python wheels: `scan → engine → release → assemble → write → publish`.
 
 mod assemble;
 mod convention;
+mod deflate;
 mod metadata;
 mod output;
+mod packed;
 mod record;
+mod release;
 mod report;
 mod scan;
 mod schemes;
 mod source;
 mod split;
+mod tags;
+mod unzipped;
 mod write;
 
 pub(crate) use convention::Convention;
 pub(crate) use metadata::name_token;
 pub(crate) use split::split;
+pub(crate) use unzipped::{as_tree, is_wheel, prune};

@@ -1,34 +1,43 @@
 //! Hands the wheels to the tree writer.
 
 use super::convention::Convention;
-use super::metadata::Distribution;
+use super::metadata::{Distribution, names};
+use super::report::WheelFile;
 use super::source::Source;
 use crate::config::HOST;
 use crate::error::Result;
 use crate::fs::{Input, Kind, RECORD, Staged, Tree, join, parent};
 use crate::output::{Layout, Mode, Part, TreeWriter};
+use crate::report::text::joined;
 use std::path::{Path, PathBuf};
 
 /// A writer for the real folder `output`, in which the wheels of other releases may lie too.
 pub(super) fn open(
     output: &Path,
-    host: &Distribution,
+    hosts: &[&Distribution],
     convention: &Convention,
     mode: Mode,
 ) -> Result<TreeWriter> {
     let mut layout = Layout::folder(output);
     layout.record = Some(output.join(RECORD));
-    layout.source = convention.replaces_earlier.then(|| host.stem.clone());
+    layout.source =
+        convention.replaces_earlier.then(|| joined(hosts.iter().map(|it| &it.stem), " "));
     let mut writer = TreeWriter::open(layout, mode)?;
 
-    // A host wheel that no record lists proves that it was split, and names its device wheels.
+    hosts.iter().for_each(|host| adopt_earlier(&mut writer, host, convention));
+    Ok(writer)
+}
+
+/// A host wheel that no record lists proves that it was split, and names its device wheels.
+fn adopt_earlier(writer: &mut TreeWriter, host: &Distribution, convention: &Convention) {
+    let output = writer.layout.output.clone();
     let path = output.join(convention.file_name(&host.stem));
     let earlier =
         (!writer.is_recorded(&path)).then(|| Distribution::read(&Source::open(&path).ok()?).ok());
     let devices =
         earlier.flatten().map(|it| it.devices(&convention.device_prefix)).unwrap_or_default();
-    let names = devices.iter().map(|device| convention.file_name(&host.device_names(device).0));
-    for path in names.map(|name| output.join(name)).chain((!devices.is_empty()).then_some(path)) {
+    let files = devices.iter().map(|device| convention.file_name(&names(device, &host.tags).0));
+    for path in files.map(|name| output.join(name)).chain((!devices.is_empty()).then_some(path)) {
         for file in files_of(&path).unwrap_or_default() {
             writer.adopt(&join(&path, &file.path), &Part::Data);
         }
@@ -36,7 +45,6 @@ pub(super) fn open(
             writer.supersede(path);
         }
     }
-    Ok(writer)
 }
 
 /// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.
@@ -47,15 +55,19 @@ fn files_of(wheel: &Path) -> Result<Vec<Input>> {
     Ok(all.into_iter().filter(|input| input.stat.kind == Kind::File).collect())
 }
 
-/// Adds the wheels `names` from `scratch`. The host's is first, and is published last, so that it never
+/// Adds the `wheels` from `scratch`. A host wheel is published last, so that it never
 /// names a wheel that is not there.
-pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, names: &[String]) -> Result<()> {
+pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, wheels: &[WheelFile]) -> Result<()> {
     let mut files = Vec::new();
-    for (index, name) in names.iter().enumerate() {
+    for WheelFile { file: name, package, .. } in wheels {
         // A member that is left over would not be in the wheel's RECORD.
         writer.supersede(writer.layout.output.join(name));
         let members = files_of(&scratch.join(name))?.into_iter();
-        files.extend(members.map(|it| (join(name.as_ref(), &it.path), it.source, index == 0)));
+        files.extend(
+            members.map(|it| {
+                (join(name.as_ref(), &it.path), it.source, package.as_ref() == Some(&HOST))
+            }),
+        );
     }
     let folders: Vec<_> = files.iter().map(|(path, ..)| (&HOST, parent(path))).collect();
     writer.plan(Vec::new(), &folders)?;

@@ -10,6 +10,11 @@ use std::io::{self, Write};
 pub(super) struct Digest(Sha256, u64);
 
 impl Digest {
+    /// The hash, as `RECORD` has it.
+    pub fn text(self) -> String {
+        format!("sha256={}", BASE64_URL_SAFE_NO_PAD.encode(self.0.finalize()))
+    }
+
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
         self.1 += bytes.len() as u64;
@@ -32,12 +37,9 @@ impl<W: Write> Write for Hashing<W> {
 /// The lines for `members`, and for the file itself, which is called `own_name`.
 pub(super) fn record(members: Vec<(&str, Digest)>, own_name: &str) -> Vec<u8> {
     let mut csv = csv::Writer::from_writer(Vec::new());
-    let row = |(name, Digest(hash, size)): (&str, Digest)| {
-        [
-            name.to_owned(),
-            format!("sha256={}", BASE64_URL_SAFE_NO_PAD.encode(hash.finalize())),
-            size.to_string(),
-        ]
+    let row = |(name, digest): (&str, Digest)| {
+        let size = digest.1.to_string();
+        [name.to_owned(), digest.text(), size]
     };
     for row in members.into_iter().map(row).chain([[own_name, "", ""].map(str::to_owned)]) {
         csv.write_record(row).expect("a vector takes any write");

@@ -1,25 +1,40 @@
 //! What splitting a wheel did.
 
 use crate::config::{Audience, PackageName};
+use crate::error::OneLine;
 use crate::report::Report;
-use crate::report::text::{size, table};
+use crate::report::text::{count, size, table};
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct WheelReport {
-    /// The host's first.
+    /// The first wheel of the input that has GPU code. The sizes, extras and `contents` are of this one.
+    #[serde(serialize_with = "crate::report::path")]
+    pub input: PathBuf,
+    /// The host wheels first.
     pub wheels: Vec<WheelFile>,
     pub extras: Vec<Extra>,
     pub bytes_before: u64,
     /// Of the members, at their unpacked sizes.
     pub contents: Report,
+    /// The same for the other wheels of the input, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_contents: BTreeMap<String, Report>,
+    /// The new distributions, whose names must be registered with the index.
+    pub projects: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub(crate) struct WheelFile {
     pub file: String,
-    pub package: PackageName,
+    /// `None` for a selector.
+    pub package: Option<PackageName>,
+    /// The wheel that it was made from.
+    #[serde(skip)]
+    pub input: PathBuf,
     pub bytes: u64,
 }
 
@@ -34,8 +49,16 @@ pub(crate) struct Extra {
 impl fmt::Display for WheelReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.contents.fmt_files(f)?;
-        let (host, devices) =
-            (&self.wheels[0], crate::report::text::count(self.wheels.len() - 1, "device wheel"));
+        for (stem, report) in &self.other_contents {
+            writeln!(f, "In {}:", OneLine(stem))?;
+            report.fmt_files(f)?;
+        }
+        let own = || self.wheels.iter().filter(|it| it.input == self.input);
+        let host = own().next().expect("it has a host wheel");
+        let devices = count(
+            own().filter(|it| it.package.as_ref().is_some_and(|it| !it.is_host())).count(),
+            "device wheel",
+        );
         writeln!(
             f,
             "\nBefore: {}. After: {} in {}, and {devices}.",
@@ -45,10 +68,9 @@ impl fmt::Display for WheelReport {
         )?;
         writeln!(f, "A user of each extra now downloads:")?;
         let rows = self.extras.iter().map(|extra| {
-            let needed = self
-                .wheels
-                .iter()
-                .filter(|it| it.package.is_host() || extra.packages.contains(&it.package));
+            let needed = own().filter(|it| {
+                it.package.as_ref().is_some_and(|it| it.is_host() || extra.packages.contains(it))
+            });
             let bytes: u64 = needed.map(|it| it.bytes).sum();
             let members = Some(crate::report::text::joined(&extra.processors, " "))
                 .filter(|it| !extra.name.ends_with(it));
@@ -60,6 +82,13 @@ impl fmt::Display for WheelReport {
             ]
         });
         table(f, &rows.collect::<Vec<_>>(), &[1, 2])?;
+        writeln!(f, "Register these projects, and upload their wheels before the host's:")?;
+        self.projects.iter().try_for_each(|name| writeln!(f, "  {name}"))?;
+        self.other_contents
+            .values()
+            .flat_map(|it| &it.notes)
+            .filter(|it| !self.contents.notes.contains(it))
+            .try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))?;
         self.contents.fmt_notes(f)
     }
 }

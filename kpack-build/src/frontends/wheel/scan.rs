@@ -14,8 +14,9 @@ use std::path::Path;
 const STEP: usize = 256 << 10;
 
 /// A binary with device code has the first in its section table, which may be at its end. The
-/// bundles' magics come much earlier.
-const SIGNS: [&[u8]; 3] = [b".hip_fat", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
+/// bundles' magics, or a split binary's marker, come much earlier.
+const SIGNS: [&[u8]; 4] =
+    [b".hip_fat", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"kpack_search_paths"];
 
 /// The hash of `member`, or `None` if it may have GPU code, or be the HIP runtime. It is then
 /// unpacked to `file`. Without a `file` it is only hashed.
@@ -30,13 +31,17 @@ pub(super) fn scan(
             .read(member, |reader| Ok(hash_unless_fat(reader, member.size, file.is_some())?))?,
     };
     if let (None, Some(file)) = (&digest, file) {
-        fs::create_dir_all(parent(file))?;
-        let mut output = File::create_new(file)?;
-        source.read(member, |reader| {
-            Ok(io::copy(&mut BufReader::with_capacity(STEP, reader), &mut output)?)
-        })?;
+        unzip(source, member, file)?;
     }
     Ok(digest)
+}
+
+pub(super) fn unzip(source: &Source, member: &Member, file: &Path) -> Result<()> {
+    fs::create_dir_all(parent(file))?;
+    let mut output = File::create_new(file)?;
+    source.read(member, |reader| {
+        Ok(io::copy(&mut BufReader::with_capacity(STEP, reader), &mut output).map(drop)?)
+    })
 }
 
 fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<Option<Digest>> {
@@ -47,11 +52,11 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
         if reader.take(STEP as u64).read_to_end(&mut piece)? == 0 {
             return Ok(Some(digest));
         }
-        let is_loose = |start: &[u8]| match Format::of_bytes(start) {
+        let is_code = |start: &[u8]| match Format::of_bytes(start) {
             Format::Elf => start.get(18..20) == Some(&object::elf::EM_AMDGPU.0.to_le_bytes()),
-            format => format == Format::Bundle,
+            format => matches!(format, Format::Bundle | Format::Archive),
         };
-        if look && is_binary.is_none() && is_loose(&piece) {
+        if look && is_binary.is_none() && is_code(&piece) {
             return Ok(None);
         }
         let is_binary = *is_binary.get_or_insert_with(|| {

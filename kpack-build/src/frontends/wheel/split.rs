@@ -1,169 +1,132 @@
-//! Splits one wheel.
+//! Splits the wheels of one release.
 
-use super::assemble::{Assembly, Wheel};
+use super::assemble::{self, Wheel};
 use super::convention::Convention;
-use super::metadata::Distribution;
-use super::record::Digest;
+use super::metadata::{Distribution, escape};
+use super::packed::Packed;
+use super::release::{Release, extras_of};
 use super::report::{WheelFile, WheelReport};
-use super::source::{Member, Source};
-use super::{output, scan, schemes, write};
-use crate::binary::Runtime;
-use crate::engine::Scheme;
+use super::source::Source;
+use super::{output, write};
 use crate::error::{At, Error, Result};
-use crate::fs::{Input, Tree, resolve};
+use crate::fs::{Tree, resolve};
 use crate::ops::pack::Packer;
-use crate::output::Layout;
-use crate::report::{Outcome, Report};
+use crate::report::text::size;
 use rayon::prelude::*;
-use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// PyPI takes no larger file, unless a project has asked for more.
+const PYPI_LIMIT: u64 = 100 << 20;
 
 pub(crate) fn split(
     packer: &Packer,
-    input: &Path,
+    inputs: &[PathBuf],
     output: &Path,
     convention: impl FnOnce(&Distribution) -> Convention,
 ) -> Result<WheelReport> {
-    let (source, fixed_time) = (Source::open(input)?, write::fixed_time()?);
-    let distribution = Distribution::read(&source)?;
-    let convention = convention(&distribution);
-    let (real_input, real_output) = (resolve(input)?, resolve(output)?);
-    let file_name = |stem: &str| convention.file_name(stem);
-    if real_output.starts_with(&real_input)
-        || real_input.starts_with(resolve(&output.join(file_name(&distribution.stem)))?)
-    {
-        return Err(Error::at(
-            input,
-            "the host wheel has the same name, so the output must be another folder",
-        ));
-    }
+    let (fixed_time, real_output) = (write::fixed_time()?, resolve(output)?);
+    let open = |path: &PathBuf| {
+        Source::open(path).and_then(|source| Ok((Distribution::read(&source)?, source)))
+    };
+    let mut inputs = inputs.iter().map(open).collect::<Result<Vec<_>>>()?;
+    inputs.sort_by(|a, b| a.0.stem.cmp(&b.0.stem));
+    let convention = convention(&inputs[0].0);
+    check(&inputs, &real_output, &convention)?;
 
-    let mut writer = output::open(&real_output, &distribution, &convention, packer.mode)?;
+    let hosts: Vec<_> = inputs.iter().map(|it| &it.0).collect();
+    let mut writer = output::open(&real_output, &hosts, &convention, packer.mode)?;
     let scratch = writer.scratch()?;
-    let tree = scratch.path().join("members");
-    let (digests, mut report) = pack(packer, &source, &distribution, &convention, &tree)
-        .map_err(|error| error.relocated(&tree, input))?;
-    if let Runtime::No(reason) = &mut report.runtime {
-        *reason = reason.replace(&tree.display().to_string(), &input.display().to_string());
-    }
-    report.dry_run = packer.mode.dry_run;
-    let assembly = Assembly {
-        source: &source,
-        digests: &digests,
-        scratch: &tree,
-        distribution: &distribution,
-        convention: &convention,
-        report: &report,
-        fixed_time,
-        newest: source.members.iter().map(|it| it.time).max().unwrap_or_default(),
+    let pack = |((distribution, source), number)| {
+        Packed::new(
+            packer,
+            source,
+            distribution,
+            &convention,
+            scratch.path().join(format!("{number}")),
+        )
     };
-    let extras = assembly.extras();
-    let wheels = assembly.wheels(&extras);
-    let names: Vec<String> = wheels.iter().map(|it| file_name(&it.stem)).collect();
+    let packed = inputs.into_iter().zip(0..).map(pack).collect::<Result<Vec<_>>>()?;
+    let Some(first) = packed.iter().find(|it| it.devices().next().is_some()) else {
+        return Err(packed[0].refusal(&convention));
+    };
 
-    let write = |Wheel { package, stem, entries, record }| {
-        let (file, write) =
-            (file_name(&stem), if convention.as_folders { write::folder } else { write::zip_file });
+    let release = Release::new(&packed, &convention);
+    let write = |Wheel { package, source, stem, entries, record }| {
+        let (file, write) = (
+            convention.file_name(&stem),
+            if convention.as_folders { write::folder } else { write::zip_file },
+        );
         let path = scratch.path().join(&file);
-        write(&source, &entries, record, &path).at(output.join(&file))?;
-        Ok(WheelFile { bytes: size_of(&path)?, file, package })
+        write(source, &entries, record, &path).at(output.join(&file))?;
+        Ok(WheelFile { bytes: size_of(&path)?, file, package, input: source.path.clone() })
     };
-    let wheels = wheels.into_par_iter().with_max_len(1).map(write).collect::<Result<Vec<_>>>()?;
-    output::add(&mut writer, scratch.path(), &names)?;
+    let wheels = assemble::wheels(&release, fixed_time)?
+        .into_par_iter()
+        .with_max_len(1)
+        .map(write)
+        .collect::<Result<Vec<_>>>()?;
+    output::add(&mut writer, scratch.path(), &wheels)?;
     let finished = writer.finish()?;
+
+    let mut contents = first.report.clone();
     let stale = finished.removed.iter().filter(|it| it.extension().is_some_and(|it| it == "whl"));
-    report.notes.extend(finished.notes);
-    report.notes.extend(stale.map(|it| format!("{} is of an earlier run, and goes", it.display())));
-    Ok(WheelReport { wheels, extras, bytes_before: size_of(input)?, contents: report })
+    contents
+        .notes
+        .extend(stale.map(|it| format!("{} is of an earlier run, and goes", it.display())));
+    contents.notes.extend(finished.notes);
+    let large = wheels.iter().filter(|it| it.bytes > PYPI_LIMIT && !convention.as_folders);
+    contents.notes.extend(large.map(|it| {
+        format!(
+            "{} has {}, and PyPI takes {} unless you ask it for more",
+            it.file,
+            size(it.bytes),
+            size(PYPI_LIMIT)
+        )
+    }));
+    let others = packed.iter().filter(|it| !std::ptr::eq(*it, first));
+    let projects = release
+        .selector()
+        .map(|it| it.0)
+        .into_iter()
+        .chain(release.devices.keys().map(|it| release.device_name(it)));
+    Ok(WheelReport {
+        input: first.source.path.clone(),
+        bytes_before: size_of(&first.source.path)?,
+        extras: extras_of(first, &convention),
+        projects: projects.collect(),
+        other_contents: others
+            .map(|it| (it.distribution.stem.clone(), it.report.clone()))
+            .collect(),
+        wheels,
+        contents,
+    })
 }
 
-/// Splits the fat members in `tree`, and returns the hashes of all others.
-fn pack(
-    packer: &Packer,
-    source: &Source,
-    distribution: &Distribution,
-    convention: &Convention,
-    tree: &Path,
-) -> Result<(Vec<Option<Digest>>, Report)> {
-    let path_of = |member: &Member| {
-        let path = member.name.strip_prefix(&convention.root);
-        path.filter(|_| !member.name.starts_with(&distribution.dist_info))
-            .map(std::path::PathBuf::from)
-    };
-    // The largest go first, since each takes one thread.
-    let mut order: Vec<(usize, &Member)> = source.members.iter().enumerate().collect();
-    order.sort_by_key(|(_, member)| std::cmp::Reverse(member.size));
-    let scan = |(index, member): (usize, &Member)| {
-        Ok((
-            index,
-            scan::scan(
-                source,
-                member,
-                path_of(member).map(|_| tree.join(&member.name)).as_deref(),
-            )?,
-        ))
-    };
-    let mut digests = order.into_iter().par_bridge().map(scan).collect::<Result<Vec<_>>>()?;
-    digests.sort_by_key(|(index, _)| *index);
-    let mut digests: Vec<_> = digests.into_iter().map(|(_, digest)| digest).collect();
-
-    let root = tree.join(&convention.root).components().collect::<std::path::PathBuf>();
-    let mut inputs = Vec::new();
-    for (member, digest) in source.members.iter().zip(&digests) {
-        let Some(path) = path_of(member) else { continue };
-        inputs.push(match digest {
-            Some(_) => Input::listed(path, member.size),
-            None => Input::new(root.join(&path), path)?,
-        });
-    }
-    inputs.sort_by(|a, b| a.path.cmp(&b.path));
-    let scheme = match &convention.shared {
-        Some(shared) => Scheme::Shared(shared.clone()),
-        None => {
-            let chosen = packer.options.config.archive_dir.clone().map(Into::into);
-            Scheme::PerBinary(schemes::archive_dirs(&source.members, distribution, chosen))
-        }
-    };
-    let mut packer = packer.clone();
-    if source.members.iter().any(schemes::is_header) {
-        packer.options.config.exclude.add("*.data/headers/**").expect("it is a glob");
-    }
-    let report =
-        packer.dry_run(false).pack_files(&scheme, &root, Layout::in_place(&root), || Ok(inputs))?;
-
-    if report.packages.len() == 1 {
-        let left_fat = report.files.iter().find_map(|file| match &file.outcome {
-            Outcome::LeftFat(reason) => Some(format!(
-                "nothing can be split: {} stays fat, as {reason}",
-                file.path.display()
-            )),
-            _ => None,
-        });
-        let cause = match !distribution.devices(&convention.device_prefix).is_empty() {
-            true => "it is split already".to_owned(),
-            false if convention.root.is_empty() => "it has no fat HIP binary".to_owned(),
-            false => format!("it has no fat HIP binary under {}", convention.root),
-        };
-        return Err(Error::at(&source.path, left_fat.unwrap_or(cause)));
-    }
-    // What was unpacked in vain is copied from the input, like any other member.
-    let split: HashSet<&Path> = report
-        .files
-        .iter()
-        .filter(|it| matches!(it.outcome, Outcome::Split { .. }))
-        .map(|it| it.path.as_path())
-        .collect();
-    digests.par_iter_mut().zip(&source.members).try_for_each(|(digest, member)| {
-        let file = tree.join(&member.name);
-        if digest.is_none()
-            && file.exists()
-            && path_of(member).is_some_and(|it| !split.contains(it.as_path()))
+/// Fails unless the sorted `inputs` are the wheels of one release, and the real folder `output` spares them.
+fn check(inputs: &[(Distribution, Source)], output: &Path, convention: &Convention) -> Result<()> {
+    for (index, (distribution, source)) in inputs.iter().enumerate() {
+        let (real, (first, _)) = (resolve(&source.path)?, &inputs[0]);
+        let cause: String = if output.starts_with(&real)
+            || real.starts_with(resolve(&output.join(convention.file_name(&distribution.stem)))?)
         {
-            *digest = Some(scan::hash(&file)?);
-        }
-        Ok::<_, Error>(())
-    })?;
-    Ok((digests, report))
+            "the host wheel has the same name, so the output must be another folder".into()
+        } else if !distribution.devices(&convention.device_prefix).is_empty() {
+            "it is split already".into()
+        } else if (escape(&distribution.name), &distribution.version)
+            != (escape(&first.name), &first.version)
+        {
+            format!(
+                "it is not of the release {} {}; split one release at a time",
+                first.name, first.version
+            )
+        } else if index > 0 && inputs[index - 1].0.tags == distribution.tags {
+            "another wheel of the input has the same tags".into()
+        } else {
+            continue;
+        };
+        return Err(Error::at(&source.path, cause));
+    }
+    Ok(())
 }
 
 fn size_of(path: &Path) -> Result<u64> {

@@ -1,5 +1,6 @@
 //! Writes one wheel, as a zip file or a folder.
 
+use super::deflate::{self, Deflater};
 use super::record::{Digest, Hashing, record};
 use super::source::{Member, Source, Zip};
 use crate::error::{Error, Result};
@@ -12,6 +13,9 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
 
 const BUFFER: usize = 256 << 10;
+
+/// A larger member needs zip64. Deflating may add a little.
+const MAX_SMALL_SIZE: u64 = u32::MAX as u64 / 65 * 64;
 
 pub(super) enum Data<'a> {
     /// As it is in the input.
@@ -28,7 +32,7 @@ pub(super) struct NewMember<'a> {
 }
 
 impl NewMember<'_> {
-    fn copy_to(&self, source: &Source, output: impl Write) -> Result<Digest> {
+    pub fn copy_to(&self, source: &Source, output: impl Write) -> Result<Digest> {
         let mut output = Hashing(output, Digest::default());
         let mut copy = |reader: &mut dyn io::Read| {
             Ok(io::copy(&mut BufReader::with_capacity(BUFFER, reader), &mut output)?)
@@ -59,25 +63,54 @@ impl NewMember<'_> {
         }
     }
 
-    fn add_to(&self, source: &Source, zip: &mut ZipWriter<impl Write + Seek>) -> Result<Digest> {
-        let size = match &self.content {
+    fn size(&self) -> Result<u64> {
+        Ok(match &self.content {
             Data::Untouched(member, _) => member.size,
             Data::File(path) => fs::metadata(path)?.len(),
             Data::Bytes(bytes) => bytes.len() as u64,
-        };
+        })
+    }
+
+    fn start(&self, zip: &mut ZipWriter<impl Write + Seek>, is_stored: bool) -> Result<()> {
         let options = SimpleFileOptions::default()
-            .compression_method(if self.is_stored() {
-                CompressionMethod::Stored
-            } else {
-                CompressionMethod::Deflated
-            })
             .system(System::Unix)
             .unix_permissions(self.mode)
             .last_modified_time(self.time)
-            // Deflating may add a little.
-            .large_file(size + size / 64 >= u32::MAX.into());
-        zip.start_file(&self.name, options)?;
+            .large_file(self.size()? > MAX_SMALL_SIZE);
+        let options = match is_stored {
+            true => options.compression_method(CompressionMethod::Stored),
+            false => options
+                .compression_method(CompressionMethod::Deflated)
+                .compression_level(Some(deflate::LEVEL.into())),
+        };
+        Ok(zip.start_file(&self.name, options)?)
+    }
+
+    fn add_to(&self, source: &Source, zip: &mut ZipWriter<impl Write + Seek>) -> Result<Digest> {
+        self.start(zip, self.is_stored())?;
         self.copy_to(source, zip)
+    }
+
+    /// Like [`add_to`](Self::add_to) on every core, as the only member of the empty `file`. The zip crate takes
+    /// no deflated bytes, so they go in as stored ones, and the central directory is then put right.
+    fn deflate_into(&self, source: &Source, mut file: &File) -> Result<Digest> {
+        let mut zip = ZipWriter::new(BufWriter::new(file));
+        self.start(&mut zip, true)?;
+        let mut summed = flate2::CrcWriter::new(Deflater::new(&mut zip));
+        let (digest, crc) = (self.copy_to(source, &mut summed)?, summed.crc().sum());
+        summed.into_inner().finish()?;
+        zip.finish()?.flush()?;
+        let header = ZipArchive::new(BufReader::new(file))?.by_index_raw(0)?.central_header_start();
+        // Its compression method, CRC-32 and uncompressed size.
+        for (offset, bytes) in [
+            (10, &8u16.to_le_bytes()[..]),
+            (16, &crc.to_le_bytes()),
+            (24, &(self.size()? as u32).to_le_bytes()),
+        ] {
+            file.seek(io::SeekFrom::Start(header + offset))?;
+            file.write_all(bytes)?;
+        }
+        Ok(digest)
     }
 
     /// Deflates it into a zip file of its own in `scratch`, so that all cores can work on one wheel.
@@ -93,6 +126,10 @@ impl NewMember<'_> {
             return Ok(None);
         }
         let (file, path) = tempfile::NamedTempFile::new_in(scratch)?.into_parts();
+        let file = File::from_parts(file, path.to_path_buf());
+        if (2 * deflate::PIECE_SIZE as u64..=MAX_SMALL_SIZE).contains(&self.size()?) {
+            return Ok(Some((path, self.deflate_into(source, &file)?)));
+        }
         let mut zip = ZipWriter::new(BufWriter::new(file));
         let digest = self.add_to(source, &mut zip)?;
         zip.finish()?.flush()?;

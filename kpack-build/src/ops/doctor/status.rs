@@ -22,6 +22,7 @@ pub(super) enum Status {
     Missing {
         archive: String,
         package: Option<String>,
+        advice: Option<String>,
     },
     /// Its archive is there, but cannot be read or is not its own.
     Damaged {
@@ -47,10 +48,10 @@ impl fmt::Display for Status {
             Self::LoadsInPart { wrappers, of } => {
                 write!(f, "only {wrappers} of its {of} wrappers have code for it")
             }
-            Self::Missing { archive, package: Some(package) } => {
-                write!(f, "install the device package for `{package}`: {archive} is missing")
+            Self::Missing { archive, advice: Some(advice), .. } => {
+                write!(f, "{archive} is missing; {advice}")
             }
-            Self::Missing { archive, package: None } => {
+            Self::Missing { archive, .. } => {
                 write!(f, "{archive} is missing, or was never built")
             }
             Self::Damaged { cause } => {
@@ -138,7 +139,11 @@ impl<'a> Patient<'a> {
             (Some((Verdict::Missing(processor), marker)), ..) if wrappers < of => {
                 let archive =
                     marker.main_path().replacen(Marker::PLACEHOLDER, marker.label(&processor), 1);
-                Status::Missing { archive, package: marker.packages.get(&processor).cloned() }
+                Status::Missing {
+                    archive,
+                    package: marker.packages.get(&processor).cloned(),
+                    advice: marker.advice(&processor),
+                }
             }
             _ if wrappers < self.served(gpu, true)? => {
                 runtime("it has only generic code for this GPU, which needs HIP 6.4 or later")

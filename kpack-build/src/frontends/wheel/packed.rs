@@ -1,0 +1,151 @@
+//! One wheel of the input, with its binaries split in a scratch folder.
+
+use super::convention::Convention;
+use super::metadata::{Distribution, normalize};
+use super::record::Digest;
+use super::source::{Member, Source};
+use super::{scan, schemes};
+use crate::binary::Runtime;
+use crate::engine::Scheme;
+use crate::error::{Error, Result};
+use crate::fs::Input;
+use crate::ops::pack::Packer;
+use crate::output::Layout;
+use crate::report::{Outcome, Package, Report};
+use rayon::prelude::*;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+pub(super) struct Packed {
+    pub source: Source,
+    pub distribution: Distribution,
+    /// For each member its hash, unless it has changed and is in `tree`.
+    pub digests: Vec<Option<Digest>>,
+    pub tree: PathBuf,
+    pub report: Report,
+}
+
+impl Packed {
+    pub fn new(
+        packer: &Packer,
+        source: Source,
+        distribution: Distribution,
+        convention: &Convention,
+        tree: PathBuf,
+    ) -> Result<Self> {
+        let (digests, mut report) = pack(packer, &source, &distribution, convention, &tree)
+            .map_err(|it| it.relocated(&tree, &source.path))?;
+        let relocate = |text: &mut String| {
+            *text = text.replace(&tree.display().to_string(), &source.path.display().to_string())
+        };
+        if let Runtime::No(reason) = &mut report.runtime {
+            relocate(reason);
+        }
+        report.notes.iter_mut().for_each(relocate);
+        report.dry_run = packer.mode.dry_run;
+        Ok(Self { source, distribution, digests, tree, report })
+    }
+
+    /// The packages that get a wheel. A family that only generic code serves has no files, and needs none.
+    pub fn devices(&self) -> impl Iterator<Item = &Package> + Clone {
+        self.report.packages.iter().filter(|it| !it.name.is_host() && !it.files.is_empty())
+    }
+
+    /// Why it has no device package.
+    pub fn refusal(&self, convention: &Convention) -> Error {
+        let cause = self.report.files.iter().find_map(|file| match &file.outcome {
+            Outcome::LeftFat(reason) => Some(format!(
+                "nothing can be split: {} stays fat, as {reason}",
+                file.path.display()
+            )),
+            Outcome::AlreadySplit { .. } => Some(format!(
+                "{} is split already, and its archives are not in the wheel",
+                file.path.display()
+            )),
+            _ => None,
+        });
+        let place = if convention.root.is_empty() {
+            String::new()
+        } else {
+            format!(" under {}", convention.root)
+        };
+        Error::at(&self.source.path, cause.unwrap_or(format!("it has no fat HIP binary{place}")))
+    }
+}
+
+/// Splits the fat members in `tree`, and returns the hashes of all others.
+fn pack(
+    packer: &Packer,
+    source: &Source,
+    distribution: &Distribution,
+    convention: &Convention,
+    tree: &Path,
+) -> Result<(Vec<Option<Digest>>, Report)> {
+    let path_of = |member: &Member| {
+        let path = member.name.strip_prefix(&convention.root);
+        path.filter(|_| !member.name.starts_with(&distribution.dist_info)).map(PathBuf::from)
+    };
+    // The largest go first, since each takes one thread.
+    let mut order: Vec<(usize, &Member)> = source.members.iter().enumerate().collect();
+    order.sort_by_key(|(_, member)| std::cmp::Reverse(member.size));
+    let scan = |(index, member): (usize, &Member)| {
+        Ok((
+            index,
+            scan::scan(
+                source,
+                member,
+                path_of(member).map(|_| tree.join(&member.name)).as_deref(),
+            )?,
+        ))
+    };
+    let mut digests = order.into_iter().par_bridge().map(scan).collect::<Result<Vec<_>>>()?;
+    digests.sort_by_key(|(index, _)| *index);
+    let mut digests: Vec<_> = digests.into_iter().map(|(_, digest)| digest).collect();
+
+    let root = tree.join(&convention.root).components().collect::<PathBuf>();
+    let mut inputs = Vec::new();
+    for (member, digest) in source.members.iter().zip(&digests) {
+        let Some(path) = path_of(member) else { continue };
+        inputs.push(match digest {
+            Some(_) => Input::listed(path, member.size),
+            None => Input::new(root.join(&path), path)?,
+        });
+    }
+    inputs.sort_by(|a, b| a.path.cmp(&b.path));
+    let scheme = match &convention.shared {
+        Some(shared) => Scheme::Shared(shared.clone()),
+        None => {
+            let chosen = packer.options.config.archive_dir.clone().map(Into::into);
+            Scheme::PerBinary(schemes::archive_dirs(&source.members, distribution, chosen))
+        }
+    };
+    let mut packer = packer.clone();
+    if convention.works_without_extra {
+        packer.options.config.families = packer.options.config.families.or_generations();
+        packer.options.wheel = Some(normalize(&distribution.name));
+    }
+    if source.members.iter().any(schemes::is_header) {
+        packer.options.config.exclude.add("*.data/headers/**").expect("it is a glob");
+    }
+    let report =
+        packer.dry_run(false).pack_files(&scheme, &root, Layout::in_place(&root), || Ok(inputs))?;
+
+    // What was unpacked in vain is copied from the input, like any other member.
+    let split: HashSet<&Path> = report
+        .files
+        .iter()
+        .filter(|it| matches!(it.outcome, Outcome::Split { .. } | Outcome::AlreadySplit { .. }))
+        .map(|it| it.path.as_path())
+        .collect();
+    digests.par_iter_mut().zip(&source.members).try_for_each(|(digest, member)| {
+        let file = tree.join(&member.name);
+        if digest.is_none()
+            && file.exists()
+            && path_of(member).is_some_and(|it| !split.contains(it.as_path()))
+        {
+            *digest = Some(scan::hash(&file)?);
+        }
+        Ok::<_, Error>(())
+    })?;
+    Ok((digests, report))
+}

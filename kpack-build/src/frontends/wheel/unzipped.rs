@@ -1,0 +1,122 @@
+//! Lets the commands that work on trees take a wheel.
+
+use super::convention::Convention;
+use super::metadata::{Distribution, names};
+use super::schemes::scheme_of;
+use super::source::{Member, Source};
+use super::write::{self, Data, NewMember};
+use super::report::WheelFile;
+use super::{output, scan};
+use crate::binary::Split;
+use crate::error::{At, Error, Result};
+use crate::fs::{parent, resolve, scratch_folder};
+use crate::ops::pack::Packer;
+use crate::ops::prune::Pruned;
+use crate::output::{Layout, Mode, TreeWriter};
+use rayon::prelude::*;
+use std::path::Path;
+
+pub(crate) fn is_wheel(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "whl") && path.is_file()
+}
+
+/// Unzips `source` into `folder`. Its `.data` folder gets the name of that of `host`.
+fn unzip(source: &Source, host: &Distribution, folder: &Path) -> Result<()> {
+    let data = host.dist_info.replace(".dist-info", ".data");
+    source.members.par_iter().try_for_each(|member| {
+        let name = scheme_of(&member.name)
+            .map_or(member.name.clone(), |(scheme, rest)| format!("{data}/{scheme}/{rest}"));
+        scan::unzip(source, member, &folder.join(name))
+    })
+}
+
+/// Gives `work` the tree `path`. A wheel is unzipped for it, with those of its device wheels that lie beside it.
+pub(crate) fn as_tree<T>(
+    path: &Path,
+    work: impl FnOnce(&Path) -> Result<T>,
+    relocate: impl FnOnce(&mut T, &dyn Fn(&str) -> String),
+) -> Result<T> {
+    if !is_wheel(path) {
+        return work(path);
+    }
+    let (source, scratch) =
+        (Source::open(path)?, scratch_folder(&resolve(&std::env::temp_dir())?)?);
+    let (host, tree) = (Distribution::read(&source)?, scratch.path().join("tree"));
+    unzip(&source, &host, &tree)?;
+    for device in host.devices(&Convention::own(&host).device_prefix) {
+        let files = [host.tags.clone(), host.tags.for_any_python()]
+            .map(|tags| parent(path).join(names(&device, &tags).0 + ".whl"));
+        if let Some(file) = files.iter().find(|it| it.exists()) {
+            unzip(&Source::open(file)?, &host, &tree)?;
+        }
+    }
+    let mut result = work(&tree).map_err(|it| it.relocated(&tree, path))?;
+    relocate(&mut result, &|text| {
+        text.replace(&tree.display().to_string(), &path.display().to_string())
+    });
+    Ok(result)
+}
+
+/// Writes the wheel `path`, pruned, into the folder `output`, or else in its place.
+pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Result<Pruned> {
+    let (source, fixed_time) = (Source::open(path)?, write::fixed_time()?);
+    let distribution = Distribution::read(&source)?;
+    let convention = Convention::own(&distribution);
+    if !distribution.devices(&convention.device_prefix).is_empty() {
+        return Err(Error::at(
+            path,
+            "it is a host wheel, which has no GPU code; an extra chooses that",
+        ));
+    }
+    let (folder, file) = (
+        resolve(output.unwrap_or(parent(&resolve(path)?)))?,
+        convention.file_name(&distribution.stem),
+    );
+    if output.is_some() && folder.join(&file) == resolve(path)? {
+        return Err(Error::at(path, "the output is the input; use `prune --in-place` for that"));
+    }
+    let mode = Mode { overwrite: packer.mode.overwrite || output.is_none(), ..packer.mode };
+    let mut writer = if output.is_some() {
+        output::open(&folder, &[&distribution], &convention, mode)
+    } else {
+        TreeWriter::open(Layout::folder(&folder), mode)
+    }?;
+    let scratch = writer.scratch()?;
+    let tree = scratch.path().join("tree");
+    unzip(&source, &distribution, &tree)?;
+    let pruned = packer.prune_in_place(&tree).map_err(|it| it.relocated(&tree, path))?;
+
+    let record = format!("{}/RECORD", distribution.dist_info);
+    let kept = source
+        .members
+        .par_iter()
+        .filter(|it| !it.name.starts_with(&record) && tree.join(&it.name).exists());
+    let entry = |member| {
+        let Member { name, .. }: &Member = member;
+        let file = tree.join(name);
+        // A split binary's marker may have changed, too.
+        let content = match !pruned.binaries.contains_key(name) && Split::marker_of(&file).is_none()
+        {
+            true => Data::Untouched(member, scan::hash(&file)?),
+            false => Data::File(file),
+        };
+        Ok(NewMember {
+            name: member.name.clone(),
+            mode: member.mode,
+            time: fixed_time.unwrap_or(member.time),
+            content,
+        })
+    };
+    let entries = kept.map(entry).collect::<Result<Vec<_>>>()?;
+    let time = entries.iter().map(|it| it.time).max().unwrap_or_default();
+    let record = NewMember { name: record, mode: 0o644, time, content: Data::Bytes(Vec::new()) };
+    write::zip_file(&source, &entries, record, &scratch.path().join(&file))
+        .at(folder.join(&file))?;
+    output::add(
+        &mut writer,
+        scratch.path(),
+        &[WheelFile { file, package: None, input: path.to_owned(), bytes: 0 }],
+    )?;
+    writer.finish()?;
+    Ok(pruned)
+}
