@@ -5,7 +5,6 @@ use super::metadata::{Distribution, normalize};
 use super::record::Digest;
 use super::source::{Member, Source};
 use super::{scan, schemes};
-use crate::binary::Runtime;
 use crate::engine::Scheme;
 use crate::error::{Error, Result};
 use crate::fs::Input;
@@ -35,13 +34,7 @@ impl Packed {
     ) -> Result<Self> {
         let (digests, mut report) = pack(packer, &source, &distribution, convention, &tree)
             .map_err(|it| it.relocated(&tree, &source.path))?;
-        let relocate = |text: &mut String| {
-            *text = text.replace(&tree.display().to_string(), &source.path.display().to_string())
-        };
-        if let Runtime::No(reason) = &mut report.runtime {
-            relocate(reason);
-        }
-        report.notes.iter_mut().for_each(relocate);
+        report.relocate(&tree, &source.path);
         report.dry_run = packer.mode.dry_run;
         Ok(Self { source, distribution, digests, tree, report })
     }

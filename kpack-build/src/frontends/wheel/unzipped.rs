@@ -2,10 +2,10 @@
 
 use super::convention::Convention;
 use super::metadata::{Distribution, names};
+use super::report::WheelFile;
 use super::schemes::scheme_of;
 use super::source::{Member, Source};
 use super::write::{self, Data, NewMember};
-use super::report::WheelFile;
 use super::{output, scan};
 use crate::binary::Split;
 use crate::error::{At, Error, Result};

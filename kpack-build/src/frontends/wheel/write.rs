@@ -1,6 +1,6 @@
 //! Writes one wheel, as a zip file or a folder.
 
-use super::deflate::{self, Deflater};
+use super::deflate::Deflater;
 use super::record::{Digest, Hashing, record};
 use super::source::{Member, Source, Zip};
 use crate::error::{Error, Result};
@@ -79,9 +79,9 @@ impl NewMember<'_> {
             .large_file(self.size()? > MAX_SMALL_SIZE);
         let options = match is_stored {
             true => options.compression_method(CompressionMethod::Stored),
-            false => options
-                .compression_method(CompressionMethod::Deflated)
-                .compression_level(Some(deflate::LEVEL.into())),
+            false => {
+                options.compression_method(CompressionMethod::Deflated).compression_level(Some(9))
+            }
         };
         Ok(zip.start_file(&self.name, options)?)
     }
@@ -127,7 +127,7 @@ impl NewMember<'_> {
         }
         let (file, path) = tempfile::NamedTempFile::new_in(scratch)?.into_parts();
         let file = File::from_parts(file, path.to_path_buf());
-        if (2 * deflate::PIECE_SIZE as u64..=MAX_SMALL_SIZE).contains(&self.size()?) {
+        if self.size()? <= MAX_SMALL_SIZE {
             return Ok(Some((path, self.deflate_into(source, &file)?)));
         }
         let mut zip = ZipWriter::new(BufWriter::new(file));
