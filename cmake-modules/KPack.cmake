@@ -20,7 +20,7 @@ per-target ``.kpack`` archives. The manual is ``docs/cmake.md`` of kpack-build.
 
     kpack_cpack([HOST_COMPONENTS <component>...] [PROCESSORS <processor>...])
 
-  Call it before ``include(CPack)`` to get one package per GPU family.
+  Makes ``cpack`` write one package per GPU family.
 #]=======================================================================]
 
 if(CMAKE_VERSION VERSION_LESS 3.21)
@@ -67,19 +67,29 @@ function(kpack_configure)
   _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED" "CONFIG;ARCHIVE_DIR;FILE_LISTS;DEBUG" "TARGETS")
 endfunction()
 
-# See the top of this file. The packages are laid out when cpack runs and all its variables are final.
-function(kpack_cpack)
-  if(CPack_CMake_INCLUDED)
-    message(FATAL_ERROR "kpack_cpack() must come before include(CPack)")
-  endif()
-  _kpack_remember(kpack_cpack "" "" "HOST_COMPONENTS;PROCESSORS")
-  set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_NAMED_PROCESSORS "${arg_PROCESSORS}")
+# Takes the processors to package from the project's GPU targets, unless they are known already.
+function(_kpack_note_processors)
   foreach(variable CMAKE_HIP_ARCHITECTURES GPU_TARGETS AMDGPU_TARGETS)
-    if(NOT arg_PROCESSORS AND "${${variable}}" MATCHES "gfx")
-      set(arg_PROCESSORS "${${variable}}")
+    get_property(known DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_PROCESSORS)
+    if(NOT known AND "${${variable}}" MATCHES "gfx")
+      set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_PROCESSORS "${${variable}}")
     endif()
   endforeach()
-  set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_PROCESSORS "${arg_PROCESSORS}")
+endfunction()
+
+# See the top of this file. The packages are laid out when cpack runs and all its variables are final.
+function(kpack_cpack)
+  _kpack_remember(kpack_cpack "" "" "HOST_COMPONENTS;PROCESSORS")
+  set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_CPACK ON)
+  set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_NAMED_PROCESSORS "${arg_PROCESSORS}")
+  _kpack_note_processors()
+
+  if(CPack_CMake_INCLUDED)
+    # CPack has written its settings already, as it has after rocm_create_package().
+    file(APPEND "${CPACK_OUTPUT_CONFIG_FILE}"
+         "list(APPEND CPACK_INSTALL_SCRIPTS [=====[${PROJECT_BINARY_DIR}/kpack/cpack.cmake]=====])\n")
+    return()
+  endif()
 
   list(APPEND CPACK_INSTALL_SCRIPTS "${PROJECT_BINARY_DIR}/kpack/cpack.cmake")
   set(CPACK_INSTALL_SCRIPTS "${CPACK_INSTALL_SCRIPTS}" PARENT_SCOPE)
@@ -171,6 +181,11 @@ function(_kpack_finish turns_left)
     return()
   endif()
 
+  # Under CMAKE_PROJECT_INCLUDE, kpack_cpack() runs before the project has chosen its targets.
+  get_property(is_packaged DIRECTORY PROPERTY KPACK_CPACK)
+  if(is_packaged)
+    _kpack_note_processors()
+  endif()
   foreach(keyword CONFIG ARCHIVE_DIR FILE_LISTS DEBUG TARGETS STRICT ASSUME_RUNTIME COMPAT REQUIRED
                   PROCESSORS HOST_COMPONENTS)
     if(NOT KPACK_${keyword})
@@ -184,6 +199,10 @@ function(_kpack_finish turns_left)
   set(helper "")
   if(KPACK_ENABLE)
     _kpack_find_helper(helper ${uses_hip})
+    if(KPACK_PROCESSORS AND NOT helper)
+      message(WARNING "KPack cannot find the kpack-build program, so cpack will make one package with all GPU code. "
+                      "If this build has GPU code, put the program on PATH or pass -DKPACK_REQUIRED=ON.")
+    endif()
   endif()
 
   set(state "${CMAKE_CURRENT_BINARY_DIR}/kpack")

@@ -19,6 +19,9 @@ function(_kpack_install helper state)
   string(RANDOM LENGTH 12 name)
   set(list_file "${state}/files-${name}")
   file(WRITE "${list_file}" "${ours}")
+  if(DEFINED ENV{KPACK_CPACK_WORK})
+    file(WRITE "$ENV{KPACK_CPACK_WORK}/absolute-files" "${CMAKE_ABSOLUTE_DESTINATION_FILES}")
+  endif()
 
   set(command "${helper}" cmake install "${state}" "${list_file}"
               "--prefix=${CMAKE_INSTALL_PREFIX}" "--component=${CMAKE_INSTALL_COMPONENT}"
@@ -46,6 +49,20 @@ function(_kpack_install helper state)
     list(APPEND files "${ours}")
   endif()
   set(CMAKE_INSTALL_MANIFEST_FILES "${files}" PARENT_SCOPE)
+  string(ASCII 31 semicolon)
+  if(ours MATCHES "${semicolon}")
+    variable_watch(CMAKE_INSTALL_MANIFEST_CONTENT _kpack_restore_semicolons)
+  endif()
+endfunction()
+
+# CMake turns every semicolon of its list into a line break. So the helper hides those inside a name, and
+# this puts them back just before CMake writes the manifest.
+function(_kpack_restore_semicolons variable access value)
+  if(access STREQUAL "MODIFIED_ACCESS")
+    string(ASCII 31 semicolon)
+    string(REPLACE "${semicolon}" ";" value "${value}")
+    set(${variable} "${value}" PARENT_SCOPE)
+  endif()
 endfunction()
 
 # Has the helper lay out the packages of one generator. It leaves its answer in `work`.

@@ -10,7 +10,7 @@ packages=(
   acl attr libcap2-bin
   dwz elfutils gdb patchelf
   binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
-  cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file rpm cpio git man-db
+  cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file lintian rocm-cmake rpm cpio git man-db
   osslsigncode wine wine64
   libamd-comgr-dev pkgconf valgrind
   python3-venv shellcheck time unzip zstd

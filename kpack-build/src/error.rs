@@ -36,9 +36,10 @@ impl Error {
     /// Speaks of `original` where it spoke of its `copy`, which the user does not know.
     #[cfg(feature = "cli")]
     pub(crate) fn relocated(self, copy: &Path, original: &Path) -> Self {
-        let path = self
-            .path
-            .map(|path| path.strip_prefix(copy).map_or(path.clone(), |it| original.join(it)));
+        let path = self.path.map(|path| {
+            path.strip_prefix(copy)
+                .map_or(path.clone(), |it| original.components().chain(it.components()).collect())
+        });
         let cause =
             self.cause.replace(&copy.display().to_string(), &original.display().to_string());
         Self { path, cause, ..self }

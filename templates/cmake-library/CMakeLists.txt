@@ -24,5 +24,6 @@ add_subdirectory(tests)
 
 # saxpy, saxpy-<family> and saxpy-all. The components dev and tests are packages of their own.
 set(CPACK_PACKAGE_CONTACT "The saxpy maintainers <saxpy@example.org>")
+set(CPACK_RESOURCE_FILE_LICENSE "${PROJECT_SOURCE_DIR}/LICENSE")
 kpack_cpack()
 include(CPack)

@@ -5,7 +5,8 @@ Release:        1%{?dist}
 Summary:        Scaled vector addition on AMD GPUs
 License:        MIT
 Source0:        %{name}-%{version}.tar.gz
-Recommends:     %{name}-all = %{version}-%{release}
+Requires:       (%{name}-all = %{version}-%{release} or %{name}-instinct = %{version}-%{release} or %{name}-rdna2 = %{version}-%{release})
+Suggests:       %{name}-all = %{version}-%{release}
 
 %description
 The host library. It also needs the package for your GPU's family.
@@ -63,14 +64,21 @@ for component in runtime dev; do
 done
 
 %files -f lists/runtime/host.list
+%license LICENSE
 %dir %{_libdir}/kpack
 
 %files instinct -f lists/runtime/instinct.list
+%license LICENSE
 
 %files rdna2 -f lists/runtime/rdna2.list
+%license LICENSE
 
 %files instinct-debug -f lists/runtime/instinct-debug.list
+%license LICENSE
+
 %files rdna2-debug -f lists/runtime/rdna2-debug.list
+%license LICENSE
+
 %files all
 
 %files devel -f lists/dev/host.list

@@ -81,6 +81,13 @@ fn the_cmake_route() {
     assert_has(&text(&project.read("lists/host.list")), "/usr/bin/saxpy-app\n");
     assert_eq!(project.snapshot("src/target/debug"), own);
 
+    // A packing flag reaches the library that the build script has split, and recompiles nothing.
+    let flags = project.cargo("KPACK_DEBUG=separate cargo kpack install --debug -p saxpy-app --prefix ../flags --assume-runtime");
+    assert!(
+        !flags.contains("Compiling") && project.path("flags/lib/kpack/debug").exists(),
+        "{flags}"
+    );
+
     let examples = crate::support::documented("docs/cargo.md", "cargo kpack install --prefix");
     project.cargo(&format!(
         "export DESTDIR=$PWD/examples\n{}",
@@ -116,7 +123,11 @@ fn the_cc_route() {
         &project.path("prefix/bin/saxpy-app"),
     );
     let again = project.cargo(install);
-    assert!(again.contains("No binary to split") && !again.contains("Compiling"), "{again}");
+    assert!(again.contains("is up to date") && !again.contains("Compiling"), "{again}");
+    assert_has(
+        &project.cargo(&format!("rm ../prefix/lib/kpack/*gfx90a*; {install}")),
+        "Split 1 binary",
+    );
     project
         .cargo(&format!("sed -i 's/+=/-=/' saxpy-sys/hip/saxpy.hip; {install} --targets gfx90a"));
     assert_eq!(project.archives("prefix").len(), 1);
@@ -182,4 +193,59 @@ fn the_hook_packs_a_prebuilt_tree() {
         &project.sh_fails(&format!("{SETUP} cargo build -p saxpy-sys || exit 1")),
         "kpack.toml:1:1: unknown key",
     );
+}
+
+/// A program that calls a library which its build script makes with `cc`. The script also prints `lines`.
+fn with_own_library(lines: &str) -> Project {
+    let project = Project::new("cmake");
+    project.write("src/Cargo.toml", "package = { name = 'app', edition = '2024' }\n[workspace]");
+    project.write("src/own.c", "int own(void) { return 7; }");
+    project.write(
+        "src/src/main.rs",
+        r#"unsafe extern "C" { safe fn own() -> i32; } fn main() { println!("{}", own()) }"#,
+    );
+    let script = r#"let out = std::env::var("OUT_DIR").unwrap();
+        let flags = ["-shared", "-Wl,-soname,libown.so", "own.c", "-o", &format!("{out}/libown.so")];
+        assert!(std::process::Command::new("cc").args(flags).status().unwrap().success());"#;
+    project.write("src/build.rs", format!("fn main() {{ {script} println!({lines:?}); }}"));
+    project
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_build_folder_and_the_host_tuple() {
+    let project = with_own_library("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=own");
+    for (setting, flag) in
+        [("CARGO_BUILD_BUILD_DIR=$PWD/../elsewhere", ""), ("", "--target host-tuple")]
+    {
+        project.cargo(&format!(
+            "rm -rf ../prefix; {setting} cargo kpack install --debug --prefix ../prefix {flag}"
+        ));
+        assert_eq!(project.sh("prefix/bin/app"), "7\n");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_library_that_would_be_left_behind_is_an_error() {
+    let project = with_own_library("cargo::rustc-link-arg={out}/libown.so");
+    let error =
+        project.sh_fails(&format!("{SETUP} cargo kpack install --debug --prefix ../prefix"));
+    assert_has(&error, "/out/libown.so, which was built but would not be installed");
+    assert!(!project.path("prefix").exists());
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_error_names_the_file_that_cargo_built() {
+    let project = with_own_library("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=own");
+    project.cargo("cargo kpack install --debug --prefix ../prefix");
+    let out_dir = project.sh("echo src/target/kpack/*/debug/build/app-*/out");
+    project.write(
+        format!("{}/libbad.so", out_dir.trim()),
+        &library(&[bundle_for(&["gfx90a"], 0)])[..5000],
+    );
+    let error =
+        project.sh_fails(&format!("{SETUP} cargo kpack install --debug --prefix ../prefix"));
+    assert_has(&error, &format!("{}/libbad.so: truncated", out_dir.trim()));
 }

@@ -11,7 +11,11 @@ pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("rocblas", "lib/rocblas/library/K-gfx90a-xnack-.hsaco", "gfx90a"),
     ("rocblas", "lib/rocblas/library/gfx950/TensileManifest.txt", "gfx950"),
     ("rocblas", "lib/rocblas/library/gfx950/T_gfx942.dat", "gfx942"),
-    ("rocblas", "lib/rocblas/library/T_gfx1250-strict_gfx942.dat", "gfx1250-strict"),
+    ("rocblas", "lib/rocblas/library/T_gfx1250-strict_gfx942.dat", "gfx1250"),
+    ("rocblas", "lib/rocblas/library/Kernels_gfx11-generic.hsaco", "gfx11-generic"),
+    ("hipblaslt", "lib/hipblaslt/library/gfx1250v0/kernels_gfx1250.co", "gfx1250"),
+    ("hipblaslt", "lib/hipblaslt/library/gfx1250v0/index_gfx1250.dat.zlib", "gfx1250"),
+    ("aotriton", "lib/aotriton.images/amd-gfx140x/k", "gfx140x"),
     ("rocblas", "lib/rocblas/library/T_fallback.dat", "host"),
     ("rocblas", "lib/rocblas/library/T_gfx942.dat.zlib", "host"),
     ("hipblaslt", "lib/hipblaslt/library/gfx90a-xnack+/x.yaml", "gfx90a"),
@@ -27,7 +31,7 @@ pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("miopen", "share/miopen/db/gfx942130.db.txt", "gfx942"),
     ("miopen", "share/miopen/db/gfx90a68.HIP.fdb.txt", "gfx90a"),
     ("miopen", "share/miopen/db/gfx1030_36.kdb", "gfx1030"),
-    ("miopen", "share/miopen/db/gfx1103.db.txt", "host"),
+    ("miopen", "share/miopen/db/gfx1103.db.txt", "gfx1103"),
     ("miopen", "share/miopen/db/gfx942.kdb.bz2", "host"),
     ("hipkernelprovider", "lib/engines/arch_content/rocke/gfx942/a.kpack", "gfx942"),
     ("hipkernelprovider", "lib/engines/test_arch_content/gfx950/gfx942/y", "gfx950"),
@@ -38,7 +42,7 @@ pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("hotswap_cache", "x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.man", "host"),
     ("composablekernel", "lib/libdevice_conv_operations_gfx942.a", "gfx942"),
     ("composablekernel", "lib/libdevice_conv_operations_gfx950_xnackp.a", "gfx950"),
-    ("composablekernel", "lib/device_conv_operations_gfx1250_strict.lib", "gfx1250-strict"),
+    ("composablekernel", "lib/device_conv_operations_gfx1250_strict.lib", "gfx1250"),
     ("composablekernel", "lib/libdevice_conv_operations.a", "host"),
 ];
 
@@ -55,7 +59,7 @@ fn init_proposes_the_presets_and_they_sort_every_example() {
     let sandbox = Sandbox::new();
     let examples = write_examples(&sandbox, "fat");
     let summary = sandbox.ok("split fat --output plain");
-    assert_has(&summary, "preset `rocblas` would move 5 files");
+    assert_has(&summary, "preset `rocblas` would move 6 files");
     assert_eq!(sandbox.files("plain/host").len(), examples.len());
 
     sandbox.ok("init fat");

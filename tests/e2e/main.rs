@@ -31,6 +31,7 @@ mod rocm;
 mod runtime;
 mod shared;
 mod support;
+mod target_names;
 mod tidy;
 mod trees;
 mod unpack;

@@ -59,7 +59,7 @@ fn errors_point_at_the_line() {
             "targets = [\n 'gxf90a']",
             "2:2: \"gxf90a\" is not a GPU target or family; did you mean `gfx90a`?",
         ),
-        ("targets = ['gfx94X']", "1:12: \"gfx94x\" is not a GPU target or family"),
+        ("targets = ['gfx94X-gpu']", "1:12: \"gfx94x-gpu\" is not a GPU target or family"),
         ("targets = ['gfx90a;gfx942']", "1:12: \"gfx90a;gfx942\" is not one target"),
         ("targets = ['gfx90a:xnack']", "1:12: \"gfx90a:xnack\" is not a target ID"),
         (
@@ -139,7 +139,7 @@ fn next_years_gpu_needs_no_release() {
     let sandbox = Sandbox::new();
     let targets = ["gfx1400", "gfx14-generic", "gfx1250", "gfx1250-strict", "gfx11-generic"];
     sandbox.write("fat/libx.so", library(&[bundle_for(&targets, 0)]));
-    sandbox.ok("pack fat --output all");
+    sandbox.ok("pack fat --output all --assume-runtime");
     assert_eq!(processors(&sandbox, "all").len(), 5);
     sandbox.ok("verify all --against fat");
     sandbox.ok("pack fat --output some --targets gfx1400,gfx1250-strict,gfx1159");

@@ -112,10 +112,9 @@ fn uv_locks_a_release_for_several_platforms() {
     let uv = "--no-cache --python /usr/bin/python3 --no-index --find-links split";
     sandbox.write("pyproject.toml", documented("docs/wheels.md", "[tool.uv]"));
     sandbox.shell(&format!("uv lock {uv}"));
-    for (flag, families) in [
-        ("", "cdna2 rdna3 rdna3_5"),
-        ("--no-default-groups --group small", "cdna2"),
-    ] {
+    for (flag, families) in
+        [("", "cdna2 rdna3 rdna3_5"), ("--no-default-groups --group small", "cdna2")]
+    {
         sandbox.shell(&format!("uv sync --frozen {uv} {flag}"));
         assert_eq!(installed(&sandbox, ".venv"), format!("1.0 {families}\n"), "{flag}");
     }

@@ -248,7 +248,8 @@ fn a_superbuild_shaped_like_therocks() {
     project.sh("cmake --build build -j 5");
 
     for (path, package) in examples {
-        let artifact = package.replace("host", "generic").replace("12-0", "12_0");
+        let mode = if path.contains("strict") { "-strict" } else { "" };
+        let artifact = package.replace("host", "generic").replace("12-0", "12_0") + mode;
         project.read(format!("build/artifacts/blas_lib_{artifact}/two/stage/{path}"));
     }
     flatten(&project, "src/*_*", "fat");

@@ -32,6 +32,9 @@ pub struct Marker {
     /// Our addition: the Python distribution that the binary is in.
     #[serde(rename = "kpack_wheel", default, skip_serializing_if = "Option::is_none")]
     pub wheel: Option<String>,
+    /// Our addition: what a package manager's name for each of its packages begins with.
+    #[serde(rename = "kpack_package_prefix", default, skip_serializing_if = "Option::is_none")]
+    pub package_prefix: Option<String>,
 }
 
 fn is_zero(number: &usize) -> bool {
@@ -72,6 +75,7 @@ impl Marker {
             debug_paths: marker.debug_paths().try_into().ok()?,
             identity: marker.identity(),
             wheel: marker.wheel().and_then(text),
+            package_prefix: marker.package_prefix().and_then(text),
         })
     }
 
@@ -92,7 +96,8 @@ impl Marker {
     pub fn advice(&self, processor: &str) -> Option<String> {
         let parts = kpack_wire::verdict::advice(
             processor.as_bytes(),
-            self.packages.get(processor)?.as_bytes(),
+            [self.package_prefix.as_deref().unwrap_or_default(), self.packages.get(processor)?]
+                .map(str::as_bytes),
             self.wheel.as_deref().map(str::as_bytes),
         );
         text(&parts.concat())

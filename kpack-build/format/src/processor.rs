@@ -4,15 +4,24 @@ use crate::error::{Error, Result};
 use kpack_wire::processor::{self as wire, SPIRV};
 use serde::{Deserialize, Serialize};
 use std::borrow::{Borrow, Cow};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+fn text(name: &'static [u8]) -> &'static str {
+    str::from_utf8(name).expect("the table is text")
+}
+
 /// Each generic processor, and the processors that run its code.
-static GENERICS: LazyLock<Vec<(&str, Vec<&str>)>> = LazyLock::new(|| {
-    let lines = wire::GENERICS.lines().filter_map(|line| line.split_once(' '));
-    lines.map(|(generic, members)| (generic, members.split(' ').collect())).collect()
+static GENERICS: LazyLock<BTreeMap<&str, Vec<&str>>> = LazyLock::new(|| {
+    let mut generics = BTreeMap::<_, Vec<_>>::new();
+    for (generic, member) in wire::known().filter_map(|it| Some((it.generic?, it.name))) {
+        generics.entry(text(generic)).or_default().push(text(member));
+    }
+    generics.values_mut().for_each(|members| members.sort());
+    generics
 });
 
 /// Whether `processor` names generic code instead of a real GPU.
@@ -22,18 +31,17 @@ pub fn is_generic(processor: &str) -> bool {
 
 /// The generic processor whose code `processor` runs, if there is one.
 pub fn generic_of(processor: &str) -> Option<&'static str> {
-    str::from_utf8(wire::generic_of(processor.as_bytes())?).ok()
+    wire::generic_of(processor.as_bytes()).map(text)
 }
 
 /// The known processors that run the code of `generic`.
 pub fn served_by(generic: &str) -> &'static [&'static str] {
-    GENERICS.iter().find(|(name, _)| *name == generic).map_or(&[], |(_, members)| members)
+    GENERICS.get(generic).map_or(&[], Vec::as_slice)
 }
 
 /// The processors known by name. Others work too: only the generic that serves them is unknown.
 pub fn known_processors() -> impl Iterator<Item = &'static str> {
-    let without_generic = ["gfx803", "gfx908", "gfx90a", "gfx940", "gfx941"];
-    GENERICS.iter().flat_map(|(_, members)| members.iter().copied()).chain(without_generic)
+    wire::known().map(|it| text(it.name))
 }
 
 /// A real or generic processor, such as `gfx90a` or `gfx11-generic`.
@@ -60,6 +68,12 @@ impl Processor {
     /// The generic processor whose code this one runs, if there is one.
     pub fn generic(&self) -> Option<Self> {
         generic_of(self).map(|name| Self(name.into()))
+    }
+
+    /// The processor that this one is a mode of: `gfx1250` for `gfx1250-strict`. The mode is a target
+    /// of its own, but shares that processor's packages, families and database files.
+    pub fn base(&self) -> Option<Self> {
+        self.strip_suffix("-strict")?.parse().ok()
     }
 
     /// For a generic processor, the known processors that run its code.

@@ -38,7 +38,10 @@ pub fn print(process: &Process<'_>, catalog: &Catalog<'_>, binary: &[u8]) -> Opt
             Verdict::Missing(processor) => {
                 let advice = arena.join(&advice(
                     processor,
-                    packages.get(processor).str()?,
+                    [
+                        catalog.marker.package_prefix().unwrap_or_default(),
+                        packages.get(processor).str()?,
+                    ],
                     catalog.marker.wheel(),
                 ))?;
                 line = arena.join(&hint(binary, gpu, advice));

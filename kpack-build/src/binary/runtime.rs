@@ -101,11 +101,17 @@ impl Runtime {
 }
 
 impl Needs {
+    /// `None` if `file` is no dynamic ELF binary.
+    #[cfg(feature = "cli")]
+    pub fn of_elf(file: &File) -> Option<Self> {
+        super::elf::needs_of(file)
+    }
+
     /// What the HIP runtime `path` links. Of a DLL's imports, only the loader's is looked for.
     #[cfg(feature = "cli")]
     pub fn of_runtime(path: &Path) -> Result<Self> {
         let (file, dll) = (File::open(path).at(path)?, "rocm_kpack.dll");
-        Ok(match super::elf::needs_of(&file) {
+        Ok(match Self::of_elf(&file) {
             Some(needs) => needs,
             None => Self {
                 libraries: Vec::from_iter(

@@ -44,7 +44,12 @@ impl Split {
         if marker == self.marker {
             return Ok(None);
         }
-        let bare = Marker { packages: Default::default(), wheel: None, ..marker.clone() };
+        let bare = Marker {
+            packages: Default::default(),
+            wheel: None,
+            package_prefix: None,
+            ..marker.clone()
+        };
         image::plan_marker(&input.open()?, &[marker.to_bytes(), bare.to_bytes()]).at(&input.source)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::binary::LooseKind;
 use crate::binary::survey::Survey;
-use crate::config::{Databases, GENERATIONS, Targets};
+use crate::config::{Databases, Targets, generations};
 use crate::error::{Error, Result};
 use crate::fs::portable;
 use kpack_format::TargetId;
@@ -21,7 +21,7 @@ pub(crate) fn manifest(tree: &Path) -> Result<String> {
     text.truncate(
         text.find("\n[families]\n").expect("the template has families") + "\n[families]\n".len(),
     );
-    for (name, members) in GENERATIONS {
+    for (name, members) in generations() {
         let generation: Targets = members.join(",").parse()?;
         let is_served = |it: &TargetId| {
             generation.keeps(it)

@@ -116,6 +116,11 @@ impl Packing {
         self.archive_dir = self.archive_dir.take().or(archive_dir);
     }
 
+    /// Whether a flag asks for more than the files themselves.
+    pub fn needs_report(&self) -> bool {
+        self.dry_run || self.file_lists.is_some()
+    }
+
     /// Runs `work` with a packer that these flags set up, and prints its report.
     pub fn run(
         &self,

@@ -1,5 +1,6 @@
 //! Kernel databases: loose per-target files that move with their target.
 
+use super::file_names::{FEATURES, NAME, audience};
 use super::names::Audience;
 use super::suggest::suggest;
 use crate::fs::portable;
@@ -10,21 +11,13 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 /// A path that contains the first string and matches the expression belongs to the target that the
-/// group captures. `ARCH` and `FEATURES` stand for the constants below.
+/// group captures. `ARCH` stands for a name, and `FEATURES` for what may follow it.
 type Rule = (&'static str, &'static str);
-
-const ARCH: &str = "gfx[0-9]+[a-z]*(?:-strict)?";
-const FEATURES: &str = "(?:[-:](?:xnack|sramecc)[+-])*";
-const GENERIC: &str = "gfx[0-9]+(?:-[0-9]+)?-generic";
 
 const TENSILE_FILE: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:co|hsaco|dat)$";
 const TENSILE_FOLDER: &str = "/library/(ARCH)FEATURES/";
 
-/// MIOpen appends a count of compute units to the processor, so only a list tells them apart.
-const MIOPEN_DATA: &str = concat!(
-    "(?:^|/)[^/]*?(gfx(?:900|906|908|90a|94[012]|950|1010|1030|110[012]|115[01]|120[01]|1250(?:-strict)?))",
-    r"[^/]*\.(?:kdb|model|f?db\.txt)$"
-);
+const MIOPEN_DATA: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:kdb|model|f?db\.txt)$";
 
 /// The first rule that fits decides.
 const PRESETS: &[(&str, &[Rule])] = &[
@@ -34,7 +27,7 @@ const PRESETS: &[(&str, &[Rule])] = &[
         "hipsparselt",
         &[("hipsparselt/library", TENSILE_FILE), ("hipsparselt/library", TENSILE_FOLDER)],
     ),
-    ("aotriton", &[("aotriton.images", r"(?:^|/)aotriton\.images/amd-(gfx[0-9a-z]+)/")]),
+    ("aotriton", &[("aotriton.images", r"(?:^|/)aotriton\.images/amd-(ARCH)FEATURES/")]),
     (
         "miopen",
         &[
@@ -48,23 +41,13 @@ const PRESETS: &[(&str, &[Rule])] = &[
     ),
     (
         "hotswap_cache",
-        &[(
-            "rocjitsu",
-            r"^share/rocjitsu/translations/(gfx1250)-b0-a0/v1/[0-9a-f]{64}\.(?:man|obj)$",
-        )],
+        &[("rocjitsu", r"^share/rocjitsu/translations/(ARCH)-b0-a0/v1/[0-9a-f]{64}\.(?:man|obj)$")],
     ),
     (
         "composablekernel",
-        &[(
-            "device_conv",
-            r"(?:^|/)(?:lib)?device_conv_operations_(gfx[0-9]+[a-z]*(?:_strict)?)(?:_(?:xnack|sramecc)[p_])*\.(?:a|lib)$",
-        )],
+        &[("device_conv", r"(?:^|/)(?:lib)?device_conv_operations_(ARCH)FEATURES\.(?:a|lib)$")],
     ),
 ];
-
-/// Other spellings of targets and families.
-const RENAMES: &[(&str, &str)] =
-    &[("gfx11xx", "gfx11"), ("gfx120x", "gfx12_0"), ("_strict", "-strict")];
 
 #[derive(Clone, Debug)]
 struct Matcher {
@@ -89,7 +72,7 @@ impl Databases {
             preset.ok_or_else(|| format!("unknown preset `{name}`{}", suggest(name, presets())))?;
         for (needle, expression) in *rules {
             let expression =
-                format!("(?s-u){}", expression.replace("ARCH", ARCH).replace("FEATURES", FEATURES));
+                format!("(?s-u){}", expression.replace("ARCH", NAME).replace("FEATURES", FEATURES));
             self.0.push(Matcher {
                 preset: Some(preset),
                 needle,
@@ -111,11 +94,9 @@ impl Databases {
             .literal_separator(true)
             .build()
             .map_err(|it| it.kind().to_string())?;
-        let expression = glob
-            .regex()
-            .trim_end_matches('$')
-            .replace(MARK, &format!("({GENERIC}|{ARCH}){FEATURES}"))
-            + "(?:/|$)";
+        let expression =
+            glob.regex().trim_end_matches('$').replace(MARK, &format!("({NAME}){FEATURES}"))
+                + "(?:/|$)";
         let compiled = Regex::new(&expression).map_err(|error| error.to_string())?.into();
         self.0.push(Matcher { preset: None, needle: "gfx", expression, compiled });
         Ok(())
@@ -162,11 +143,7 @@ impl Databases {
                 .get_or_init(|| Regex::new(&matcher.expression).expect("presets are valid"));
             let captured =
                 regex.captures(path.as_bytes())?.iter().skip(1).flatten().next()?.as_bytes();
-            let key = String::from_utf8_lossy(captured).into_owned();
-            Some((
-                RENAMES.iter().fold(key, |key, (from, to)| key.replace(from, to)).parse().ok()?,
-                matcher.preset,
-            ))
+            Some((audience(str::from_utf8(captured).ok()?)?, matcher.preset))
         })
     }
 }

@@ -6,27 +6,29 @@ use crate::error::{Error, Result};
 use kpack_format::Processor;
 use std::collections::BTreeMap;
 
-/// AMD's names for its generations.
+/// AMD's names for its generations, each with the patterns of its processors.
 #[cfg(feature = "cli")]
-pub(crate) const GENERATIONS: &[(&str, &[&str])] = &[
-    ("vega", &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"]),
-    ("cdna1", &["gfx908"]),
-    ("cdna2", &["gfx90a"]),
-    ("cdna3", &["gfx94*"]),
-    ("cdna4", &["gfx95*"]),
-    ("rdna1", &["gfx101*"]),
-    ("rdna2", &["gfx103*"]),
-    ("rdna3", &["gfx110*"]),
-    ("rdna3.5", &["gfx115*"]),
-    ("rdna4", &["gfx120*"]),
-];
+pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 10] {
+    [
+        ("vega", kpack_format::target::served_by("gfx9-generic")),
+        ("cdna1", &["gfx908"]),
+        ("cdna2", &["gfx90a"]),
+        ("cdna3", &["gfx94*"]),
+        ("cdna4", &["gfx95*"]),
+        ("rdna1", &["gfx101*"]),
+        ("rdna2", &["gfx103*"]),
+        ("rdna3", &["gfx110*"]),
+        ("rdna3.5", &["gfx115*"]),
+        ("rdna4", &["gfx120*"]),
+    ]
+}
 
 /// The user's families, by package name.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Families(BTreeMap<PackageName, Vec<Pattern>>);
 
 impl Families {
-    /// These families, or one for each of the [`GENERATIONS`] if there are none.
+    /// These families, or one for each of the [`generations`] if there are none.
     #[cfg(feature = "cli")]
     pub fn or_generations(&self) -> Self {
         let family = |(name, members): &(&str, &[&str])| {
@@ -34,10 +36,19 @@ impl Families {
             (PackageName::try_from((*name).to_owned()).expect("it is a name"), members.collect())
         };
         if self.0.is_empty() {
-            Self(GENERATIONS.iter().map(family).collect())
+            Self(generations().iter().map(family).collect())
         } else {
             self.clone()
         }
+    }
+
+    /// A package for each of `processors`, even for a mode such as `gfx1250-strict`.
+    #[cfg(feature = "cli")]
+    pub fn one_for_each(processors: impl IntoIterator<Item = Processor>) -> Self {
+        let family = |it: Processor| {
+            (PackageName::from(&Audience::from(it.clone())), vec![Pattern::exactly(it)])
+        };
+        Self(processors.into_iter().map(family).collect())
     }
 
     /// Adds a family, and returns its name in lower case.
@@ -80,13 +91,21 @@ impl Families {
     }
 
     fn family_of(&self, processor: &Processor) -> Result<Option<&PackageName>, String> {
-        let mut found =
-            self.0.iter().filter(|(_, members)| members.iter().any(|it| it.matches(processor)));
-        match (found.next(), found.next()) {
-            (Some((a, _)), Some((b, _))) => {
+        let with = |has: fn(&Pattern, &Processor) -> bool| {
+            let found = self
+                .0
+                .iter()
+                .filter(move |(_, members)| members.iter().any(|it| has(it, processor)));
+            found.map(|(name, _)| name)
+        };
+        let mut listing = with(Pattern::lists);
+        match (listing.next(), listing.next(), processor.base()) {
+            (Some(a), Some(b), _) => {
                 Err(format!("{processor} is in two families, `{a}` and `{b}`"))
             }
-            (first, _) => Ok(first.map(|(name, _)| name)),
+            (None, _, Some(base)) => self.family_of(&base),
+            // The shape of a built-in family's name counts only where no family lists the processor.
+            (first, ..) => Ok(first.or_else(|| with(Pattern::matches).next())),
         }
     }
 
@@ -94,15 +113,18 @@ impl Families {
     /// name one, unless one of the user's families has all of it.
     pub fn package_of(&self, audience: &Audience) -> Result<PackageName> {
         let members = match audience {
-            Audience::Processor(processor) => std::slice::from_ref(processor),
-            Audience::Family(family) => family.members(),
+            Audience::Processor(processor) => vec![processor.clone()],
+            Audience::Family(family) => family.listed(),
         };
         let owners = members.iter().map(|member| self.family_of(member));
         let owners = owners.collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
-        if let Some(owner) = owners[0].filter(|_| owners.iter().all(|it| *it == owners[0])) {
+        if let Some(&Some(owner)) =
+            owners.first().filter(|first| owners.iter().all(|it| it == *first))
+        {
             return Ok(owner.clone());
         }
-        let name = PackageName::from(audience);
+        let base = audience.processor().and_then(Processor::base).map(Audience::from);
+        let name = PackageName::from(base.as_ref().unwrap_or(audience));
         let is_taken = self.0.contains_key(&name) || name == HOST || name == ALL;
         if is_taken && audience.processor().is_some() {
             return Err(Error::new(format!(

@@ -4,6 +4,7 @@ mod builtin;
 mod databases;
 mod exclude;
 mod families;
+mod file_names;
 mod manifest;
 mod names;
 mod packages;
@@ -18,7 +19,9 @@ pub(crate) use databases::Databases;
 pub(crate) use databases::presets;
 pub(crate) use exclude::Excludes;
 #[cfg(feature = "cli")]
-pub(crate) use families::GENERATIONS;
+pub(crate) use families::{Families, generations};
+#[cfg(feature = "cli")]
+pub(crate) use file_names::processor_in;
 #[cfg(feature = "cli")]
 pub(crate) use names::ALL;
 pub(crate) use names::HOST;

@@ -71,12 +71,16 @@ impl Config {
             if generic.is_none() && spirv.is_none() && !covered.contains(&audience) {
                 continue;
             }
-            let is_its_family = |other: &&Audience| matches!((other, processor), (Audience::Family(family), Some(it)) if family.members().contains(it));
+            let is_its_family = |other: &&Audience| matches!((other, processor), (Audience::Family(family), Some(it)) if family.contains(it));
+            let base = processor.and_then(Processor::base).map(Audience::from).filter(relies_on);
             let name = self.families.package_of(&audience)?;
 
             let package = packages.entry(name.clone()).or_default();
-            for shared in
-                generic.iter().chain(spirv).chain(covered.iter().copied().filter(is_its_family))
+            for shared in generic
+                .iter()
+                .chain(&base)
+                .chain(spirv)
+                .chain(covered.iter().copied().filter(is_its_family))
             {
                 let other = self.families.package_of(shared)?;
                 if other != name && !package.depends.contains(&other) {

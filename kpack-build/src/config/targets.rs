@@ -38,6 +38,11 @@ impl Pattern {
         Ok(Self { text, kind })
     }
 
+    #[cfg(feature = "cli")]
+    pub fn exactly(processor: Processor) -> Self {
+        Self { text: processor.to_string(), kind: Form::Exact(processor.into()) }
+    }
+
     /// The target ID, if the pattern is one.
     pub fn target(&self) -> Option<&TargetId> {
         if let Form::Exact(target) = &self.kind { Some(target) } else { None }
@@ -52,7 +57,15 @@ impl Pattern {
                     && *processor != Processor::SPIRV
                     && glob.is_match(processor.as_str())
             }
-            Form::Family(family) => family.members().contains(processor),
+            Form::Family(family) => family.contains(processor),
+        }
+    }
+
+    /// Whether it matches `processor` by more than the shape of a family's name.
+    pub fn lists(&self, processor: &Processor) -> bool {
+        match &self.kind {
+            Form::Family(family) => family.listed().contains(processor),
+            _ => self.matches(processor),
         }
     }
 
@@ -81,9 +94,14 @@ impl Pattern {
                 || (processor.starts_with(major)
                     && (unknown(processor) || served_by(generic).is_empty()))
         };
-        let future_glob = served_by(generic).is_empty() && matches!(self.kind, Form::Glob(_));
+        let is_open_ended = match &self.kind {
+            Form::Exact(_) => false,
+            Form::Glob(_) => true,
+            Form::Family(family) => family.has_major_of(generic),
+        };
+        let may_be_new = served_by(generic).is_empty() && is_open_ended;
         is_generic(generic)
-            && (future_glob || self.processors().iter().any(|it| !is_generic(it) && uses(it)))
+            && (may_be_new || self.processors().iter().any(|it| !is_generic(it) && uses(it)))
     }
 }
 
@@ -106,7 +124,11 @@ fn exact(text: &str) -> Result<TargetId, String> {
         ));
     }
     if digits.is_none() || family_like {
-        let hint = suggest(text, known_processors().chain(builtin::names()));
+        let families = builtin::names();
+        let hint = suggest(
+            text,
+            families.iter().map(String::as_str).chain(known_processors().map(|it| it as _)),
+        );
         return Err(format!("{text:?} is not a GPU target or family{hint}"));
     }
     text.parse().map_err(|error: kpack_format::Error| error.to_string())
@@ -129,17 +151,23 @@ impl Targets {
     /// These processors, with no glob or family among them.
     #[cfg(feature = "cli")]
     pub(crate) fn exactly(processors: &[Processor]) -> Self {
-        let pattern =
-            |it: &Processor| Pattern { text: it.to_string(), kind: Form::Exact(it.clone().into()) };
-        Self(processors.iter().map(pattern).collect())
+        Self(processors.iter().cloned().map(Pattern::exactly).collect())
     }
 
     /// Whether a chosen device could use the files for `audience`.
     pub(crate) fn keeps_files_for(&self, audience: &Audience) -> bool {
         let keeps = |processor: &Processor| self.keeps(&processor.clone().into());
         match audience {
-            Audience::Processor(processor) => keeps(processor),
-            Audience::Family(family) => family.members().iter().any(keeps),
+            Audience::Processor(processor) => {
+                let mode = format!("{processor}-strict").parse();
+                keeps(processor) || mode.is_ok_and(|it| keeps(&it))
+            }
+            // A family that is newer than our table may have any GPU.
+            Audience::Family(family) => {
+                family.members().is_empty()
+                    || family.members().iter().any(keeps)
+                    || self.named().any(|it| family.contains(it.processor()))
+            }
         }
     }
 
@@ -155,7 +183,12 @@ impl Targets {
     pub(crate) fn spelt_out(&self) -> Vec<TargetId> {
         let spell = |pattern: &Pattern| match pattern.target() {
             Some(target) => vec![target.clone()],
-            None => pattern.processors().into_iter().map(TargetId::from).collect(),
+            None => pattern
+                .processors()
+                .into_iter()
+                .filter(|it| pattern.lists(it))
+                .map(TargetId::from)
+                .collect(),
         };
         self.0
             .iter()

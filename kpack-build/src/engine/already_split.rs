@@ -17,7 +17,7 @@ pub(super) fn faults(items: &[Item]) -> Vec<Error> {
 
 /// Has each marker name the packages that this run puts its archives in.
 pub(super) fn rename_packages(items: &mut [Item], options: &Options) -> Result<()> {
-    let Options { config, wheel, .. } = options;
+    let Options { config, wheel, package_prefix, .. } = options;
     items.par_iter_mut().try_for_each(|item| {
         let Role::Split(binary) = &mut item.role else { return Ok(()) };
         let (split, source) = (&binary.split, &item.input.source);
@@ -31,7 +31,12 @@ pub(super) fn rename_packages(items: &mut [Item], options: &Options) -> Result<(
             split.marker.packages.keys().map(package).collect::<Result<_>>().at(source)?;
         binary.edit = split.plan_marker(
             &item.input,
-            Marker { packages, wheel: wheel.clone(), ..split.marker.clone() },
+            Marker {
+                packages,
+                wheel: wheel.clone(),
+                package_prefix: package_prefix.clone(),
+                ..split.marker.clone()
+            },
         )?;
         Ok(())
     })

@@ -6,7 +6,7 @@ use super::loading;
 use super::options::Options;
 use super::scheme::Scheme;
 use crate::binary::{Format, Host, Installation, Library, Loader, Loose, Reason, Runtime};
-use crate::config::{Audience, Config, DebugData};
+use crate::config::{Config, DebugData};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
 use rayon::prelude::*;
@@ -23,16 +23,27 @@ pub(super) fn classify(
     let config = &options.config;
     let excluded = exclusions(&inputs, config);
     let audiences = databases::audiences(&inputs, &excluded, &config.databases, scheme);
-    let new = |(input, audience): (Input, Option<Audience>)| {
-        let mut item = Item::new(input, Role::Plain);
-        match &audience {
-            Some(it) if !config.targets.keeps_files_for(it) => item.role = Role::Dropped,
-            Some(it) => item.package = config.families.package_of(it)?,
-            None => {}
+    let (mut items, mut is_excluded) = (Vec::with_capacity(inputs.len()), Vec::new());
+    for ((input, audience), excluded) in inputs.into_iter().zip(audiences).zip(excluded) {
+        match audience {
+            None => items.push(Item::new(input, Role::Plain)),
+            Some(it) if !config.targets.keeps_files_for(&it) => {
+                items.push(Item { audience: Some(it), ..Item::new(input, Role::Dropped) })
+            }
+            Some(audience) => {
+                for audience in scheme.recipients(audience) {
+                    let package = config.families.package_of(&audience)?;
+                    items.push(Item {
+                        package,
+                        audience: Some(audience),
+                        ..Item::new(input.clone(), Role::Plain)
+                    });
+                }
+            }
         }
-        Ok(Item { audience, ..item })
-    };
-    let mut items = inputs.into_iter().zip(audiences).map(new).collect::<Result<Vec<Item>>>()?;
+        is_excluded.resize(items.len(), excluded);
+    }
+    let excluded = is_excluded;
     join_hard_links(&mut items, &excluded);
 
     let library = Library::default();

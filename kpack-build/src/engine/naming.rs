@@ -1,6 +1,7 @@
 //! The digest of each binary's code, and the markers and archive paths that follow from it.
 
 use super::item::Item;
+use super::options::Options;
 use super::plan::{Binary, Plan};
 use super::scheme::Scheme;
 use crate::binary::Edit;
@@ -23,7 +24,7 @@ pub(super) fn name(
     plan: &Plan<'_>,
     scheme: &Scheme,
     hashes: &[u128],
-    wheel: Option<&String>,
+    options: &Options,
 ) -> Result<Named> {
     let mut maps = vec![(BTreeMap::new(), BTreeMap::new()); plan.binaries.len()];
     for archive in plan.archives.iter().filter(|it| !it.is_debug) {
@@ -50,7 +51,12 @@ pub(super) fn name(
                     plan.has_debug_archives(),
                 )?
             };
-            let full = Marker { packages, wheel: wheel.cloned(), ..bare.clone() };
+            let full = Marker {
+                packages,
+                wheel: options.wheel.clone(),
+                package_prefix: options.package_prefix.clone(),
+                ..bare.clone()
+            };
             let rewrite =
                 |marker| binary.rewriter.rewrite(&marker, binary.loader).map(|edit| (marker, edit));
             rewrite(full)

@@ -18,6 +18,8 @@ pub(crate) struct Options {
     pub runtime_library: Option<PathBuf>,
     /// The Python distribution that the tree is of, if its packages become wheels.
     pub wheel: Option<String>,
+    /// What the names of the DEB or RPM packages begin with, if the packages become such.
+    pub package_prefix: Option<String>,
     /// It gets the bytes done and the bytes in all.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }

@@ -40,7 +40,7 @@ pub(crate) fn run(
     if let Some(fault) = faults.first().filter(|_| options.strict) {
         return Err(fault.clone());
     }
-    if writer.layout.has_packages() || options.wheel.is_some() {
+    if writer.layout.has_packages() || options.wheel.is_some() || options.package_prefix.is_some() {
         already_split::rename_packages(&mut items, options)?;
     }
     let plan = Plan::new(&items, options, scheme)?;
@@ -76,7 +76,7 @@ pub(crate) fn run(
     );
     let mut stored = copied.and(stored)?;
 
-    let named = naming::name(&items, &plan, scheme, &stored.hashes, options.wheel.as_ref())?;
+    let named = naming::name(&items, &plan, scheme, &stored.hashes, options)?;
     let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
     let edits: HashMap<&Path, _> =
         plan.binaries.iter().zip(&named.edits).map(|it| (it.0.input.path.as_path(), it)).collect();

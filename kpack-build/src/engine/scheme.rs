@@ -1,9 +1,11 @@
 //! How archives are named and shared. Every difference between ours and AMD's way is decided here.
 
 use super::prefixes::ArchiveDirs;
+use crate::config::Audience;
 use crate::error::Result;
 use crate::fs::{parent, portable};
 use kpack_format::{Marker, Processor};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const EXTENSION: &str = ".kpack";
@@ -62,6 +64,25 @@ impl Scheme {
     /// code is kept.
     pub(super) fn serves_other_builds(&self) -> bool {
         matches!(self, Self::Shared(_))
+    }
+
+    /// Who gets the database files for `audience`. TheRock fetches by processor, so each one that it has
+    /// named gets its own copy of the files of its generic processor and of its base.
+    pub(super) fn recipients(&self, audience: Audience) -> Vec<Audience> {
+        let named = if let Self::Shared(it @ Shared { only_these: true, .. }) = self {
+            &it.processors[..]
+        } else {
+            &[]
+        };
+        let uses = |it: &&Processor| {
+            [Some((*it).clone()), it.generic(), it.base()]
+                .into_iter()
+                .flatten()
+                .any(|it| audience == *it.as_str())
+        };
+        let users: BTreeSet<Audience> =
+            named.iter().filter(uses).cloned().map(Audience::from).collect();
+        if users.is_empty() { vec![audience] } else { users.into_iter().collect() }
     }
 
     /// Whether an archive's name says which binary and which code it holds.

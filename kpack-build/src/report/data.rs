@@ -143,11 +143,11 @@ fn text(path: &Path) -> String {
 
 #[cfg(feature = "cli")]
 impl Report {
-    /// Makes this report, of copying a packed tree, tell also of the `packing` that made that tree.
-    pub(crate) fn credit(&mut self, packing: Report) {
-        self.files = packing.files;
-        (self.bytes_before, self.dropped, self.runtime) =
-            (packing.bytes_before, packing.dropped, packing.runtime);
-        self.notes = packing.notes;
+    /// Makes its notes name `original` where they named its `copy`, which the user does not know.
+    pub(crate) fn relocate(&mut self, copy: &Path, original: &Path) {
+        let reason = if let Runtime::No(reason) = &mut self.runtime { Some(reason) } else { None };
+        for text in self.notes.iter_mut().chain(reason) {
+            *text = text.replace(&copy.display().to_string(), &original.display().to_string());
+        }
     }
 }

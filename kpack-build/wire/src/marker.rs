@@ -42,6 +42,11 @@ impl<'a> Marker<'a> {
         self.0.get(b"kpack_wheel").str()
     }
 
+    /// What a package manager's name for each of its packages begins with, such as `rocrand-`.
+    pub fn package_prefix(self) -> Option<&'a [u8]> {
+        self.0.get(b"kpack_package_prefix").str()
+    }
+
     /// How many of the first search paths lead to archives with debug data.
     pub fn debug_paths(self) -> u64 {
         self.0.get(b"kpack_debug_paths").uint().unwrap_or(0)

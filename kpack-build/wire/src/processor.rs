@@ -8,31 +8,58 @@ pub const SPIRV: &str = "amdgcnspirv";
 /// Where the kernel driver describes each CPU and GPU, in a file `<number>/properties`.
 pub const KFD_NODES: &str = "sys/devices/virtual/kfd/kfd/topology/nodes";
 
-/// Each generic processor, followed by the processors that run its code, from LLVM's `GCNProcessors.td`.
-pub const GENERICS: &str = "\
-    gfx9-generic gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c\n\
-    gfx9-4-generic gfx942 gfx950\n\
-    gfx10-1-generic gfx1010 gfx1011 gfx1012 gfx1013\n\
-    gfx10-3-generic gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036\n\
-    gfx11-generic gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154\n\
-    gfx11-7-generic gfx1170 gfx1171 gfx1172\n\
-    gfx12-generic gfx1200 gfx1201\n\
-    gfx12-5-generic gfx1250 gfx1251\n\
-    gfx13-generic gfx1310";
+/// The one table of GPUs. Each row has a generic processor or `-`, a kind, and processors.
+///
+/// The generic processors are from LLVM's `GCNProcessors.td`. The kinds `dgpu`, `igpu` and `dcgpu` are
+/// TheRock's. Only rocm-bootstrap lists an `other`. Neither lists a `rare` one, which most compilers lack.
+const TABLE: &str = "\
+    - rare gfx803 gfx940 gfx941\n\
+    - dcgpu gfx908 gfx90a\n\
+    gfx9-generic dgpu gfx900 gfx906\n\
+    gfx9-generic other gfx902 gfx904 gfx909\n\
+    gfx9-generic igpu gfx90c\n\
+    gfx9-4-generic dcgpu gfx942 gfx950\n\
+    gfx10-1-generic dgpu gfx1010 gfx1011 gfx1012\n\
+    gfx10-1-generic other gfx1013\n\
+    gfx10-3-generic dgpu gfx1030 gfx1031 gfx1032 gfx1034\n\
+    gfx10-3-generic igpu gfx1033 gfx1035 gfx1036\n\
+    gfx11-generic dgpu gfx1100 gfx1101 gfx1102\n\
+    gfx11-generic igpu gfx1103 gfx1150 gfx1151 gfx1152 gfx1153\n\
+    gfx11-generic rare gfx1154\n\
+    gfx11-7-generic rare gfx1170 gfx1171 gfx1172\n\
+    gfx12-generic dgpu gfx1200 gfx1201\n\
+    gfx12-5-generic dcgpu gfx1250\n\
+    gfx12-5-generic other gfx1251\n\
+    gfx13-generic rare gfx1310";
+
+/// What the table of GPUs says of one processor.
+#[derive(Clone, Copy, Debug)]
+pub struct Known {
+    /// Its name.
+    pub name: &'static [u8],
+    /// The generic processor whose code it runs.
+    pub generic: Option<&'static [u8]>,
+    /// `dgpu`, `igpu`, `dcgpu`, `other` or `rare`.
+    pub kind: &'static [u8],
+}
+
+/// Every processor of the table.
+pub fn known() -> impl Iterator<Item = Known> {
+    let (mut rows, mut row) = (TABLE.as_bytes(), &[][..]);
+    let (mut generic, mut kind) = (None, &[][..]);
+    core::iter::from_fn(move || {
+        if row.is_empty() {
+            row = take_until(&mut rows, b'\n');
+            generic = Some(take_until(&mut row, b' ')).filter(|it| it.len() > 1);
+            kind = take_until(&mut row, b' ');
+        }
+        (!row.is_empty()).then(|| Known { name: take_until(&mut row, b' '), generic, kind })
+    })
+}
 
 /// The generic processor whose code `processor` runs, if there is one.
 pub fn generic_of(processor: &[u8]) -> Option<&'static [u8]> {
-    let mut lines = GENERICS.as_bytes();
-    while !lines.is_empty() {
-        let mut members = take_until(&mut lines, b'\n');
-        let generic = take_until(&mut members, b' ');
-        while !members.is_empty() {
-            if take_until(&mut members, b' ') == processor {
-                return Some(generic);
-            }
-        }
-    }
-    None
+    known().find(|it| it.name == processor)?.generic
 }
 
 /// A processor as the kernel driver gives it: 90010 is version 9.0.10, or `gfx90a`.

@@ -49,16 +49,17 @@ pub fn judge<'a>(
     Verdict::NotBuilt
 }
 
-/// The parts of the advice for a binary that lacks the archive of `processor`, which is in `package`.
+/// The parts of the advice for a binary that lacks the archive of `processor`, which is in `package`
+/// after its `prefix`.
 /// If the binary is in a `wheel`, each processor is an extra of that.
 pub fn advice<'a>(
     processor: &'a [u8],
-    package: &'a [u8],
+    [prefix, package]: [&'a [u8]; 2],
     wheel: Option<&'a [u8]>,
 ) -> [&'a [u8]; 5] {
     match wheel {
         Some(wheel) => [b"run: pip install '", wheel, b"[device-", processor, b"]'"],
-        None => [b"install its device package `", package, b"`", b"", b""],
+        None => [b"install its device package `", prefix, package, b"`", b""],
     }
 }
 

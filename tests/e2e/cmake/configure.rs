@@ -21,7 +21,6 @@ fn bad_settings_stop_the_configure(cmake: &str) {
         ("kpack_configure(TARGETS gfx90a STRICKT)", "\"strickt\" is not a GPU target"),
         ("kpack_configure(CONFIG)", "no value after CONFIG"),
         ("kpack_configure(CONFIG gone.toml)", "src/gone.toml: No such file"),
-        ("include(CPack)\nkpack_cpack()", "must come before include(CPack)"),
     ] {
         assert_has(&project(cmake, &format!("{ONE}{call}")).configure_fails(""), expected);
     }
@@ -49,7 +48,7 @@ fn bad_settings_stop_the_configure(cmake: &str) {
 
 fn finding_the_helper(cmake: &str) {
     let project = project(cmake, ONE);
-    project.sh("cp -r $MODULES modules; mkdir bin; cp $(command -v kpack-build) bin");
+    project.sh("cp -r $MODULES modules; mkdir bin; cp $(command -v kpack-build) $(command -v cargo-kpack) bin");
     let configure = format!("{BARE} rm -rf build prefix; cmake -S src -B build");
     let installs = |flags: &str| {
         project.sh(&format!("{configure} {flags}; cmake --install build --prefix prefix"));
@@ -74,7 +73,7 @@ fn finding_the_helper(cmake: &str) {
     project.sh("cp bin/kpack-build modules");
     assert_eq!(installs("-DCMAKE_MODULE_PATH=$PWD/modules"), ["a.so"]);
 
-    project.sh("cmake -S $REPOSITORY -B tool -DKPACK_BUILD_EXECUTABLE=bin/kpack-build; cmake --install tool --prefix copy; mv copy moved");
+    project.sh("cmake -S $REPOSITORY -B tool -DKPACK_BUILD_EXECUTABLE=bin/kpack-build; cmake --install tool --prefix copy; mv copy moved; moved/bin/cargo-kpack kpack --version");
     assert_eq!(
         project.sh("moved/bin/kpack-build --cmake-dir").trim(),
         project.path("moved/share/cmake/KPack").to_str().unwrap()

@@ -71,7 +71,7 @@ N-gfx1201: N=||
 N-instinct: N=||
 N-rdna3.5: N=, N-gfx11-generic=||
 N-tests: libc6, N=||
-N: hip, zlib|N-all=|thing
+N: hip, zlib, N-all= | N-gfx11-generic= | N-gfx1100= | N-gfx1201= | N-instinct= | N-rdna3.5=||thing
 "
     );
     assert!(project.path("out/some-thing_2.0-3_amd64.deb").exists());
@@ -83,13 +83,23 @@ fn rpms(cmake: &str) {
     let query = |name: &str, what: &str| {
         project.sh(&format!("rpm -qp --{what} out/{name}-2.0-1.*.rpm | grep -v '^rpmlib' || :"))
     };
-    assert_eq!(query("some-thing", "recommends"), "some-thing-all = 1:2.0-1\n");
+    assert_eq!(query("some-thing", "suggests"), "some-thing-all = 1:2.0-1\n");
+    assert_has(
+        &query("some-thing", "requires"),
+        "(some-thing-all = 1:2.0-1 or some-thing-gfx11-generic = 1:2.0-1 or ",
+    );
     assert_eq!(
         query("some-thing-gfx1100", "requires"),
         "some-thing = 1:2.0-1\nsome-thing-gfx11-generic = 1:2.0-1\n"
     );
     assert_eq!(query("some-thing-all", "requires").lines().count(), 6);
-    project.sh("rpm --root $PWD/root --initdb; rpm --root $PWD/root -i --test out/*.rpm");
+    let install = "rpm --root $PWD/root --initdb; rpm --root $PWD/root -i --test";
+    project
+        .sh(&format!("{install} out/*.rpm; {install} out/some-thing-2*.rpm out/*-instinct-*.rpm"));
+    assert_has(
+        &project.sh_fails(&format!("{install} out/some-thing-2*.rpm")),
+        "is needed by some-thing",
+    );
     assert_contents(&project, "*.rpm", "rpm2cpio $p | cpio -id --quiet -D $d");
 }
 

@@ -15,6 +15,7 @@ crate::with_each_cmake!(
     outside_the_prefix,
     a_failing_helper_fails_the_install,
     names_stay_text,
+    a_semicolon_in_a_name,
     file_lists,
 );
 
@@ -235,6 +236,15 @@ fn names_stay_text(cmake: &str) {
     project.sh(r#"mv src "s ö"; cp -r $MODULES "m ö"; cmake -S "s ö" -B "b ö" "-DCMAKE_MODULE_PATH=$PWD/m ö"; cmake --install "b ö" --prefix "p/r é""#);
     assert_eq!(split_in(&project, "p"), ["a.so"]);
     assert!(project.archives("p")[0].starts_with("r é/g ${x} \"ü\" ]] $<1>/a.so-"));
+}
+
+fn a_semicolon_in_a_name(cmake: &str) {
+    let project = project(cmake, "include(KPack)\ninstall(DIRECTORY tree/ DESTINATION .)");
+    project.sh("cd src; mkdir -p tree/lib 'tree/odd;'; mv a.so 'tree/lib/a;b.so'; mv b.so 'tree/odd;'; touch 'tree/x;;y;' 'tree/;z'");
+    project.configure("");
+    project.sh("cmake --install build --prefix prefix");
+    assert_eq!(split_in(&project, "prefix"), ["a;b.so", "b.so"]);
+    project.assert_manifest("install_manifest.txt", &project.path("prefix"), "prefix");
 }
 
 fn file_lists(cmake: &str) {

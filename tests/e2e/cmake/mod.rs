@@ -2,6 +2,7 @@
 
 mod configure;
 mod cpack;
+mod cpack_host;
 mod install;
 mod templates;
 
@@ -38,4 +39,19 @@ fn split_in(project: &Project, tree: &str) -> Vec<String> {
         project.ok(&format!("verify {tree}"));
     }
     split.iter().map(|path| path.rsplit('/').next().unwrap().to_owned()).collect()
+}
+
+/// What `apt install --no-install-recommends <package>` would install of the DEBs in `folder`.
+fn apt_installs(project: &Project, folder: &str, package: &str) -> Vec<String> {
+    let apt = "apt-get -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=$PWD/apt/partial -o Dir::State::Lists=$PWD/apt -o Dir::Cache=$PWD/apt";
+    let plan = project.sh(&format!(
+        r#"mkdir -p apt/partial; (cd {folder}; dpkg-scanpackages . >Packages); echo "deb [trusted=yes] file:$PWD/{folder} ./" >sources.list
+        {apt} -o APT::Sandbox::User=root update; {apt} --simulate --no-install-recommends install {package}"#
+    ));
+    let mut names: Vec<_> = plan
+        .lines()
+        .filter_map(|it| Some(it.strip_prefix("Inst ")?.split(' ').next()?.to_owned()))
+        .collect();
+    names.sort();
+    names
 }

@@ -1,6 +1,6 @@
 //! The starter projects, compiled and packaged for real.
 
-use super::split_in;
+use super::{apt_installs, split_in};
 use crate::support::project::Project;
 use crate::support::{assert_has, oracle};
 
@@ -167,6 +167,9 @@ fn dpkg_buildpackage() {
     project.sh("for p in libsaxpy1_*.deb libsaxpy1-rdna2_*.deb; do dpkg -x $p root; done; ls libsaxpy1-dbgsym_*");
     assert_eq!((split_in(&project, "root").len(), project.archives("root").len()), (1, 1));
     project.sh("dpkg -x libsaxpy1-instinct_*.deb root; kpack-build verify root/usr/lib/*/libsaxpy.so.1 --against src/obj-*/src/libsaxpy.so");
+    assert_eq!(apt_installs(&project, ".", "libsaxpy1-rdna2"), ["libsaxpy1", "libsaxpy1-rdna2"]);
+    assert_eq!(apt_installs(&project, ".", "libsaxpy1").len(), 4);
+    project.read("root/usr/share/doc/libsaxpy1-rdna2/copyright");
     assert!(!project.sh("readelf -S root/usr/lib/*/libsaxpy.so.1").contains(".debug_info"));
 }
 
@@ -184,8 +187,8 @@ fn rpmbuild() {
     project.sh("kpack-build verify root/usr/lib*/libsaxpy.so.1 --against top/BUILD/*/build/src/libsaxpy.so");
     assert!(!project.sh("readelf -S root/usr/lib*/libsaxpy.so.1").contains(".debug_info"));
     assert_eq!(
-        project.sh("rpm -qlp top/RPMS/*/saxpy-rdna2-*.rpm | sed 's/.*_//'"),
-        "gfx1030.kpack\n"
+        project.sh("rpm -qlp top/RPMS/*/saxpy-rdna2-1*.rpm | sed 's/.*[_/]//'"),
+        "gfx1030.kpack\nsaxpy-rdna2-1.0.0\nLICENSE\n"
     );
 }
 

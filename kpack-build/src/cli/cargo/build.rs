@@ -2,10 +2,9 @@
 
 use crate::cli::options::Common;
 use crate::config::Config;
-use crate::engine::Options;
 use crate::error::{At, Error, Result};
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use std::env;
 use std::ffi::OsString;
 use std::io::BufReader;
@@ -80,6 +79,8 @@ pub(super) struct Workspace {
     pub manifest_dir: PathBuf,
     /// Our builds link differently, so they are kept apart from Cargo's own.
     target_dir: PathBuf,
+    /// Where `build.build-dir` puts the outputs of build scripts.
+    build_dir: Option<PathBuf>,
 }
 
 /// What a build has made.
@@ -88,6 +89,8 @@ pub(super) struct Built {
     pub programs: Vec<PathBuf>,
     pub cdylibs: Vec<PathBuf>,
     pub scripts: Vec<BuildScript>,
+    /// Every file and `OUT_DIR` of the build, whether or not it is installed.
+    pub outputs: Vec<PathBuf>,
 }
 
 impl Workspace {
@@ -126,6 +129,7 @@ impl Flags {
             members: metadata.workspace_members,
             manifest_dir,
             target_dir: target_dir.join("kpack"),
+            build_dir: metadata.build_directory.map(PathBuf::from),
         })
     }
 
@@ -173,25 +177,23 @@ impl Flags {
 
     /// The triple that is built for.
     pub fn target(&self) -> Result<String> {
-        self.target.clone().map_or_else(|| host_triple(&program()), Ok)
+        self.target
+            .clone()
+            .filter(|it| it != "host-tuple")
+            .map_or_else(|| host_triple(&program()), Ok)
     }
 
-    pub fn build(
-        &self,
-        workspace: &Workspace,
-        common: &Common,
-        options: &Options,
-    ) -> Result<Built> {
+    pub fn build(&self, workspace: &Workspace, common: &Common) -> Result<Built> {
         let program = program();
         let target_dir = &workspace.target_dir;
         // With a target, what is built only for build scripts lands in another folder.
         let target = self.target()?;
-        let folder = crate::fs::resolve(
-            &target_dir
-                .join(target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default()),
-        )?;
+        let name = target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default();
+        let folders = [target_dir].into_iter().chain(&workspace.build_dir);
+        let folders =
+            folders.map(|it| crate::fs::resolve(&it.join(name))).collect::<Result<Vec<_>>>()?;
         let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
-            path.canonicalize().is_ok_and(|it| it.starts_with(&folder))
+            path.canonicalize().is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))
         };
         let mut cargo = Command::new(&program);
         cargo
@@ -202,19 +204,12 @@ impl Flags {
             .args(self.arguments())
             .args(common.quiet.then_some("--quiet"))
             .args(common.jobs.map(|it| format!("--jobs={it}")));
-        let switches =
-            [("KPACK_ASSUME_RUNTIME", options.assume_runtime), ("KPACK_COMPAT", options.compat)];
-        cargo
-            .envs(switches.into_iter().filter_map(|(name, on)| on.then_some((name, "1"))))
-            .env_remove("DESTDIR");
-        // A build script splits the libraries that it installs.
-        cargo.envs(
-            options
-                .config
-                .debug
-                .and_then(|it| it.to_possible_value())
-                .map(|it| ("KPACK_DEBUG", it.get_name().to_owned())),
-        );
+        // Build scripts watch these, so passing them on would recompile the workspace. The install applies them.
+        for name in ["KPACK_ASSUME_RUNTIME", "KPACK_COMPAT", "KPACK_DEBUG", "DESTDIR"] {
+            cargo.env_remove(name);
+        }
+        // The install has checked the HIP runtime already.
+        cargo.envs(target.contains("windows").then_some(("KPACK_ASSUME_RUNTIME", "1")));
         super::rustc::stand_in(&mut cargo)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 
@@ -222,7 +217,17 @@ impl Flags {
         for message in
             Message::parse_stream(BufReader::new(child.stdout.take().expect("it is piped")))
         {
-            match message.at(&program)? {
+            let message = message.at(&program)?;
+            match &message {
+                Message::BuildScriptExecuted(script) => {
+                    built.outputs.push(script.out_dir.clone().into())
+                }
+                Message::CompilerArtifact(artifact) => {
+                    built.outputs.extend(artifact.filenames.iter().map(PathBuf::from))
+                }
+                _ => {}
+            }
+            match message {
                 Message::BuildScriptExecuted(script) if is_for_target(&script.out_dir) => {
                     built.scripts.push(script)
                 }

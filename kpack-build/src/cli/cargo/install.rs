@@ -1,11 +1,12 @@
 //! The command, and its steps.
 
-use super::{build, rustc, stage};
+use super::stage::Stage;
+use super::{build, files, rustc};
 use crate::binary::runtime::{Runtime, runtime_near, sdk_runtime};
 use crate::cli::options::{Common, Packing, exit_code};
 use crate::config::Variables;
-use crate::error::{At, Result};
-use crate::fs::{Tree, key};
+use crate::error::{At, OneLine, Result};
+use crate::fs::key;
 use crate::fs::{resolve, under_destdir};
 use crate::output::Layout;
 use clap::{Args, Parser, Subcommand};
@@ -82,23 +83,22 @@ impl Install {
                 Runtime::of_libraries(options.runtime_library.as_deref())?.require()?;
             }
         }
-        let built = self.cargo.build(&workspace, common, options)?;
+        let built = self.cargo.build(&workspace, common)?;
         let mut linked = built.scripts.iter().flat_map(|it| &it.linked_paths);
         let found =
             linked.find_map(|it| runtime_near(it.as_str().trim_start_matches("native=").as_ref()));
         options.runtime_library = options.runtime_library.take().or(found);
-        let mut files = stage::files(&built)?;
+        let mut files = files::files(&built)?;
 
         let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
         let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
         if !self.split {
-            stage::follow_symlinks(
+            files::follow_symlinks(
                 &resolve(&under_destdir(destdir, &prefix))?,
                 &mut files,
                 &mut packer.options.config,
             )?;
         }
-        let staged = stage::pack(&workspace.stage_dir(), &files, &packer)?;
         // An install replaces what is there, like any other.
         packer.overwrite(true);
         let mut layout = match (self.split, destdir) {
@@ -115,10 +115,11 @@ impl Install {
         // Each choice of packages and programs is a source of its own, since installs add up.
         layout.source = self.split.then(|| key(&(self.cargo.selection(), prefix.as_os_str())));
         let output = layout.output.clone();
-        let mut report = packer.pack_into(&Tree::new(&staged.tree)?, layout)?;
-        if let Some(packing) = staged.report {
-            report.credit(packing);
+        let stage = Stage::new(&workspace.stage_dir(), &files)?;
+        if !common.json && !self.packing.needs_report() && stage.is_installed(&packer, &layout)? {
+            return common.print(&format!("{} is up to date.\n", OneLine(output.display())));
         }
+        let report = stage.install(&packer, layout)?;
         drop(packer);
         self.packing.write_file_lists(
             &report,

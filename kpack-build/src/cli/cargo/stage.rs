@@ -1,168 +1,102 @@
-//! Gathers what a build has made into one tree, and packs that. Cargo's own files are only linked to.
+//! Gathers what a build has made into one tree of hard links, which the engine reads as its input.
 
-use super::build::Built;
-use crate::binary::Runtime;
-use crate::config::Config;
-use crate::engine::real_archive_dir;
-use crate::error::{At, Error, Result};
-use crate::frontends::build_script::listing::{LISTING_VARIABLE, Listing, link_name};
-use crate::fs::same_entry;
-use crate::fs::{Input, parent, portable, resolve};
-use crate::fs::{Lock, copy_entry, create_folders, key};
+use crate::binary::{Runtime, Split};
+use crate::error::{At, Result};
+use crate::fs::{Input, Lock, Stat, Tree, copy_entry, create_folders, key, parent};
 use crate::ops::pack::Packer;
 use crate::output::Layout;
 use crate::report::Report;
-use cargo_metadata::BuildScript;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-use std::fs;
+use fs_err as fs;
 use std::path::{Path, PathBuf};
 
-pub(super) struct Stage {
-    pub tree: PathBuf,
-    /// `None` if the tree was packed before, and nothing has changed.
-    pub report: Option<Report>,
+pub(super) struct Stage<'a> {
+    folder: PathBuf,
+    files: &'a [Input],
     _lock: Lock,
 }
 
-/// The files to install, sorted by their path in the prefix.
-pub(super) fn files(built: &Built) -> Result<Vec<Input>> {
-    let in_folder = |folder: &str, source: &PathBuf| {
-        (Path::new(folder).join(source.file_name().unwrap_or_default()), source.clone())
-    };
-    let mut all: Vec<_> = built.programs.iter().map(|it| in_folder("bin", it)).collect();
-    all.extend(built.cdylibs.iter().map(|it| in_folder(folder_for(it), it)));
-    for script in &built.scripts {
-        let listings = script.env.iter().filter(|(name, _)| name.starts_with(LISTING_VARIABLE));
-        let listings =
-            listings.map(|(_, path)| Listing::read(path.as_ref())).collect::<Result<Vec<_>>>()?;
-        if listings.is_empty() {
-            all.extend(linked_libraries(script).iter().map(|it| in_folder(folder_for(it), it)));
-        }
-        all.extend(listings.iter().flat_map(run_time_files));
+/// What changes whenever a file does.
+fn identity(stat: &Stat) -> impl serde::Serialize + use<> {
+    (stat.size, stat.modified_key(), stat.mode, stat.inode)
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(folder: &Path, files: &'a [Input]) -> Result<Self> {
+        let _lock = Lock::new(folder)?;
+        Ok(Self { folder: folder.canonicalize().at(folder)?, files, _lock })
     }
 
-    let mut files = BTreeMap::new();
-    for (path, source) in all {
-        let input = Input::new(source, path.clone())?;
-        match files.entry(path) {
-            Entry::Vacant(entry) => drop(entry.insert(input)),
-            Entry::Occupied(other) if same_entry(other.get(), &input)? => {}
-            Entry::Occupied(other) => {
-                let (other, path) = (other.get().source.display(), input.path.display());
-                return Err(Error::at(
-                    &input.source,
-                    format!("it and {other} would both be installed as {path}"),
-                ));
+    /// A digest of the inputs, the settings, and the files that are now at `outputs`.
+    fn state(&self, packer: &Packer, layout: &Layout, outputs: &[String]) -> Result<String> {
+        let options = &packer.options;
+        let inputs = self
+            .files
+            .iter()
+            .map(|it| (it.path.as_os_str(), it.source.as_os_str(), identity(&it.stat)));
+        let outputs = outputs
+            .iter()
+            .map(|it| Some(identity(&Stat::new(&Path::new(it).symlink_metadata().ok()?))));
+        Ok(key(&(
+            (Vec::from_iter(inputs), Vec::from_iter(outputs)),
+            (layout.root(&crate::config::HOST).as_os_str(), &layout.source),
+            (options.config.fingerprint(), options.strict, options.assume_runtime, options.compat),
+            Runtime::of_libraries(options.runtime_library.as_deref())?,
+        )))
+    }
+
+    /// Whether the last install was this one, and what it wrote is still there.
+    pub fn is_installed(&self, packer: &Packer, layout: &Layout) -> Result<bool> {
+        let stamp = fs::read(self.folder.join("stamp")).unwrap_or_default();
+        match serde_json::from_slice::<(String, Vec<String>)>(&stamp) {
+            Ok((state, outputs)) => Ok(state == self.state(packer, layout, &outputs)?),
+            Err(_) => Ok(false),
+        }
+    }
+
+    pub fn install(&self, packer: &Packer, layout: Layout) -> Result<Report> {
+        let scratch = tempfile::tempdir_in(&self.folder).at(&self.folder)?;
+        let (linked, unpacked) = (scratch.path().join("linked"), scratch.path().join("unpacked"));
+        for input in self.files {
+            let staged = linked.join(&input.path);
+            create_folders(parent(&staged))?;
+            fs::hard_link(&input.source, &staged).or_else(|_| copy_entry(input, &staged))?;
+        }
+        // A build script has split its libraries without these settings.
+        let options = &packer.options;
+        let splits_again =
+            (options.assume_runtime || options.compat || options.config.debug.is_some())
+                && self.files.iter().any(|it| Split::marker_of(&it.source).is_some());
+        let pack = || {
+            if splits_again {
+                Packer::default().unpack(&linked, &unpacked)?;
             }
+            packer.pack_into(
+                &Tree::new(if splits_again { &unpacked } else { &linked })?,
+                layout.clone(),
+            )
+        };
+        let places = || {
+            let of = |tree| {
+                self.files.iter().map(move |it| (Path::join(tree, &it.path), it.source.clone()))
+            };
+            of(&linked)
+                .chain(of(&unpacked))
+                .chain([&linked, &unpacked].map(|it| (it.clone(), layout.output.clone())))
+        };
+        let mut report = pack().map_err(|error| {
+            places().fold(error, |error, (copy, own)| error.relocated(&copy, &own))
+        })?;
+        places().for_each(|(copy, own)| report.relocate(&copy, &own));
+
+        let outputs = report
+            .packages
+            .iter()
+            .flat_map(|it| it.files.iter().map(|file| layout.root(&it.name).join(file)));
+        let outputs: Vec<_> = outputs.map(|it| it.to_string_lossy().into_owned()).collect();
+        if !report.dry_run {
+            let stamp = serde_json::json!([self.state(packer, &layout, &outputs)?, outputs]);
+            fs::write(self.folder.join("stamp"), stamp.to_string())?;
         }
+        Ok(report)
     }
-    Ok(files.into_values().collect())
-}
-
-/// Windows looks for a DLL beside the program.
-fn folder_for(library: &Path) -> &'static str {
-    if library.extension().is_some_and(|it| it == "dll") { "bin" } else { "lib" }
-}
-
-fn is_shared_library(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.ends_with(".so") || name.contains(".so.") || name.ends_with(".dll")
-}
-
-/// The shared libraries that a script which does not use our builder has put in its `OUT_DIR`.
-fn linked_libraries(script: &BuildScript) -> Vec<PathBuf> {
-    let folders = script
-        .linked_paths
-        .iter()
-        .map(|it| Path::new(it.as_str().strip_prefix("native=").unwrap_or(it.as_str())));
-    let entries = folders
-        .filter(|it| it.starts_with(&script.out_dir))
-        .filter_map(|it| it.read_dir().ok())
-        .flatten();
-    entries.flatten().map(|entry| entry.path()).filter(|path| is_shared_library(path)).collect()
-}
-
-/// All of an installed tree but what only a compiler needs. Its shape is kept, because markers
-/// lead from binaries to archives.
-fn run_time_files(Listing { prefix, files }: &Listing) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-    let at_root = files.iter().find(|it| parent(it) == Path::new("") && is_shared_library(it));
-    let folder = Path::new(at_root.map_or("", |it| folder_for(it)));
-    let is_for_compilers = |path: &Path| {
-        let text = portable(path);
-        let is_static =
-            text.ends_with(".a") || (text.ends_with(".lib") && link_name(path).is_some());
-        is_static
-            || text.starts_with("include/")
-            || text.contains("/cmake/")
-            || text.contains("/pkgconfig/")
-    };
-    files
-        .iter()
-        .filter(move |it| !is_for_compilers(it))
-        .map(move |it| (folder.join(it), prefix.join(it)))
-}
-
-/// Gives `files` and the archives the paths that they will really have in `prefix`, where `lib` may
-/// be a symlink.
-pub(super) fn follow_symlinks(
-    prefix: &Path,
-    files: &mut [Input],
-    config: &mut Config,
-) -> Result<()> {
-    for input in files {
-        if let Ok(folder) = resolve(&prefix.join(parent(&input.path)))?.strip_prefix(prefix) {
-            input.path = folder.join(input.path.file_name().unwrap_or_default());
-        }
-    }
-    let archive_dir = real_archive_dir(
-        prefix,
-        config.archive_dir.as_ref().map_or("lib/kpack".as_ref(), |it| it.as_std_path()),
-    )?;
-    config.set_archive_dir(&portable(&archive_dir)).map(drop)
-}
-
-/// Packs `files` as a tree in `folder`, unless that has been done for the same files and settings.
-pub(super) fn pack(folder: &Path, files: &[Input], packer: &Packer) -> Result<Stage> {
-    let _lock = Lock::new(folder)?;
-    let (tree, stamp) = (folder.canonicalize().at(folder)?.join("tree"), folder.join("stamp"));
-    let options = &packer.options;
-    let inputs = files.iter().map(|it| {
-        (
-            it.path.as_os_str(),
-            it.source.as_os_str(),
-            it.stat.size,
-            it.stat.modified_key(),
-            it.stat.mode,
-            it.stat.inode,
-        )
-    });
-    let state = key(&(
-        Vec::from_iter(inputs),
-        options.config.fingerprint(),
-        options.strict,
-        options.assume_runtime,
-        options.compat,
-        Runtime::of_libraries(options.runtime_library.as_deref())?,
-    ));
-    if tree.exists() && fs::read_to_string(&stamp).is_ok_and(|old| old == state) {
-        return Ok(Stage { tree, report: None, _lock });
-    }
-    fs::write(&stamp, "").at(&stamp)?;
-    if tree.exists() {
-        fs::remove_dir_all(&tree).at(&tree)?;
-    }
-    for input in files {
-        let staged = tree.join(&input.path);
-        create_folders(parent(&staged))?;
-        // The engine replaces a file and never writes through it.
-        fs::hard_link(&input.source, &staged).or_else(|_| copy_entry(input, &staged))?;
-    }
-
-    let report = packer
-        .clone()
-        .dry_run(false)
-        .pack_installed(Layout::in_place(&tree), || crate::fs::Tree::new(&tree)?.inputs(None))?;
-    fs::write(&stamp, state).at(&stamp)?;
-    Ok(Stage { tree, report: Some(report), _lock })
 }

@@ -1,8 +1,9 @@
 //! `extract`, with AMD's file names.
 
-use super::common::{Ignored, processor_of};
+use super::common::Ignored;
 use crate::binary::{CodeFile, CodeObject};
 use crate::cli::options::Common;
+use crate::config::processor_in;
 use crate::error::{Error, Result};
 use crate::output::Part;
 use clap::Args;
@@ -47,8 +48,8 @@ impl BulkUnbundle {
     fn unbundle(&self, path: &Path, folder: &Path) -> Result<Vec<String>> {
         let file = CodeFile::open(path)?;
         let mut objects = file.code_objects()?;
-        let chosen = self.gfx_arch.as_deref().map(processor_of).transpose()?;
-        objects.retain(|it| chosen.is_none() || processor_of(&it.target).ok() == chosen);
+        let chosen = self.gfx_arch.as_deref().map(processor_in).transpose()?;
+        objects.retain(|it| chosen.is_none() || processor_in(&it.target).ok() == chosen);
         if objects.is_empty() {
             return Err(Error::at(
                 path,

@@ -1,9 +1,11 @@
 //! What the tools share.
 
+use crate::cli::options::Common;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::report::text::warn;
+use crate::report::{Outcome, Report};
 use clap::Args;
-use kpack_format::Processor;
 use kpack_format::archive::Compression;
 use std::path::PathBuf;
 
@@ -38,11 +40,16 @@ impl Storage {
     }
 }
 
-/// The processor of a target whose features follow `:`, or `-` as in file names.
-pub(super) fn processor_of(target: &str) -> Result<Processor> {
-    let target = target.trim().to_ascii_lowercase();
-    let end = [":", "-xnack", "-sramecc"].iter().filter_map(|it| target.find(it)).min();
-    Ok(target[..end.unwrap_or(target.len())].parse()?)
+/// Names the binaries that stay fat. All shards share one copy of each, which serves only one shard's GPUs.
+pub(super) fn warn_of_fat(contents: &Report, common: &Common) {
+    for file in contents.files.iter().filter(|_| !common.quiet) {
+        if let Outcome::LeftFat(reason) = &file.outcome {
+            warn(format_args!(
+                "warning: {}",
+                Error::at(&file.path, format!("it stays fat, because {reason}"))
+            ));
+        }
+    }
 }
 
 /// Checks a name that becomes a part of file names.

@@ -1,8 +1,9 @@
 //! A tree with all its GPU code in one archive.
 
-use super::common::{Ignored, Storage, name_part, processor_of};
+use super::common::{Ignored, Storage, name_part};
 use crate::binary::CodeFile;
 use crate::cli::options::Common;
+use crate::config::processor_in;
 use crate::engine::{Scheme, Shared};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
@@ -49,7 +50,7 @@ impl PackTree {
         let scheme = Scheme::Shared(Shared {
             group: name_part(&self.group_name)?.to_owned(),
             label: Some(name_part(&self.gfx_arch_family)?.to_owned()),
-            processors: named.map(|it| processor_of(it)).collect::<Result<_>>()?,
+            processors: named.map(|it| processor_in(it)).collect::<Result<_>>()?,
             ..Shared::default()
         });
         // Like AMD's tool, a run only adds to the output.

@@ -1,13 +1,14 @@
 //! A front end whose files are those under the prefixes of one of TheRock's artifacts.
 
-use super::common::{Ignored, name_part, processor_of};
+use super::common::{Ignored, name_part, warn_of_fat};
+use crate::config::processor_in;
 
 use super::earlier_artifacts::{self, MANIFEST};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels};
 use crate::cli::options::Common;
 use crate::config::PackageName;
-use crate::config::{Config, Excludes, HOST, Targets, presets};
+use crate::config::{Config, Excludes, Families, HOST, Targets, presets};
 use crate::engine::{self, Options, Scheme, Shared};
 use crate::error::{At, Error, Result};
 use crate::fs::entries;
@@ -17,6 +18,7 @@ use crate::output::{Layout, Mode, Part, TreeWriter};
 use crate::report::Report;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
+use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -92,10 +94,13 @@ impl SplitArtifacts {
         let processors = self
             .gpu_targets
             .iter()
-            .map(|target| processor_of(target))
+            .map(|target| processor_in(target))
             .collect::<Result<Vec<_>>>()?;
         let mut config = Config::default();
         config.set_targets(Targets::exactly(&processors));
+        // TheRock fetches artifacts by target, and joins a mode with its processor only when it packages them.
+        let modes = Processor::known().filter_map(|it| format!("{it}-strict").parse().ok());
+        config.families = Families::one_for_each(modes.chain(processors.iter().cloned()));
         self.split_databases
             .iter()
             .try_for_each(|it| config.databases.add_preset(it))
@@ -136,7 +141,11 @@ impl SplitArtifacts {
             text.as_bytes(),
         )?;
         let report = writer.finish()?.add_to(report);
-        if self.verbose || common.json { common.print(&report) } else { Ok(()) }
+        if self.verbose || common.json {
+            return common.print(&report);
+        }
+        warn_of_fat(&report, common);
+        Ok(())
     }
 }
 

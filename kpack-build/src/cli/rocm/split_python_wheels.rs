@@ -1,7 +1,7 @@
 //! A wheel split under rocm-kpack's names, with archives that its binaries share.
 
 use super::common::Ignored;
-use super::common::Storage;
+use super::common::{Storage, warn_of_fat};
 use crate::cli::options::Common;
 use crate::engine::Shared;
 use crate::error::{Error, Result};
@@ -102,6 +102,10 @@ impl SplitPythonWheels {
                 }
             },
         )?;
-        if self.verbose || common.json { common.print(&report) } else { Ok(()) }
+        if self.verbose || common.json {
+            return common.print(&report);
+        }
+        warn_of_fat(&report.contents, common);
+        Ok(())
     }
 }

@@ -4,22 +4,33 @@
 //! components come first, and the hook sets their archives aside. Each family's component then
 //! takes its own, so any number of families costs one packing pass.
 
+use super::licences::Licences;
 use super::package_variables;
 use super::packaging::{COMPONENT_PREFIX, PackageSet, SCRIPT, component_of};
 use super::settings::Settings;
 use super::variables::CpackVariables;
-use crate::config::{Config, Coverage, DebugData, PackageName, add_debug_package};
+use crate::binary::survey::Survey;
+use crate::config::{
+    ALL, Config, Coverage, DebugData, Excludes, HOST, PackageName, add_debug_package,
+};
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
 use crate::fs::{Input, parent};
-use crate::report::Report;
+use crate::report::{Outcome, Report};
 use kpack_format::Processor;
+use kpack_format::target::is_generic;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 const SESSION: &str = "session.json";
+
+/// In the work folder, `KPackInstall.cmake` lists here what a component installs by an absolute path.
+const ABSOLUTE_FILES: &str = "absolute-files";
+
+/// This file in the work folder says that one package was planned, since no GPU code was found.
+const NO_GPU_CODE: &str = "no-gpu-code";
 
 /// Names the work folder. CPack's variables do not reach install scripts, but its environment does.
 const ENVIRONMENT: &str = "KPACK_CPACK_WORK";
@@ -37,6 +48,7 @@ pub(super) struct Session {
     coverage: Coverage,
     /// For each package, the paths of the files that are set aside for it.
     waiting: BTreeMap<PackageName, BTreeSet<PathBuf>>,
+    licences: Licences,
 }
 
 pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
@@ -45,6 +57,13 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     let is_source_package = variables.get("CPACK_INSTALL_CMAKE_PROJECTS").is_none();
     if is_source_package || !variables.wants_several_packages() {
         return Script::default().write(&work.join(SCRIPT));
+    }
+
+    if !settings.is_hip() && !has_fat_binary(&settings.build_dir)? {
+        crate::fs::write_if_changed(&work.join(NO_GPU_CODE), b"")?;
+        return Script::default()
+            .set(format_args!("ENV{{{ENVIRONMENT}}}"), cmake_script::path(work))
+            .write(&work.join(SCRIPT));
     }
 
     // With only one component, CPack leaves the list empty.
@@ -73,8 +92,43 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
         packages.iter().filter(|(_, it)| it.is_debug).map(|(name, _)| name.clone()).collect();
     let packages = packages.into_iter().map(|(name, package)| (name, package.depends)).collect();
     let (work, coverage, waiting) = (work.to_owned(), Coverage::new(), BTreeMap::new());
-    let set = PackageSet { variables, components, host_components, packages, debug_packages };
-    Session { work, set, declared, coverage, waiting }.store()
+    let file_list = variables
+        .get("CPACK_RPM_USER_FILELIST")
+        .filter(|_| variables.get("CPACK_GENERATOR") == Some("RPM"));
+    let listed_files = cmake_script::list(file_list.unwrap_or_default())
+        .map(|it| (it.to_owned(), Vec::new()))
+        .collect();
+    let set = PackageSet {
+        variables,
+        components,
+        host_components,
+        packages,
+        debug_packages,
+        listed_files,
+    };
+    Session { work, set, declared, coverage, waiting, licences: Licences::default() }.store()
+}
+
+/// A project may compile HIP by custom commands, of which CMake knows nothing.
+fn has_fat_binary(build_dir: &Path) -> Result<bool> {
+    let files = Survey::new(build_dir, None)?.code_files(&Excludes::default());
+    Ok(files.iter().flatten().any(|it| it.is_fat()))
+}
+
+/// The work folder of the CPack run that this install is a part of. A subproject's hook, or another
+/// build's, has none: it leaves its archives for the project whose folder is `state`.
+fn work_folder(state: &Path) -> Option<PathBuf> {
+    std::env::var_os(ENVIRONMENT).map(PathBuf::from).filter(|work| parent(work) == state)
+}
+
+/// Fails if an install has split a binary although CPack was set up to make just one package.
+pub(super) fn refuse_unplanned(state: &Path, report: &Report) -> Result<()> {
+    let is_unplanned = work_folder(state).is_some_and(|work| work.join(NO_GPU_CODE).exists());
+    match report.files.iter().find(|it| is_unplanned && matches!(it.outcome, Outcome::Split { .. })) {
+        None => Ok(()),
+        Some(file) => Err(Error::at(&file.path, "it has GPU code, but the build does not look like a HIP build, so no family packages were planned")
+            .with_ways(&["Add kpack_configure(REQUIRED) to the project, or pass -DKPACK_REQUIRED=ON."])),
+    }
 }
 
 fn host_components(settings: &Settings, components: &[String]) -> Result<Vec<String>> {
@@ -103,11 +157,13 @@ fn host_components(settings: &Settings, components: &[String]) -> Result<Vec<Str
 impl Session {
     /// The session of the project whose folder is `state`, if this install is a part of one.
     pub fn current(state: &Path) -> Result<Option<Self>> {
-        match std::env::var_os(ENVIRONMENT).map(PathBuf::from) {
-            // A subproject's hook, or another build's, leaves its archives for this project's.
-            Some(work) if parent(&work) == state => super::state::load(&work.join(SESSION)),
-            _ => Ok(None),
-        }
+        work_folder(state).map_or(Ok(None), |work| super::state::load(&work.join(SESSION)))
+    }
+
+    /// What the names of the packages for the binaries of `component` begin with.
+    pub fn package_prefix(&self, component: &str) -> Option<String> {
+        let is_host = self.set.host_components.iter().any(|it| it == component);
+        (is_host && self.set.dialect().is_some()).then(|| self.set.name_of(&HOST) + "-")
     }
 
     fn store(&self) -> Result<()> {
@@ -125,33 +181,55 @@ impl Session {
         super::state::store(&self.work.join(SESSION), self)
     }
 
-    /// Runs after `component` has been installed and packed in `root`.
+    /// Runs after the files `installed` of `component` have been packed in `root`.
     pub fn stage(
         mut self,
         component: &str,
         root: &Path,
+        installed: &[Input],
         report: Option<&Report>,
         settings: &Settings,
     ) -> Result<()> {
         if let Some(report) =
             report.filter(|_| self.set.host_components.iter().any(|it| it == component))
         {
+            self.licences.collect(
+                installed,
+                &self.set.name_of(&HOST),
+                &self.work.join("licences"),
+            )?;
             self.set_aside(root, report, &settings.config(None)?)?;
         }
-        let package = self.set.packages.keys().find(|package| component_of(package) == component);
+        let package = self
+            .set
+            .packages
+            .keys()
+            .chain([&ALL])
+            .find(|package| component_of(package) == component);
         for path in package.and_then(|package| self.waiting.remove(package)).unwrap_or_default() {
             relocate(&self.work.join("files"), root, &path)?;
+        }
+        if let Some(package) = package {
+            let resource = self.set.variables.get("CPACK_RESOURCE_FILE_LICENSE");
+            self.licences.write(&self.set.name_of(package), root, resource)?;
+        }
+        let absolute = fs::read(self.work.join(ABSOLUTE_FILES)).unwrap_or_default();
+        self.set.list_absolute_files(cmake_script::list(&String::from_utf8_lossy(&absolute)));
+        if let Some(destdir) = std::env::var_os("DESTDIR") {
+            self.set.find_listed_files(component, destdir.as_ref());
         }
         self.store()
     }
 
     fn set_aside(&mut self, root: &Path, report: &Report, config: &Config) -> Result<()> {
-        if let Some(processor) = report
-            .coverage
-            .iter()
-            .flatten()
-            .filter_map(|it| it.processor())
-            .find(|it| !self.declared.contains(it))
+        // Generic database files have no package unless it is declared, and stay with the host.
+        let has_archive = |processor: &Processor| {
+            let package = config.families.package_of(&processor.clone().into());
+            package.is_ok_and(|package| report.archives.iter().any(|it| it.package == package))
+        };
+        let mut processors = report.coverage.iter().flatten().filter_map(|it| it.processor());
+        if let Some(processor) = processors
+            .find(|it| !self.declared.contains(it) && (!is_generic(it) || has_archive(it)))
         {
             return Err(Error::new(format!(
                 "there is code for {processor}, which is not among the declared processors ({}); add it to \
@@ -159,7 +237,7 @@ impl Session {
                 crate::report::text::joined(&self.declared, ", ")
             )));
         }
-        // The database files of a whole family have no package unless it is declared, and stay here.
+        // So do the database files of a whole family.
         for package in
             report.packages.iter().filter(|package| self.set.packages.contains_key(&package.name))
         {

@@ -1,6 +1,6 @@
 //! The install hook: a front end whose files are those that one `cmake --install` has written.
 
-use super::cpack::Session;
+use super::cpack::{Session, refuse_unplanned};
 use super::freshness::Freshness;
 use super::settings::Settings;
 use super::state::file_for;
@@ -11,7 +11,7 @@ use crate::frontends::cmake::script as cmake_script;
 use crate::fs::{Input, parent, portable, resolve, under_destdir};
 use crate::ops::pack::{Packer, leave_fat};
 use crate::output::{Layout, write_file_lists};
-use crate::report::text::size;
+use crate::report::text::{joined, size};
 use crate::report::text::{print, warn};
 use crate::report::{Outcome, Report};
 use clap::Args;
@@ -24,6 +24,9 @@ use std::{env, fs};
 const AGAIN: u8 = 3;
 /// It then sets this to the project's folder, so that there is no third time.
 const REPEAT_VARIABLE: &str = "KPACK_REPEAT";
+
+/// Stands for a `;` inside an entry of the list. `KPackInstall.cmake` puts the `;` back in the manifest.
+const SEMICOLON: &str = "\u{1f}";
 
 #[derive(Args, Debug)]
 pub(crate) struct InstallStep {
@@ -72,12 +75,17 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
     layout.is_prefix = true;
     // CPack installs into a new folder each time.
     layout.record = session.is_none().then(|| file_for(state, &installed.root, "record"));
-    let report =
-        settings.as_ref().map(|settings| installed.pack(settings, &layout)).transpose()?.flatten();
+    let package_prefix = session.as_ref().and_then(|it| it.package_prefix(component));
+    let report = settings
+        .as_ref()
+        .map(|settings| installed.pack(settings, &layout, package_prefix))
+        .transpose()?
+        .flatten();
     if report.is_none() {
         leave_fat(layout, &installed.inputs)?;
     }
     if let (Some(settings), Some(report)) = (&settings, &report) {
+        refuse_unplanned(state, report)?;
         if !quiet {
             installed.announce(report, settings)?;
         }
@@ -86,13 +94,39 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
         }
     }
     match (session, &settings) {
-        (Some(session), Some(settings)) => {
-            session.stage(component, &installed.root, report.as_ref(), settings)?
-        }
+        (Some(session), Some(settings)) => session.stage(
+            component,
+            &installed.root,
+            &installed.inputs,
+            report.as_ref(),
+            settings,
+        )?,
         _ => freshness.update(report.as_ref())?,
     }
-    fs::write(list, installed.manifest(report.as_ref()).join(";")).at(list)?;
+    let entries =
+        installed.manifest(report.as_ref()).into_iter().map(|it| it.replace(';', SEMICOLON));
+    fs::write(list, joined(entries, ";")).at(list)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The paths in CMake's `list` of installed files, in which nothing marks a `;` that is part of a name.
+/// Every path is absolute, so a piece that is not belongs to the path before it.
+fn entries(list: &str, exists: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut entries = Vec::<String>::new();
+    for piece in list.trim_start_matches(';').split(';').filter(|_| !list.is_empty()) {
+        let piece = piece.replace(SEMICOLON, ";");
+        match entries.last_mut() {
+            // A folder's name may end in `;`, so that the next piece looks absolute.
+            Some(last)
+                if !Path::new(&piece).has_root()
+                    || exists(&format!("{last};")) && !exists(&piece) =>
+            {
+                *last += &format!(";{piece}")
+            }
+            _ => entries.push(piece),
+        }
+    }
+    entries
 }
 
 impl InstallList {
@@ -106,7 +140,10 @@ impl InstallList {
         let mut installed =
             Self { prefix, root, inputs: Vec::new(), entries: Vec::new(), outside: Vec::new() };
         let (mut folders, mut seen) = (HashMap::new(), HashSet::new());
-        for entry in cmake_script::list(list) {
+        let exists = |entry: &str| {
+            under_destdir(destdir.as_deref(), entry.as_ref()).symlink_metadata().is_ok()
+        };
+        for entry in &entries(list, exists) {
             let (folder, name) =
                 (parent(entry.as_ref()), Path::new(entry).file_name().unwrap_or_default());
             if !folders.contains_key(folder) {
@@ -127,7 +164,12 @@ impl InstallList {
     }
 
     /// `None` if there is no place for archives, and no need for one.
-    fn pack(&self, settings: &Settings, layout: &Layout) -> Result<Option<Report>> {
+    fn pack(
+        &self,
+        settings: &Settings,
+        layout: &Layout,
+        package_prefix: Option<String>,
+    ) -> Result<Option<Report>> {
         let is_fat =
             |path: &Path| !path.is_symlink() && CodeFile::open(path).is_ok_and(|it| it.is_fat());
         for (_, path) in self.outside.iter().filter(|(_, path)| is_fat(path)) {
@@ -148,6 +190,7 @@ impl InstallList {
         packer.strict(is_true(&settings.strict)).assume_runtime(is_true(&settings.assume_runtime));
         packer.compat(is_true(&settings.compat));
         packer.options.runtime_library = settings.runtime().map(Into::into);
+        packer.options.package_prefix = package_prefix;
         packer.pack_installed(layout.clone(), || Ok(self.inputs.clone())).map(Some)
     }
 

@@ -3,11 +3,15 @@
 #[cfg(feature = "cli")]
 mod cpack;
 #[cfg(feature = "cli")]
+mod dialect;
+#[cfg(feature = "cli")]
 mod freshness;
 #[cfg(feature = "cli")]
 mod hook;
 #[cfg(feature = "cli")]
 mod install;
+#[cfg(feature = "cli")]
+mod licences;
 pub(crate) mod modules;
 #[cfg(feature = "cli")]
 mod package_variables;

@@ -1,58 +1,12 @@
 //! The CPack variables that give each package its name and dependencies.
 
+use super::dialect::{Dialect, legal};
 use super::packaging::{PackageSet, component_of};
 use super::variables::HOST_GROUP;
 use crate::config::{ALL, HOST, PackageName};
 use crate::error::{Error, Result};
 use crate::frontends::cmake::script::Script;
-
-/// How one kind of package spells things.
-struct Dialect {
-    /// The middle of its variables' names.
-    tag: &'static str,
-    switch: &'static str,
-    depends: &'static str,
-    default_file_name: &'static str,
-    /// What a project says of its own package, and must not be said of each family's too.
-    host_only: &'static [&'static str],
-}
-
-const DEB: Dialect = Dialect {
-    tag: "DEBIAN",
-    switch: "CPACK_DEB_COMPONENT_INSTALL",
-    depends: "PACKAGE_DEPENDS",
-    default_file_name: "DEB-DEFAULT",
-    host_only: &[
-        "PACKAGE_PROVIDES",
-        "PACKAGE_CONFLICTS",
-        "PACKAGE_REPLACES",
-        "PACKAGE_BREAKS",
-        "PACKAGE_RECOMMENDS",
-        "PACKAGE_SUGGESTS",
-        "PACKAGE_CONTROL_EXTRA",
-        "FILE_NAME",
-    ],
-};
-
-const RPM: Dialect = Dialect {
-    tag: "RPM",
-    switch: "CPACK_RPM_COMPONENT_INSTALL",
-    depends: "PACKAGE_REQUIRES",
-    default_file_name: "RPM-DEFAULT",
-    host_only: &[
-        "PACKAGE_PROVIDES",
-        "PACKAGE_CONFLICTS",
-        "PACKAGE_OBSOLETES",
-        "PACKAGE_RECOMMENDS",
-        "PACKAGE_SUGGESTS",
-        "FILE_NAME",
-        "DEBUGINFO_PACKAGE",
-        "PRE_INSTALL_SCRIPT_FILE",
-        "POST_INSTALL_SCRIPT_FILE",
-        "PRE_UNINSTALL_SCRIPT_FILE",
-        "POST_UNINSTALL_SCRIPT_FILE",
-    ],
-};
+use crate::report::text::joined;
 
 struct Setter<'a> {
     set: &'a PackageSet,
@@ -66,8 +20,7 @@ struct Setter<'a> {
 pub(super) fn script(set: &PackageSet) -> Result<Script> {
     let PackageSet { variables, host_components, .. } = set;
     let mut code = Script::default();
-    let grouped = host_components.len() > 1 && !variables.ignores_groups();
-    let host = if grouped { component_of(&HOST) } else { host_components[0].clone() };
+    let (grouped, host) = (set.is_grouped(), set.host());
     for (name, value) in variables.0.iter().filter(|(name, _)| name.contains(HOST_GROUP)) {
         code.set(name, value);
     }
@@ -79,15 +32,11 @@ pub(super) fn script(set: &PackageSet) -> Result<Script> {
         } else if *component == host {
             code.call("unset", &[&group]);
         } else {
-            others.push(
-                variables
-                    .get(&group)
-                    .filter(|_| !variables.ignores_groups())
-                    .unwrap_or(component)
-                    .to_owned(),
-            );
+            others.push(set.package_of(component));
         }
     }
+    others.sort();
+    others.dedup();
     if let Some(name) = others.iter().find(|it| {
         ALL == it.as_str() || set.packages.keys().any(|name| name.eq_ignore_ascii_case(it))
     }) {
@@ -97,11 +46,7 @@ pub(super) fn script(set: &PackageSet) -> Result<Script> {
     }
 
     let mut setter = Setter { set, code, host, others };
-    let dialect = match variables.get("CPACK_GENERATOR") {
-        Some("DEB") => Some(&DEB),
-        Some("RPM") => Some(&RPM),
-        _ => None,
-    };
+    let dialect = set.dialect();
     // Only a package manager has use for a package that is nothing but dependencies.
     let ours = set.packages.keys().chain(dialect.map(|_| &ALL));
     let components: Vec<String> =
@@ -112,13 +57,6 @@ pub(super) fn script(set: &PackageSet) -> Result<Script> {
         None => setter.archives(),
     }
     Ok(setter.code)
-}
-
-/// A name that both dpkg and rpm take.
-fn legal(name: &str) -> String {
-    let name =
-        name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && !"+.".contains(c), "-");
-    name.trim_matches(['-', '+', '.']).to_owned()
 }
 
 impl<'a> Setter<'a> {
@@ -151,7 +89,7 @@ impl<'a> Setter<'a> {
     fn pin(&self, dialect: &Dialect, name: &str) -> String {
         let get = |field: &str| self.get(&format!("CPACK_{}_PACKAGE_{field}", dialect.tag));
         let epoch = get("EPOCH").map(|epoch| format!("{epoch}:")).unwrap_or_default();
-        if dialect.tag == RPM.tag {
+        if dialect.is_rpm() {
             return format!("{name} = {epoch}%{{version}}-%{{release}}");
         }
         let version = get("VERSION").or(self.get("CPACK_PACKAGE_VERSION")).unwrap_or_default();
@@ -161,89 +99,119 @@ impl<'a> Setter<'a> {
         )
     }
 
-    fn packages(&mut self, dialect: &Dialect) {
-        let global = |field: &str| format!("CPACK_{}_{field}", dialect.tag);
-        let own = |component: &str, field: &str| {
-            format!("CPACK_{}_{}_{field}", dialect.tag, component.to_uppercase())
-        };
-        let (host, variables) = (self.host.clone(), &self.set.variables);
-        let inherited = |component: &str, field: &str| {
-            variables.get(&own(component, field)).or(variables.get(&global(field)))
-        };
-        let base = legal(
-            inherited(&host, "PACKAGE_NAME").or(self.get("CPACK_PACKAGE_NAME")).unwrap_or_default(),
-        );
-        let with_suffix = |suffix: &str| format!("{base}-{suffix}");
-        let name_of = |package: &PackageName| {
-            if package.is_host() { base.clone() } else { with_suffix(package) }
-        };
-        let joined = |first: Option<&str>, second: String| {
-            first.map_or(second.clone(), |it| format!("{it}, {second}"))
-        };
+    /// The project's value of `field` for the package of `component`.
+    fn inherited(&self, dialect: &Dialect, component: &str, field: &str) -> Option<&'a str> {
+        self.get(&dialect.own(component, field)).or(self.get(&dialect.global(field)))
+    }
 
-        self.code.set(dialect.switch, "ON").set(own(&host, "PACKAGE_NAME"), &base);
+    /// Adds `item` to the project's list `field` for the package of `component`.
+    fn append(&mut self, dialect: &Dialect, component: &str, field: &str, item: &str) {
+        let items = self.inherited(dialect, component, field).into_iter().chain([item]);
+        self.code.set(dialect.own(component, field), joined(items, ", "));
+    }
+
+    fn packages(&mut self, dialect: &Dialect) {
+        self.code.set(dialect.switch, "ON");
+        self.keep_from_families(dialect);
+        self.host_package(dialect);
+        let hosts = self.other_packages(dialect);
+        self.families(dialect, &hosts);
+        for (component, lines) in self.set.file_lists() {
+            self.code.set(dialect.own(&component, "USER_FILELIST"), lines.join(";"));
+        }
+    }
+
+    /// Moves the variables that the families must not inherit to the packages that had them without KPack.
+    fn keep_from_families(&mut self, dialect: &Dialect) {
+        let had_components = self.set.variables.is_on(dialect.switch);
         for field in dialect.host_only {
-            let others = self.others.iter().filter(|_| *field == "DEBUGINFO_PACKAGE");
-            for component in others.chain([&host]) {
-                inherited(component, field)
-                    .map(|value| self.code.set(own(component, field), value));
+            let is_for_all =
+                *field == "DEBUGINFO_PACKAGE" || (had_components && !field.ends_with("FILE_NAME"));
+            for component in self.others.iter().filter(|_| is_for_all).chain([&self.host]) {
+                if let Some(value) = self.inherited(dialect, component, field) {
+                    self.code.set(dialect.own(component, field), value);
+                }
             }
-            self.code.call("unset", &[&global(field)]);
+            self.code.call("unset", &[&dialect.global(field)]);
         }
-        self.code.set(global("FILE_NAME"), dialect.default_file_name);
-        let all = self.pin(dialect, &name_of(&ALL));
-        if dialect.tag == RPM.tag {
-            // Before CMake 4.1 the spec file has no place for Recommends, so it rides on another tag.
-            let provides = joined(inherited(&host, "PACKAGE_PROVIDES"), self.pin(dialect, &base));
-            self.code.set(own(&host, "PACKAGE_PROVIDES"), format!("{provides}\nRecommends: {all}"));
-        } else {
-            self.code.set(
-                own(&host, "PACKAGE_RECOMMENDS"),
-                joined(inherited(&host, "PACKAGE_RECOMMENDS"), all),
-            );
+        self.code.set(dialect.global("FILE_NAME"), dialect.default_file_name);
+    }
+
+    fn host_package(&mut self, dialect: &Dialect) {
+        let (host, set) = (self.host.clone(), self.set);
+        // A dependency on a component that has joined the host must name the host's package.
+        for component in
+            set.host_components.iter().filter(|it| set.package_of(it) == host).chain([&host])
+        {
+            self.code.set(dialect.own(component, "PACKAGE_NAME"), set.name_of(&HOST));
         }
-        // Without groups, each host component is a package, and any of them may hold the binaries.
-        let mut more_hosts = Vec::new();
+        if self.get("CPACK_RPM_MAIN_COMPONENT").is_some_and(|it| set.package_of(it) == host) {
+            self.code.set("CPACK_RPM_MAIN_COMPONENT", &host);
+        }
+        // With components, the DEB generator does not read the project's description.
+        let descriptions = [
+            dialect.own(&host, "DESCRIPTION"),
+            format!("CPACK_COMPONENT_{}_DESCRIPTION", host.to_uppercase()),
+            dialect.global("PACKAGE_DESCRIPTION"),
+            "CPACK_PACKAGE_DESCRIPTION".into(),
+        ];
+        let is_placeholder = set.variables.is_on("CPACK_USED_DEFAULT_PACKAGE_DESCRIPTION_FILE");
+        if let Some(text) =
+            descriptions[..if is_placeholder { 3 } else { 4 }].iter().find_map(|it| self.get(it))
+        {
+            self.code.set(&descriptions[0], text);
+        }
+        if set.families().next().is_some() {
+            let choices: Vec<_> = [&ALL]
+                .into_iter()
+                .chain(set.families())
+                .map(|it| self.pin(dialect, &set.name_of(it)))
+                .collect();
+            let mut choice = dialect.any_of(&choices);
+            // dnf has no first choice among alternatives, but it follows a suggestion. An older CPack drops
+            // its own variable for that, so the tag rides on this one.
+            if dialect.is_rpm() {
+                choice += &format!("\nSuggests: {}", choices[0]);
+            }
+            self.append(dialect, &host, dialect.depends, &choice);
+        }
+    }
+
+    /// Returns the dependencies on those that are host packages too, as they are where groups are ignored.
+    fn other_packages(&mut self, dialect: &Dialect) -> Vec<String> {
+        let (base, mut hosts) = (self.set.name_of(&HOST), Vec::new());
         for other in self.others.clone() {
+            let variable = dialect.own(&other, "PACKAGE_NAME");
             let name = self
-                .get(&own(&other, "PACKAGE_NAME"))
-                .map_or_else(|| with_suffix(&legal(&other)), str::to_owned);
-            self.code.set(own(&other, "PACKAGE_NAME"), &name);
-            more_hosts.extend(
+                .get(&variable)
+                .map_or_else(|| format!("{base}-{}", legal(&other)), str::to_owned);
+            self.code.set(variable, &name);
+            hosts.extend(
                 self.set.host_components.contains(&other).then(|| self.pin(dialect, &name)),
             );
-            let depends = joined(inherited(&other, dialect.depends), self.pin(dialect, &base));
-            self.code.set(own(&other, dialect.depends), depends);
+            self.append(dialect, &other, dialect.depends, &self.pin(dialect, &base));
         }
+        hosts
+    }
 
-        let everything: Vec<PackageName> = [HOST.clone()]
-            .into_iter()
-            .chain(
-                self.set
-                    .packages
-                    .keys()
-                    .filter(|it| !self.set.debug_packages.contains(it))
-                    .cloned(),
-            )
-            .collect();
-        for (package, depends) in self.set.packages.iter().chain([(&ALL, &everything)]) {
+    fn families(&mut self, dialect: &Dialect, more_hosts: &[String]) {
+        let set = self.set;
+        let everything: Vec<PackageName> =
+            [&HOST].into_iter().chain(set.families()).cloned().collect();
+        for (package, depends) in set.packages.iter().chain([(&ALL, &everything)]) {
             let component = component_of(package);
-            let depends: Vec<_> = depends
-                .iter()
-                .map(|it| self.pin(dialect, &name_of(it)))
-                .chain(more_hosts.clone())
-                .collect();
-            self.code.set(own(&component, "PACKAGE_NAME"), name_of(package));
-            self.code.set(own(&component, dialect.depends), depends.join(", "));
-            let description = format!(
-                "GPU code of {base} for {}",
-                if *package == ALL { "every family" } else { package }
-            );
-            self.suggest(own(&component, "PACKAGE_SUMMARY"), &description);
-            self.suggest(
-                format!("CPACK_COMPONENT_{}_DESCRIPTION", component.to_uppercase()),
-                &description,
-            );
+            let depends = depends.iter().map(|it| self.pin(dialect, &set.name_of(it)));
+            let depends = joined(depends.chain(more_hosts.iter().cloned()), ", ");
+            self.code.set(dialect.own(&component, "PACKAGE_NAME"), set.name_of(package));
+            self.code.set(dialect.own(&component, dialect.depends), depends);
+            let gpus = if *package == ALL { "every family" } else { package };
+            let description = format!("GPU code of {} for {gpus}", set.name_of(&HOST));
+            let variable = format!("CPACK_COMPONENT_{}_DESCRIPTION", component.to_uppercase());
+            let description = self.get(&variable).unwrap_or(&description);
+            for field in ["PACKAGE_SUMMARY", "DESCRIPTION"] {
+                self.suggest(dialect.own(&component, field), description);
+            }
+            self.code.set(variable, description);
         }
     }
 }

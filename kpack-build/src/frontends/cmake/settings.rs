@@ -15,9 +15,6 @@ const FILE_NAME: &str = "settings.json";
 pub(crate) struct Configure {
     /// The project's folder for our files
     state: PathBuf,
-    /// Whether `kpack_cpack()` has named the processors itself
-    #[arg(long)]
-    named_processors: String,
     /// CMAKE_SYSTEM_NAME
     #[arg(long)]
     system: String,
@@ -69,6 +66,10 @@ pub(super) struct Settings {
     runtime: Option<PathBuf>,
     #[arg(long)]
     pub processors: String,
+    /// Whether `kpack_cpack()` has named the processors itself
+    #[arg(long)]
+    #[serde(default)]
+    named_processors: String,
     #[arg(long)]
     pub host_components: String,
     #[arg(long)]
@@ -79,7 +80,7 @@ pub(super) struct Settings {
 
 /// Prints the manifest's path, if there is one, for CMake to watch.
 pub(super) fn configure(arguments: Configure) -> Result<()> {
-    let Configure { state, named_processors, system, runtime_places, mut settings } = arguments;
+    let Configure { state, system, runtime_places, mut settings } = arguments;
     settings.config(None)?;
     let uses_hip = is_true(&settings.uses_hip);
     settings.runtime =
@@ -101,7 +102,7 @@ pub(super) fn configure(arguments: Configure) -> Result<()> {
         code
     };
     calling("_kpack_install", &[&helper, &folder]).write(&state.join("install.cmake"))?;
-    if uses_hip || is_true(&named_processors) {
+    if uses_hip || !settings.processors.is_empty() {
         let mut code = calling("_kpack_plan_packages", &[&helper, &folder, &work]);
         code.call("include", &[&format!("{work}/{}", super::packaging::SCRIPT)])
             .write(&state.join("cpack.cmake"))?;
@@ -115,6 +116,11 @@ impl Settings {
     /// `None` if KPack has been turned off.
     pub fn load(state: &Path) -> Result<Option<Self>> {
         super::state::load(&state.join(FILE_NAME))
+    }
+
+    /// Whether the project is known to have GPU code, without a look at what it has built.
+    pub fn is_hip(&self) -> bool {
+        is_true(&self.uses_hip) || is_true(&self.named_processors)
     }
 
     /// A build tree may be installed on a machine that lacks it.

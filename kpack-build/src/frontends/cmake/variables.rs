@@ -23,7 +23,7 @@ impl CpackVariables {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    fn is_on(&self, name: &str) -> bool {
+    pub fn is_on(&self, name: &str) -> bool {
         self.get(name).is_some_and(is_true)
     }
 
@@ -35,17 +35,8 @@ impl CpackVariables {
 
     /// Gives the group `host` what the project has said of the packages of `components`.
     pub fn merge_into_host(&mut self, components: &[String]) {
-        const LISTS: [&str; 9] = [
-            "DEPENDS",
-            "REQUIRES",
-            "PROVIDES",
-            "CONFLICTS",
-            "REPLACES",
-            "BREAKS",
-            "OBSOLETES",
-            "RECOMMENDS",
-            "SUGGESTS",
-        ];
+        const LISTS: &str = "DEPENDS REQUIRES PROVIDES CONFLICTS REPLACES BREAKS OBSOLETES RECOMMENDS SUGGESTS \
+            SUPPLEMENTS ENHANCES _PRE _POST _PREUN _POSTUN";
         for tag in ["DEBIAN", "RPM", "ARCHIVE"] {
             for component in components {
                 let prefix = format!("CPACK_{tag}_{}_", component.to_uppercase());
@@ -57,7 +48,9 @@ impl CpackVariables {
                         self.0.entry(format!("CPACK_{tag}_{HOST_GROUP}_{field}")).or_default();
                     if merged.is_empty() {
                         *merged = value;
-                    } else if LISTS.iter().any(|it| field.ends_with(it)) && *merged != value {
+                    } else if field == "USER_FILELIST" {
+                        *merged += &format!(";{value}");
+                    } else if LISTS.split(' ').any(|it| field.ends_with(it)) && *merged != value {
                         *merged += &format!(", {value}");
                     }
                 }

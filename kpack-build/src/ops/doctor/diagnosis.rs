@@ -63,10 +63,7 @@ pub(crate) fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Dia
     let (gpus, mut diagnosis) = (gpus(named)?, Diagnosis::default());
     for gpu in &gpus {
         let generic = gpu.processor().generic().map(|it| it.to_string());
-        let families = generic
-            .into_iter()
-            .chain(Family::names_with(gpu.processor()).map(str::to_owned))
-            .collect();
+        let families = generic.into_iter().chain(Family::names_with(gpu.processor())).collect();
         diagnosis.gpus.push(Gpu {
             name: gpu.to_string(),
             families,
