@@ -16,9 +16,15 @@
 //! |---|---|
 //! | Build HIP code from a `build.rs` | [`Build`] |
 //! | Split a tree, or one file | [`Packer`], with a [`Config`] |
+//! | Keep only some GPUs' code, undo a split, or join shards | [`Packer::prune`], [`Packer::unpack`], [`Packer::merge`] |
+//! | Split Python wheels | `Packer::split_wheels`, with the feature `wheel` |
+//! | Ask whether a tree runs on a GPU | [`doctor`] |
 //! | Detect a file's format, list and read its code, read its marker | [`CodeFile`] |
 //! | Check, list or extract the code of a tree or file | [`verify`], [`inspect`], [`extract`] |
 //! | Read and write bundles and archives | [`kpack_format`] |
+
+// The programs use what the library alone does not.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod binary;
 #[cfg(feature = "cli")]
@@ -38,14 +44,18 @@ mod report;
 pub use binary::fuzzing;
 pub use binary::{CodeFile, CodeObject, Format, Loose, LooseKind, Reason, Runtime};
 pub use config::{Audience, Config, DebugData, Family, PackageName, Targets};
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use frontends::build_script::{Build, Installed};
-pub use kpack_format::{self, Marker};
+#[cfg(feature = "wheel")]
+pub use frontends::wheel::{Extra, WheelFile, WheelReport};
+pub use kpack_format::{self, Marker, Processor, TargetId, archive::Compression};
+pub use ops::doctor::{Diagnosis, Finding, Gpu, Status, doctor};
 pub use ops::extract::{ExtractedFile, Extraction, extract};
 pub use ops::inspect::{InspectedFile, Inspection, TargetSize, inspect};
+pub use ops::merge::{Merged, MergedPackage};
 pub use ops::pack::Packer;
 pub use ops::prune::Pruned;
 pub use ops::unpack::Unpacked;
 pub use ops::verify::{Verification, verify};
-pub use report::{ArchiveReport, FileReport, Outcome, Package, Report};
+pub use report::{ArchiveReport, FileReport, Outcome, Package, Problem, ProblemKind, Report};
 pub use {cc, cmake};

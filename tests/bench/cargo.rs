@@ -7,8 +7,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const TEMPLATE: &str = include_str!("../../templates/cargo-cmake/Cargo.toml.in");
-
 const BUILD_SCRIPT: &str = r#"fn main() -> kpack_build::Result<()> {
     println!("cargo::rerun-if-changed=stamp");
     let script = r"rm -rf $OUT_DIR/tree; mkdir $OUT_DIR/tree; cp -a $TREE/usr/lib/* $OUT_DIR/tree/lib";
@@ -21,9 +19,8 @@ fn project() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench/cargo");
     let manifest = format!(
         "package = {{ name = 'bench', edition = '2024' }}\n[workspace]\n[build-dependencies]\n\
-         kpack-build = {{ path = {:?}, default-features = false }}\n{}",
-        repository().join("kpack-build"),
-        &TEMPLATE[TEMPLATE.find("[profile").unwrap()..]
+         kpack-build = {{ path = {:?}, default-features = false }}\n",
+        repository().join("kpack-build")
     );
     fs::create_dir_all(folder.join("src")).unwrap();
     for (path, text) in

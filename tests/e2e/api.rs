@@ -11,7 +11,7 @@ fn one_file_from_fat_to_split() {
     let contents = |file: &CodeFile| {
         let objects = file.code_objects().unwrap().into_iter();
         let mut all: Vec<_> =
-            objects.map(|it| (it.bundle, it.target.clone(), file.read(&it).unwrap())).collect();
+            objects.map(|it| (it.bundle, it.target.to_string(), file.read(&it).unwrap())).collect();
         all.sort();
         all
     };

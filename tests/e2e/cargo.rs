@@ -188,6 +188,8 @@ fn the_hook_packs_a_prebuilt_tree() {
     project.cargo("echo >saxpy-sys/kpack.toml; cargo build -p saxpy-sys");
     assert_eq!(project.archives("src/target").len(), 2);
     project.sh("kpack-build verify src/target/debug/build/saxpy-sys-*/out/prebuilt --against src/saxpy-sys/prebuilt");
+    // A build script hashes and compresses with other code than the program, and must get the same bytes.
+    project.sh("kpack-build pack src/saxpy-sys/prebuilt -o packed; diff -r packed src/target/debug/build/saxpy-sys-*/out/prebuilt");
     project.write("src/saxpy-sys/kpack.toml", "tragets = []");
     assert_has(
         &project.sh_fails(&format!("{SETUP} cargo build -p saxpy-sys || exit 1")),

@@ -59,7 +59,7 @@ proptest! {
         Packer::new(config).jobs(jobs).strict(true).pack(sandbox.path("fat"), sandbox.path("packed")).unwrap();
         sandbox.assert_same_code("packed", "libx.so");
         let check = verify(sandbox.path("packed/libx.so"), Some(&fat), &Config::default()).unwrap();
-        prop_assert_eq!(check.problems, Vec::<String>::new());
+        prop_assert!(check.problems.is_empty());
 
         for path in sandbox.archives("packed") {
             let archive = oracle::Archive::open(&sandbox.path("packed").join(path)).unwrap();

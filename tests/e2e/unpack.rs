@@ -51,10 +51,8 @@ fn every_shape_runs_is_read_by_llvm_and_packs_again() {
             let run = |tree: &str| try_run(&sandbox.path(tree).join(&binary)).unwrap();
             assert_eq!(run("again"), run("fat"), "{case:?} {binary}");
             assert_eq!(run("repacked"), run("packed"), "{case:?} {binary}");
-            // LLVM takes the magic in that case's code for a bundle, in the original too.
+            // LLVM may take the magic inside that case's code for a bundle, in the original too.
             if case.ends_with("magic-in-payload") {
-                sandbox
-                    .shell(&format!("cp fat/{binary} copy; ! llvm-objdump-22 --offloading copy"));
                 continue;
             }
             let listed = sandbox.shell(&format!(

@@ -18,6 +18,7 @@ const OVERLAP_LOG: u32 = 4;
 
 /// How an archive stores its objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Compression {
     /// As they are.
     None,
@@ -57,7 +58,6 @@ impl Encoded {
 pub struct Encoder {
     zstd: Option<zstd::bulk::Compressor<'static>>,
     threads: u32,
-    scratch: Vec<u8>,
 }
 
 impl Encoder {
@@ -65,14 +65,14 @@ impl Encoder {
     pub fn new(compression: Compression, threads: usize) -> Result<Self> {
         let threads = threads.clamp(1, 64) as u32;
         let Compression::Zstd { level } = compression else {
-            return Ok(Self { zstd: None, threads, scratch: Vec::new() });
+            return Ok(Self { zstd: None, threads });
         };
         let mut zstd = zstd::bulk::Compressor::new(level)?;
         zstd.set_parameter(CParameter::ChecksumFlag(true))?;
         zstd.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
         zstd.set_parameter(CParameter::JobSize(PIECE_SIZE))?;
         zstd.set_parameter(CParameter::OverlapSizeLog(OVERLAP_LOG))?;
-        Ok(Self { zstd: Some(zstd), threads, scratch: Vec::new() })
+        Ok(Self { zstd: Some(zstd), threads })
     }
 
     /// Hashes and compresses `object`.
@@ -87,21 +87,22 @@ impl Encoder {
 
     fn encode_with(&mut self, object: &[u8], has_far_repeats: bool) -> Result<Encoded> {
         let hash = crate::object::hash(object);
-        let bytes = match &mut self.zstd {
-            None => object,
+        let mut stored = Vec::new();
+        match &mut self.zstd {
+            None => {
+                stored.try_reserve_exact(object.len())?;
+                stored.extend_from_slice(object);
+            }
             Some(zstd) => {
                 let workers = if object.len() > MAX_WHOLE { self.threads } else { 0 };
                 zstd.set_parameter(CParameter::NbWorkers(workers))?;
                 zstd.set_parameter(CParameter::EnableLongDistanceMatching(has_far_repeats))?;
-                self.scratch.clear();
-                self.scratch.try_reserve(compress_bound(object.len()))?;
-                zstd.compress_to_buffer(object, &mut self.scratch)?;
-                &self.scratch
+                // Only the pages that the frame fills are ever touched.
+                stored.try_reserve_exact(compress_bound(object.len()))?;
+                zstd.compress_to_buffer(object, &mut stored)?;
+                stored.shrink_to_fit();
             }
-        };
-        let mut stored = Vec::new();
-        stored.try_reserve_exact(bytes.len())?;
-        stored.extend_from_slice(bytes);
+        }
         Ok(Encoded { stored, size: object.len() as u64, hash })
     }
 }

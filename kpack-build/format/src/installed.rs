@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 /// An archive that a loader could open.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct InstalledArchive {
     /// The path as a loader forms it.
     pub path: PathBuf,

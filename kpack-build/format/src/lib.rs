@@ -17,6 +17,7 @@ pub mod archive;
 pub mod bundle;
 mod encode;
 mod error;
+mod gpus;
 pub mod installed;
 pub mod lookup;
 mod map;
@@ -27,6 +28,7 @@ mod source;
 pub mod target;
 
 pub use error::{Error, ErrorKind, Result};
+pub use gpus::Gpus;
 pub use marker::Marker;
 pub use object::{MAX_OBJECT_SIZE, hash};
 pub use processor::Processor;

@@ -52,6 +52,7 @@ pub fn devices<'a>(
 
 /// One target of a closed archive.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Served {
     /// The target that the archive lists.
     pub device: TargetId,

@@ -24,6 +24,11 @@ impl TargetId {
         &SPIRV
     }
 
+    /// What stands for the target of code that names none, or that is not HIP code for an AMD GPU.
+    pub fn unknown() -> Self {
+        "unknown".parse().expect("it is a name")
+    }
+
     /// The processor, such as `gfx90a`.
     pub fn processor(&self) -> &Processor {
         &self.processor
@@ -88,6 +93,24 @@ impl FromStr for TargetId {
             return Err(invalid());
         }
         Ok(Self { processor, features })
+    }
+}
+
+impl PartialEq<str> for TargetId {
+    fn eq(&self, text: &str) -> bool {
+        text.parse().is_ok_and(|other: Self| other == *self)
+    }
+}
+
+impl PartialEq<&str> for TargetId {
+    fn eq(&self, text: &&str) -> bool {
+        *self == **text
+    }
+}
+
+impl serde::Serialize for TargetId {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+        to.collect_str(self)
     }
 }
 

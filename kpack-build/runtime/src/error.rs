@@ -39,12 +39,12 @@ impl From<kpack_format::Error> for Error {
     fn from(error: kpack_format::Error) -> Self {
         match error.kind() {
             ErrorKind::Io => Self::Io,
-            ErrorKind::Invalid => Self::InvalidFormat,
             ErrorKind::Unsupported => Self::UnsupportedVersion,
             ErrorKind::MessagePack => Self::MessagePackParseFailed,
             ErrorKind::NotFound => Self::KernelNotFound,
             ErrorKind::Damaged => Self::DecompressionFailed,
             ErrorKind::OutOfMemory => Self::OutOfMemory,
+            _ => Self::InvalidFormat,
         }
     }
 }

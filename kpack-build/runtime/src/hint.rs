@@ -1,6 +1,6 @@
 //! Says which package to install. HIP itself would say only that there is no code for the GPU.
 
-use crate::gpus::Gpus;
+use kpack_format::Gpus;
 use kpack_format::Marker;
 use kpack_format::installed::Finder;
 use kpack_wire::verdict::{State, Verdict, hint, judge};

@@ -15,7 +15,6 @@ mod c_api;
 mod cache;
 
 mod error;
-mod gpus;
 mod hint;
 #[cfg(feature = "c-api")]
 #[allow(unsafe_code, reason = "it reads this process's memory")]
@@ -23,5 +22,5 @@ mod process;
 
 pub use cache::{Archive, Cache, open};
 pub use error::Error;
-pub use gpus::Gpus;
+pub use kpack_format::Gpus;
 pub use kpack_format::Marker;

@@ -14,7 +14,7 @@ use crate::fs::Input;
 use kpack_format::archive;
 use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
 use kpack_format::installed::InstalledArchive;
-use kpack_format::{Marker, Processor};
+use kpack_format::{Marker, Processor, TargetId};
 use object::ReadCache;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -55,8 +55,12 @@ pub(crate) enum Holding {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct CodeObject {
-    /// The target ID, such as `gfx90a:xnack-`. For code that is not HIP's own, the entry ID.
-    pub target: String,
+    /// What the code was compiled for. Code that is not HIP's own has [`TargetId::unknown`].
+    #[serde(skip)]
+    pub target: TargetId,
+    /// The target as text, or the entry ID where that is unknown.
+    #[serde(rename = "target")]
+    pub(crate) label: String,
     /// The ID of its bundle entry, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
     pub entry_id: String,
     /// The position of its bundle in the binary.
@@ -71,6 +75,9 @@ pub struct CodeObject {
     pub(crate) extension: &'static str,
     #[serde(skip)]
     place: Place,
+    /// The file that listed it, as that file was then.
+    #[serde(skip)]
+    origin: Arc<Input>,
 }
 
 #[derive(Clone, Debug)]
@@ -163,16 +170,17 @@ impl CodeFile {
 
     /// Its code objects, each once. Those of a split binary are those of the archives that are there.
     pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
+        let origin = Arc::new(self.input.clone());
         let mut objects: Vec<_> =
-            (0..).zip(self.bundles()).flat_map(|(at, it)| in_bundle(at, it)).collect();
+            (0..).zip(self.bundles()).flat_map(|(at, it)| in_bundle(at, it, &origin)).collect();
         let mut seen = HashSet::new();
         for path in self.archives() {
             // A closed archive lists an object under every target that it serves.
             let is_new = |it: &CodeObject| {
-                seen.insert((it.kernel_name.clone(), it.bundle, it.target.clone()))
+                seen.insert((it.kernel_name.clone(), it.bundle, it.label.clone()))
             };
             objects.extend(
-                in_archive(path, &*self.library.open(path)?, self.marker())?
+                in_archive(path, &*self.library.open(path)?, self.marker(), &origin)?
                     .into_iter()
                     .filter(is_new),
             );
@@ -180,8 +188,15 @@ impl CodeFile {
         Ok(objects)
     }
 
-    /// Reads one of its [`code_objects`](Self::code_objects).
+    /// Reads one of this file's [`code_objects`](Self::code_objects). An object of another file is an error.
     pub fn read(&self, object: &CodeObject) -> Result<Vec<u8>> {
+        if object.origin.source != self.input.source
+            || !object.origin.stat.is_unchanged(&self.input.stat)
+        {
+            let cause =
+                format!("the code object is from another file, {}", object.origin.source.display());
+            return Err(Error::at(&self.input.source, cause));
+        }
         let Wanted { bundle, entry, .. } = match &object.place {
             Place::Archive(path, entry) => return self.library.open(path)?.read(entry).at(path),
             Place::Bundle(_) => self
@@ -264,9 +279,13 @@ impl CodeFile {
     }
 }
 
-fn in_bundle(position: u32, bundle: &Bundle) -> impl Iterator<Item = CodeObject> {
+fn in_bundle(
+    position: u32,
+    bundle: &Bundle,
+    origin: &Arc<Input>,
+) -> impl Iterator<Item = CodeObject> {
     bundle.entries.iter().enumerate().filter_map(move |(index, entry)| {
-        let (target, extension) = match &entry.kind {
+        let (label, extension) = match &entry.kind {
             EntryKind::Empty => return None,
             EntryKind::Device(target) => (target.to_string(), "hsaco"),
             EntryKind::Spirv => (Processor::SPIRV.to_string(), "spv"),
@@ -274,7 +293,9 @@ fn in_bundle(position: u32, bundle: &Bundle) -> impl Iterator<Item = CodeObject>
         };
         let place = Place::Bundle(index);
         Some(CodeObject {
-            target,
+            target: entry.target().cloned().unwrap_or_else(TargetId::unknown),
+            label,
+            origin: origin.clone(),
             entry_id: entry.id.clone(),
             bundle: position,
             kernel_name: None,
@@ -291,6 +312,7 @@ fn in_archive(
     path: &Path,
     archive: &OpenArchive,
     marker: Option<&Marker>,
+    origin: &Arc<Input>,
 ) -> Result<Vec<CodeObject>> {
     let object = |(key, listed, entry): (&str, &str, &archive::Entry)| {
         let (kernel_name, bundle) = Marker::split_key(key).unwrap_or((key, 0));
@@ -302,7 +324,9 @@ fn in_archive(
                 str::to_owned,
             ),
             extension: if Processor::SPIRV == *target { "spv" } else { "hsaco" },
-            target,
+            target: target.parse().unwrap_or_else(|_| TargetId::unknown()),
+            label: target,
+            origin: origin.clone(),
             bundle,
             kernel_name: Some(kernel_name.to_owned()),
             size: archive.object_size(entry).at(path)?,

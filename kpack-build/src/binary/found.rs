@@ -1,6 +1,7 @@
 //! One piece of GPU code that no wrapper registers, and the search for bundles by their content.
 
 use kpack_format::ReadAt;
+use kpack_format::TargetId;
 use kpack_format::bundle::{Bundle, MAGIC};
 use kpack_wire::bundle::COMPRESSED_MAGIC;
 use memchr::memmem;
@@ -25,7 +26,7 @@ pub enum LooseKind {
 
 pub(super) struct Found {
     pub kind: LooseKind,
-    pub target: String,
+    pub target: TargetId,
     /// The bytes that it takes in the file.
     pub size: u64,
 }
@@ -54,7 +55,7 @@ pub(super) fn bundles_in(file: &File, mut range: Range<u64>, kind: LooseKind) ->
                     (u128::from(size) * u128::from(end - start) / u128::from(decoded)) as u64
                 };
                 found.extend(bundle.entries.iter().filter_map(|it| {
-                    Some(Found { kind, target: it.target()?.to_string(), size: share(it.size) })
+                    Some(Found { kind, target: it.target()?.clone(), size: share(it.size) })
                 }));
             }
         }

@@ -37,7 +37,8 @@ pub(crate) fn plan_unpacking(file: &File, size: u64, distances: &[u64]) -> Resul
     match parsed.image {
         Ok(Image::Elf(image)) => image.unpack(size, &wrappers),
         Ok(Image::Pe(image)) => image.unpack(size, &wrappers),
-        Err(Reason::Signed) => Err(Error::new("it is signed; remove the signature to unpack it")),
+        Err(Reason::Signed) => Err(Error::new("it is signed")
+            .with_ways(&["Remove the signature, unpack the binary, and sign it again."])),
         Err(reason) => Err(Error::new(format!("it cannot be unpacked: {reason}"))),
     }
 }

@@ -3,7 +3,7 @@
 use super::library::{Library, OpenArchive};
 use super::split::Split;
 use crate::config::Targets;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::Input;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor};
@@ -28,7 +28,6 @@ pub(crate) enum Verdict<'a> {
     NotBuilt,
     /// The archive of this processor is not installed.
     Missing(String),
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` reads it"))]
     Damaged(&'a Error),
 }
 
@@ -119,12 +118,16 @@ impl Installation {
             if let Verdict::Missing(it) = self.judge(gpu) { Some(it) } else { None }
         });
         let missing: BTreeSet<String> = missing.collect();
+        let lacking =
+            |cause: String| Error::at(&self.binary, cause).of_kind(ErrorKind::MissingArchive);
         if self.archives.is_empty() && !(may_have_none && missing.is_empty()) {
             let path = self.marker.main_path();
             let cause = format!(
                 "no archive matches {path}: its archives are missing, or are from another build"
             );
-            return vec![Error::at(&self.binary, cause)];
+            return vec![lacking(cause).with_ways(&[
+                "Install the package for at least one GPU family, from the same build.",
+            ])];
         }
         let missing = missing.iter().map(|processor| match self.marker.packages.get(processor) {
             Some(package) => {
@@ -134,7 +137,7 @@ impl Installation {
         });
         let damaged =
             self.archives.iter().filter_map(|(_, archive)| archive.as_ref().err().cloned());
-        damaged.chain(missing.map(|cause| Error::at(&self.binary, cause))).collect()
+        damaged.chain(missing.map(lacking)).collect()
     }
 }
 

@@ -32,6 +32,10 @@ fn names_in(code: &[u8]) -> HashSet<u128> {
 }
 
 impl Kernels {
+    /// The way forward from a [`mismatch`](Self::mismatch).
+    pub const WAYS: &[&str] =
+        &["Build the same sources in the same way, and link the objects in the same order."];
+
     /// It reads the largest code object of each bundle of a fat or split binary.
     pub fn of(file: &CodeFile) -> Result<Self> {
         let wrappers = match &file.content {
@@ -57,7 +61,7 @@ impl Kernels {
     /// match elsewhere counts against a bundle.
     pub fn mismatch(&self, other: &Self) -> Option<String> {
         if self.wrappers != other.wrappers {
-            return Some("its wrappers lead to different bundles, so they were not built from the same sources in the same way".into());
+            return Some("its wrappers lead to different bundles".into());
         }
         let likeness =
             |theirs: u32, ours: u32| match (other.names.get(&theirs), self.names.get(&ours)) {
@@ -74,10 +78,16 @@ impl Kernels {
             names.iter().for_each(|&name| holders.entry(name).or_default().push(position));
         }
         other.names.iter().filter(|(theirs, _)| own[theirs] < 1.0).find_map(|(&theirs, names)| {
-            let sharing: HashSet<u32> = names.iter().filter_map(|name| holders.get(name)).flatten().copied().collect();
+            let sharing: HashSet<u32> =
+                names.iter().filter_map(|name| holders.get(name)).flatten().copied().collect();
             // Templates put the same kernels in many bundles, so the other position must gain too.
-            let ours = sharing.into_iter().filter(|ours| likeness(theirs, *ours) > own[&theirs].max(own[ours])).min()?;
-            Some(format!("bundle {theirs} of the second has the kernels of bundle {ours} of the first; link the objects in the same order"))
+            let ours = sharing
+                .into_iter()
+                .filter(|ours| likeness(theirs, *ours) > own[&theirs].max(own[ours]))
+                .min()?;
+            Some(format!(
+                "bundle {theirs} of the second has the kernels of bundle {ours} of the first"
+            ))
         })
     }
 }

@@ -16,7 +16,7 @@ pub struct Loose {
     /// Where it lies.
     pub kind: LooseKind,
     /// The size in the file of each piece, by target.
-    pub targets: BTreeMap<String, Vec<u64>>,
+    pub targets: BTreeMap<kpack_format::TargetId, Vec<u64>>,
 }
 
 impl Loose {
@@ -48,8 +48,8 @@ impl Loose {
 impl fmt::Display for LooseKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::File => "a loose file of GPU code, which a [[databases]] pattern can move",
-            Self::Embedded => "bundles among its data, which only its own code knows of",
+            Self::File => "loose GPU code, which a [[databases]] pattern can move",
+            Self::Embedded => "bundles among its data, which no wrapper registers",
             Self::Relocatable => "code for -fgpu-rdc that is not linked yet",
         })
     }

@@ -12,7 +12,6 @@ mod host;
 mod image;
 mod in_use;
 pub(crate) mod installation;
-#[cfg(feature = "cli")]
 mod kernels;
 mod library;
 mod loose;
@@ -38,11 +37,9 @@ pub(crate) use host::Host;
 pub(crate) use image::plan_unpacking;
 pub(crate) use in_use::InUse;
 pub(crate) use installation::Installation;
-#[cfg(feature = "cli")]
 pub(crate) use kernels::Kernels;
 pub(crate) use library::{Library, OpenArchive, open_archive};
 pub use loose::Loose;
-#[cfg(feature = "cli")]
 pub(crate) use parsed::Needs;
 pub use reason::Reason;
 pub use runtime::Runtime;

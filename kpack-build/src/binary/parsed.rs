@@ -12,7 +12,6 @@ pub(crate) struct Needs {
     /// The shared libraries that it links.
     pub libraries: Vec<String>,
     /// Its DT_RPATH, which comes before `LD_LIBRARY_PATH`, and its DT_RUNPATH, which comes after.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `doctor` needs it"))]
     pub search_paths: [Vec<String>; 2],
     /// Whether it loads its own archives, and so needs no kpack in the runtime.
     pub runs_anywhere: bool,

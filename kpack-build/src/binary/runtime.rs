@@ -1,7 +1,7 @@
 //! Whether the HIP runtime that a binary will meet can load it once it is split.
 
 use super::parsed::Needs;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::contains_any;
 use serde::Serialize;
 
@@ -14,6 +14,7 @@ pub(crate) const FIRST_MAJOR: u32 = 7;
 /// The answer to "does the HIP runtime have kpack?".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "kpack", content = "because")]
+#[non_exhaustive]
 pub enum Runtime {
     /// It does, or the binaries have the resolver and need none.
     Yes,
@@ -92,23 +93,23 @@ impl Runtime {
             Self::No(reason) => reason,
             Self::Unknown => "no HIP runtime was found",
         };
-        Err(Error::new(format!("split Windows binaries need a HIP runtime with kpack, and {cause}")).with_ways(&[
- "Build against a HIP runtime with kpack, or put its DLL in the tree.",
- "If they will run on one, pass --assume-runtime, or KPACK_ASSUME_RUNTIME=ON in a build.",
- "To leave them fat, list them under `exclude`, or set KPACK_ENABLE=OFF in a build.",
- ]))
+        let ways = &[
+            "Build against a HIP runtime with kpack, or put its DLL in the tree.",
+            "If the binaries will run on such a runtime, use {assume-runtime}, or KPACK_ASSUME_RUNTIME=ON in a build.",
+            "To leave them fat, list them under `exclude`, or set KPACK_ENABLE=OFF in a build.",
+        ];
+        let cause = format!("split Windows binaries need a HIP runtime with kpack, and {cause}");
+        Err(Error::new(cause).of_kind(ErrorKind::Runtime).with_ways(ways))
     }
 }
 
 impl Needs {
     /// `None` if `file` is no dynamic ELF binary.
-    #[cfg(feature = "cli")]
     pub fn of_elf(file: &File) -> Option<Self> {
         super::elf::needs_of(file)
     }
 
     /// What the HIP runtime `path` links. Of a DLL's imports, only the loader's is looked for.
-    #[cfg(feature = "cli")]
     pub fn of_runtime(path: &Path) -> Result<Self> {
         let (file, dll) = (File::open(path).at(path)?, "rocm_kpack.dll");
         Ok(match Self::of_elf(&file) {

@@ -1,4 +1,4 @@
-//! Reads code objects out of bundles on every core, holding one object per thread.
+//! Reads code objects out of bundles on every core, in bounded memory.
 
 use crate::error::{At, Result};
 use crate::fs::Input;
@@ -8,6 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
+
+/// More threads start no further work while their buffers and decoders hold this many bytes.
+const MEMORY_BUDGET: u64 = 128 << 20;
+/// This many objects are in work whatever their size, so that reading and compressing overlap.
+const MIN_IN_WORK: usize = 2;
 
 /// A code object to read.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +26,8 @@ pub(crate) struct Wanted<'a> {
 struct Run<'a> {
     objects: Range<usize>,
     reader: Option<PayloadReader<'a, Arc<File>>>,
+    /// The memory that its decoder may take.
+    window: u64,
 }
 
 /// Threads take the earliest run that no other is reading from, and put it back before they work on
@@ -39,6 +46,10 @@ struct State<'a> {
     being_read: usize,
     /// The objects that threads have taken and not finished.
     in_work: BTreeSet<usize>,
+    /// The buffers that no thread is using, smallest first.
+    spare: Vec<Vec<u8>>,
+    /// The bytes of all buffers, and of the decoders of the runs that have begun.
+    held: u64,
     failed: bool,
 }
 
@@ -57,17 +68,21 @@ pub(crate) fn for_each<S>(
         next: 0,
         being_read: 0,
         in_work: BTreeSet::new(),
+        spare: Vec::new(),
+        held: 0,
         failed: false,
     };
     let queue = Queue { state: Mutex::new(state), changed: Condvar::new() };
     let work = || -> Result<()> {
-        let (mut state, mut scratch) = (new_state()?, Vec::new());
-        while let Some(mut run) = queue.take(wanted, &is_full) {
+        let mut state = None;
+        while let Some((mut run, mut buffer)) = queue.take(wanted, &is_full) {
             let index = run.objects.start;
-            let object = run.read(&wanted[index], &mut scratch);
+            let object = run.read(&wanted[index], &mut buffer);
             queue.put_back(object.is_ok().then_some(run));
-            visit(&mut state, index, object?)?;
-            queue.finish(index);
+            let mut own = state.take().map_or_else(&new_state, Ok)?;
+            visit(&mut own, index, object?)?;
+            state = Some(own);
+            queue.finish(index, buffer);
         }
         Ok(())
     };
@@ -96,45 +111,85 @@ impl<'a> Run<'a> {
     }
 }
 
+/// The most that a decoder of `bundle` holds. clang's window is the whole decoded bundle, up to 128 MiB.
+fn window(bundle: &Bundle) -> u64 {
+    let decoded: u64 = bundle.entries.iter().map(|it| it.size).sum();
+    if bundle.is_compressed() { decoded.min(128 << 20) } else { 0 }
+}
+
+impl State<'_> {
+    /// The position in `spare` of the smallest buffer that holds `size` bytes, or else of the largest.
+    fn buffer_for(&self, size: u64) -> Option<usize> {
+        let last = self.spare.len().checked_sub(1)?;
+        Some(self.spare.partition_point(|it| (it.len() as u64) < size).min(last))
+    }
+
+    /// By how many bytes `held` would grow if a thread took the object `next`.
+    fn growth(&self, next: &Wanted<'_>) -> u64 {
+        let at_hand = self.buffer_for(next.entry.size).map_or(0, |at| self.spare[at].len() as u64);
+        next.entry.size.saturating_sub(at_hand)
+            + if self.ready.is_empty() { window(next.bundle) } else { 0 }
+    }
+}
+
 impl<'a> Queue<'a> {
-    fn take(&self, wanted: &[Wanted<'a>], is_full: impl Fn() -> bool) -> Option<Box<Run<'a>>> {
+    /// The run of the next object, and a buffer for that object.
+    fn take(
+        &self,
+        wanted: &[Wanted<'a>],
+        is_full: impl Fn() -> bool,
+    ) -> Option<(Box<Run<'a>>, Vec<u8>)> {
+        let next_of = |state: &State<'_>| state.ready.keys().next().copied().unwrap_or(state.next);
         let must_wait = |state: &mut State<'_>| {
-            let next = state.ready.keys().next().copied().unwrap_or(state.next);
+            let next = next_of(state);
+            let Some(object) = wanted.get(next) else {
+                return !state.failed && state.being_read > 0;
+            };
             let is_ahead = state.in_work.first().is_some_and(|&earliest| earliest < next);
-            let may_come = next == wanted.len() && state.being_read > 0;
-            !state.failed && (may_come || (next < wanted.len() && is_ahead && is_full()))
+            let growth = state.growth(object);
+            let lacks_memory = growth > 0
+                && state.held + growth > MEMORY_BUDGET
+                && state.in_work.len() >= MIN_IN_WORK;
+            !state.failed && (lacks_memory || (is_ahead && is_full()))
         };
         let mut state = self.changed.wait_while(self.state.lock().unwrap(), must_wait).unwrap();
-        if state.failed {
-            return None;
-        }
+        let object = wanted.get(next_of(&state)).filter(|_| !state.failed)?;
+        state.held += state.growth(object);
+        let buffer = state
+            .buffer_for(object.entry.size)
+            .map(|at| state.spare.remove(at))
+            .unwrap_or_default();
         let run = match state.ready.pop_first() {
             Some((_, run)) => run,
             None => {
-                let start = state.next;
-                let bundle = wanted.get(start)?.bundle;
+                let (start, bundle) = (state.next, object.bundle);
                 let in_stream =
                     |it: &&Wanted<'_>| bundle.is_compressed() && std::ptr::eq(it.bundle, bundle);
                 state.next += 1 + wanted[start + 1..].iter().take_while(in_stream).count();
-                Box::new(Run { objects: start..state.next, reader: None })
+                Box::new(Run { objects: start..state.next, reader: None, window: window(bundle) })
             }
         };
         state.being_read += 1;
         state.in_work.insert(run.objects.start);
-        Some(run)
+        Some((run, buffer))
     }
 
     fn put_back(&self, run: Option<Box<Run<'a>>>) {
         let mut state = self.state.lock().unwrap();
         state.being_read -= 1;
-        if let Some(run) = run.filter(|run| !run.objects.is_empty()) {
-            state.ready.insert(run.objects.start, run);
+        match run {
+            Some(run) if run.objects.is_empty() => state.held -= run.window,
+            Some(run) => drop(state.ready.insert(run.objects.start, run)),
+            None => {}
         }
         self.changed.notify_all();
     }
 
-    fn finish(&self, object: usize) {
-        self.state.lock().unwrap().in_work.remove(&object);
+    fn finish(&self, object: usize, buffer: Vec<u8>) {
+        let mut state = self.state.lock().unwrap();
+        state.in_work.remove(&object);
+        let place = state.spare.partition_point(|it| it.len() < buffer.len());
+        state.spare.insert(place, buffer);
         self.changed.notify_all();
     }
 

@@ -17,7 +17,7 @@ pub(crate) fn manifest(tree: &Path) -> Result<String> {
     let mut text = super::templates::manifest().to_owned();
 
     let found = crate::ops::inspect::inspect(tree, &Targets::default())?.targets.into_keys();
-    let found: Vec<TargetId> = found.filter_map(|it| it.parse().ok()).collect();
+    let found: Vec<TargetId> = found.collect();
     text.truncate(
         text.find("\n[families]\n").expect("the template has families") + "\n[families]\n".len(),
     );
@@ -43,7 +43,7 @@ pub(crate) fn manifest(tree: &Path) -> Result<String> {
     let mut databases = Databases::default().with_presets();
     for (input, _, loose) in survey.loose()?.into_iter().filter(|it| it.2.kind == LooseKind::File) {
         let processors: BTreeSet<&str> =
-            loose.targets.keys().filter_map(|it| it.split(':').next()).collect();
+            loose.targets.keys().map(|it| it.processor().as_str()).collect();
         if let [processor] = Vec::from_iter(processors)[..]
             && let Some(pattern) = new_pattern(&portable(&input.path), processor, &databases)
         {

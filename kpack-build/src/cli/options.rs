@@ -7,7 +7,7 @@ use crate::report::Report;
 use crate::report::text::{joined, print, warn};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use kpack_runtime::Gpus;
+use kpack_format::Gpus;
 use serde::Serialize;
 use std::fmt::Display;
 use std::process::ExitCode;
@@ -61,7 +61,7 @@ fn with_local(list: &str) -> Result<Targets> {
     let spell = |word: &str| match word.eq_ignore_ascii_case("local").then(Gpus::detect) {
         None => Ok(word.to_owned()),
         Some(Gpus::Known(gpus)) if !gpus.is_empty() => Ok(joined(gpus, ",")),
-        Some(_) => Err(Error::new("this machine has no AMD GPU that it names")),
+        Some(_) => Err(Error::new("`local` names no GPU, because none was found on this machine")),
     };
     list.split([',', ';', ' ']).map(spell).collect::<Result<Vec<_>>>()?.join(",").parse()
 }
@@ -183,7 +183,7 @@ impl Packing {
 
 pub(crate) fn exit_code(result: Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {
-        warn(format_args!("error: {error}"));
+        warn(format_args!("error: {}", error.text(|setting| format!("--{setting}"))));
         ExitCode::FAILURE
     })
 }

@@ -4,8 +4,8 @@ use super::arguments::{Cli, Command};
 use super::options::{Common, exit_code};
 use super::{help, templates};
 use crate::config::{Config, Targets};
-use crate::error::{At, Result};
-use crate::frontends::wheel::{self, Convention, as_tree, is_wheel};
+use crate::error::{At, Error, Result};
+use crate::frontends::wheel::{self, as_tree, is_wheel};
 use crate::ops::doctor::doctor;
 use crate::ops::extract::extract;
 use crate::ops::inspect::inspect;
@@ -90,12 +90,7 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
             })?
         }
         Command::Wheel { wheels, output, packing } => {
-            let report = wheel::split(
-                &packing.packer(common, Path::new(""))?,
-                &wheels,
-                &output,
-                Convention::own,
-            )?;
+            let report = packing.packer(common, Path::new(""))?.split_wheels(&wheels, &output)?;
             packing.write_file_lists(&report.contents, "", &output, None)?;
             common.print(&report)?
         }
@@ -103,9 +98,9 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
             init(tree.as_deref(), template.as_deref(), output, common)?
         }
         Command::Completions { shell } => print(help::completions(shell))?,
-        Command::Merge { shards, output, keep_first, overwrite } => {
-            common.print(&crate::ops::merge::merge(&shards, &output, &keep_first, overwrite)?)?
-        }
+        Command::Merge { shards, output, keep_first, overwrite } => common.print(
+            &Packer::default().overwrite(overwrite).merge(&shards, &output, &keep_first)?,
+        )?,
         Command::Rocm(tool) => return tool.run(common),
         Command::Doctor { tree, gpu } => {
             let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
@@ -126,8 +121,8 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {
             let config = selection.config(Path::new(""))?;
-            let relocate = |it: &mut Verification, rename: &dyn Fn(&str) -> String| {
-                it.problems.iter_mut().for_each(|it| *it = rename(it))
+            let relocate = |it: &mut Verification, rename: &dyn Fn(Error) -> Error| {
+                it.problems.iter_mut().for_each(|it| it.error = rename(it.error.clone()))
             };
             let check = |tree: &Path| match &against {
                 Some(against) => {
@@ -136,7 +131,10 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
                 None => verify(tree, None, &config),
             };
             let verification = as_tree(&tree, check, relocate)?;
-            verification.problems.iter().for_each(|problem| warn(format_args!("error: {problem}")));
+            verification
+                .problems
+                .iter()
+                .for_each(|problem| _ = exit_code(Err(problem.error.clone())));
             common.print(&verification)?;
             if !verification.problems.is_empty() {
                 return Ok(ExitCode::FAILURE);

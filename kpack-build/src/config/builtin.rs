@@ -82,7 +82,6 @@ impl Family {
     }
 
     /// The names of the families that have `processor`.
-    #[cfg(feature = "cli")]
     pub(crate) fn names_with(processor: &Processor) -> Vec<String> {
         names_for(processor.base().as_ref().unwrap_or(processor))
     }

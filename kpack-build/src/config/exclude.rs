@@ -18,7 +18,6 @@ impl Excludes {
         Ok(())
     }
 
-    #[cfg(feature = "cli")]
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|glob| glob.glob().glob())
     }

@@ -7,7 +7,6 @@ use kpack_format::Processor;
 use std::collections::BTreeMap;
 
 /// AMD's names for its generations, each with the patterns of its processors.
-#[cfg(feature = "cli")]
 pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 10] {
     [
         ("vega", kpack_format::target::served_by("gfx9-generic")),
@@ -29,7 +28,6 @@ pub(crate) struct Families(BTreeMap<PackageName, Vec<Pattern>>);
 
 impl Families {
     /// These families, or one for each of the [`generations`] if there are none.
-    #[cfg(feature = "cli")]
     pub fn or_generations(&self) -> Self {
         let family = |(name, members): &(&str, &[&str])| {
             let members = members.iter().map(|it| Pattern::parse(it).expect("it is a pattern"));
@@ -43,7 +41,6 @@ impl Families {
     }
 
     /// A package for each of `processors`, even for a mode such as `gfx1250-strict`.
-    #[cfg(feature = "cli")]
     pub fn one_for_each(processors: impl IntoIterator<Item = Processor>) -> Self {
         let family = |it: Processor| {
             (PackageName::from(&Audience::from(it.clone())), vec![Pattern::exactly(it)])
@@ -117,7 +114,7 @@ impl Families {
             Audience::Family(family) => family.listed(),
         };
         let owners = members.iter().map(|member| self.family_of(member));
-        let owners = owners.collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
+        let owners = owners.collect::<Result<Vec<_>, _>>().map_err(Error::settings)?;
         if let Some(&Some(owner)) =
             owners.first().filter(|first| owners.iter().all(|it| it == *first))
         {
@@ -127,9 +124,10 @@ impl Families {
         let name = PackageName::from(base.as_ref().unwrap_or(audience));
         let is_taken = self.0.contains_key(&name) || name == HOST || name == ALL;
         if is_taken && audience.processor().is_some() {
-            return Err(Error::new(format!(
-                "{audience} needs a package of its own, but that name is taken; put it in a family"
-            )));
+            return Err(Error::settings(format!(
+                "{audience} needs a package of its own, but that name is taken"
+            ))
+            .with_ways(&["Put the processor in a family."]));
         }
         Ok(name)
     }

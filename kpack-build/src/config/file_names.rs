@@ -27,7 +27,6 @@ pub(super) fn audience(name: &str) -> Option<Audience> {
 }
 
 /// The processor of a target that is typed as a target ID or as a file's name has it.
-#[cfg(feature = "cli")]
 pub(crate) fn processor_in(target: &str) -> crate::error::Result<kpack_format::Processor> {
     let target = target.trim().to_ascii_lowercase();
     let end = [":", "-xnack", "-sramecc"].iter().filter_map(|it| target.find(it)).min();

@@ -1,17 +1,15 @@
 //! The text form of the settings.
 
-use super::settings::{Config, DEFAULT_LEVEL, DebugData, archive_dir};
+use super::settings::{Config, DEFAULT_LEVEL, DebugData, archive_dir, check_level};
 use super::suggest::suggest;
 use super::targets::Pattern;
 use crate::error::{At, Error, Result};
 use kpack_format::archive::Compression;
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::path::Path;
 use toml::Spanned;
-
-const LEVELS: RangeInclusive<i32> = -7..=22;
 
 /// Settings for kpack-build.
 #[derive(Default, Deserialize)]
@@ -57,7 +55,7 @@ struct Archive {
     compression: Option<Method>,
     debug: Option<DebugData>,
     /// The zstd level. The default is 3.
-    #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *LEVELS.start(), max = *LEVELS.end())))]
+    #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *super::settings::LEVELS.start(), max = *super::settings::LEVELS.end())))]
     level: Option<Spanned<i32>>,
 }
 
@@ -86,7 +84,11 @@ impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = String::from_utf8(std::fs::read(path).at(path)?);
-        let text = text.map_err(|_| Error::at(path, "it is not UTF-8 text; save it as UTF-8"))?;
+        let text = text.map_err(|_| {
+            Error::settings("the file is not UTF-8 text")
+                .with_ways(&["Save it as UTF-8."])
+                .or_at(path)
+        })?;
         Self::parse(&text).at(path)
     }
 
@@ -107,7 +109,7 @@ fn parse(text: &str) -> Result<Config> {
         .map_err(|error| Fault(reword(error.message()), error.span().unwrap_or(0..0)));
     manifest
         .and_then(Manifest::into_config)
-        .map_err(|Fault(cause, span)| Error::new(cause).pointing(text, span.start))
+        .map_err(|Fault(cause, span)| Error::settings(cause).pointing(text, span.start))
 }
 
 /// Serde lists every valid word after an unknown one. The nearest helps more.
@@ -147,11 +149,9 @@ impl Manifest {
         if let Some(dir) = &archive.dir {
             config.archive_dir = Some(check(dir, |text| archive_dir(text))?);
         }
-        if let Some(level) = archive.level.as_ref().filter(|it| !LEVELS.contains(it.get_ref())) {
-            let cause = format!("the level must be from {} to {}", LEVELS.start(), LEVELS.end());
-            return Err(Fault(cause, level.span()));
-        }
-        let level = archive.level.map_or(DEFAULT_LEVEL, Spanned::into_inner);
+        let level = archive
+            .level
+            .map_or(Ok(DEFAULT_LEVEL), |it| check(&it, |&level| check_level(level)))?;
         (config.level, config.debug) = (level, archive.debug);
         config.compression = archive.compression.map(|method| match method {
             Method::Zstd => Compression::Zstd { level },

@@ -15,14 +15,10 @@ mod variables;
 
 pub use builtin::Family;
 pub(crate) use databases::Databases;
-#[cfg(feature = "cli")]
 pub(crate) use databases::presets;
 pub(crate) use exclude::Excludes;
-#[cfg(feature = "cli")]
 pub(crate) use families::{Families, generations};
-#[cfg(feature = "cli")]
 pub(crate) use file_names::processor_in;
-#[cfg(feature = "cli")]
 pub(crate) use names::ALL;
 pub(crate) use names::HOST;
 pub use names::{Audience, PackageName};
@@ -30,5 +26,4 @@ pub(crate) use packages::{Coverage, DevicePackage, add_debug_package};
 pub use settings::{Config, DebugData};
 pub use targets::Targets;
 pub(crate) use variables::Variables;
-#[cfg(feature = "cli")]
 pub(crate) use variables::is_true;

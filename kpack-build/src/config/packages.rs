@@ -37,7 +37,7 @@ pub(crate) fn add_debug_package(
     };
     match packages.entry(name.debug()).or_insert(package).is_debug {
         true => Ok(()),
-        false => Err(Error::new(format!(
+        false => Err(Error::settings(format!(
             "the family `{}` has the name of the debug package of `{name}`",
             name.debug()
         ))),

@@ -3,13 +3,14 @@
 use super::databases::Databases;
 use super::exclude::Excludes;
 use super::families::Families;
-use super::targets::Targets;
+use super::targets::{Pattern, Targets};
 use crate::error::{Error, Result};
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use kpack_format::Marker;
 use kpack_format::archive::Compression;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 /// What to split, and how to store and package it. The default is that of an empty `kpack.toml`.
@@ -17,6 +18,9 @@ use std::str::FromStr;
 /// ```
 /// let mut config = kpack_build::Config::parse(r#"families.rdna3 = ["gfx110X-all"]"#)?;
 /// config.set_targets("gfx11*,gfx90a".parse()?).set_archive_dir("lib64/kpack")?;
+///
+/// // The same family, without any TOML.
+/// kpack_build::Config::default().add_family("rdna3", ["gfx110X-all"])?.add_exclude("bin/tests")?;
 /// # Ok::<(), kpack_build::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -34,7 +38,6 @@ pub struct Config {
     pub(crate) families: Families,
     pub(crate) databases: Databases,
     /// The manifest that it came from.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only installs need it"))]
     pub(super) text: String,
 }
 
@@ -61,13 +64,21 @@ impl FromStr for DebugData {
         let word = text.trim().to_ascii_lowercase();
         Self::deserialize(word.as_str().into_deserializer()).map_err(
             |_: serde::de::value::Error| {
-                Error::new(format!("{text:?} is not keep, strip or separate"))
+                Error::settings(format!("{text:?} is not keep, strip or separate"))
             },
         )
     }
 }
 
 pub(super) const DEFAULT_LEVEL: i32 = 3;
+pub(super) const LEVELS: RangeInclusive<i32> = -7..=22;
+
+pub(super) fn check_level(level: i32) -> Result<i32, String> {
+    match LEVELS.contains(&level) {
+        true => Ok(level),
+        false => Err(format!("the level must be from {} to {}", LEVELS.start(), LEVELS.end())),
+    }
+}
 
 impl Default for Config {
     fn default() -> Self {
@@ -105,12 +116,59 @@ impl Config {
 
     /// Puts the archives in `dir`, from the tree's root.
     pub fn set_archive_dir(&mut self, dir: &str) -> Result<&mut Self> {
-        self.archive_dir = Some(archive_dir(dir).map_err(Error::new)?);
+        self.archive_dir = Some(archive_dir(dir).map_err(Error::settings)?);
+        Ok(self)
+    }
+
+    /// Stores code in this way, in place of what each binary's HIP is sure to read.
+    pub fn set_compression(&mut self, compression: Compression) -> Result<&mut Self> {
+        if let Compression::Zstd { level } = compression {
+            self.level = check_level(level).map_err(Error::settings)?;
+        }
+        self.compression = Some(compression);
+        Ok(self)
+    }
+
+    /// Adds the package `name`, which holds these processors, globs or built-in families.
+    pub fn add_family(
+        &mut self,
+        name: &str,
+        members: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<&mut Self> {
+        let members = members.into_iter().map(|it| Pattern::parse(it.as_ref()));
+        let members = members.collect::<Result<Vec<_>, _>>().map_err(Error::settings)?;
+        if members.is_empty() {
+            return Err(Error::settings(format!("the family `{name}` is empty")));
+        }
+        let mut families = self.families.clone();
+        let family = families.declare(name).map_err(Error::settings)?;
+        members
+            .into_iter()
+            .try_for_each(|it| families.add_member(&family, it))
+            .map_err(Error::settings)?;
+        self.families = families;
+        Ok(self)
+    }
+
+    /// Leaves the binaries fat that `glob` matches, from the tree's root.
+    pub fn add_exclude(&mut self, glob: &str) -> Result<&mut Self> {
+        self.exclude.add(glob).map_err(Error::settings)?;
+        Ok(self)
+    }
+
+    /// Moves the per-target files of one of AMD's libraries, such as `rocblas`, with their targets.
+    pub fn add_database_preset(&mut self, name: &str) -> Result<&mut Self> {
+        self.databases.add_preset(name).map_err(Error::settings)?;
+        Ok(self)
+    }
+
+    /// Moves the files that `pattern` matches with their targets. It is a glob with `{target}` in it.
+    pub fn add_database_pattern(&mut self, pattern: &str) -> Result<&mut Self> {
+        self.databases.add_pattern(pattern).map_err(Error::settings)?;
         Ok(self)
     }
 
     /// Text that differs whenever a binary would be split in another way.
-    #[cfg(feature = "cli")]
     pub(crate) fn fingerprint(&self) -> String {
         let targets: Vec<_> = self.targets.0.iter().map(|pattern| &pattern.text).collect();
         let archive_dir = self.archive_dir.as_ref().map(|dir| dir.as_str());

@@ -38,7 +38,6 @@ impl Pattern {
         Ok(Self { text, kind })
     }
 
-    #[cfg(feature = "cli")]
     pub fn exactly(processor: Processor) -> Self {
         Self { text: processor.to_string(), kind: Form::Exact(processor.into()) }
     }
@@ -149,7 +148,6 @@ impl Targets {
     }
 
     /// These processors, with no glob or family among them.
-    #[cfg(feature = "cli")]
     pub(crate) fn exactly(processors: &[Processor]) -> Self {
         Self(processors.iter().cloned().map(Pattern::exactly).collect())
     }
@@ -219,9 +217,9 @@ impl FromStr for Targets {
     fn from_str(list: &str) -> Result<Self> {
         let words = list.split([',', ';', ' ']).filter(|word| !word.is_empty());
         let patterns: Vec<_> =
-            words.map(Pattern::parse).collect::<Result<_, _>>().map_err(Error::new)?;
+            words.map(Pattern::parse).collect::<Result<_, _>>().map_err(Error::settings)?;
         if patterns.is_empty() {
-            return Err(Error::new("the list of targets is empty"));
+            return Err(Error::settings("the list of targets is empty"));
         }
         Ok(Self(patterns))
     }

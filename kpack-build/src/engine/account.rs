@@ -67,10 +67,14 @@ pub(super) fn account(
     archives.sort_by(|a, b| a.path.cmp(&b.path));
 
     let mut dropped: BTreeMap<_, _> =
-        plan.dropped.iter().map(|(target, &bytes)| (target.to_string(), bytes)).collect();
+        plan.dropped.iter().map(|(target, &bytes)| ((*target).clone(), bytes)).collect();
+    let mut dropped_families = BTreeMap::new();
     for item in items {
         if let (Role::Dropped, Some(audience)) = (&item.role, &item.audience) {
-            *dropped.entry(audience.to_string()).or_default() += item.input.stat.size;
+            *match audience.processor() {
+                Some(processor) => dropped.entry(processor.clone().into()).or_default(),
+                None => dropped_families.entry(audience.clone()).or_default(),
+            } += item.input.stat.size;
         }
     }
     let packages = packages.finish(devices);
@@ -79,6 +83,7 @@ pub(super) fn account(
         bytes_after: packages.iter().map(|package| package.bytes).sum(),
         removed: Vec::new(),
         dropped,
+        dropped_families,
         notes: Vec::new(),
         dry_run: false,
         files,

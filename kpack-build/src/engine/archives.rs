@@ -4,7 +4,7 @@ use super::options::Progress;
 use super::plan::{ArchivePlan, Plan};
 use super::units::{Encoders, Made, Maker, Sample};
 use crate::binary::{debug_size, stream};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::Staged;
 use crate::output::Layout;
 use kpack_format::Marker;
@@ -136,6 +136,8 @@ impl Sink<'_> {
         let ArchivePlan { group, label, folder, .. } = self.archive;
         let folder = self.folder.as_ref().unwrap_or(folder);
         Error::at(folder, format!("cannot write the {label} archive of {group}: {error}"))
+            .of_kind(ErrorKind::Io)
+            .caused_by(error)
     }
 
     fn drain(&mut self) -> kpack_format::Result<()> {

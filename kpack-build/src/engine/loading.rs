@@ -44,10 +44,9 @@ pub(super) fn compression(
         || fat.bundles.iter().any(|it| it.is_compressed());
     match options.config.compression {
         Some(Compression::Zstd { .. }) if !reads_zstd && matches!(major, Some(..6)) => {
-            Err(Error::at(
-                path,
-                "it needs HIP 5, which cannot read zstd archives; remove `compression` from kpack.toml",
-            ))
+            Err(Error::settings("it needs HIP 5, which cannot read zstd archives")
+                .with_ways(&["Remove `compression` from kpack.toml."])
+                .or_at(path))
         }
         Some(chosen) => Ok(chosen),
         None if reads_zstd => Ok(Compression::Zstd { level: options.config.level }),

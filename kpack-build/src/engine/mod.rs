@@ -27,9 +27,7 @@ pub(crate) use classify::exclusions;
 pub(crate) use databases::audiences;
 pub(crate) use options::Options;
 pub(crate) use prefixes::ArchiveDirs;
-#[cfg(feature = "cli")]
 pub(crate) use prefixes::real_archive_dir;
 pub(crate) use run::run;
 pub(crate) use scheme::Scheme;
-#[cfg(feature = "cli")]
 pub(crate) use scheme::{Shared, parse_name};

@@ -34,7 +34,6 @@ impl ArchiveDirs {
     }
 
     /// All archives go in `dir`, which has no symlink on its way.
-    #[cfg(feature = "cli")]
     pub fn fixed(dir: PathBuf) -> Self {
         Self { named: Some(dir), ..Self::new(None, &Config::default()) }
     }
@@ -79,8 +78,11 @@ fn default_dir(folder: &Path, has: impl Fn(&Path) -> bool) -> PathBuf {
 pub(crate) fn real_archive_dir(tree: &Path, dir: &Path) -> Result<PathBuf> {
     let real = resolve(&tree.join(dir))?;
     let refuse = |path: &Path, cause: &str| {
-        let advice = "choose another with --archive-dir (KPACK_ARCHIVE_DIR in a build)";
-        Error::at(path, format!("the archive folder {} {cause}; {advice}", dir.display()))
+        let ways =
+            &["Choose another folder with {archive-dir}, or with KPACK_ARCHIVE_DIR in a build."];
+        Error::settings(format!("the archive folder {} {cause}", dir.display()))
+            .with_ways(ways)
+            .or_at(path)
     };
     if let Some(file) = real.ancestors().find(|it| it.exists()).filter(|it| !it.is_dir()) {
         return Err(refuse(file, "is blocked by this file"));

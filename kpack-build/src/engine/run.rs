@@ -11,7 +11,7 @@ use super::{
 
 use crate::binary::{Edit, Loader, Reason, Runtime};
 use crate::config::HOST;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Access, Input};
 use crate::output::{Action, Part, TreeWriter, finish_hard_links};
 use crate::report::Report;
@@ -103,7 +103,7 @@ pub(crate) fn run(
     report.notes =
         [notes::on_settings(&items, &plan, config), notes::on_sizes(&plan, &stored, &report)]
             .concat();
-    report.notes.extend(faults.iter().map(Error::to_string));
+    report.notes.extend(faults.iter().map(Error::first_line));
     Ok(report)
 }
 
@@ -152,14 +152,23 @@ fn probe(items: &[Item], plan: &Plan<'_>, options: &Options) -> Result<Runtime> 
 }
 
 fn refuse_left_fat(items: &[Item]) -> Result<()> {
-    items.iter().try_for_each(|item| match &item.role {
-        Role::LeftFat(reason) if *reason != Reason::Excluded => Err(Error::at(
-            &item.input.source,
-            format!("it would stay fat, which --strict forbids: {reason}"),
-        )),
-        _ => item.loose.as_ref().map_or(Ok(()), |loose| {
-Err(Error::at(&item.input.source, format!("its GPU code would stay in host, which --strict forbids unless `exclude` matches it: {}", loose.kind)))
-}), })
+    items.iter().try_for_each(|item| {
+        let cause = match (&item.role, &item.loose) {
+            (Role::LeftFat(reason), _) if *reason != Reason::Excluded => {
+                format!("it would stay fat, because {reason}")
+            }
+            (_, Some(loose)) => format!(
+                "its GPU code would stay in the host package, because it has {}",
+                loose.kind
+            ),
+            _ => return Ok(()),
+        };
+        let ways = &[
+            "To accept that for this file, list it under `exclude`.",
+            "To accept it for every file, do not use {strict}.",
+        ];
+        Err(Error::at(&item.input.source, cause).of_kind(ErrorKind::Strict).with_ways(ways))
+    })
 }
 
 /// An archive without a digest in its name cannot serve both the split binaries and the fat ones.
@@ -176,6 +185,10 @@ fn refuse_taken_names(items: &[Item], plan: &Plan<'_>, scheme: &Scheme) -> Resul
                 .and_then(|it| it.to_str())
                 .is_some_and(|it| names.contains(it))
     };
-    let cause = "binaries that are already split need this archive, and fat ones need its name; start from an input that is all fat";
-    items.iter().find(is_taken).map_or(Ok(()), |item| Err(Error::at(&item.input.source, cause)))
+    let cause =
+        "binaries that are already split need this archive, and the fat ones would replace it";
+    items.iter().find(is_taken).map_or(Ok(()), |item| {
+        Err(Error::at(&item.input.source, cause)
+            .with_ways(&["Start from an input in which every binary is fat."]))
+    })
 }

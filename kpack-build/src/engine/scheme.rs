@@ -20,7 +20,6 @@ const MAX_STEM: usize = 128;
 pub(crate) enum Scheme {
     /// `<file name>-<digest>_<processor>.kpack` for each binary.
     PerBinary(ArchiveDirs),
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the `rocm` tools use it"))]
     Shared(Shared),
 }
 

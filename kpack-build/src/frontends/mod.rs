@@ -3,5 +3,5 @@
 pub(crate) mod build_script;
 pub(crate) mod cmake;
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "wheel")]
 pub(crate) mod wheel;

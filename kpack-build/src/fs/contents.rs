@@ -67,7 +67,6 @@ pub(crate) fn same_entry(a: &Input, b: &Input) -> Result<bool> {
 }
 
 /// The NUL-terminated strings in `file` that hold one of `needles`. Of a long one it keeps the end.
-#[cfg(feature = "cli")]
 pub(crate) fn c_strings_with(
     file: &impl ReadAt,
     needles: &[&[u8]],

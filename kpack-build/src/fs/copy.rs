@@ -77,7 +77,6 @@ pub(crate) fn copy_symlink(from: &Input, to: &Path) -> io::Result<()> {
 }
 
 /// Copies the file or symlink `from` to the free path `to`, with its access.
-#[cfg(feature = "cli")]
 pub(crate) fn copy_entry(from: &Input, to: &Path) -> Result<()> {
     use crate::error::At;
     if from.stat.kind == super::stat::Kind::Symlink {

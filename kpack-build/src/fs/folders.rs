@@ -32,7 +32,6 @@ pub(crate) fn create_folder(path: &Path, mode: u32) -> Result<bool> {
 }
 
 /// Creates `folder` and its parents, with a mode that does not depend on the umask.
-#[cfg(feature = "cli")]
 pub(crate) fn create_folders(folder: &Path) -> Result<()> {
     let missing: Vec<&Path> = folder.ancestors().take_while(|it| !it.exists()).collect();
     fs::create_dir_all(folder).at(folder)?;

@@ -25,7 +25,6 @@ impl Input {
     }
 
     /// A file that has no device code, and that a front end keeps elsewhere. Only for packing in place.
-    #[cfg(feature = "cli")]
     pub fn listed(path: PathBuf, size: u64) -> Self {
         Self { path, source: PathBuf::new(), stat: Stat { size, ..Stat::new_file() } }
     }

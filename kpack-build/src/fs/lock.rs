@@ -11,7 +11,6 @@ pub(crate) struct Lock {
     _file: File,
     /// The locked folder, once it has a scratch folder in it.
     scratch_parent: Option<PathBuf>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only wheels need scratch space"))]
     folder: PathBuf,
     /// The deepest first.
     created: Vec<PathBuf>,
@@ -47,7 +46,6 @@ impl Lock {
     }
 
     /// A folder to work in, inside the locked one. Those of killed runs go first.
-    #[cfg(feature = "cli")]
     pub fn scratch(&mut self) -> Result<tempfile::TempDir> {
         super::staged::sweep(&self.folder)?;
         super::staged::scratch_folder(self.scratch_parent.insert(self.folder.clone()))

@@ -15,27 +15,21 @@ mod threads;
 mod tree;
 
 pub(crate) use access::Access;
-#[cfg(feature = "cli")]
 pub(crate) use contents::c_strings_with;
-#[cfg(feature = "cli")]
 pub(crate) use contents::same_contents_from;
 pub(crate) use contents::{contains_any, same_contents, same_entry};
-#[cfg(feature = "cli")]
 pub(crate) use copy::copy_entry;
 pub(crate) use copy::{copy_range, copy_symlink, copy_whole};
 pub(crate) use digest::{digest, key};
-#[cfg(feature = "cli")]
 pub(crate) use folders::create_folders;
 pub(crate) use folders::{
     DEFAULT_FOLDER_MODE, create_folder, entries, remove_empty_folders, set_mode, sync_folder,
 };
 pub(crate) use input::{Input, Reopened};
 pub(crate) use lock::Lock;
-#[cfg(feature = "cli")]
 pub(crate) use paths::under_destdir;
 pub(crate) use paths::{join, parent, portable, resolve};
 pub(crate) use reserved::{INDEX, RECORD, is_reserved};
-#[cfg(feature = "cli")]
 pub(crate) use staged::scratch_folder;
 pub(crate) use staged::{Staged, sweep, write_if_changed};
 pub(crate) use stat::{Kind, Stat};

@@ -1,6 +1,6 @@
 //! Paths, as the tree, markers and reports need them.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
 pub(crate) fn parent(path: &Path) -> &Path {
@@ -15,12 +15,14 @@ pub(crate) fn portable(path: &Path) -> String {
 
 /// The real path of `path`, whose last parts need not exist yet.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
-    kpack_format::installed::resolve(path)
-        .map_err(|error| Error::at(path, format!("cannot follow it: {error}")))
+    kpack_format::installed::resolve(path).map_err(|error| {
+        Error::at(path, format!("cannot follow it: {error}"))
+            .of_kind(ErrorKind::Io)
+            .caused_by(error)
+    })
 }
 
 /// Where `path` is during a staged install.
-#[cfg(feature = "cli")]
 pub(crate) fn under_destdir(destdir: Option<&Path>, path: &Path) -> PathBuf {
     use std::path::Component;
     let Some(destdir) = destdir else { return path.to_owned() };

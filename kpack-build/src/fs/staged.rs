@@ -74,7 +74,6 @@ impl Staged {
 }
 
 /// A folder in `folder` that goes with the value, or with the next [`sweep`].
-#[cfg(feature = "cli")]
 pub(crate) fn scratch_folder(folder: &Path) -> Result<tempfile::TempDir> {
     builder().tempdir_in(folder).at(folder)
 }

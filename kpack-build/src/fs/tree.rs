@@ -3,7 +3,7 @@
 use super::input::Input;
 use super::paths::parent;
 use super::reserved::is_reserved;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 
@@ -23,10 +23,8 @@ impl Tree {
             return Ok(Self { root: real, file: None });
         }
         if path.extension().is_some_and(|it| it == "whl") {
-            return Err(Error::at(
-                path,
-                "it is a wheel; split it with `kpack-build wheel`, or unzip it first",
-            ));
+            return Err(Error::at(path, "it is a wheel")
+                .with_ways(&["Split it with `kpack-build wheel`, or unzip it first."]));
         }
         let file = Input::single(path)?;
         Ok(Self { root: parent(&real).to_owned(), file: Some(file) })
@@ -50,8 +48,10 @@ impl Tree {
         let wanted =
             |entry: &walkdir::DirEntry| Some(entry.path()) != skip && !is_reserved(entry.path());
         let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
-            (Some(path), Some(cause)) => Error::at(path, cause),
-            _ => Error::at(&self.root, error),
+            (Some(path), Some(cause)) => {
+                Error::at(path, cause).of_kind(ErrorKind::Io).caused_by(error)
+            }
+            _ => Error::at(&self.root, error).of_kind(ErrorKind::Io),
         };
         let sources =
             walk.filter_entry(wanted).map(|entry| Ok(entry.map_err(unreadable)?.into_path()));

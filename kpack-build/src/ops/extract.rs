@@ -4,7 +4,7 @@ use crate::binary::Format;
 use crate::binary::{CodeFile, CodeObject};
 use crate::config::HOST;
 use crate::config::Targets;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{portable, resolve};
 use crate::ops::inspect::chosen_objects;
 use crate::output::{Layout, Mode, Part, TreeWriter};
@@ -51,7 +51,8 @@ pub fn extract(
     let mut work = Vec::new();
     for file in crate::binary::survey::Survey::new(path, Some(&resolve(output)?))?.distinct()? {
         if file.marker().is_some() && file.archives().is_empty() {
-            return Err(Error::at(&file.input.source, "it is split, and its archives are missing"));
+            return Err(Error::at(&file.input.source, "it is split, and its archives are missing")
+                .of_kind(ErrorKind::MissingArchive));
         }
         work.push((chosen_objects(&file, targets)?, file));
     }
@@ -91,7 +92,7 @@ fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) 
         _ => portable(&file.input.path),
     };
     let (owner, target) =
-        (tail(&owner, MAX_OWNER), tail(&object.target.replace(':', "-"), MAX_TARGET));
+        (tail(&owner, MAX_OWNER), tail(&object.label.replace(':', "-"), MAX_TARGET));
     let stem = format!("{}.{}.{target}", owner.trim_start_matches('.'), object.bundle);
     let stems = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}~{number}")));
     let mut names = stems.map(|stem| format!("{stem}.{}", object.extension));

@@ -8,7 +8,7 @@ use crate::config::Targets;
 use crate::error::{OneLine, Result};
 use crate::fs::Input;
 use crate::report::text::{count, short_table, size, table};
-use kpack_format::Marker;
+use kpack_format::{Marker, TargetId};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -24,7 +24,7 @@ pub struct Inspection {
     /// The files with device code. A split binary stands for its archives.
     pub files: Vec<InspectedFile>,
     /// The code of all files, by target.
-    pub targets: BTreeMap<String, TargetSize>,
+    pub targets: BTreeMap<TargetId, TargetSize>,
 }
 
 /// One file with device code.
@@ -51,7 +51,7 @@ pub struct InspectedFile {
     /// Where it has GPU code that no wrapper registers. That code is among its `targets`.
     pub loose: Option<LooseKind>,
     /// Its code, by target.
-    pub targets: BTreeMap<String, TargetSize>,
+    pub targets: BTreeMap<TargetId, TargetSize>,
 }
 
 /// How much code there is for one target.
@@ -92,8 +92,7 @@ pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> 
             files.len() - 1
         });
         files[place].loose = Some(loose.kind);
-        for (target, sizes) in
-            loose.targets.into_iter().filter(|(target, _)| is_chosen(target, targets))
+        for (target, sizes) in loose.targets.into_iter().filter(|(target, _)| targets.keeps(target))
         {
             files[place].targets.entry(target).or_default().add(TargetSize {
                 objects: sizes.len(),
@@ -109,24 +108,15 @@ pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> 
     Ok(Inspection { files, targets })
 }
 
-/// Code of another kind than HIP's own goes only with all targets.
-fn is_chosen(target: &str, targets: &Targets) -> bool {
-    targets.0.is_empty() || target.parse().is_ok_and(|it| targets.keeps(&it))
-}
-
 pub(crate) fn chosen_objects(file: &CodeFile, targets: &Targets) -> Result<Vec<CodeObject>> {
-    Ok(file
-        .code_objects()?
-        .into_iter()
-        .filter(|object| is_chosen(&object.target, targets))
-        .collect())
+    Ok(file.code_objects()?.into_iter().filter(|object| targets.keeps(&object.target)).collect())
 }
 
 fn inspect_file(file: &CodeFile, chosen: &Targets) -> Result<InspectedFile> {
     let objects = file.code_objects()?;
     let mut targets = BTreeMap::<_, TargetSize>::new();
     let listed: Vec<_> =
-        objects.iter().filter(|object| is_chosen(&object.target, chosen)).cloned().collect();
+        objects.iter().filter(|object| chosen.keeps(&object.target)).cloned().collect();
     for (object, debug_bytes) in listed.iter().zip(file.debug_sizes(&listed)?) {
         let size = TargetSize {
             objects: 1,
@@ -223,7 +213,7 @@ impl fmt::Display for Inspection {
             } else {
                 String::new()
             };
-            [target.clone(), count(it.objects, "object"), size(it.bytes), bar, stored]
+            [target.to_string(), count(it.objects, "object"), size(it.bytes), bar, stored]
         });
         writeln!(f, "\nCode by target:")?;
         table(f, &rows.collect::<Vec<_>>(), &[1, 2, 4])?;

@@ -1,10 +1,8 @@
 //! What can be done with a tree.
 
-#[cfg(feature = "cli")]
 pub(crate) mod doctor;
 pub(crate) mod extract;
 pub(crate) mod inspect;
-#[cfg(feature = "cli")]
 pub(crate) mod merge;
 pub(crate) mod pack;
 pub(crate) mod prune;

@@ -1,12 +1,13 @@
 //! The front end for trees and single files.
 
+use super::merge::{Merged, merge};
 use super::prune::{Pruned, prune};
 use super::unpack::{Unpacked, unpack};
 use crate::binary::Split;
 use crate::config::Config;
 use crate::config::HOST;
 use crate::engine::{self, ArchiveDirs, Options, Scheme};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{Input, Tree, is_reserved, resolve, with_threads};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
 use crate::report::text::count;
@@ -33,7 +34,7 @@ use std::sync::Arc;
 pub struct Packer {
     pub(crate) options: Options,
     pub(crate) mode: Mode,
-    jobs: Option<usize>,
+    pub(crate) jobs: Option<usize>,
 }
 
 impl Packer {
@@ -121,10 +122,7 @@ impl Packer {
     pub fn prune(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Pruned> {
         let (tree, output) = (Tree::new(tree.as_ref())?, resolve(output.as_ref())?);
         if tree.is_folder() && output == tree.root {
-            return Err(Error::at(
-                &tree.root,
-                "the output is the input; use `prune --in-place` for that",
-            ));
+            return Err(output_is_input(&tree.root));
         }
         with_threads(self.jobs, || {
             prune(&tree, Layout::tree(&output).of(&tree), &self.options.config, self.mode)
@@ -139,13 +137,27 @@ impl Packer {
         with_threads(self.jobs, || prune(&tree, layout, &self.options.config, self.mode))
     }
 
+    /// Joins `shards`, which are outputs of [`split`](Self::split) from builds for different GPUs. The first
+    /// shard gives the host binaries. A host file that a glob of `keep_first` matches may differ between the
+    /// shards. Of the settings, only `jobs` and `overwrite` count.
+    pub fn merge(
+        &self,
+        shards: &[impl AsRef<Path>],
+        output: impl AsRef<Path>,
+        keep_first: &[String],
+    ) -> Result<Merged> {
+        let (shards, output): (Vec<_>, _) =
+            (shards.iter().map(|it| it.as_ref().to_owned()).collect(), output.as_ref());
+        if shards.is_empty() || self.mode.dry_run {
+            return Err(Error::settings("a merge needs at least one shard, and has no dry run"));
+        }
+        with_threads(self.jobs, || merge(&shards, output, keep_first, self.mode.overwrite))
+    }
+
     /// Packs `tree` into another folder.
     pub(crate) fn pack_into(&self, tree: &Tree, layout: Layout) -> Result<Report> {
         if tree.is_folder() && layout.output == tree.root {
-            return Err(Error::at(
-                &tree.root,
-                "the output is the input; use `pack --in-place` for that",
-            ));
+            return Err(output_is_input(&tree.root));
         }
         // The neighbours of a single file do not reach a new folder, so their symlinks do not count.
         let dirs = ArchiveDirs::new(tree.is_folder().then_some(&tree.root), &self.options.config);
@@ -194,7 +206,13 @@ impl Packer {
     }
 }
 
-/// A note on the files in the packages that this run has no input for.
+pub(crate) fn output_is_input(path: &Path) -> Error {
+    Error::at(path, "the output is the input")
+        .of_kind(ErrorKind::Occupied)
+        .with_ways(&["Choose another output, or change the input itself with {in-place}."])
+}
+
+/// A note on the files in the output that this run did not write.
 fn other_files(report: &Report, layout: &Layout) -> Option<String> {
     let roots: BTreeSet<PathBuf> =
         report.packages.iter().map(|package| layout.root(&package.name)).collect();

@@ -3,7 +3,7 @@
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, CodeObject, Format, Holding, Host, installation, plan_unpacking};
 use crate::config::{HOST, Targets};
-use crate::error::{At, Error, OneLine, Result};
+use crate::error::{At, Error, ErrorKind, OneLine, Result};
 use crate::fs::{Tree, portable, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
 use crate::report::text as summary;
@@ -47,7 +47,9 @@ impl fmt::Display for Unpacked {
 pub(super) fn unpack(tree: &Path, output: &Path, overwrite: bool) -> Result<Unpacked> {
     let (tree, output) = (Tree::new(tree)?, resolve(output)?);
     if tree.is_folder() && output == tree.root {
-        return Err(Error::at(&tree.root, "the output is the input; choose another folder"));
+        return Err(Error::at(&tree.root, "the output is the input")
+            .of_kind(ErrorKind::Occupied)
+            .with_ways(&["Choose another output folder."]));
     }
     let inputs = tree.inputs(Some(&output))?;
     // A file that cannot be read is copied as it is.
@@ -118,7 +120,7 @@ fn write(file: &CodeFile, old: &File, new: &File) -> Result<()> {
         (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
     let mut size: u64 = 0;
     for (index, mut bundle) in bundles {
-        bundle.sort_by_cached_key(|it| (rank(it.entry_id.as_bytes()), it.target.clone()));
+        bundle.sort_by_cached_key(|it| (rank(it.entry_id.as_bytes()), it.label.clone()));
         let layout = Shape::new(
             &bundle.iter().map(|it| (it.entry_id.as_str(), it.size)).collect::<Vec<_>>(),
         );

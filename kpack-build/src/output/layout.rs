@@ -44,7 +44,6 @@ enum Roots {
     /// Each package has a folder, with its tree at this path in it.
     ByPackage(PathBuf),
     /// TheRock's `<name>_generic` and `<name>_<processor>`.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "it has only a command"))]
     Artifacts(String),
 }
 
@@ -89,7 +88,6 @@ impl Layout {
     }
 
     /// The artifacts `<name>_*`. Other names are written to `output` at the same time.
-    #[cfg(feature = "cli")]
     pub fn artifacts(output: &Path, name: &str) -> Self {
         let roots = Roots::Artifacts(name.to_owned());
         Self { roots, record: Some(record_in(output, name)), ..Self::folder(output) }

@@ -7,7 +7,6 @@ mod folders;
 mod journal;
 mod layout;
 mod links;
-#[cfg(feature = "cli")]
 mod lists;
 mod planned;
 mod publish;
@@ -19,7 +18,6 @@ mod writer;
 
 pub(crate) use layout::Layout;
 pub(crate) use links::finish_hard_links;
-#[cfg(feature = "cli")]
 pub(crate) use lists::write_file_lists;
 pub(crate) use planned::{Action, Part, PlannedFile};
 pub(crate) use writer::{Mode, TreeWriter};

@@ -2,13 +2,17 @@
 
 use super::layout::Layout;
 use super::record::Record;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
 pub(super) struct Guard<'a> {
     pub layout: &'a Layout,
     pub record: &'a Record,
     pub overwrite: bool,
+}
+
+pub(super) fn occupied(path: &Path, cause: &str) -> Error {
+    Error::at(path, cause).of_kind(ErrorKind::Occupied)
 }
 
 impl Guard<'_> {
@@ -21,7 +25,7 @@ impl Guard<'_> {
     ) -> Result<Vec<PathBuf>> {
         let Ok(metadata) = path.symlink_metadata() else { return Ok(Vec::new()) };
         if metadata.is_dir() {
-            let blocked = || Error::at(path, "the output needs a file here, but this is a folder");
+            let blocked = || occupied(path, "the output needs a file here, but this is a folder");
             let own = |entry: walkdir::Result<walkdir::DirEntry>| {
                 let path = entry.ok().map(|it| it.into_path());
                 path.filter(|it| self.record.lists_unchanged(it)).ok_or_else(blocked)
@@ -35,28 +39,24 @@ impl Guard<'_> {
             Some(_) => "it has changed since an earlier run wrote it",
             None => "no earlier run is known to have written it",
         };
-        Err(Error::at(
-            path,
-            format!(
-                "this file would be replaced, and {why}; remove it, choose another folder or pass --overwrite"
-            ),
-        ))
+        let ways = &[
+            "Remove the file, or choose another output folder.",
+            "To replace it, use {overwrite}.",
+        ];
+        Err(occupied(path, &format!("this file would be replaced, and {why}")).with_ways(ways))
     }
 
     /// Checks that there may be a folder at `path`. Returns whether a file of our own must go first.
     pub fn check_folder(&self, path: &Path) -> Result<bool> {
         if self.layout.is_in_input(path) {
-            return Err(Error::at(
-                path,
-                "the output would be written into the input; choose another folder",
-            ));
+            return Err(occupied(path, "the output would be written into the input")
+                .with_ways(&["Choose another output folder."]));
         }
         match path.symlink_metadata() {
             Ok(metadata) if !metadata.is_dir() && self.record.lists_unchanged(path) => Ok(true),
-            Ok(metadata) if !metadata.is_dir() => Err(Error::at(
-                path,
-                "the output needs a folder here, but this is a file or symlink",
-            )),
+            Ok(metadata) if !metadata.is_dir() => {
+                Err(occupied(path, "the output needs a folder here, but this is a file or symlink"))
+            }
             _ => Ok(false),
         }
     }

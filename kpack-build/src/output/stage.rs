@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::planned::{Action, PlannedFile};
 use super::record::Content;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Access, Input, Staged, copy_symlink, digest, parent};
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -24,7 +24,11 @@ pub(super) fn destination(layout: &Layout, file: &PlannedFile<'_>, name: &Input)
 }
 
 fn unwritable(destination: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    move |error| Error::at(destination, format!("cannot write in its folder: {error}"))
+    move |error| {
+        Error::at(destination, format!("cannot write in its folder: {error}"))
+            .of_kind(ErrorKind::Io)
+            .caused_by(error)
+    }
 }
 
 /// Finishes `staged`, which is open as `file`.

@@ -8,12 +8,12 @@ use super::layout::Layout;
 use super::planned::{Action, Part, PlannedFile, join_hard_links};
 use super::publish::{self, Output, Turn};
 use super::record::{Content, Name, Record, Written};
-use super::refusals::Guard;
+use super::refusals::{Guard, occupied};
 use super::removal::{Removals, ThisRun};
 use super::stage::{self, Ready};
 use crate::binary::InUse;
 use crate::config::{HOST, PackageName};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Result};
 use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
 use crate::report::text::count;
 use crate::report::{Index, Report};
@@ -110,13 +110,11 @@ impl TreeWriter {
     }
 
     /// Whether the record lists the output `path`, changed or not.
-    #[cfg(feature = "cli")]
     pub fn is_recorded(&self, path: &Path) -> bool {
         self.record.get(path).is_some()
     }
 
     /// The files that earlier runs of this source wrote, and that have not changed since.
-    #[cfg(feature = "cli")]
     pub(super) fn earlier_files(&self) -> Vec<PathBuf> {
         let is_earlier = |it: &Written| {
             self.layout.source.as_ref().is_some_and(|source| it.sources.contains(source))
@@ -142,7 +140,6 @@ impl TreeWriter {
     }
 
     /// Has the run remove what is ours at or below `path`, unless it writes that again.
-    #[cfg(feature = "cli")]
     pub fn supersede(&mut self, path: PathBuf) {
         self.superseded.insert(path);
     }
@@ -215,7 +212,9 @@ impl TreeWriter {
         let guard = self.guard();
         let refusal = places.par_iter().find_map_first(|(file, name, path)| match file.action {
             _ if *path == name.source => {
-                Some(Error::at(path, "this is the input itself; use --in-place for that"))
+                Some(occupied(path, "this is the input itself").with_ways(&[
+                    "Choose another output, or change the input itself with {in-place}.",
+                ]))
             }
             Action::Copy => guard.check_file(path, || is_equal(&name.source, path)).err(),
             _ => None,
@@ -352,7 +351,6 @@ impl TreeWriter {
     }
 
     /// A folder for work whose results are then added. It is on the output's file system.
-    #[cfg(feature = "cli")]
     pub fn scratch(&mut self) -> Result<tempfile::TempDir> {
         match &mut self.lock {
             Some(lock) => lock.scratch(),

@@ -3,6 +3,7 @@
 use crate::binary::{Loose, Reason, Runtime};
 use crate::config::{Audience, PackageName};
 use crate::fs::portable;
+use kpack_format::TargetId;
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,7 +22,10 @@ pub struct Report {
     #[serde(serialize_with = "paths")]
     pub removed: Vec<PathBuf>,
     /// The bytes of code that `targets` dropped, by target.
-    pub dropped: BTreeMap<String, u64>,
+    pub dropped: BTreeMap<TargetId, u64>,
+    /// The same for the database files of whole families, such as `gfx11`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dropped_families: BTreeMap<Audience, u64>,
     /// The size of the input.
     pub bytes_before: u64,
     /// The size of all packages together.
@@ -141,7 +145,6 @@ fn text(path: &Path) -> String {
     if path.is_relative() { portable(path) } else { path.display().to_string() }
 }
 
-#[cfg(feature = "cli")]
 impl Report {
     /// Makes its notes name `original` where they named its `copy`, which the user does not know.
     pub(crate) fn relocate(&mut self, copy: &Path, original: &Path) {

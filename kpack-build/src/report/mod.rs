@@ -1,12 +1,13 @@
 //! What a run did: as data, as a summary, and as lists of files.
 
 mod data;
-#[cfg(feature = "cli")]
 mod file_lists;
 mod index;
+mod problem;
 mod summary;
 pub(crate) mod text;
 
 pub(crate) use data::path;
 pub use data::{ArchiveReport, FileReport, Outcome, Package, Report};
 pub(crate) use index::Index;
+pub use problem::{Problem, ProblemKind};

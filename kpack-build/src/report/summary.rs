@@ -86,12 +86,15 @@ impl Report {
         {
             writeln!(f, "Moved {} to the packages of their GPUs.", count(number, "database file"))?;
         }
-        if !self.dropped.is_empty() {
-            let targets: Vec<_> = self.dropped.keys().map(String::as_str).collect();
+        let dropped = self.dropped.iter().map(|(target, bytes)| (target.to_string(), bytes));
+        let dropped = dropped
+            .chain(self.dropped_families.iter().map(|(family, bytes)| (family.to_string(), bytes)));
+        let (targets, sizes): (Vec<_>, Vec<u64>) = dropped.unzip();
+        if !targets.is_empty() {
             writeln!(
                 f,
                 "Dropped by `targets`: {} for {}.",
-                size(self.dropped.values().sum()),
+                size(sizes.iter().sum()),
                 targets.join(", ")
             )?;
         }

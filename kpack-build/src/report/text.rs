@@ -76,7 +76,6 @@ pub(crate) fn print(bytes: impl AsRef<[u8]>) -> crate::error::Result<()> {
 }
 
 /// Writes a line to standard error. If that fails, there is nowhere left to say so.
-#[cfg(feature = "cli")]
 pub(crate) fn warn(line: impl fmt::Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }

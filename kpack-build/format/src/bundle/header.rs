@@ -37,6 +37,7 @@ pub struct Bundle {
 
 /// The bundles that [`scan`] found.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Scan {
     /// The bundles in order.
     pub bundles: Vec<Bundle>,

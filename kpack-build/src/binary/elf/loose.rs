@@ -4,13 +4,11 @@ use super::headers::{Headers, Section};
 use super::image::BUNDLE_SECTION;
 use crate::binary::found::{Found, LooseKind, bundles_in};
 use kpack_format::ReadAt;
+use kpack_format::TargetId;
 use kpack_format::bundle::{EntryKind, MAGIC};
 use object::read::archive::ArchiveFile;
 use object::{LittleEndian as LE, ReadCache, ReadRef, elf};
 use std::fs::File;
-
-/// The target of code that does not name one.
-const UNKNOWN: &str = "unknown";
 
 /// A code object's metadata has this key, and then a MessagePack string.
 const TARGET_KEY: &[u8] = b"amdhsa.target";
@@ -22,12 +20,12 @@ fn contents<'a>(data: impl ReadRef<'a>, section: &Section, limit: u64) -> &'a [u
     data.read_bytes_at(section.sh_offset, section.file_size().min(limit)).unwrap_or_default()
 }
 
-fn target_of<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Option<String> {
+fn target_of<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Option<TargetId> {
     headers.sections.iter().filter(|it| it.sh_type == elf::SHT_NOTE).find_map(|section| {
         let note = contents(data, section, 64 << 20);
         let value = &note[memchr::memmem::rfind(note, TARGET_KEY)? + TARGET_KEY.len()..];
         let name = str::from_utf8(kpack_wire::msgpack::Value::new(value).str()?).ok()?;
-        Some(name.strip_prefix(kpack_format::lookup::ISA_PREFIX)?.to_owned())
+        name.strip_prefix(kpack_format::lookup::ISA_PREFIX)?.parse().ok()
     })
 }
 
@@ -37,12 +35,12 @@ fn relocatable<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Vec<Found> {
         let name = headers.name(section);
         let target =
             match name.strip_prefix(MAGIC).map(|id| EntryKind::of(&String::from_utf8_lossy(id))) {
-                Some(EntryKind::Device(target)) => target.to_string(),
+                Some(EntryKind::Device(target)) => target,
                 None if name == OFFLOADING.0
                     && memchr::memmem::find(contents(data, section, 4096), OFFLOADING.1)
                         .is_some() =>
                 {
-                    UNKNOWN.into()
+                    TargetId::unknown()
                 }
                 _ => return None,
             };
@@ -61,7 +59,7 @@ pub(in crate::binary) fn in_file(file: &File) -> Vec<Found> {
     if headers.file.e_machine.get(LE) == elf::EM_AMDGPU {
         return vec![Found {
             kind: LooseKind::File,
-            target: target_of(&data, &headers).unwrap_or(UNKNOWN.into()),
+            target: target_of(&data, &headers).unwrap_or_else(TargetId::unknown),
             size,
         }];
     }

@@ -18,6 +18,5 @@ mod unpack;
 
 pub(crate) use debug::{debug_size, strip};
 pub(super) use image::ElfImage;
-#[cfg(feature = "cli")]
 pub(super) use parse::needs_of;
 pub(super) use parse::{parse, static_library_is_fat};

@@ -87,7 +87,6 @@ pub(in crate::binary) fn parse(file: &File, to_unpack: bool) -> Result<Option<Pa
 }
 
 /// What any ELF `file` links, whether it has device code or not.
-#[cfg(feature = "cli")]
 pub(in crate::binary) fn needs_of(file: &File) -> Option<Needs> {
     let headers = Headers::parse(&ReadCache::new(file)).ok()?;
     headers.check_bounds(file.size().ok()?).ok()?;

@@ -36,9 +36,7 @@ impl PeImage {
             return Err(Error::new("it has no room for another section header"));
         }
         if (address + size).max(self.file_size + raw_size) >= 1 << 31 {
-            return Err(Error::new(
-                "its code would pass the 2 GiB that a PE can hold; install fewer families",
-            ));
+            return Err(Error::new("its code would pass the 2 GiB that a PE can hold"));
         }
 
         // Data after the last section stays after it.

@@ -49,7 +49,7 @@ impl BulkUnbundle {
         let file = CodeFile::open(path)?;
         let mut objects = file.code_objects()?;
         let chosen = self.gfx_arch.as_deref().map(processor_in).transpose()?;
-        objects.retain(|it| chosen.is_none() || processor_in(&it.target).ok() == chosen);
+        objects.retain(|it| chosen.is_none() || Some(it.target.processor()) == chosen.as_ref());
         if objects.is_empty() {
             return Err(Error::at(
                 path,

@@ -167,7 +167,7 @@ fn check_shards(first: &Path, other: &Path) -> Result<()> {
         if let Some(ours) = ours.get(&path)
             && let Some(cause) = Kernels::of(ours)?.mismatch(&Kernels::of(&theirs)?)
         {
-            return Err(conflict(&path, first, other, &cause));
+            return Err(conflict(&path, first, other, &cause).with_ways(Kernels::WAYS));
         }
     }
     Ok(())

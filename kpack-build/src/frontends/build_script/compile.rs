@@ -3,7 +3,7 @@
 use super::builder::Build;
 use super::folders::state_dir;
 use crate::binary::runtime::runtime_near;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::parent;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -28,9 +28,9 @@ impl Build {
         let targets = self.targets_to_compile()?;
         if targets.is_empty() {
             // hipcc would pick this machine's GPU, or a default that is nobody's.
-            return Err(Error::new(
-                "there is no GPU to compile for; set GPU_TARGETS, such as gfx90a;gfx1100",
-            ));
+            return Err(Error::settings("there is no GPU to compile for").with_ways(&[
+                "Set GPU_TARGETS to a list such as gfx90a;gfx1100, or call `Build::gpu_targets`.",
+            ]));
         }
         // Emptied, so that it holds the dependency files of this run alone.
         let folder = state_dir()?.join(format!("cc-{name}"));
@@ -42,7 +42,9 @@ impl Build {
         sources
             .flags(["-x", "hip", "-MMD"])
             .flags(targets.iter().map(|it| format!("--offload-arch={it}")));
-        sources.try_compile(name).map_err(|error| Error::at(&compiler, error))?;
+        sources.try_compile(name).map_err(|error| {
+            Error::at(&compiler, &error).of_kind(ErrorKind::Build).caused_by(error)
+        })?;
 
         let mut inputs: Vec<PathBuf> =
             sources.get_files().map(Path::to_owned).chain(self.watched.clone()).collect();

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 pub(super) fn out_dir() -> Result<PathBuf> {
     let folder = std::env::var_os("OUT_DIR").map(PathBuf::from);
     folder.ok_or_else(|| {
-        Error::new(
-            "OUT_DIR is not set; `Build` is for build scripts, and `Packer` for other programs",
-        )
+        Error::settings("OUT_DIR is not set")
+            .with_ways(&["Outside a build script, use `Packer` in place of `Build`."])
     })
 }
 

@@ -35,10 +35,8 @@ impl Build {
     pub(super) fn pack_installed(&self, prefix: &Path) -> Result<Installed> {
         let root = resolve(prefix)?;
         if !root.starts_with(resolve(&out_dir()?)?) {
-            return Err(Error::at(
-                prefix,
-                "a build script may change only OUT_DIR; copy the tree there first",
-            ));
+            return Err(Error::at(prefix, "a build script may change only OUT_DIR")
+                .with_ways(&["Copy the tree there first."]));
         }
         self.watched.iter().try_for_each(|path| self.cargo.watch(path))?;
         let inputs = match cmake_cache::installed_files(&root)? {

@@ -20,7 +20,6 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    #[cfg(feature = "cli")]
     pub fn read(path: &Path) -> Result<Self> {
         let text = crate::error::At::at(std::fs::read_to_string(path), path)?;
         let mut paths = text.split('\0').map(PathBuf::from);

@@ -5,7 +5,7 @@ use super::cmake_cache::cached;
 use super::folders::{out_dir, state_dir};
 use super::installed::is_for_windows;
 use crate::binary::Runtime;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::frontends::cmake::modules;
 use crate::frontends::cmake::script::{self as cmake_script, Script};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -52,8 +52,9 @@ impl Build {
             project.define(variable, &targets);
         }
 
-        let prefix = catch_unwind(AssertUnwindSafe(|| project.build()))
-            .map_err(|_| Error::new("the CMake build failed; its output is above"))?;
+        let prefix = catch_unwind(AssertUnwindSafe(|| project.build())).map_err(|_| {
+            Error::new("the CMake build failed; its output is above").of_kind(ErrorKind::Build)
+        })?;
         cached(&prefix, "CMAKE_HOME_DIRECTORY")
             .map_or(Ok(()), |sources| self.cargo.watch(&sources))?;
         self.pack_installed(&prefix)

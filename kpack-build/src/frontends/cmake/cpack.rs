@@ -147,9 +147,8 @@ fn host_components(settings: &Settings, components: &[String]) -> Result<Vec<Str
         named
     };
     match host.is_empty() {
-        true => Err(Error::new(
-            "no component is left for the host package; name them with kpack_cpack(HOST_COMPONENTS …)",
-        )),
+        true => Err(Error::new("no component is left for the host package")
+            .with_ways(&["Name its components with kpack_cpack(HOST_COMPONENTS …)."])),
         false => Ok(host),
     }
 }
@@ -232,10 +231,13 @@ impl Session {
             .find(|it| !self.declared.contains(it) && (!is_generic(it) || has_archive(it)))
         {
             return Err(Error::new(format!(
-                "there is code for {processor}, which is not among the declared processors ({}); add it to \
-                 CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or kpack_cpack(PROCESSORS …), or drop it with `targets`",
+                "there is code for {processor}, which is not among the declared processors ({})",
                 crate::report::text::joined(&self.declared, ", ")
-            )));
+            ))
+            .with_ways(&[
+                "Add it to CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or kpack_cpack(PROCESSORS …).",
+                "To leave its code out, set `targets`.",
+            ]));
         }
         // So do the database files of a whole family.
         for package in

@@ -25,7 +25,6 @@ impl Script {
         self
     }
 
-    #[cfg(feature = "cli")]
     pub fn set(&mut self, name: impl Display, value: impl Display) -> &mut Self {
         self.call("set", &[&name, &value])
     }
@@ -45,7 +44,6 @@ pub(crate) fn path(path: &Path) -> String {
     }
 }
 
-#[cfg(feature = "cli")]
 pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(';').filter(|item| !item.is_empty())
 }

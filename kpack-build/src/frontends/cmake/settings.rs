@@ -157,11 +157,9 @@ impl Settings {
             Some(prefix) => dir.strip_prefix(prefix).map_err(|_| {
                 Error::at(
                     &dir,
-                    format!(
-                        "the archive folder is outside the prefix {}; set KPACK_ARCHIVE_DIR",
-                        prefix.display()
-                    ),
+                    format!("the archive folder is outside the prefix {}", prefix.display()),
                 )
+                .with_ways(&["Set KPACK_ARCHIVE_DIR to a folder inside the prefix."])
             })?,
         };
         config.set_archive_dir(&relative.to_string_lossy())?;

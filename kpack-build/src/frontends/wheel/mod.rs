@@ -19,5 +19,6 @@ mod write;
 
 pub(crate) use convention::Convention;
 pub(crate) use metadata::name_token;
+pub use report::{Extra, WheelFile, WheelReport};
 pub(crate) use split::split;
 pub(crate) use unzipped::{as_tree, is_wheel, prune};

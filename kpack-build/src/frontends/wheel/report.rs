@@ -9,16 +9,20 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-#[derive(Debug, Serialize)]
-pub(crate) struct WheelReport {
+/// What [`Packer::split_wheels`](crate::Packer::split_wheels) wrote.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WheelReport {
     /// The first wheel of the input that has GPU code. The sizes, extras and `contents` are of this one.
     #[serde(serialize_with = "crate::report::path")]
     pub input: PathBuf,
-    /// The host wheels first.
+    /// Every wheel that was written, the host wheels first.
     pub wheels: Vec<WheelFile>,
+    /// The extras that the host wheels gain, without the alias for each processor.
     pub extras: Vec<Extra>,
+    /// The size of the wheel `input`.
     pub bytes_before: u64,
-    /// Of the members, at their unpacked sizes.
+    /// What became of the members of `input`, at their unpacked sizes.
     pub contents: Report,
     /// The same for the other wheels of the input, by name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -27,20 +31,28 @@ pub(crate) struct WheelReport {
     pub projects: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct WheelFile {
+/// One wheel of the output.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WheelFile {
+    /// The file's name in the output folder.
     pub file: String,
-    /// `None` for a selector.
+    /// The package that the wheel holds. A selector holds none.
     pub package: Option<PackageName>,
     /// The wheel that it was made from.
     #[serde(skip)]
     pub input: PathBuf,
+    /// The size of the file.
     pub bytes: u64,
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct Extra {
+/// An extra, by which a user asks for the code of some GPUs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Extra {
+    /// Its name, such as `device-rdna3`.
     pub name: String,
+    /// The GPUs that the extra serves.
     pub processors: Vec<Audience>,
     /// The packages whose device wheels it brings.
     pub packages: Vec<PackageName>,

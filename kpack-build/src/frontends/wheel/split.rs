@@ -8,7 +8,7 @@ use super::release::{Release, extras_of};
 use super::report::{WheelFile, WheelReport};
 use super::source::Source;
 use super::{output, write};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Tree, resolve};
 use crate::ops::pack::Packer;
 use crate::report::text::size;
@@ -17,6 +17,28 @@ use std::path::{Path, PathBuf};
 
 /// PyPI takes no larger file, unless a project has asked for more.
 const PYPI_LIMIT: u64 = 100 << 20;
+
+impl Packer {
+    /// Writes host wheels and device wheels to the folder `output`. `wheels` are all the wheels of one release.
+    ///
+    /// ```no_run
+    /// let report = kpack_build::Packer::default().split_wheels(&["dist/demo-1.0-py3-none-any.whl"], "split")?;
+    /// println!("Register {:?}", report.projects);
+    /// # Ok::<(), kpack_build::Error>(())
+    /// ```
+    pub fn split_wheels(
+        &self,
+        wheels: &[impl AsRef<Path>],
+        output: impl AsRef<Path>,
+    ) -> Result<WheelReport> {
+        let (wheels, output): (Vec<_>, _) =
+            (wheels.iter().map(|it| it.as_ref().to_owned()).collect(), output.as_ref());
+        if wheels.is_empty() {
+            return Err(Error::settings("there is no wheel to split"));
+        }
+        crate::fs::with_threads(self.jobs, || split(self, &wheels, output, Convention::own))
+    }
+}
 
 pub(crate) fn split(
     packer: &Packer,
@@ -70,9 +92,9 @@ pub(crate) fn split(
 
     let mut contents = first.report.clone();
     let stale = finished.removed.iter().filter(|it| it.extension().is_some_and(|it| it == "whl"));
-    contents
-        .notes
-        .extend(stale.map(|it| format!("{} is of an earlier run, and goes", it.display())));
+    contents.notes.extend(
+        stale.map(|it| format!("{} was left by an earlier run, and is removed", it.display())),
+    );
     contents.notes.extend(finished.notes);
     let large = wheels.iter().filter(|it| it.bytes > PYPI_LIMIT && !convention.as_folders);
     contents.notes.extend(large.map(|it| {
@@ -109,16 +131,20 @@ fn check(inputs: &[(Distribution, Source)], output: &Path, convention: &Conventi
         let cause: String = if output.starts_with(&real)
             || real.starts_with(resolve(&output.join(convention.file_name(&distribution.stem)))?)
         {
-            "the host wheel has the same name, so the output must be another folder".into()
+            return Err(Error::at(
+                &source.path,
+                "the host wheel has the same name, and would replace it",
+            )
+            .of_kind(ErrorKind::Occupied)
+            .with_ways(&["Choose another output folder."]));
         } else if !distribution.devices(&convention.device_prefix).is_empty() {
             "it is split already".into()
         } else if (escape(&distribution.name), &distribution.version)
             != (escape(&first.name), &first.version)
         {
-            format!(
-                "it is not of the release {} {}; split one release at a time",
-                first.name, first.version
-            )
+            let cause =
+                format!("it does not belong to the release {} {}", first.name, first.version);
+            return Err(Error::at(&source.path, cause).with_ways(&["Split one release at a time."]));
         } else if index > 0 && inputs[index - 1].0.tags == distribution.tags {
             "another wheel of the input has the same tags".into()
         } else {

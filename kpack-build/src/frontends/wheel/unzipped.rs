@@ -10,7 +10,7 @@ use super::{output, scan};
 use crate::binary::Split;
 use crate::error::{At, Error, Result};
 use crate::fs::{parent, resolve, scratch_folder};
-use crate::ops::pack::Packer;
+use crate::ops::pack::{Packer, output_is_input};
 use crate::ops::prune::Pruned;
 use crate::output::{Layout, Mode, TreeWriter};
 use rayon::prelude::*;
@@ -34,7 +34,7 @@ fn unzip(source: &Source, host: &Distribution, folder: &Path) -> Result<()> {
 pub(crate) fn as_tree<T>(
     path: &Path,
     work: impl FnOnce(&Path) -> Result<T>,
-    relocate: impl FnOnce(&mut T, &dyn Fn(&str) -> String),
+    relocate: impl FnOnce(&mut T, &dyn Fn(Error) -> Error),
 ) -> Result<T> {
     if !is_wheel(path) {
         return work(path);
@@ -51,9 +51,7 @@ pub(crate) fn as_tree<T>(
         }
     }
     let mut result = work(&tree).map_err(|it| it.relocated(&tree, path))?;
-    relocate(&mut result, &|text| {
-        text.replace(&tree.display().to_string(), &path.display().to_string())
-    });
+    relocate(&mut result, &|error| error.relocated(&tree, path));
     Ok(result)
 }
 
@@ -63,17 +61,14 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
     let distribution = Distribution::read(&source)?;
     let convention = Convention::own(&distribution);
     if !distribution.devices(&convention.device_prefix).is_empty() {
-        return Err(Error::at(
-            path,
-            "it is a host wheel, which has no GPU code; an extra chooses that",
-        ));
+        return Err(Error::at(path, "it is a host wheel, so it has no GPU code to prune"));
     }
     let (folder, file) = (
         resolve(output.unwrap_or(parent(&resolve(path)?)))?,
         convention.file_name(&distribution.stem),
     );
     if output.is_some() && folder.join(&file) == resolve(path)? {
-        return Err(Error::at(path, "the output is the input; use `prune --in-place` for that"));
+        return Err(output_is_input(path));
     }
     let mode = Mode { overwrite: packer.mode.overwrite || output.is_none(), ..packer.mode };
     let mut writer = if output.is_some() {

@@ -34,6 +34,10 @@ pub(super) struct NewMember<'a> {
 impl NewMember<'_> {
     pub fn copy_to(&self, source: &Source, output: impl Write) -> Result<Digest> {
         let mut output = Hashing(output, Digest::default());
+        self.write_to(source, &mut output).map(|_| output.1)
+    }
+
+    fn write_to(&self, source: &Source, mut output: impl Write) -> Result<u64> {
         let mut copy = |reader: &mut dyn io::Read| {
             Ok(io::copy(&mut BufReader::with_capacity(BUFFER, reader), &mut output)?)
         };
@@ -41,8 +45,7 @@ impl NewMember<'_> {
             Data::Untouched(member, _) => source.read(member, copy),
             Data::File(path) => copy(&mut File::open(path)?),
             Data::Bytes(bytes) => copy(&mut &bytes[..]),
-        }?;
-        Ok(output.1)
+        }
     }
 
     /// Deflating gains nothing on an archive of zstd frames.
@@ -97,7 +100,10 @@ impl NewMember<'_> {
         let mut zip = ZipWriter::new(BufWriter::new(file));
         self.start(&mut zip, true)?;
         let mut summed = flate2::CrcWriter::new(Deflater::new(&mut zip));
-        let (digest, crc) = (self.copy_to(source, &mut summed)?, summed.crc().sum());
+        // Hashing is one thread's work, so it runs beside the deflating and not between its rounds.
+        let (digest, copied) =
+            rayon::join(|| self.copy_to(source, io::sink()), || self.write_to(source, &mut summed));
+        let (digest, crc) = (copied.and(digest)?, summed.crc().sum());
         summed.into_inner().finish()?;
         zip.finish()?.flush()?;
         let header = ZipArchive::new(BufReader::new(file))?.by_index_raw(0)?.central_header_start();

@@ -7,39 +7,54 @@ use crate::binary::survey::Survey;
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
 use crate::report::text::{count, joined, table};
+use crate::report::{Problem, ProblemKind};
+use kpack_format::Gpus;
 use kpack_format::TargetId;
-use kpack_runtime::Gpus;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-#[derive(Debug, Default, Serialize)]
-pub(crate) struct Diagnosis {
-    gpus: Vec<Gpu>,
-    /// Whether HIP can load the split binaries. `None` if there is none.
-    runtime: Option<Runtime>,
+const NAME_A_GPU: &[&str] = &["Name a GPU, such as gfx90a, with {gpu}."];
+
+/// The result of [`doctor`].
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// One verdict for each GPU.
+    pub gpus: Vec<Gpu>,
+    /// Whether HIP can load the split binaries. `None` if the tree has no split binary.
+    pub runtime: Option<Runtime>,
     /// The files that cannot be read.
-    problems: Vec<String>,
-    warnings: Vec<String>,
+    pub problems: Vec<Problem>,
+    /// What may go wrong although every binary has its code.
+    pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
-struct Gpu {
-    name: String,
-    /// The generic processor and the built-in families that it belongs to.
-    families: Vec<String>,
+/// The verdict for one GPU.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Gpu {
+    /// The GPU's target ID.
+    pub name: TargetId,
+    /// The generic processor and the built-in families that the GPU belongs to.
+    pub families: Vec<String>,
     /// Whether every binary of the tree can load. `None` without a tree.
-    runs: Option<bool>,
-    binaries: Vec<Finding>,
+    pub runs: Option<bool>,
+    /// Every HIP binary of the tree.
+    pub binaries: Vec<Finding>,
 }
 
-#[derive(Debug, Serialize)]
-struct Finding {
+/// Whether one binary runs on one GPU.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The binary's path in the tree.
     #[serde(serialize_with = "crate::report::path")]
-    path: PathBuf,
+    pub path: PathBuf,
+    /// Whether the binary loads, and why not.
     #[serde(flatten)]
-    status: Status,
+    pub status: Status,
 }
 
 /// `named` GPUs stand for this machine's.
@@ -50,33 +65,36 @@ fn gpus(named: Option<&Targets>) -> Result<Vec<TargetId>> {
             Ok(names.into_iter().map(TargetId::from).collect())
         }
         Ok(_) | Err(Gpus::Known(_)) => {
-            Err(Error::new("this machine has no AMD GPU; name one with --gpu"))
+            Err(Error::settings("this machine has no AMD GPU").with_ways(NAME_A_GPU))
         }
         Err(Gpus::Unknown) => {
-            Err(Error::new("this machine does not say which GPU it has; name it with --gpu"))
+            Err(Error::settings("this machine does not say which GPU it has").with_ways(NAME_A_GPU))
         }
     }
 }
 
-/// Without a `tree`, it only lists the GPUs.
-pub(crate) fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis> {
+/// Says whether the binaries of `tree` can load on the `named` GPUs, or else on this machine's. Without a
+/// `tree`, it only lists the GPUs and their families.
+///
+/// ```no_run
+/// let diagnosis = kpack_build::doctor(Some("/opt/app".as_ref()), Some(&"gfx90a".parse()?))?;
+/// assert!(diagnosis.is_healthy(), "{diagnosis}");
+/// # Ok::<(), kpack_build::Error>(())
+/// ```
+pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis> {
     let (gpus, mut diagnosis) = (gpus(named)?, Diagnosis::default());
     for gpu in &gpus {
         let generic = gpu.processor().generic().map(|it| it.to_string());
         let families = generic.into_iter().chain(Family::names_with(gpu.processor())).collect();
-        diagnosis.gpus.push(Gpu {
-            name: gpu.to_string(),
-            families,
-            runs: None,
-            binaries: Vec::new(),
-        });
+        diagnosis.gpus.push(Gpu { name: gpu.clone(), families, runs: None, binaries: Vec::new() });
     }
     let Some(tree) = tree else { return Ok(diagnosis) };
 
     let (survey, mut files) = (Survey::new(tree, None)?, Vec::new());
     for file in survey.installed(&Excludes::default())? {
-        file.map(|file| files.push(file))
-            .unwrap_or_else(|error| diagnosis.problems.push(error.to_string()));
+        file.map(|file| files.push(file)).unwrap_or_else(|error| {
+            diagnosis.problems.push(Problem::new(ProblemKind::Unreadable, error))
+        });
     }
     let mut runtimes = Runtimes::new(&survey.inputs);
     let binaries = files
@@ -117,6 +135,7 @@ pub(crate) fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Dia
 }
 
 impl Diagnosis {
+    /// Whether every binary can load on every GPU.
     pub fn is_healthy(&self) -> bool {
         self.gpus.iter().all(|gpu| gpu.runs != Some(false))
     }

@@ -4,4 +4,5 @@ mod diagnosis;
 mod runtime;
 mod status;
 
-pub(crate) use diagnosis::doctor;
+pub use diagnosis::{Diagnosis, Finding, Gpu, doctor};
+pub use status::Status;

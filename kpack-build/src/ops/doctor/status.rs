@@ -10,32 +10,45 @@ use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-#[derive(Debug, PartialEq, Eq, Serialize)]
+/// Whether a binary loads on a GPU, and why not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "status")]
-pub(super) enum Status {
+#[non_exhaustive]
+pub enum Status {
+    /// Every wrapper has code for the GPU.
     Loads,
-    /// Some of its wrappers have no code for this GPU, as in the fat original.
+    /// Some wrappers have no code for the GPU, as in the fat original.
     LoadsInPart {
+        /// How many wrappers have code.
         wrappers: usize,
+        /// How many wrappers there are.
         of: usize,
     },
+    /// The archive for the GPU is not installed.
     Missing {
+        /// The archive's path from the binary's folder.
         archive: String,
+        /// The package that holds the archive, if the marker names it.
         package: Option<String>,
+        /// How to install that package.
         advice: Option<String>,
     },
-    /// Its archive is there, but cannot be read or is not its own.
+    /// The archive is there, but it cannot be read or belongs to another binary.
     Damaged {
+        /// What is wrong with the archive.
         cause: String,
     },
+    /// The binary was built only for other GPUs.
     NotBuilt,
-    /// It has code for this GPU, which its HIP runtime cannot load.
+    /// The binary has code for the GPU, but its HIP runtime cannot load that code.
     Runtime {
+        /// What the runtime lacks.
         cause: String,
     },
 }
 
 impl Status {
+    /// Whether the binary runs as its fat original did.
     pub fn loads(&self) -> bool {
         matches!(self, Self::Loads | Self::LoadsInPart { .. })
     }
@@ -46,7 +59,7 @@ impl fmt::Display for Status {
         match self {
             Self::Loads => write!(f, "it loads"),
             Self::LoadsInPart { wrappers, of } => {
-                write!(f, "only {wrappers} of its {of} wrappers have code for it")
+                write!(f, "only {wrappers} of its {of} wrappers have code for this GPU")
             }
             Self::Missing { archive, advice: Some(advice), .. } => {
                 write!(f, "{archive} is missing; {advice}")

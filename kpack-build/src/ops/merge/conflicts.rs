@@ -5,7 +5,7 @@ use crate::binary::open_archive;
 use crate::binary::{CodeFile, Holding, Kernels};
 use crate::config::PackageName;
 use crate::engine::parse_name;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::Input;
 use crate::fs::c_strings_with;
 use crate::fs::{same_contents_from, same_entry};
@@ -53,6 +53,7 @@ impl Chosen<'_> {
 
 pub(crate) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
     Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
+        .of_kind(ErrorKind::Conflict)
 }
 
 /// A processor's archive lacks the generic code that only another shard built, and a loader that
@@ -95,10 +96,10 @@ pub(super) fn check_closure(
         if let Some((key, ..)) = other.entries().find(|(key, target, _)| {
             is_for(generic_of(&processor), target) && !served.contains(key)
         }) {
-            let cause = format!(
-                "only the second has generic code for {key}, which {processor} needs; build both in one shard"
-            );
-            return Err(conflict(path, own.shard, generic.shard, &cause));
+            let cause =
+                format!("only the second has generic code for {key}, which {processor} needs");
+            return Err(conflict(path, own.shard, generic.shard, &cause)
+                .with_ways(&["Build the processor and its generic code in one shard."]));
         }
     }
     Ok(())
@@ -111,7 +112,7 @@ pub(super) fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> 
     if let [Some((_, Some(ours))), Some((_, Some(theirs)))] = [&first.binary, &other.binary]
         && let Some(cause) = ours.mismatch(theirs)
     {
-        return fail(&cause);
+        return fail(&cause).map_err(|it| it.with_ways(Kernels::WAYS));
     }
     let folders = |split: &Split| {
         split
@@ -133,8 +134,8 @@ pub(super) fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> 
     };
     match names(first)?.symmetric_difference(&names(other)?).find(is_hashed) {
         None => Ok(()),
-        Some(name) => fail(&format!(
-            "only one has the kernel name {name}. With -fgpu-rdc, that hash differs per target unless -cuid= is fixed for each source file"
-        )),
+        Some(name) => fail(&format!("only one has the kernel name {name}")).map_err(|it| {
+            it.with_ways(&["With -fgpu-rdc, the hash in that name differs per target. Give each source file a fixed -cuid=."])
+        }),
     }
 }

@@ -4,7 +4,7 @@ use super::conflicts::{Chosen, check_closure};
 use super::shards::Merger;
 use crate::binary::Edit;
 use crate::config::{HOST, PackageName};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Input, Kind, copy_whole, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
 use crate::report::Index;
@@ -18,17 +18,24 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-/// What a merge wrote: the files and bytes of each package.
-#[derive(Debug, Serialize)]
-pub(crate) struct Merged {
-    shards: usize,
-    packages: BTreeMap<PackageName, Contents>,
+/// What [`Packer::merge`](crate::Packer::merge) wrote.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Merged {
+    /// How many shards were joined.
+    pub shards: usize,
+    /// The packages of the result.
+    pub packages: BTreeMap<PackageName, MergedPackage>,
 }
 
-#[derive(Debug, Default, Serialize)]
-struct Contents {
-    files: usize,
-    bytes: u64,
+/// The size of one package of a merge.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct MergedPackage {
+    /// How many files and symlinks the package has.
+    pub files: usize,
+    /// Their size.
+    pub bytes: u64,
 }
 
 /// `keep_first` has globs for the host files that may differ.
@@ -40,14 +47,13 @@ pub(crate) fn merge(
 ) -> Result<Merged> {
     let output = resolve(output)?;
     let mut merger = Merger::default();
-    keep_first.iter().try_for_each(|glob| merger.keep_first.add(glob)).map_err(Error::new)?;
+    keep_first.iter().try_for_each(|glob| merger.keep_first.add(glob)).map_err(Error::settings)?;
     for shard in shards {
         let real = shard.canonicalize().at(shard)?;
         if output.starts_with(&real) || real.starts_with(&output) {
-            return Err(Error::at(
-                shard,
-                "it and the output lie one inside the other; choose another folder",
-            ));
+            return Err(Error::at(shard, "this shard and the output lie one inside the other")
+                .of_kind(ErrorKind::Occupied)
+                .with_ways(&["Choose another output folder."]));
         }
         merger.add_shard(shard, shards.len() > 1)?;
     }
@@ -69,7 +75,7 @@ pub(crate) fn merge(
     let marker_of =
         |archive: &Chosen<'_>| Some(&merger.files[archive.owner.as_ref()?].split()?.marker);
     let mut packages: BTreeMap<_, _> =
-        merger.packages.iter().map(|it| (it.clone(), Contents::default())).collect();
+        merger.packages.iter().map(|it| (it.clone(), MergedPackage::default())).collect();
     let mut files = Vec::new();
     for chosen @ Chosen { package, input, .. } in merger.files.values() {
         let (is_changed, part) = match (chosen.split(), marker_of(chosen)) {
@@ -126,10 +132,9 @@ fn plan_markers<'a>(merger: &'a Merger<'_>) -> Result<HashMap<&'a Path, Edit>> {
             Marker { packages: packages.clone(), shared, ..split.marker.clone() },
         ) {
             Ok(edit) if is_needed && (edit.is_none() || !split.needs.runs_anywhere) => {
-                Err(Error::at(
-                    &input.source,
-                    "it cannot load the shared archives of another shard; split every shard with the same settings",
-                ))
+                Err(Error::at(&input.source, "it cannot load the shared archives of another shard")
+                    .of_kind(ErrorKind::Conflict)
+                    .with_ways(&["Split every shard with the same settings."]))
             }
             edit => edit,
         };
@@ -162,7 +167,7 @@ impl fmt::Display for Merged {
             count(self.shards, "shard"),
             count(self.packages.len(), "package")
         )?;
-        let rows = self.packages.iter().map(|(name, &Contents { files, bytes })| {
+        let rows = self.packages.iter().map(|(name, &MergedPackage { files, bytes })| {
             [name.to_string(), count(files, "file"), size(bytes)]
         });
         table(f, &rows.collect::<Vec<_>>(), &[1, 2])

@@ -100,10 +100,9 @@ impl<'a> Merger<'a> {
                         &new.input.path,
                         first.shard,
                         shard,
-                        &format!(
-                            "both have code for {processor}, in different archives; build it in one shard"
-                        ),
-                    ));
+                        &format!("both have code for {processor}, in different archives"),
+                    )
+                    .with_ways(&["Build each processor in one shard."]));
                 }
                 shared.extend(split.marker.shared.clone());
                 let built = self.built.entry(new.input.path.clone()).or_default();
@@ -183,7 +182,11 @@ impl<'a> Merger<'a> {
         } else if old.equals(&new)? {
             return Ok(());
         } else if old.package == HOST {
-            "its bytes differ. If it is per target, list it under [[databases]]; if either will do, pass --keep-first".into()
+            let ways = &[
+                "If the file is per target, list it under [[databases]].",
+                "If either file will do, name it with {keep-first}.",
+            ];
+            return Err(conflict(&path, old.shard, new.shard, "its bytes differ").with_ways(ways));
         } else {
             "its bytes differ".into()
         };

@@ -124,15 +124,16 @@ pub(in crate::ops) fn prune(
     mode: Mode,
 ) -> Result<Pruned> {
     if config.debug == Some(DebugData::Separate) {
-        return Err(Error::new(
+        return Err(Error::settings(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
     }
     if config.targets.0.is_empty() && config.debug != Some(DebugData::Strip) {
-        return Err(Error::new("nothing would be pruned: name the targets to keep"));
+        return Err(Error::settings("nothing would be pruned")
+            .with_ways(&["Name the GPUs to keep with {targets}."]));
     }
     if mode.dry_run {
-        return Err(Error::new("pruning has no dry run"));
+        return Err(Error::settings("pruning has no dry run"));
     }
     let (actions, skipped) =
         (layout.actions, Some(layout.output.clone()).filter(|it| *it != tree.root));

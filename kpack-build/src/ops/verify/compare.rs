@@ -103,7 +103,7 @@ fn compare(
         )));
     }
     let mut pairs = 0;
-    let mut faults = Vec::new();
+    let (mut faults, mut lacks_only_whole_gpus) = (Vec::new(), true);
     for device in devices(&before.targets().into_iter().chain(now.targets()).collect(), targets)? {
         let differences =
             now.hashes(&device).into_iter().zip(before.hashes(&device)).enumerate().filter_map(
@@ -121,11 +121,18 @@ fn compare(
                     Some(format!("wrapper {wrapper} {what} on {device}"))
                 },
             );
+        let known = faults.len();
         faults.extend(differences);
+        lacks_only_whole_gpus &=
+            faults.len() == known || now.hashes(&device).iter().all(Option::is_none);
     }
+    let ways: &[&str] = match lacks_only_whole_gpus {
+        true => &["If the tree should have only some GPUs' code, name them with {targets}."],
+        false => &[],
+    };
     match faults.len() {
         0 => Ok(Match::Code(pairs)),
-        1 => Err(fault(faults.remove(0))),
-        all => Err(fault(format!("{}, and {} more like it", faults[0], all - 1))),
+        1 => Err(fault(faults.remove(0)).with_ways(ways)),
+        all => Err(fault(format!("{}, and {} more like it", faults[0], all - 1)).with_ways(ways)),
     }
 }

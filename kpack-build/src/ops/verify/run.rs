@@ -7,6 +7,7 @@ use crate::binary::{CodeFile, Holding, installation};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::report::text::count;
+use crate::report::{Problem, ProblemKind};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::fmt;
@@ -28,8 +29,8 @@ pub struct Verification {
     pub compared: usize,
     /// How many database files and fat binaries have the bytes of the original.
     pub same_files: usize,
-    /// One line for each fault, which names the file. Empty if all is well.
-    pub problems: Vec<String>,
+    /// The faults, sorted by their text. Empty if all is well.
+    pub problems: Vec<Problem>,
 }
 
 /// Checks that every wrapper of every split binary in `tree` finds intact code, the way that the
@@ -46,20 +47,30 @@ pub fn verify(
     let survey = Survey::new(tree, None)?;
     let (mut files, mut problems) = (Vec::new(), Vec::new());
     for file in survey.installed(&config.exclude)? {
-        file.map(|file| files.push(file)).unwrap_or_else(|error| problems.push(error));
+        file.map(|file| files.push(file))
+            .unwrap_or_else(|error| problems.push(Problem::new(ProblemKind::Unreadable, error)));
     }
     let (shelf, unreadable) = Shelf::read(&files);
-    problems.extend(unreadable);
+    problems.extend(unreadable.into_iter().map(Problem::of_archive));
     let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
-    problems.extend(installation::faults(&Vec::from_iter(&installed), targets));
+    problems.extend(
+        installation::faults(&Vec::from_iter(&installed), targets)
+            .into_iter()
+            .map(Problem::of_archive),
+    );
     let mut has_code = false;
     for checked in
         files.par_iter().map(|file| served::check(file, &shelf, targets)).collect::<Vec<_>>()
     {
-        checked.map(|it| has_code |= it).unwrap_or_else(|error| problems.push(error));
+        checked
+            .map(|it| has_code |= it)
+            .unwrap_or_else(|error| problems.push(Problem::new(ProblemKind::NoCode, error)));
     }
     if !installed.is_empty() && !has_code && problems.is_empty() {
-        problems.push(Error::at(tree, "no chosen device finds code in its archives"));
+        problems.push(Problem::new(
+            ProblemKind::NoCode,
+            Error::at(tree, "no chosen device finds code in its archives"),
+        ));
     }
 
     let (mut compared, mut same_files) = (0, 0);
@@ -71,7 +82,7 @@ pub fn verify(
             }) {
                 Ok(Match::Code(pairs)) => compared += pairs,
                 Ok(Match::Bytes) => same_files += 1,
-                Err(problem) => problems.push(problem),
+                Err(problem) => problems.push(Problem::new(ProblemKind::Differs, problem)),
             }
         }
     }
@@ -83,15 +94,17 @@ pub fn verify(
         && compared + same_files == 0
         && problems.is_empty()
     {
-        problems.push(Error::at(tree, "it has no split binary to check"));
+        problems.push(Problem::new(
+            ProblemKind::NothingChecked,
+            Error::at(tree, "it has no split binary to check"),
+        ));
     }
 
     let wrappers = |file: &CodeFile| {
         if let Holding::Split(it, _) = &file.content { it.wrappers.len() } else { 0 }
     };
-    let mut problems: Vec<String> = problems.iter().map(Error::to_string).collect();
-    problems.sort();
-    problems.dedup();
+    problems.sort_by_cached_key(Problem::to_string);
+    problems.dedup_by_key(|it| it.to_string());
     let (binaries, wrappers) = (installed.len(), files.iter().map(wrappers).sum());
     Ok(Verification {
         binaries,

@@ -108,8 +108,11 @@ impl<'a> Served<'a> {
         })?;
         let mut bundles = vec![Vec::new(); fat.bundles.len()];
         for (object, hash) in objects.iter().zip(hashes) {
-            bundles[object.bundle as usize]
-                .extend(object.target.parse().ok().zip(hash.into_inner()));
+            bundles[object.bundle as usize].extend(
+                hash.into_inner()
+                    .filter(|_| object.target.processor() != "unknown")
+                    .map(|it| (object.target.clone(), it)),
+            );
         }
         Ok(Self::Fat(fat, bundles))
     }

@@ -1,6 +1,6 @@
 //! Which GPUs a Linux machine has, without starting HIP.
 
-use kpack_format::Processor;
+use crate::processor::Processor;
 use kpack_wire::processor::{KFD_NODES, Version};
 use std::path::PathBuf;
 use std::{env, fs};
