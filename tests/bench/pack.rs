@@ -126,7 +126,19 @@ pub fn cases(options: &Options) {
         ]
     });
     let small = repository().join("tests/sample/tree/lib/libsample.so.1.0");
-    options.case("pack 500 small libraries", || contenders(options, &corpus::copies(&small, 500)));
+    for (name, count) in [("500", 500), ("5,000", 5000)] {
+        options.case(&format!("pack {name} small libraries"), || {
+            let (tree, packed) = (corpus::copies(&small, count), scratch("small").join("out"));
+            run(Command::new(env!("CARGO_BIN_EXE_kpack-build"))
+                .arg("pack")
+                .arg(&tree)
+                .arg("--output")
+                .arg(&packed));
+            let mut all = contenders(options, &tree);
+            all.push(Contender::new("`cp -a` of the result", "cp", &[&"-a", &packed, &"out"]));
+            all
+        });
+    }
     options.case("pack 40 libraries of 11 MB", || {
         let module = CUPY.tree().join("cupy/random/_generator_api.cpython-312-x86_64-linux-gnu.so");
         contenders(options, &corpus::copies(&module, 40))

@@ -50,6 +50,8 @@ struct State<'a> {
     spare: Vec<Vec<u8>>,
     /// The bytes of all buffers, and of the decoders of the runs that have begun.
     held: u64,
+    /// How many threads wait. Waking none would still cost a system call.
+    waiting: usize,
     failed: bool,
 }
 
@@ -70,6 +72,7 @@ pub(crate) fn for_each<S>(
         in_work: BTreeSet::new(),
         spare: Vec::new(),
         held: 0,
+        waiting: 0,
         failed: false,
     };
     let queue = Queue { state: Mutex::new(state), changed: Condvar::new() };
@@ -152,7 +155,10 @@ impl<'a> Queue<'a> {
                 && state.in_work.len() >= MIN_IN_WORK;
             !state.failed && (lacks_memory || (is_ahead && is_full()))
         };
-        let mut state = self.changed.wait_while(self.state.lock().unwrap(), must_wait).unwrap();
+        let mut state = self.state.lock().unwrap();
+        state.waiting += 1;
+        state = self.changed.wait_while(state, must_wait).unwrap();
+        state.waiting -= 1;
         let object = wanted.get(next_of(&state)).filter(|_| !state.failed)?;
         state.held += state.growth(object);
         let buffer = state
@@ -182,7 +188,7 @@ impl<'a> Queue<'a> {
             Some(run) => drop(state.ready.insert(run.objects.start, run)),
             None => {}
         }
-        self.changed.notify_all();
+        self.wake(&state);
     }
 
     fn finish(&self, object: usize, buffer: Vec<u8>) {
@@ -190,7 +196,13 @@ impl<'a> Queue<'a> {
         state.in_work.remove(&object);
         let place = state.spare.partition_point(|it| it.len() < buffer.len());
         state.spare.insert(place, buffer);
-        self.changed.notify_all();
+        self.wake(&state);
+    }
+
+    fn wake(&self, state: &State<'_>) {
+        if state.waiting > 0 {
+            self.changed.notify_all();
+        }
     }
 
     fn fail(&self) {

@@ -1,5 +1,6 @@
 //! The one pass over the device code: it is read, hashed, compressed and stored.
 
+use super::appender::{Appender, Memory};
 use super::options::Progress;
 use super::plan::{ArchivePlan, Plan};
 use super::units::{Encoders, Made, Maker, Sample};
@@ -10,14 +11,18 @@ use crate::output::Layout;
 use kpack_format::Marker;
 use kpack_format::archive::{Extent, Writer};
 use std::collections::{BTreeMap, HashMap};
-use std::fs::OpenOptions;
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::BufWriter;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Objects that are finished before their turn wait in memory, up to about this many bytes.
 const MAX_WAITING: u64 = 64 << 20;
+
+/// An archive with less code than this is made in memory, which spares most of its system calls.
+const SMALL_SIZE: u64 = 256 << 10;
+/// Small archives are made in memory until together they have this much code.
+const MAX_IN_MEMORY: u64 = 32 << 20;
 
 pub(super) struct Stored {
     /// For each object of the plan.
@@ -31,9 +36,16 @@ pub(super) struct Stored {
 }
 
 pub(super) struct StoredArchive {
-    /// `None` in a dry run.
-    pub file: Option<Staged>,
+    pub body: Body,
     pub size: u64,
+}
+
+/// Where the bytes of an archive are.
+pub(super) enum Body {
+    /// Nowhere, in a dry run.
+    None,
+    Memory(Vec<u8>),
+    File(Staged),
 }
 
 /// Without a `layout` it only measures.
@@ -43,10 +55,15 @@ pub(super) fn write(
     progress: &Progress<'_>,
 ) -> Result<Stored> {
     let mut users = vec![Vec::new(); plan.units.len()];
-    let (mut sinks, waiting) = (Vec::new(), AtomicU64::new(0));
+    let (mut sinks, waiting, mut in_memory) = (Vec::new(), AtomicU64::new(0), 0);
     for (index, archive) in plan.archives.iter().enumerate() {
         archive.units.iter().for_each(|&unit| users[unit].push(index));
         let folder = layout.map(|it| it.root(&archive.package).join(&archive.folder));
+        let objects = archive.units.iter().flat_map(|&unit| &plan.units[unit].objects);
+        let code: u64 = objects.map(|&object| plan.objects[object].entry.size).sum();
+        let is_small = layout.is_some() && code < SMALL_SIZE && in_memory < MAX_IN_MEMORY;
+        in_memory += if is_small { code } else { 0 };
+        let memory = is_small.then(Arc::default);
         let (file, writer, next, places, early, size) = Default::default();
         sinks.push(Mutex::new(Sink {
             plan,
@@ -54,6 +71,7 @@ pub(super) fn write(
             waiting: &waiting,
             folder,
             file,
+            memory,
             writer,
             next,
             places,
@@ -92,7 +110,12 @@ pub(super) fn write(
         if sink.archive.units.is_empty() {
             sink.drain().map_err(|error| sink.fault(error))?;
         }
-        Ok(StoredArchive { file: sink.file, size: sink.size })
+        let memory =
+            sink.memory.map(|it| Body::Memory(std::mem::take(it.lock().unwrap().get_mut())));
+        Ok(StoredArchive {
+            body: memory.or(sink.file.map(Body::File)).unwrap_or(Body::None),
+            size: sink.size,
+        })
     });
     let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
     let samples = samples.into_iter().map(|it| it.into_inner().flatten()).collect();
@@ -114,7 +137,9 @@ struct Sink<'a> {
     /// `None` in a dry run.
     folder: Option<PathBuf>,
     file: Option<Staged>,
-    /// It exists from the first object to the last.
+    /// A small archive has this in place of a `file`.
+    memory: Option<Memory>,
+    /// The writer exists from the first object to the last.
     writer: Option<Box<Writer<BufWriter<Appender>>>>,
     /// How many of the archive's units have been stored.
     next: usize,
@@ -144,11 +169,17 @@ impl Sink<'_> {
         let mut writer = match self.writer.take() {
             Some(writer) => writer,
             None => {
-                self.file = self.folder.as_deref().map(Staged::private).transpose()?.map(|it| it.0);
-                let file = Appender {
-                    path: self.file.as_ref().map(|it| it.path().to_owned()),
-                    position: 0,
-                };
+                self.file = self
+                    .folder
+                    .as_deref()
+                    .filter(|_| self.memory.is_none())
+                    .map(Staged::private)
+                    .transpose()?
+                    .map(|it| it.0);
+                let file = Appender::new(
+                    self.file.as_ref().map(|it| it.path().to_owned()),
+                    self.memory.clone(),
+                );
                 Box::new(Writer::new(BufWriter::new(file), self.archive.compression)?)
             }
         };
@@ -193,36 +224,5 @@ impl Sink<'_> {
                 );
             }
         }
-    }
-}
-
-/// A file that is open only during a write. Threads times targets can pass the limit on open files.
-struct Appender {
-    /// `None` discards the bytes.
-    path: Option<PathBuf>,
-    position: u64,
-}
-
-impl Write for Appender {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Some(path) = &self.path {
-            let mut file = OpenOptions::new().write(true).open(path)?;
-            file.seek(SeekFrom::Start(self.position))?;
-            file.write_all(bytes)?;
-        }
-        self.position += bytes.len() as u64;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Seek for Appender {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let SeekFrom::Start(position) = to else { return Err(io::ErrorKind::Unsupported.into()) };
-        self.position = position;
-        Ok(position)
     }
 }

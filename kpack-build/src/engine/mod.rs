@@ -7,6 +7,7 @@
 
 mod account;
 mod already_split;
+mod appender;
 mod archives;
 mod classify;
 mod databases;

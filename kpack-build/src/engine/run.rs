@@ -1,5 +1,6 @@
 //! The steps of a run, in their order.
 
+use super::archives::Body;
 use super::item::{Item, Role};
 use super::naming::Named;
 use super::options::{Options, Progress};
@@ -19,6 +20,7 @@ use kpack_format::archive::set_identity;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
+use std::io::Cursor;
 use std::path::Path;
 
 /// Stages the packed form of `inputs`, whose paths start from the real folder `tree`, in `writer`.
@@ -118,24 +120,26 @@ fn add_archives(
         |((stored, archive), path)| {
             let access =
                 Access::of_data(archive.binaries.iter().map(|&it| plan.binaries[it].input))?;
-            if let Some((file, identity)) =
-                stored.file.as_ref().zip(archive.owner.and_then(|it| named.edits[it].0.identity))
-            {
-                set_identity(
-                    File::options().read(true).write(true).open(file.path()).at(path)?,
-                    identity,
-                )
-                .at(path)?;
-            }
+            let identity = archive.owner.and_then(|it| named.edits[it].0.identity);
             let part = archive
                 .owner
                 .map_or(Part::Data, |it| Part::Archive(items[plan.binaries[it].item].names(items)));
-            writer.add(
-                writer.layout.root(&archive.package).join(path),
-                &part,
-                stored.file,
-                Some(&access),
-            )
+            let path = writer.layout.root(&archive.package).join(path);
+            match stored.body {
+                Body::None => writer.add(path, &part, None, None),
+                Body::Memory(mut bytes) => {
+                    identity
+                        .map_or(Ok(()), |it| set_identity(Cursor::new(&mut bytes), it))
+                        .at(&path)?;
+                    writer.add_private(path, &part, &bytes, &access)
+                }
+                Body::File(staged) => {
+                    let file =
+                        File::options().read(true).write(true).open(staged.path()).at(&path)?;
+                    identity.map_or(Ok(()), |it| set_identity(file, it)).at(&path)?;
+                    writer.add(path, &part, Some(staged), Some(&access))
+                }
+            }
         },
     )
 }

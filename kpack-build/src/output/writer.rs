@@ -21,6 +21,7 @@ use kpack_format::installed::Finder;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -343,6 +344,22 @@ impl TreeWriter {
     pub fn add_bytes(&self, path: PathBuf, part: &Part<'_>, bytes: &[u8]) -> Result<()> {
         let staged = (!self.mode.dry_run).then(|| Staged::with_bytes(fs::parent(&path), bytes));
         self.add(path.clone(), part, staged.transpose().at(path)?, None)
+    }
+
+    /// Like [`add_bytes`](Self::add_bytes), for a file that nobody may read before it has its `access`.
+    pub fn add_private(
+        &self,
+        path: PathBuf,
+        part: &Part<'_>,
+        bytes: &[u8],
+        access: &Access,
+    ) -> Result<()> {
+        let (staged, mut file) = Staged::private(fs::parent(&path)).at(&path)?;
+        file.write_all(bytes).at(&path)?;
+        let ready = stage::close(staged, &file, Some(access), &self.layout).at(&path)?;
+        let output = self.output(path, part, Some(ready));
+        self.outputs.lock().unwrap().push(output);
+        Ok(())
     }
 
     /// Adds the index beside the packages.

@@ -8,10 +8,14 @@ use crate::error::Result;
 use crate::fs::parent;
 use fs_err::{self as fs, File};
 use memchr::memmem;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
+use std::sync::mpsc;
 
 const STEP: usize = 256 << 10;
+
+/// One member can be inflated by only one thread. From this size on, a second thread writes it.
+const PIPED_SIZE: u64 = 16 << 20;
 
 /// A binary with device code has the first in its section table, which may be at its end. The
 /// bundles' magics, or a split binary's marker, come much earlier.
@@ -39,8 +43,28 @@ pub(super) fn scan(
 pub(super) fn unzip(source: &Source, member: &Member, file: &Path) -> Result<()> {
     fs::create_dir_all(parent(file))?;
     let mut output = File::create_new(file)?;
-    source.read(member, |reader| {
-        Ok(io::copy(&mut BufReader::with_capacity(STEP, reader), &mut output).map(drop)?)
+    if member.size < PIPED_SIZE {
+        return source.read(member, |reader| {
+            Ok(io::copy(&mut BufReader::with_capacity(STEP, reader), &mut output).map(drop)?)
+        });
+    }
+    let (sender, pieces) = mpsc::sync_channel::<Vec<u8>>(8);
+    std::thread::scope(|scope| {
+        let writing =
+            scope.spawn(move || pieces.iter().try_for_each(|piece| output.write_all(&piece)));
+        let read = source.read(member, move |reader| {
+            loop {
+                let mut piece = Vec::with_capacity(STEP);
+                // If the writer has gone, it has the error.
+                if reader.take(STEP as u64).read_to_end(&mut piece)? == 0
+                    || sender.send(piece).is_err()
+                {
+                    return Ok(());
+                }
+            }
+        });
+        writing.join().expect("writing does not panic")?;
+        read
     })
 }
 

@@ -110,7 +110,7 @@ impl<'a> Served<'a> {
         for (object, hash) in objects.iter().zip(hashes) {
             bundles[object.bundle as usize].extend(
                 hash.into_inner()
-                    .filter(|_| object.target.processor() != "unknown")
+                    .filter(|_| object.target.processor().as_str() != "unknown")
                     .map(|it| (object.target.clone(), it)),
             );
         }
