@@ -209,3 +209,15 @@ impl<T: Display> Display for OneLine<T> {
         f.pad(&text)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_front_end_spells_a_setting_and_no_name_starts_a_line() {
+        let error = Error::at("a\n{b}", "no").with_ways(&["Use {in-place}."]);
+        assert_eq!(error.to_string(), "a\\n{b}: no\n  Use the `in_place` setting.");
+        assert_eq!(error.text(|it| format!("--{it}")), "a\\n{b}: no\n  Use --in-place.");
+    }
+}

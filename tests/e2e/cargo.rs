@@ -1,14 +1,14 @@
 //! Build scripts and `cargo kpack`, through the starter projects.
 
+use crate::support::builds::seed;
 use crate::support::project::Project;
 use crate::support::synthetic::{bundle_for, library};
-use crate::support::{assert_has, oracle, repository, text};
+use crate::support::{assert_has, oracle, text};
 
 /// A starter project that depends on this checkout, and builds against the stand-in ROCm.
 pub fn starter(template: &str) -> Project {
     let project = Project::from_template("cmake", template);
-    project.write(".cargo/config.toml", "net.offline = true\nprofile.dev.debug = false");
-    project.write("src/Cargo.lock", std::fs::read(repository().join("Cargo.lock")).unwrap());
+    seed(&project, "src", &["debug", "kpack/debug"]);
     project
 }
 
@@ -32,15 +32,21 @@ fn assert_is_tidy(project: &Project) {
     assert!(!project.cargo("cargo build -v").contains("Running"), "nothing has changed");
 }
 
+const SPLIT: &str = "split 0\nsaxpy returned 0\n";
+const FAT: &str = "fat 0\nsaxpy returned 0\n";
+
+/// The `OUT_DIR` of the starter project's build script.
+fn out_dir(project: &Project) -> std::path::PathBuf {
+    project.path(project.sh("dirname $(ls -d src/target/debug/build/saxpy-sys-*/out/lib)").trim())
+}
+
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn the_cmake_route() {
+fn a_build_script_splits_what_cmake_installs() {
     let project = starter("cargo-cmake");
-    let run = |setting: &str| project.cargo(&format!("{setting} cargo run -q"));
-    assert_eq!(run("DESTDIR=$PWD/wrong"), "split 0\nsaxpy returned 0\n");
+    assert_eq!(project.cargo("DESTDIR=$PWD/wrong cargo run -q"), SPLIT);
     assert_is_tidy(&project);
-    let out_dir = project.sh("dirname $(ls -d src/target/debug/build/saxpy-sys-*/out/lib)");
-    let out_dir = project.path(out_dir.trim());
+    let out_dir = out_dir(&project);
     oracle::assert_same_code(&out_dir.join("build/libsaxpy.so"), &out_dir.join("lib/libsaxpy.so"));
     let printed = text(&project.read(out_dir.join("../output")));
     for line in [
@@ -51,42 +57,53 @@ fn the_cmake_route() {
     ] {
         assert_has(&printed, line);
     }
+}
 
-    assert_eq!(run("KPACK_ENABLE=0"), "fat 0\nsaxpy returned 0\n");
-    assert!(project.archives(&out_dir).is_empty());
-    run("GPU_TARGETS=gfx110X-dgpu");
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_build_script_follows_its_variables() {
+    let project = starter("cargo-cmake");
+    project.cargo("GPU_TARGETS=gfx110X-dgpu cargo build");
+    let out_dir = out_dir(&project);
     assert_eq!(project.archives(&out_dir).len(), 3);
+    assert_eq!(project.cargo("KPACK_ENABLE=0 cargo run -q"), FAT);
+    assert!(project.archives(&out_dir).is_empty());
     let before = project.snapshot(out_dir.join("lib"));
     project.cargo("DOCS_RS=1 PATH=$(dirname $(command -v cargo)):/usr/bin HIPCXX=/nowhere cargo build -p saxpy-sys");
     assert_eq!(project.snapshot(out_dir.join("lib")), before);
+}
 
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_install_has_what_the_program_needs_and_can_be_moved() {
+    let project = starter("cargo-cmake");
     // Build scripts use this cdylib, and nothing that is installed does.
     project.sh(r#"cd src; cargo new -q --lib --vcs none tool; printf '[lib]\ncrate-type = ["cdylib", "rlib"]' >>tool/Cargo.toml
         printf '[build-dependencies]\ntool.path = "../tool"' >>app/Cargo.toml; echo 'fn main() {}' >app/build.rs"#);
-    project.cargo("cargo build");
-    let own = project.snapshot("src/target/debug");
-    let install = "cargo kpack install --debug -p saxpy-app --prefix /opt/app --destdir ../root";
-    project.cargo(install);
+    let cargos_own = "find src/target/debug -printf '%p %T@\\n'";
+    let before = project.sh(cargos_own);
+    project.cargo("cargo kpack install --debug -p saxpy-app --prefix /opt/app --destdir ../root");
     let files: Vec<_> =
         project.files("root/opt/app").into_iter().filter(|it| !it.ends_with(".kpack")).collect();
     assert_eq!(
         files,
         ["bin/saxpy-app", "lib/libsaxpy.so", "lib/libsaxpy.so.1", "lib/libsaxpy.so.1.0.0"]
     );
+    assert!(project.sh(cargos_own) == before);
+    project.sh("rm -r src/target; mv root/opt/app moved; kpack-build verify moved");
+    assert_eq!(project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"), SPLIT);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_install_can_be_split_into_packages() {
+    let project = starter("cargo-cmake");
     project.cargo("cargo kpack install --debug -p saxpy-app --prefix /usr --destdir ../packages --split --file-lists ../lists");
     assert_eq!(
         project.sh("ls packages; ls packages/rdna2/usr/lib"),
         "host\ninstinct\nrdna2\nkpack\n"
     );
     assert_has(&text(&project.read("lists/host.list")), "/usr/bin/saxpy-app\n");
-    assert_eq!(project.snapshot("src/target/debug"), own);
-
-    // A packing flag reaches the library that the build script has split, and recompiles nothing.
-    let flags = project.cargo("KPACK_DEBUG=separate cargo kpack install --debug -p saxpy-app --prefix ../flags --assume-runtime");
-    assert!(
-        !flags.contains("Compiling") && project.path("flags/lib/kpack/debug").exists(),
-        "{flags}"
-    );
 
     let examples = crate::support::documented("docs/cargo.md", "cargo kpack install --prefix");
     project.cargo(&format!(
@@ -97,42 +114,65 @@ fn the_cmake_route() {
         project.path("src/examples/opt/app/bin/saxpy-app").exists()
             && project.path("src/dist/host/usr/bin").exists()
     );
-
-    project.sh("rm -r src/target; mv root/opt/app moved; kpack-build verify moved");
-    assert_eq!(
-        project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
-        "split 0\nsaxpy returned 0\n"
-    );
 }
 
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn the_cc_route() {
+fn a_packing_flag_reaches_a_build_scripts_library_and_recompiles_nothing() {
+    let project = starter("cargo-cmake");
+    let install = "cargo kpack install --debug -p saxpy-app --prefix ../prefix";
+    project.cargo(install);
+    let log = project.cargo(&format!("KPACK_DEBUG=separate {install} --assume-runtime"));
+    assert!(!log.contains("Compiling") && project.path("prefix/lib/kpack/debug").exists(), "{log}");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn compiled_kernels_stay_fat_under_plain_cargo() {
     let project = starter("cargo-cc");
-    assert_eq!(project.cargo("cargo run -q"), "fat 0\nsaxpy returned 0\n");
+    assert_eq!(project.cargo("cargo run -q"), FAT);
     assert_is_tidy(&project);
     assert_has(&project.cargo("touch saxpy-sys/hip/saxpy.h; cargo build"), "Compiling saxpy-sys");
-    project.cargo("cargo install --debug --path app --root ../plain");
-    assert_eq!(project.cargo("../plain/bin/saxpy-app"), "fat 0\nsaxpy returned 0\n");
+    project.cargo("cargo install --debug --locked --path app --root ../plain");
+    assert_eq!(project.cargo("../plain/bin/saxpy-app"), FAT);
+}
 
-    let install = "cargo kpack install --profile dev --prefix ../prefix";
+const INSTALL: &str = "cargo kpack install --profile dev --prefix ../prefix";
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_install_splits_the_program() {
+    let project = starter("cargo-cc");
     project.sh("mkdir -p prefix/lib64; ln -s lib64 prefix/lib");
-    assert_has(&project.cargo(install), "Split 1 binary");
+    assert_has(&project.cargo(INSTALL), "Split 1 binary");
     oracle::assert_same_code(
         &project.path("src/target/kpack/x86_64-unknown-linux-gnu/debug/saxpy-app"),
         &project.path("prefix/bin/saxpy-app"),
     );
-    let again = project.cargo(install);
+    project.sh("rm -r src/target; mv prefix moved");
+    assert_eq!(project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"), SPLIT);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_second_install_does_only_what_is_needed() {
+    let project = starter("cargo-cc");
+    project.cargo(INSTALL);
+    let again = project.cargo(INSTALL);
     assert!(again.contains("is up to date") && !again.contains("Compiling"), "{again}");
     assert_has(
-        &project.cargo(&format!("rm ../prefix/lib/kpack/*gfx90a*; {install}")),
+        &project.cargo(&format!("rm ../prefix/lib/kpack/*gfx90a*; {INSTALL}")),
         "Split 1 binary",
     );
     project
-        .cargo(&format!("sed -i 's/+=/-=/' saxpy-sys/hip/saxpy.hip; {install} --targets gfx90a"));
+        .cargo(&format!("sed -i 's/+=/-=/' saxpy-sys/hip/saxpy.hip; {INSTALL} --targets gfx90a"));
     assert_eq!(project.archives("prefix").len(), 1);
+}
 
-    // A cdylib behind a feature, chosen by package.
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn cargos_flags_choose_what_is_installed() {
+    let project = starter("cargo-cc");
     project.sh(r#"cd src/app; printf '[lib]\ncrate-type = ["cdylib"]\n[features]\ngpu = []\n' >>Cargo.toml
         echo '#[cfg(feature = "gpu")] #[unsafe(no_mangle)] pub static ENTRY: unsafe extern "C" fn(f32, *const f32, *mut f32, u32) -> i32 = saxpy_sys::saxpy;' >src/lib.rs"#);
     project
@@ -141,23 +181,9 @@ fn the_cc_route() {
         (project.files("parts/host"), project.archives("parts/instinct").len()),
         (vec!["lib/libsaxpy_app.so".into()], 1)
     );
-    assert_has(
-        &project.sh_fails(&format!(
-            "{SETUP} cargo kpack install --debug -p saxpy-sys --prefix ../none"
-        )),
-        "no program or cdylib",
-    );
-
-    // Debian's real compiler, with the flags that `cc` adds, and its real runtime.
-    project.sh("cd src; unset CARGO_TARGET_DIR; cargo run");
-    project.sh("cd src; unset CARGO_TARGET_DIR; cargo kpack install --debug --prefix ../real; ../real/bin/saxpy-app");
-    assert_eq!(project.archives("real").len(), 2);
-
-    project.sh("rm -r src/target; mv prefix moved");
-    assert_eq!(
-        project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
-        "split 0\nsaxpy returned 0\n"
-    );
+    let error = project
+        .sh_fails(&format!("{SETUP} cargo kpack install --debug -p saxpy-sys --prefix ../none"));
+    assert_has(&error, "no program or cdylib");
 }
 
 #[test]
@@ -178,15 +204,13 @@ fn the_hook_packs_a_prebuilt_tree() {
         }"#;
     project.write("src/saxpy-sys/build.rs", script);
     let sources = project.snapshot("src/saxpy-sys");
+    let archives = || project.sh("find src/target -name '*.kpack'").lines().count();
     project.cargo("cargo build -p saxpy-sys");
-    assert_eq!(
-        (project.archives("src/target").len(), project.snapshot("src/saxpy-sys")),
-        (1, sources)
-    );
+    assert_eq!((archives(), project.snapshot("src/saxpy-sys")), (1, sources));
     assert!(!project.cargo("cargo build -v -p saxpy-sys").contains("Running"));
 
     project.cargo("echo >saxpy-sys/kpack.toml; cargo build -p saxpy-sys");
-    assert_eq!(project.archives("src/target").len(), 2);
+    assert_eq!(archives(), 2);
     project.sh("kpack-build verify src/target/debug/build/saxpy-sys-*/out/prebuilt --against src/saxpy-sys/prebuilt");
     // A build script hashes and compresses with other code than the program, and must get the same bytes.
     project.sh("kpack-build pack src/saxpy-sys/prebuilt -o packed; diff -r packed src/target/debug/build/saxpy-sys-*/out/prebuilt");

@@ -106,7 +106,12 @@ fn extract_gives_the_same_files_from_fat_and_split() {
         sandbox.read("a/libsample.so.1.0.0.gfx90a-xnack+.hsaco")
             == *oracle::choose(&bundles[0], "gfx90a:xnack+").unwrap()
     );
+}
 
+#[test]
+fn extract_takes_the_generic_code_of_a_target_and_replaces_no_other_file() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.ok("pack fat --output packed");
     sandbox.ok(&format!("extract packed/{LIBRARY} --output c --targets gfx1100"));
     assert_eq!(
         sandbox.files("c"),
@@ -114,6 +119,11 @@ fn extract_gives_the_same_files_from_fat_and_split() {
     );
     sandbox.write("c/libsample.so.1.0.0.gfx1100.hsaco", "edited");
     assert_has(&sandbox.fails(&format!("extract fat/{LIBRARY} --output c")), "would be replaced");
+}
+
+#[test]
+fn extract_fails_if_there_is_nothing_to_write() {
+    let sandbox = Sandbox::with_sample();
     assert_has(
         &sandbox.fails("extract fat --output d --targets gfx906"),
         "no code for these targets",

@@ -53,7 +53,7 @@ fn named_gpus() {
 #[test]
 fn this_machines_gpus_and_runtime() {
     let project = installed();
-    assert_has(&doctor(&project, "").1, "no AMD GPU; name one with --gpu");
+    assert_has(&doctor(&project, "").1, "no AMD GPU\n  Name a GPU, such as gfx90a, with --gpu.");
     plug_in(&project, &[90010]);
     for (runtime, code, part) in [
         ("old", 1, "gfx90a: not ready; 0 of 1"),

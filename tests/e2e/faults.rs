@@ -40,6 +40,11 @@ impl Scene {
         let sandbox = Sandbox::new();
         (0..2).for_each(|version| write_tree(&sandbox, &format!("v{version}"), version));
         let mut scene = Self { sandbox, command, expected: BTreeMap::new(), log: Vec::new() };
+        let install =
+            if command == IN_PLACE { "cp -a --remove-destination v1/. work" } else { ":" };
+        scene.sandbox.shell(&format!(
+            "$KPACK pack v0 -qo work; {install}; mkdir start; mv work .kpack-record-work start"
+        ));
         scene.reset();
         assert!(
             output(scene.faulty(fault, usize::MAX >> 1).env("FAULT_LOG", "log")).status.success()
@@ -50,9 +55,8 @@ impl Scene {
     }
 
     fn reset(&self) {
-        let install =
-            if self.command == IN_PLACE { "cp -a --remove-destination v1/. work" } else { ":" };
-        self.sandbox.shell(&format!("rm -rf work; $KPACK pack v0 -qo work; {install}"));
+        self.sandbox
+            .shell("rm -rf work .kpack-record*; cp -a start/work start/.kpack-record-work .");
     }
 
     fn faulty(&self, fault: &str, at: usize) -> Command {

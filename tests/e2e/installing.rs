@@ -1,28 +1,17 @@
 //! Each way to get the tool, used outside the checkout.
 
+use crate::support::builds::with_checkout;
 use crate::support::project::Project;
-use crate::support::tools::QUICK_BUILD;
-use crate::support::{LIBRARY, Sandbox, assert_has, run, sample};
+use crate::support::{LIBRARY, Sandbox, assert_has, sample};
 
-/// Runs `script` with a copy of the repository's files in `checkout`, which it then deletes.
+/// Runs `script` with a copy of the repository's files in `$CHECKOUT`, which it then deletes.
 fn install(script: &str) -> Project {
     let project = Project::with_lists(
         "cmake",
         "include(KPack)\nkpack_configure(REQUIRED ARCHIVE_DIR demo/kpack)\ninstall(DIRECTORY ../fat/ DESTINATION demo)",
     );
     project.copy(sample(), "fat");
-    project.sh("mkdir checkout; tar -C $REPOSITORY --exclude=./target --exclude=./.git -c . | tar -x -C checkout");
-    // The three ways share their dependencies' builds.
-    let target = format!("{}/installing", env!("CARGO_TARGET_TMPDIR"));
-    let script = format!(
-        "exec 9>{target}.lock; flock 9; find checkout -type f -exec touch {{}} +; {script}; rm -rf checkout"
-    );
-    run(project
-        .script(&script)
-        .envs(QUICK_BUILD)
-        .env("CARGO_TARGET_DIR", target)
-        .env("OUTER_CARGO_HOME", env!("CARGO_HOME"))
-        .env("CARGO_HOME", project.path("cargo")));
+    with_checkout(&project, script);
     project
 }
 
@@ -36,37 +25,37 @@ fn assert_works(project: &Project) {
     project.sh("tool/bin/kpack-build init --template cargo-cmake; test -f cargo-cmake/saxpy-sys/Cargo.toml");
 }
 
-/// Keeps what a test's Cargo downloads of its own out of the user's home.
-const SHARE_REGISTRY: &str = "mkdir cargo; ln -s $OUTER_CARGO_HOME/registry cargo";
-
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn from_a_git_url() {
-    let commit = "cd checkout; git init -q; git add -A; git -c user.name=test -c user.email=test@example.org commit -qm all; cd ..";
+    let commit = "(cd $CHECKOUT; git init -q; git add -A; git -c user.name=test -c user.email=test@example.org commit -qm all)";
+    // Cargo clones into its home, where nothing of a test should stay.
+    let clones = format!("{}/git/*/checkout-$id", env!("CARGO_HOME"));
     assert_works(&install(&format!(
-        "{SHARE_REGISTRY}; {commit}; cargo install --locked --git file://$PWD/checkout kpack-build --root tool"
+        "{commit}; id=$$; mv $CHECKOUT checkout-$id; cargo install --debug --locked --git file://$PWD/checkout-$id kpack-build --root tool
+        rm -rf checkout-$id {clones}-*"
     )));
 }
 
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn from_the_packaged_crates() {
-    let package = "(cd checkout; cargo package --workspace --no-verify --target-dir made)";
-    let unpack = "mkdir crates; for it in checkout/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r checkout";
+    let package = "(cd $CHECKOUT; cargo package --workspace --no-verify --target-dir made; sed -n '/^.profile.dev.$/,$p' Cargo.toml) >profile.toml";
+    let unpack = "mkdir crates; for it in $CHECKOUT/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r $CHECKOUT";
     let patch = ["kpack-format", "kpack-runtime", "kpack-wire"]
         .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
         .join(" ");
     assert_works(&install(&format!(
-        "{SHARE_REGISTRY}; {package}; {unpack}; cargo install --path crates/kpack-build-* {patch} --root tool; rm -r crates"
+        "{package}; {unpack}; cargo install --debug --config profile.toml --path crates/kpack-build-* {patch} --root tool; rm -r crates"
     )));
 }
 
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn from_a_wheel() {
-    let build = "(cd checkout; maturin build --release --out ../wheels)";
+    let build = "(cd $CHECKOUT; maturin build --out $OLDPWD/wheels)";
     let project = install(&format!(
-        "{SHARE_REGISTRY}; {build}; /usr/bin/python3 -m venv tool; tool/bin/pip install wheels/*.whl scikit-build-core"
+        "{build}; /usr/bin/python3 -m venv tool; tool/bin/pip install wheels/*.whl scikit-build-core"
     ));
     assert_works(&project);
 

@@ -16,7 +16,7 @@ fn code_objects_and_bundles_count_by_their_content() {
     assert_has(&sandbox.ok("pack fat --output packed"), "in 4 files:");
     assert_has(
         &sandbox.fails("pack fat --output packed --strict"),
-        "kernel.bin: its GPU code would stay in host",
+        "kernel.bin: it would stay in the host package",
     );
 
     sandbox.ok("init fat");
@@ -51,7 +51,7 @@ fn bundles_among_a_binarys_data_and_rdc_libraries() {
         assert_eq!(outcome(&report, &format!("lib/{file}"))["loose"]["kind"], kind, "{file}");
         assert_has(
             &sandbox.fails(&format!("pack fat/lib/{file} --output one --strict")),
-            "--strict forbids",
+            "do not use --strict",
         );
     }
     assert_has(&report["notes"].to_string(), "splitting saves each user under a tenth");

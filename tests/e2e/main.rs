@@ -7,7 +7,6 @@ mod bad_input;
 mod cargo;
 mod cmake;
 mod commands;
-
 mod damage;
 mod databases;
 mod debug;
@@ -30,6 +29,7 @@ mod resolver;
 mod rocm;
 mod runtime;
 mod shared;
+mod snapshots;
 mod support;
 mod target_names;
 mod tidy;

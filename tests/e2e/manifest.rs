@@ -89,7 +89,7 @@ fn errors_point_at_the_line() {
         assert_eq!(error.lines().count(), 1);
     }
     sandbox.write("kpack.toml", b"\xff\xfet\0");
-    assert_has(&sandbox.fails("pack fat --output out"), "kpack.toml: it is not UTF-8");
+    assert_has(&sandbox.fails("pack fat --output out"), "kpack.toml: the file is not UTF-8");
     assert_has(
         &sandbox.fails("pack fat --output out --config gone.toml"),
         "gone.toml: No such file",

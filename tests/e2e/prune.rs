@@ -92,7 +92,7 @@ fn local_is_this_machines_gpus_and_no_code_left_is_refused() {
     let prune = "ROCM_KPACK_SYSROOT=machine kpack-build prune fat --targets local --in-place";
     plug_in(&project, &[80003]);
     assert_has(&project.sh_fails(prune), "it has no code for these targets");
-    assert_has(&project.fails("prune fat --in-place"), "name the targets to keep");
+    assert_has(&project.fails("prune fat --in-place"), "Name the GPUs to keep with --targets");
     plug_in(&project, &[100300]);
     project.sh(prune);
     assert_pruned(

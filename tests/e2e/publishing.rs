@@ -160,7 +160,7 @@ fn a_variant_keeps_its_label_and_releases_do_not_mix() {
     demo(&sandbox, "2.0", LINUX, TARGETS);
     assert_has(
         &sandbox.shell("! $KPACK wheel dist/* -o split 2>&1"),
-        "split one release at a time",
+        "Split one release at a time",
     );
 }
 

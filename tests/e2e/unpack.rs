@@ -92,20 +92,39 @@ fn with_some_families_the_binaries_are_smaller_and_with_none_it_fails() {
     assert!(some.metadata().unwrap().len() < fat.metadata().unwrap().len());
 }
 
-#[test]
-fn a_binary_for_other_gpus_a_damaged_archive_and_a_second_run() {
+/// In `parts/host`, the sample and a library for another GPU, with only the gfx1030 package installed.
+fn with_one_package() -> Sandbox {
     let sandbox = Sandbox::with_sample();
     sandbox.write("fat/lib/libother.so", library(&[bundle_for(&["gfx908"], 0)]));
-    assert_has(&sandbox.fails("unpack fat --output again"), "no split binary");
     sandbox.ok("split fat --output parts");
     sandbox.copy("parts/gfx1030", "parts/host");
+    sandbox
+}
+
+#[test]
+fn a_fat_tree_is_refused() {
+    assert_has(&Sandbox::with_sample().fails("unpack fat --output again"), "no split binary");
+}
+
+#[test]
+fn a_damaged_archive_is_refused_before_anything_is_written() {
+    let sandbox = with_one_package();
     sandbox.shell("truncate -s 100 parts/host/lib/kpack/libsample*");
     assert_has(&sandbox.fails("unpack parts/host --output again"), "gfx1030.kpack: ");
     assert!(!sandbox.path("again").exists());
+}
 
-    sandbox.copy("parts/gfx1030", "parts/host");
+#[test]
+fn a_binary_for_other_gpus_gets_empty_bundles() {
+    let sandbox = with_one_package();
     sandbox.ok("unpack parts/host --output again");
     assert_eq!(oracle::bundles(&sandbox.path("again/lib/libother.so")), [[]]);
+}
+
+#[test]
+fn a_second_run_replaces_only_its_own_files() {
+    let sandbox = with_one_package();
+    sandbox.ok("unpack parts/host --output again");
     let first = sandbox.snapshot("again");
     sandbox.ok("unpack parts/host --output again");
     assert_eq!(sandbox.snapshot("again"), first);

@@ -174,29 +174,58 @@ fn bad_wheels_are_refused_and_nothing_is_written() {
 #[ignore = "needs tests/run.sh"]
 fn no_wheel_of_the_user_is_lost() {
     let sandbox = simple();
-    assert_has(
-        &sandbox.fails(&format!("wheel dist/{DEMO} --output dist/.")),
-        "must be another folder",
-    );
-    assert_has(&sandbox.ok(&format!("{SPLIT} --dry-run")), "[device-cdna2]");
-    assert!(!sandbox.path("split").exists());
-    assert_has(&sandbox.fails(&format!("pack dist/{DEMO} --output split")), "`kpack-build wheel`");
+    assert_has(&sandbox.fails(&format!("wheel dist/{DEMO} --output dist/.")), "would replace it");
     sandbox.copy("dist", "split");
     assert_has(&sandbox.fails(SPLIT), "--overwrite");
     assert_eq!(sandbox.snapshot("split"), sandbox.snapshot("dist"));
     sandbox.ok(&format!("{SPLIT} --overwrite"));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_dry_run_writes_no_wheel() {
+    let sandbox = simple();
+    assert_has(&sandbox.ok(&format!("{SPLIT} --dry-run")), "[device-cdna2]");
+    assert!(!sandbox.path("split").exists());
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_wheel_is_split_only_by_its_command_and_only_once() {
+    let sandbox = simple();
+    assert_has(&sandbox.fails(&format!("pack dist/{DEMO} --output split")), "`kpack-build wheel`");
+    sandbox.ok(SPLIT);
     assert_has(&sandbox.fails(&format!("wheel split/{DEMO} --output twice")), "split already");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_rerun_removes_the_device_wheels_of_old_families() {
+    let sandbox = simple();
+    sandbox.ok(SPLIT);
 
     sandbox.write("kpack.toml", "families.big = ['gfx90a']");
-    assert_has(&sandbox.ok(SPLIT), "demo_device_cdna2-1.0-py3-none-any.whl is of an earlier run");
+    assert_has(
+        &sandbox.ok(SPLIT),
+        "demo_device_cdna2-1.0-py3-none-any.whl was left by an earlier run",
+    );
     assert_eq!(sandbox.files("split").len(), 5);
+}
 
-    // An extra of the user's own does not make a wheel ours.
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_extra_of_the_users_own_does_not_make_a_wheel_ours() {
+    let sandbox = simple();
     sandbox.shell("sed -i '2i Provides-Extra: device-all' fat/*/METADATA");
     zip(&sandbox, "");
     sandbox.copy("dist", "own");
     assert_has(&sandbox.fails(&format!("wheel dist/{DEMO} --output own")), "--overwrite");
+}
 
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_bundled_runtime_without_kpack_is_named() {
+    let sandbox = simple();
     sandbox.write("fat/demo.libs/libamdhip64-1a2b.so.7", "with no loader");
     zip(&sandbox, "");
     assert_has(

@@ -27,7 +27,7 @@ pub fn run_under_wine(sandbox: &Sandbox, tree: &str) -> String {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn split_binaries_serve_the_same_code_and_run() {
+fn split_binaries_serve_the_same_code() {
     let sandbox = zoo();
     sandbox.shell("printf 'an installer odd tail' >>fat/bin/program.exe");
     let report = sandbox.json("split fat --output out --strict --assume-runtime");
@@ -46,12 +46,25 @@ fn split_binaries_serve_the_same_code_and_run() {
     }
     assert_eq!(sandbox.snapshot("a"), sandbox.snapshot("b"));
     assert!(sandbox.read("packed/bin/program.exe").ends_with(b"an installer odd tail"));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn split_binaries_run_under_wine() {
+    let sandbox = zoo();
+    sandbox.ok("pack fat --output packed --assume-runtime");
     assert_eq!(run_under_wine(&sandbox, "fat"), "fat 0\n".repeat(7));
     assert_eq!(
         run_under_wine(&sandbox, "packed"),
         "split 0\nsplit 1\nsplit 2\nsplit 0\nsplit 1\nsplit 0\nsplit 1\n"
     );
+}
 
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn packing_split_binaries_again_changes_nothing() {
+    let sandbox = zoo();
+    sandbox.ok("pack fat --output packed --assume-runtime");
     let before = sandbox.snapshot("packed");
     sandbox.ok("pack packed --in-place");
     assert_eq!(sandbox.snapshot("packed"), before);

@@ -40,7 +40,8 @@ impl Gpus {
             };
             processors.push(gpu);
         }
-        // Only newer runtimes read these, and they number the nodes in their own way. So they add.
+        // Only newer runtimes read the per-node overrides, and they number the nodes in their own way. So
+        // these processors are added, and replace none.
         let per_node = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         if !processors.is_empty() {
             processors.extend(

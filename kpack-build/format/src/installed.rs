@@ -16,7 +16,7 @@ pub struct InstalledArchive {
     pub path: PathBuf,
     /// The path with symlinks resolved.
     pub real: PathBuf,
-    /// What stands for the placeholder, if the search path has one.
+    /// The target in the archive's name, if the search path has a placeholder.
     pub target: Option<TargetId>,
     /// The position in the marker of the search path that leads to it.
     pub search_path: usize,

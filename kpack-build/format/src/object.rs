@@ -1,4 +1,4 @@
-//! What holds for every code object.
+//! The size limit and the hash of code objects.
 
 pub use kpack_wire::archive::MAX_OBJECT_SIZE;
 

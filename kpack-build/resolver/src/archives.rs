@@ -22,7 +22,7 @@ pub struct Archive<'a> {
     pub file: File,
     pub size: u64,
     pub is_zstd: Cell<bool>,
-    /// Whether its code may be used.
+    /// Whether the archive's code may be used.
     pub is_whole: Cell<bool>,
     /// For a plain archive, where it lies in the region of the bundles.
     pub position: Cell<u64>,
@@ -53,7 +53,7 @@ pub struct Object<'a> {
 
 type Link<'a> = Cell<Option<&'a Object<'a>>>;
 
-/// Zeros are an empty one.
+/// One bundle of the binary. A value of all zeros is an empty bundle.
 pub struct Bundle<'a> {
     first: Link<'a>,
     /// Where it lies in memory, once it has been laid out.
@@ -90,7 +90,7 @@ impl<'a> Bundle<'a> {
     }
 }
 
-/// It passes over the objects of archives that have turned out to be damaged.
+/// The bundle's objects, without those of archives that have turned out to be damaged.
 pub struct Objects<'a>(Option<&'a Object<'a>>);
 
 impl<'a> Iterator for Objects<'a> {

@@ -53,7 +53,7 @@ pub unsafe fn release(first_bundle: usize) {
 
 struct Region {
     page: u64,
-    /// 0 while it is only measured.
+    /// The region's address, or 0 in the pass that only measures.
     base: usize,
     position: u64,
     mapped_frames: usize,
@@ -183,7 +183,7 @@ impl Region {
         self.advance(self.position.wrapping_neg() & (unit - 1));
     }
 
-    /// Moves on by `size` bytes, and returns them. It returns none while the region is only measured.
+    /// Advances by `size` bytes, and returns them. The pass that only measures gets no bytes.
     fn advance(&mut self, size: u64) -> &mut [u8] {
         let start = self.position;
         self.position = (start + size).min(MAX_REGION_SIZE);

@@ -94,7 +94,7 @@ impl<'a> Process<'a> {
         known.unwrap_or(LARGEST_PAGE)
     }
 
-    /// Whether its user may choose what it reads. That is not so in a setuid program.
+    /// Whether the environment may choose which files are read. In a setuid program it may not.
     pub fn trusts_user(&self) -> bool {
         self.aux(AT_SECURE) == Some(0)
     }

@@ -90,7 +90,8 @@ impl Cache {
             if archives.is_empty() { Error::ArchiveNotFound } else { Error::ArchNotFound };
         for (at, target) in lookup::matches(&archives, &candidates) {
             let Some(entry) = archives[at].entry(&key, target) else {
-                // A listed bundle has no code for this processor. On that answer HIP skips only this device.
+                // The bundle is listed, but has no code for this processor. With this error code, HIP skips
+                // only this device.
                 if !archives[at].has_name(&key) {
                     failure = Error::KernelNotFound;
                 }

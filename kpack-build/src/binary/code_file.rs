@@ -150,7 +150,8 @@ impl CodeFile {
         Some(Installation::new(&self.input, split, archives, &self.library))
     }
 
-    /// Takes it that it is loaded through the symlink `link`. The resolver then looks for archives there too.
+    /// Notes that the binary is loaded through the symlink `link`. The resolver then looks for archives beside
+    /// the link too.
     pub(super) fn follow(&mut self, link: &Path) {
         if let Holding::Split(split, archives) = &mut self.content
             && split.needs.runs_anywhere

@@ -41,7 +41,7 @@ impl Edit {
         self.apply_with(old, new, || Ok(()))
     }
 
-    /// `fill` writes what is too large to be a part of the edit.
+    /// Like [`apply`](Self::apply). `fill` then writes the data that is too large to keep in the edit.
     pub fn apply_with(
         &self,
         old: &File,

@@ -21,7 +21,8 @@ const MARKER_GROWTH: usize = 1024;
 #[derive(Debug)]
 pub(crate) struct Fat {
     pub bundles: Vec<Bundle>,
-    /// For each wrapper, the position of the bundle that it points at. Empty if one is unclear.
+    /// For each wrapper, the position of the bundle that it points at. The list is empty if any wrapper points
+    /// elsewhere.
     pub wrappers: Vec<u32>,
     pub needs: Needs,
     pub rewriter: Result<Rewriter, Reason>,
@@ -31,7 +32,7 @@ pub(crate) struct Fat {
 #[derive(Debug)]
 pub(crate) struct Rewriter {
     image: Image,
-    /// Each with its index.
+    /// The wrappers, each with the position of its bundle.
     wrappers: Vec<(Wrapper, u32)>,
     /// The bundle section, which the marker takes over.
     section: Region,
@@ -116,7 +117,7 @@ fn follow_wrappers(
     Ok(Some(positions))
 }
 
-/// What would behave differently if these bundles moved to archives.
+/// The reason to stay fat, if moving these bundles to archives would change how the binary behaves.
 fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
     for entry in scan.bundles.iter().flat_map(|bundle| &bundle.entries) {
         match entry.kind {
@@ -187,8 +188,8 @@ impl Rewriter {
         }
     }
 
-    /// Reads the `new` file back. Headers can be damaged in more ways than we can list, and a binary
-    /// that does not find its marker must never replace one that has its code.
+    /// Reads the `new` file back, and checks that it finds its marker. Headers can be damaged in more ways than
+    /// we can list, and a broken binary must never replace a working one.
     pub fn check(&self, new: &File, marker: &Marker, loader: Loader) -> Result<()> {
         let expected = self.wrappers.iter().map(|(_, index)| Some(*index));
         match Split::of_file(new) {

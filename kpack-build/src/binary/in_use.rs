@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// Archives count by file name alone, so a copy of a binary keeps them wherever it lies.
+/// The archives that some binaries need. They are matched by file name alone, so a copy of a binary keeps its
+/// archives wherever the copy lies.
 #[derive(Debug, Default)]
 pub(crate) struct InUse {
     /// The last parts of the binaries' search paths.
@@ -33,7 +34,7 @@ impl InUse {
         in_use
     }
 
-    /// What the regular file `path` needs.
+    /// The archives that the regular file `path` needs.
     pub fn of_file(path: &Path) -> Self {
         let examine = || -> Result<_> {
             let file = File::open(path)?;

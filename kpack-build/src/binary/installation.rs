@@ -17,11 +17,11 @@ use std::sync::Arc;
 pub(crate) struct Installation {
     binary: PathBuf,
     marker: Marker,
-    /// Each is open if it is intact as far as its table of contents tells, and is this binary's.
+    /// Each archive, opened, or the error that shows it to be damaged or another binary's.
     archives: Vec<(InstalledArchive, Result<Arc<OpenArchive>>)>,
 }
 
-/// The answer for one binary and one GPU.
+/// Whether one binary has its code for one GPU.
 #[derive(Debug)]
 pub(crate) enum Verdict<'a> {
     Served,
@@ -57,7 +57,8 @@ impl Installation {
             .filter_map(|(installed, archive)| Some((installed, &**archive.as_ref().ok()?)))
     }
 
-    /// The archives that a loader takes for `processor`. One without a placeholder is for all that it lists.
+    /// The archives that a loader opens for `processor`. An archive without a processor in its name serves
+    /// every target that it lists.
     fn of<'a>(&'a self, processor: &[u8]) -> impl Iterator<Item = &'a Result<Arc<OpenArchive>>> {
         let is_its = move |target: &str| {
             target.split(':').next().is_some_and(|it| it.as_bytes() == processor)
@@ -104,15 +105,16 @@ impl Installation {
         }
     }
 
-    /// The processors that it was built for, with their packages, whose archives are there or not.
+    /// The processors that the binary was built for, with their packages. `is_there` chooses those whose
+    /// archives are installed, or the others.
     pub fn built(&self, is_there: bool) -> impl Iterator<Item = (&String, &String)> {
         self.marker.packages.iter().filter(move |(processor, _)| {
             self.of(processor.as_bytes()).next().is_some() == is_there
         })
     }
 
-    /// Its damaged archives, and those that it lacks for `gpus`. If it `may_have_none`, it is no fault
-    /// that it was built only for other GPUs.
+    /// The binary's damaged archives, and those that it lacks for `gpus`. With `may_have_none`, having no
+    /// archive is fine if the binary was built only for other GPUs.
     fn faults(&self, gpus: &BTreeSet<&str>, may_have_none: bool) -> Vec<Error> {
         let missing = gpus.iter().filter_map(|gpu| {
             if let Verdict::Missing(it) = self.judge(gpu) { Some(it) } else { None }

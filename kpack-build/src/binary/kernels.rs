@@ -36,7 +36,7 @@ impl Kernels {
     pub const WAYS: &[&str] =
         &["Build the same sources in the same way, and link the objects in the same order."];
 
-    /// It reads the largest code object of each bundle of a fat or split binary.
+    /// Reads the names from the largest code object of each bundle of a fat or split binary.
     pub fn of(file: &CodeFile) -> Result<Self> {
         let wrappers = match &file.content {
             Holding::Fat(fat) => fat.wrappers.iter().copied().map(Some).collect(),
@@ -55,7 +55,7 @@ impl Kernels {
         Ok(Self { wrappers, names: names.into_inner().unwrap() })
     }
 
-    /// Why the wrappers of this build must not get the code of the `other`.
+    /// Why the wrappers of this build must not get the code of the `other` build.
     ///
     /// Names differ legitimately between targets, and a bundle may be empty for some. So only a better
     /// match elsewhere counts against a bundle.
@@ -80,7 +80,8 @@ impl Kernels {
         other.names.iter().filter(|(theirs, _)| own[theirs] < 1.0).find_map(|(&theirs, names)| {
             let sharing: HashSet<u32> =
                 names.iter().filter_map(|name| holders.get(name)).flatten().copied().collect();
-            // Templates put the same kernels in many bundles, so the other position must gain too.
+            // C++ templates put the same kernels in many bundles, so a swap must improve the match at both
+            // positions.
             let ours = sharing
                 .into_iter()
                 .filter(|ours| likeness(theirs, *ours) > own[&theirs].max(own[ours]))

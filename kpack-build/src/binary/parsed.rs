@@ -13,7 +13,7 @@ pub(crate) struct Needs {
     pub libraries: Vec<String>,
     /// Its DT_RPATH, which comes before `LD_LIBRARY_PATH`, and its DT_RUNPATH, which comes after.
     pub search_paths: [Vec<String>; 2],
-    /// Whether it loads its own archives, and so needs no kpack in the runtime.
+    /// Whether the binary has the resolver, and so needs no kpack in the runtime.
     pub runs_anywhere: bool,
 }
 

@@ -6,25 +6,25 @@ use std::fmt;
 #[serde(rename_all = "kebab-case", tag = "reason", content = "detail")]
 #[non_exhaustive]
 pub enum Reason {
-    /// An `exclude` pattern matches it.
+    /// An `exclude` pattern matches the file.
     Excluded,
     /// `targets` keeps none of its code.
     NoSelectedTarget,
-    /// It holds SPIR-V, for which HIP never asks an archive, and it gets no resolver.
+    /// The binary holds SPIR-V and gets no resolver. HIP itself never loads SPIR-V from an archive.
     Spirv,
-    /// It needs the resolver, and cannot take it for this cause.
+    /// The binary needs the resolver and cannot take it. The text says why.
     NoResolver(String),
-    /// It holds a bundle entry, with this ID, that is not HIP code for an AMD GPU.
+    /// The bundle entry with this ID is not HIP code for an AMD GPU.
     UnknownEntry(String),
     /// No wrapper registers its device code, or one of its bundles, with HIP.
     NoWrappers,
     /// Something other than a wrapper points into its bundles.
     OtherReference,
-    /// It is signed.
+    /// The binary is signed.
     Signed,
-    /// It is an object file or a static library.
+    /// The file is an object file or a static library.
     NotLinked,
-    /// It has this trait, which the rewrite does not handle.
+    /// The binary has a trait that the rewrite does not handle. The text names it.
     Unsupported(String),
 }
 

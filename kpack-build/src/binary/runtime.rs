@@ -16,11 +16,11 @@ pub(crate) const FIRST_MAJOR: u32 = 7;
 #[serde(rename_all = "kebab-case", tag = "kpack", content = "because")]
 #[non_exhaustive]
 pub enum Runtime {
-    /// It does, or the binaries have the resolver and need none.
+    /// The runtime has kpack, or the binaries have the resolver and do not need it.
     Yes,
-    /// It does not, for this reason.
+    /// The runtime has no kpack. The text says how that is known.
     No(String),
-    /// No runtime was at hand.
+    /// No HIP runtime was found.
     Unknown,
 }
 
@@ -74,7 +74,7 @@ impl Runtime {
         Self::of_libraries(runtimes)
     }
 
-    /// A binary may meet any of `runtimes`, so one without kpack decides.
+    /// Whether all of `runtimes` have kpack, since a binary may be loaded with any of them.
     pub(crate) fn of_libraries<'a>(runtimes: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
         let mut answer = Self::Unknown;
         for runtime in runtimes {
@@ -86,7 +86,8 @@ impl Runtime {
         Ok(answer)
     }
 
-    /// Fails unless the answer is yes. It is for Windows binaries, which have no resolver.
+    /// Fails unless the runtime is known to have kpack. Windows binaries need that, since they have no
+    /// resolver.
     pub(crate) fn require(&self) -> Result<()> {
         let cause = match self {
             Self::Yes => return Ok(()),
@@ -149,4 +150,24 @@ pub(crate) fn runtime_near(place: &Path) -> Option<PathBuf> {
         is_runtime(path) && path.extension().is_some_and(|it| it == "so" || it == "dll")
     };
     entries.map(|entry| entry.path()).find(is_linked).filter(|_| place.is_absolute())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_of_hip_runtimes() {
+        for (name, expected) in [
+            ("libamdhip64.so.7.1.0", Some(Some(7))),
+            ("libamdhip64-1a2b.so.6", Some(Some(6))),
+            ("libamdhip64.so", Some(None)),
+            ("amdhip64.dll", Some(Some(5))),
+            ("AMDHIP64_7.DLL", Some(Some(7))),
+            ("libamdhip64.so.7.debug", None),
+            ("libhipblas.so.2", None),
+        ] {
+            assert_eq!(runtime_version(name), expected, "{name}");
+        }
+    }
 }

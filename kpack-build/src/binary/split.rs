@@ -38,8 +38,8 @@ impl Split {
         self.wrappers.iter().flatten().max().map_or(0, |index| index.saturating_add(1))
     }
 
-    /// The edit that gives this binary, which is `input`, another `marker`. If that does not fit, the binary
-    /// gets one that names no package, which is better than one that names the wrong ones.
+    /// The edit that gives the binary `input` another `marker`. If that does not fit, the binary gets a marker
+    /// that names no package, which is better than one that names the wrong ones.
     pub fn plan_marker(&self, input: &Input, marker: Marker) -> Result<Option<Edit>> {
         if marker == self.marker {
             return Ok(None);

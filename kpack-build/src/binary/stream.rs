@@ -58,7 +58,7 @@ struct State<'a> {
 /// Calls `visit` with the position in `wanted` and the bytes of each object, and a state per thread.
 /// A bundle's objects should be together, in offset order.
 ///
-/// While the caller `is_full` of results that came before their turn, no thread runs further ahead.
+/// While `is_full` says that the caller holds too many early results, no thread runs further ahead.
 pub(crate) fn for_each<S>(
     wanted: &[Wanted<'_>],
     is_full: impl Fn() -> bool + Sync,

@@ -93,7 +93,8 @@ impl Survey {
     /// `exclude` matches them.
     pub fn code_files(&self, exclude: &Excludes) -> Vec<Result<CodeFile>> {
         let keep = |(input, file): (&Input, Result<CodeFile>)| {
-            // In a tree, four bytes that happen to be a magic do not make a damaged bundle or archive.
+            // In a tree, a file that merely begins with the right four bytes is not reported as a damaged
+            // bundle or archive.
             let is_mere_magic = |input: &Input| {
                 let format = input.open().and_then(|file| Format::of(&file));
                 let is_named = input.path.extension().is_some_and(|it| it == "kpack");

@@ -98,7 +98,7 @@ pub(crate) struct Packing {
     /// Add the resolver even if the HIP runtime has kpack, or is assumed to
     #[arg(long)]
     compat: bool,
-    /// Take it that the HIP runtime has kpack: add no resolver, and split Windows binaries
+    /// Assume that the HIP runtime has kpack: add no resolver, and split Windows binaries
     #[arg(long)]
     assume_runtime: bool,
     /// Replace files in the output folder that are not from an earlier run
@@ -110,7 +110,7 @@ pub(crate) struct Packing {
 }
 
 impl Packing {
-    /// Takes these for the flags that were not given.
+    /// Uses these values for the flags that were not given.
     pub fn or_else(&mut self, config: Option<PathBuf>, archive_dir: Option<String>) {
         self.selection.config = self.selection.config.take().or(config);
         self.archive_dir = self.archive_dir.take().or(archive_dir);
@@ -133,7 +133,8 @@ impl Packing {
         common.print(&report)
     }
 
-    /// For the tree at `prefix` that was written to `output`, if they are asked for.
+    /// Writes the file lists, if a flag asks for them. They are for the tree at `prefix`, which is now in
+    /// `output`.
     pub fn write_file_lists(
         &self,
         report: &Report,
@@ -151,7 +152,8 @@ impl Packing {
         crate::output::write_file_lists(report, prefix, [folder, output], record, overwrite)
     }
 
-    /// Its progress bar is drawn only on a terminal, and is cleared when the packer is dropped.
+    /// A packer with these flags. Its progress bar is drawn only on a terminal, and is cleared when the packer
+    /// is dropped.
     pub fn packer(&self, common: &Common, manifest_dir: &Path) -> Result<Packer> {
         let mut config = self.selection.config(manifest_dir)?;
         if let Some(dir) = &self.archive_dir {

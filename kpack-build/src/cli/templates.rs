@@ -43,7 +43,8 @@ pub(crate) fn write(name: &str, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A program that was built from a checkout may be of a version that no registry has.
+/// The patch that points a starter project at this program's own sources, since no registry may have their
+/// version.
 fn own_sources() -> Option<String> {
     let folder = env!("CARGO_MANIFEST_DIR");
     // A JSON string is a TOML string too.

@@ -54,7 +54,7 @@ struct Matcher {
     preset: Option<&'static str>,
     needle: &'static str,
     expression: String,
-    /// Most runs never see a path with the needle.
+    /// The expression is compiled on first use, since most runs never see a path with the needle.
     compiled: OnceLock<Regex>,
 }
 

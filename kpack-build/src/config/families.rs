@@ -106,8 +106,8 @@ impl Families {
         }
     }
 
-    /// A processor in no family is a package of its own. So is a built-in family, as a database may
-    /// name one, unless one of the user's families has all of it.
+    /// The package that holds the files for `audience`. A processor in no family is a package of its own. So is
+    /// a built-in family, unless one of the user's families has all its members.
     pub fn package_of(&self, audience: &Audience) -> Result<PackageName> {
         let members = match audience {
             Audience::Processor(processor) => vec![processor.clone()],

@@ -112,7 +112,7 @@ fn parse(text: &str) -> Result<Config> {
         .map_err(|Fault(cause, span)| Error::settings(cause).pointing(text, span.start))
 }
 
-/// Serde lists every valid word after an unknown one. The nearest helps more.
+/// Replaces serde's list of every valid word with the nearest one, which helps more.
 fn reword(message: &str) -> String {
     let mut words = message.split('`').skip(1).step_by(2);
     let what = match message.split_once(" `") {

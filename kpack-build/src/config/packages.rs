@@ -11,9 +11,9 @@ pub(crate) type Coverage = BTreeSet<BTreeSet<Audience>>;
 
 #[derive(Debug)]
 pub(crate) struct DevicePackage {
-    /// Whether it holds the code of its last dependency with the debug data.
+    /// Whether this is a debug package. Its last dependency then holds the same code, stripped.
     pub is_debug: bool,
-    /// The members that it serves, together with its dependencies.
+    /// The GPUs that the package serves once its dependencies are installed too.
     pub processors: Vec<Audience>,
     /// `host` first.
     pub depends: Vec<PackageName>,
@@ -61,7 +61,8 @@ impl Config {
         let spirv = covered.get(&Audience::from(Processor::SPIRV)).copied();
         let mut packages = BTreeMap::<_, DevicePackage>::new();
         for audience in audiences {
-            // A processor's own archive is closed over generic code, so only a binary without one counts.
+            // A processor's own archive already holds the generic code that it needs. So the generic package
+            // is needed only for a binary that has no such archive.
             let relies_on = |generic: &Audience| {
                 coverage.iter().any(|it| it.contains(generic) && !it.contains(&audience))
             };
@@ -90,5 +91,44 @@ impl Config {
             package.processors.push(audience);
         }
         Ok(packages)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each package with its dependencies, for binaries that have code for these lists of processors.
+    fn packages(binaries: &[&str]) -> Vec<String> {
+        let coverage = binaries
+            .iter()
+            .map(|it| it.split(' ').map(|it| it.parse().unwrap()).collect())
+            .collect();
+        let packages = Config::default().packages(&coverage, &[]).unwrap().into_iter();
+        packages
+            .map(|(name, it)| {
+                format!(
+                    "{name}: {}",
+                    it.depends.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(" ")
+                )
+            })
+            .collect()
+    }
+
+    #[test]
+    fn generic_code_is_needed_only_for_a_binary_without_native_code() {
+        assert_eq!(packages(&["gfx1100 gfx11-generic"]), ["gfx11-generic: host", "gfx1100: host"]);
+        assert_eq!(
+            packages(&["gfx1100", "gfx11-generic"]),
+            ["gfx11-generic: host", "gfx1100: host gfx11-generic"]
+        );
+    }
+
+    #[test]
+    fn every_package_needs_spirv_and_the_files_of_its_family() {
+        assert_eq!(
+            packages(&["gfx1154 amdgcnspirv", "gfx11"])[2],
+            "gfx1154: host amdgcnspirv gfx11"
+        );
     }
 }

@@ -27,17 +27,17 @@ use std::str::FromStr;
 pub struct Config {
     pub(crate) targets: Targets,
     pub(crate) exclude: Excludes,
-    /// `None` leaves it to the front end.
+    /// With `None`, the front end chooses.
     pub(crate) archive_dir: Option<Utf8PathBuf>,
-    /// `None` leaves it to what each binary's HIP can read.
+    /// With `None`, each binary gets what its HIP is sure to read.
     pub(crate) compression: Option<Compression>,
     /// The zstd level.
     pub(crate) level: i32,
-    /// `None` leaves it to the front end.
+    /// With `None`, the front end chooses.
     pub(crate) debug: Option<DebugData>,
     pub(crate) families: Families,
     pub(crate) databases: Databases,
-    /// The manifest that it came from.
+    /// The text of the manifest, from which an install can tell that the settings have changed.
     pub(super) text: String,
 }
 

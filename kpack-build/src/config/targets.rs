@@ -60,7 +60,7 @@ impl Pattern {
         }
     }
 
-    /// Whether it matches `processor` by more than the shape of a family's name.
+    /// Whether the pattern names `processor`, and does not merely fit it by the shape of a family's name.
     pub fn lists(&self, processor: &Processor) -> bool {
         match &self.kind {
             Form::Family(family) => family.listed().contains(processor),
@@ -68,7 +68,7 @@ impl Pattern {
         }
     }
 
-    /// The processors that it matches, as far as they are known or named.
+    /// The known processors that the pattern matches, or the one that it names.
     pub fn processors(&self) -> Vec<Processor> {
         match self.target() {
             Some(target) => vec![target.processor().clone()],
@@ -76,15 +76,15 @@ impl Pattern {
         }
     }
 
-    /// Whether a device that it matches could run `object`.
+    /// Whether a device that the pattern matches could run `object`.
     fn wants(&self, object: &TargetId) -> bool {
         let opposed = |(name, on): (&str, bool)| object.features().any(|it| it == (name, !on));
         let features_agree = self.target().is_none_or(|target| !target.features().any(opposed));
         features_agree && (self.matches(object.processor()) || self.may_use(object.processor()))
     }
 
-    /// Where the generic or the processor is newer than our table, a shared major version counts:
-    /// code that is kept in vain costs less than code that is missing.
+    /// Whether a chosen device may run the code of `generic`. If either is newer than our table, a shared major
+    /// version is enough, since needless code costs less than missing code.
     fn may_use(&self, generic: &str) -> bool {
         let major = generic.split('-').next().unwrap_or_default();
         let unknown = |processor: &str| known_processors().all(|known| known != processor);
@@ -104,13 +104,13 @@ impl Pattern {
     }
 }
 
-/// One that could match no processor is left to [`exact`], which suggests a name.
+/// Whether `text` is a glob that could match a processor. Other text goes to [`exact`], which suggests a name.
 fn is_glob(text: &str) -> bool {
     let literal = text.find(['*', '?', '[']).map(|end| &text[..end]);
     !text.contains(':') && literal.is_some_and(|it| it.starts_with("gfx") || "gfx".starts_with(it))
 }
 
-/// Names are open-ended, so only what looks like no processor, or like a family, is refused.
+/// Parses a target ID. Unknown processors are allowed, so only a name that cannot be a processor's is refused.
 fn exact(text: &str) -> Result<TargetId, String> {
     let processor = text.split(':').next().unwrap_or_default();
     let (number, suffix) = processor.split_once('-').unwrap_or((processor, ""));
@@ -222,5 +222,26 @@ impl FromStr for Targets {
             return Err(Error::settings("the list of targets is empty"));
         }
         Ok(Self(patterns))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_choice_of_targets_keeps() {
+        for (chosen, kept, dropped) in [
+            ("gfx90a", "gfx90a gfx90a:xnack+ amdgcnspirv", "gfx942 gfx9-generic"),
+            ("gfx90a:xnack-", "gfx90a gfx90a:xnack- gfx90a:sramecc+", "gfx90a:xnack+"),
+            ("gfx1151", "gfx1151 gfx11-generic", "gfx1100 gfx11-7-generic"),
+            ("gfx11-generic", "gfx11-generic", "gfx1100"),
+            ("gfx9*", "gfx942 gfx9-generic gfx9-4-generic", "gfx1030"),
+            ("gfx1400", "gfx14-generic", "gfx12-generic"),
+        ] {
+            let keeps =
+                |target: &str| chosen.parse::<Targets>().unwrap().keeps(&target.parse().unwrap());
+            assert!(kept.split(' ').all(keeps) && !dropped.split(' ').any(keeps), "{chosen}");
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::report::{ArchiveReport, FileReport, Outcome, Package, Report};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
-/// By item: the rewrite of a binary, and its archives.
+/// For each item that is split, the binary's rewrite and the paths of its archives.
 type Rewritten<'a> = HashMap<usize, (&'a Edit, Vec<PathBuf>)>;
 
 pub(super) fn account(

@@ -8,14 +8,14 @@ use crate::error::{At, Error, Result};
 use kpack_format::Marker;
 use rayon::prelude::*;
 
-/// What keeps them from finding their code.
+/// The faults that keep those binaries from finding their code.
 pub(super) fn faults(items: &[Item]) -> Vec<Error> {
     let installed: Vec<_> =
         items.iter().filter_map(|item| Some(&item.already_split()?.installed)).collect();
     installation::faults(&installed, &Targets::default())
 }
 
-/// Has each marker name the packages that this run puts its archives in.
+/// Updates each marker to name the packages that this run puts the binary's archives in.
 pub(super) fn rename_packages(items: &mut [Item], options: &Options) -> Result<()> {
     let Options { config, wheel, package_prefix, .. } = options;
     items.par_iter_mut().try_for_each(|item| {

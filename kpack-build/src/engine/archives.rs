@@ -48,7 +48,7 @@ pub(super) enum Body {
     File(Staged),
 }
 
-/// Without a `layout` it only measures.
+/// Writes the archives of `plan`. Without a `layout`, as in a dry run, it only measures their sizes.
 pub(super) fn write(
     plan: &Plan<'_>,
     layout: Option<&Layout>,
@@ -106,7 +106,7 @@ pub(super) fn write(
 
     let finished = sinks.into_iter().map(|sink| {
         let mut sink = sink.into_inner().unwrap();
-        // No object has come for an archive that has none.
+        // An archive without objects has not been started yet.
         if sink.archive.units.is_empty() {
             sink.drain().map_err(|error| sink.fault(error))?;
         }

@@ -170,7 +170,7 @@ fn reason_to_stay(
     if !scheme.serves_other_builds() && !targets.any(|target| config.targets.keeps(target)) {
         return Ok(Some(Reason::NoSelectedTarget));
     }
-    // No digest is longer than this one.
+    // The real digest is not known yet, so the marker is tried with the longest one.
     let marker = scheme.marker(
         &items[index].names(items),
         u64::MAX,
@@ -179,8 +179,8 @@ fn reason_to_stay(
     Ok(rewriter.rewrite(&marker, *loader).err())
 }
 
-/// Sends the archives of binaries that are already split to their packages. A list of installed
-/// files lacks them, so they join the items.
+/// Puts the archives of binaries that are already split into their packages. CMake's list of installed files
+/// does not have those archives, so they are added to the items.
 fn adopt_archives(items: &mut Vec<Item>, tree: &Path, config: &Config) -> Result<()> {
     let mut adopted = BTreeMap::new();
     for (index, item) in items.iter_mut().enumerate() {

@@ -41,7 +41,8 @@ pub(crate) fn audiences(
         Kind::Folder => by_name(&inputs[index].path, true),
         _ => keys[index].clone(),
     };
-    // What one target has and another links to, both need. Only the host is sure to be installed.
+    // If one target's symlink leads to another target's file, both need that file. So it stays in the host
+    // package, which every user has.
     let is_shared = |&&(link, file): &&(usize, usize)| {
         keys[link].is_some() && keys[link] != key_of(&keys, file)
     };

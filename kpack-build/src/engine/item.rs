@@ -19,7 +19,7 @@ pub(super) struct Item {
     pub audience: Option<Audience>,
     /// The later items that are hard links to this one.
     pub links: Vec<usize>,
-    /// Whether it is no input, and was only found beside them.
+    /// Whether the file was found beside the inputs, and is not one of them.
     pub is_found: bool,
     pub loose: Option<Loose>,
 }
@@ -47,7 +47,7 @@ pub(super) enum Role {
 pub(super) struct AlreadySplit {
     pub split: Split,
     pub installed: Installation,
-    /// What gives its marker the packages of this run, if it names others.
+    /// The edit that puts this run's packages into the marker, if the marker names others.
     pub edit: Option<Edit>,
     /// Its archives, by their paths in the tree.
     pub archives: BTreeMap<PathBuf, Adopted>,
@@ -79,8 +79,8 @@ impl Adopted {
         })
     }
 
-    /// The package of the archive with this `label`. A shared archive whose processors these families keep
-    /// apart is a package of its own, which theirs depend on.
+    /// The package of the archive with this `label`. If the families put a shared archive's processors into
+    /// different packages, the archive becomes a package of its own, and those packages depend on it.
     pub fn package_of(marker: &Marker, label: &str, config: &Config) -> Result<PackageName> {
         let package = |name: &str| config.families.package_of(&name.parse::<Processor>()?.into());
         let mut packages = marker
@@ -108,7 +108,7 @@ impl Item {
         }
     }
 
-    /// Whether it is a binary that has, or had, device code.
+    /// Whether the item is a fat or split binary.
     pub fn is_hip(&self) -> bool {
         matches!(self.role, Role::Fat(..) | Role::LeftFat(_) | Role::Split(_))
     }
@@ -123,12 +123,12 @@ impl Item {
         std::iter::once(self).chain(links).map(|item| item.input.path.as_path()).collect()
     }
 
-    /// The item that has the role of this one: itself, unless it is a hard link.
+    /// The item whose role applies to this one. That is the item itself, unless it is a hard link.
     pub fn original<'a>(&'a self, items: &'a [Item]) -> &'a Item {
         if let Role::Link(first) = self.role { &items[first] } else { self }
     }
 
-    /// What the tree writer does with it.
+    /// What the tree writer does with the item.
     pub fn planned<'a>(&'a self, items: &'a [Item], layout: &Layout) -> PlannedFile<'a> {
         let archive_of = |binaries: &[usize]| {
             Part::Archive(binaries.iter().flat_map(|&it| items[it].names(items)).collect())

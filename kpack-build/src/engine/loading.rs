@@ -19,7 +19,7 @@ pub(super) fn runtimes<'a>(items: &'a [Item], options: &'a Options) -> Vec<&'a P
     own.chain(options.runtime_library.as_deref()).collect()
 }
 
-/// `runtime` is the answer for the runtimes at hand.
+/// Chooses what will find the archives of `fat`. `runtime` says whether the known HIP runtimes have kpack.
 pub(super) fn loader(fat: &Fat, runtime: &Runtime, options: &Options) -> Loader {
     // Another binary may have brought `librocm_kpack` into the process, though this one's HIP never asks it.
     let needs_resolver = fat.has_spirv() || matches!(fat.needs.hip(), Some((_, ..FIRST_MAJOR)));
@@ -31,7 +31,8 @@ pub(super) fn loader(fat: &Fat, runtime: &Runtime, options: &Options) -> Loader 
     }
 }
 
-/// The resolver has no decoder, so HIP itself must read what is compressed. It does from 6.2.
+/// Chooses how the code of `fat` is stored. The resolver cannot decompress, so zstd archives need a HIP that
+/// can, which means 6.2 or later.
 pub(super) fn compression(
     path: &Path,
     fat: &Fat,
@@ -54,7 +55,7 @@ pub(super) fn compression(
     }
 }
 
-/// Whether these choices ask for a later HIP 6 than the fat binary did.
+/// Whether the split binary needs HIP 6.2, although the fat one ran on any HIP 6.
 pub(super) fn needs_hip_6_2(fat: &Fat, loader: Loader, compression: Compression) -> bool {
     loader != Loader::Runtime
         && compression != Compression::None

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// What follows from the digests.
+/// The markers and archive paths, which have each binary's digest in them.
 pub(super) struct Named {
     /// For each binary of the plan, its marker and its rewrite.
     pub edits: Vec<(Marker, Edit)>,
@@ -72,7 +72,7 @@ pub(super) fn name(
     Ok(Named { edits: edits.collect::<Result<_>>()?, archives: archives.collect() })
 }
 
-/// It covers the binary's path and code, so that a binary cannot run another build's kernels.
+/// A digest of the binary's path and code. It keeps a binary from running another build's kernels.
 fn digest(
     plan: &Plan<'_>,
     binary: &Binary<'_>,
@@ -89,7 +89,7 @@ fn digest(
             text.extend(format!("{target}={:032x};", hashes[*object]).bytes());
         }
     }
-    // Archives of one name must hold the same, so what decides their contents counts too.
+    // Two archives with one name must have the same contents, so the grouping and the debug mode count too.
     shared
         .iter()
         .for_each(|(processor, label)| text.extend(format!("{processor}>{label};").bytes()));

@@ -10,7 +10,7 @@ use crate::report::text::size;
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A pattern that matches nothing is usually misspelt.
+/// Notes on settings that have no effect. A pattern that matches nothing is usually misspelt.
 pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
     let paths = items.iter().map(|item| item.input.path.as_path());
     let excludes = config
@@ -68,7 +68,7 @@ pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> V
     notes
 }
 
-/// What would make the download smaller.
+/// Notes on what would make the download smaller.
 pub(super) fn on_sizes(plan: &Plan<'_>, stored: &Stored, report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
     let code: u64 = plan.objects.iter().map(|it| it.entry.size).sum();

@@ -10,17 +10,17 @@ pub(crate) struct Options {
     pub config: Config,
     /// Whether a binary that would stay fat, and is not excluded, is a failure.
     pub strict: bool,
-    /// Whether to take it that the HIP runtime has kpack, and leave the resolver out.
+    /// Whether to assume that the HIP runtime has kpack, and leave the resolver out.
     pub assume_runtime: bool,
-    /// Whether to add the resolver even so.
+    /// Whether to add the resolver even for a runtime with kpack.
     pub compat: bool,
     /// The HIP runtime that the build found.
     pub runtime_library: Option<PathBuf>,
-    /// The Python distribution that the tree is of, if its packages become wheels.
+    /// The name of the Python distribution, if the packages become wheels.
     pub wheel: Option<String>,
     /// What the names of the DEB or RPM packages begin with, if the packages become such.
     pub package_prefix: Option<String>,
-    /// It gets the bytes done and the bytes in all.
+    /// A callback that gets the bytes done and the total.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 

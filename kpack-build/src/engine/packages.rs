@@ -40,7 +40,7 @@ pub(super) fn devices(
             .iter()
             .map(|it| config.families.package_of(&it.clone().into()))
             .collect::<Result<_>>()?;
-        // Some may need it only for its generic code.
+        // A package may need the shared archive only for the generic code in it.
         users.extend(
             devices
                 .iter()

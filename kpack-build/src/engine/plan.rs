@@ -16,7 +16,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 
-/// Each is an archive that lists every bundle. AMD has about fifty.
+/// A bound on hostile input, since each processor costs an archive that lists every bundle. AMD has about
+/// fifty.
 const MAX_PROCESSORS: usize = 256;
 
 #[derive(Debug, Default)]
@@ -26,7 +27,7 @@ pub(super) struct Plan<'a> {
     pub bundles: Vec<Kept<'a>>,
     /// The code that is kept, in the order in which it is read.
     pub objects: Vec<Wanted<'a>>,
-    /// What is compressed, each once however many archives store it.
+    /// The pieces to compress. Each is compressed once, however many archives store it.
     pub units: Vec<Unit>,
     pub archives: Vec<ArchivePlan>,
     pub debug: DebugData,
@@ -43,7 +44,7 @@ pub(super) struct Binary<'a> {
     pub loader: Loader,
     pub compression: Compression,
     pub kernel_name: String,
-    /// In [`Plan::bundles`].
+    /// The positions of its bundles in [`Plan::bundles`].
     pub bundles: Range<usize>,
     /// The processors that it keeps code for.
     pub processors: BTreeSet<&'a Processor>,
@@ -69,18 +70,18 @@ pub(super) struct Unit {
 
 #[derive(Clone, Debug)]
 pub(super) struct ArchivePlan {
-    /// The binary that it is named after, unless it is shared.
+    /// The binary that the archive is named after, unless several binaries share the archive.
     pub owner: Option<usize>,
-    /// The binaries that it has code of.
+    /// The binaries whose code the archive holds.
     pub binaries: Vec<usize>,
     pub compression: Compression,
     /// Empty for an archive of all code.
     pub processors: Vec<Processor>,
     /// Whether the objects of each bundle share a frame.
     pub is_shared: bool,
-    /// Whether it has the whole objects of a package whose own are stripped.
+    /// Whether this is a debug archive, which holds the objects before they were stripped.
     pub is_debug: bool,
-    /// What stands for the GPUs in its name and its table of contents.
+    /// The word for its GPUs in the archive's name and table of contents, such as `gfx90a`.
     pub label: String,
     pub package: PackageName,
     pub group: String,
@@ -88,11 +89,11 @@ pub(super) struct ArchivePlan {
     pub folder: PathBuf,
     /// The targets that it names without having code for them.
     pub announced: Vec<String>,
-    /// In [`Plan::bundles`].
+    /// The positions of its bundles in [`Plan::bundles`].
     pub bundles: Range<usize>,
     /// Each target that it lists, with the place in [`Plan::objects`] of each bundle's code.
     pub listing: Vec<(String, Vec<Option<usize>>)>,
-    /// What it stores, in [`Plan::units`], in the order in which that is ready.
+    /// The positions in [`Plan::units`] of what the archive stores, in the order in which they become ready.
     pub units: Vec<usize>,
 }
 
@@ -326,7 +327,7 @@ impl<'a> Plan<'a> {
         objects
     }
 
-    /// What an archive of these bundles holds for `processors`. The caller says where it goes.
+    /// Plans the contents of an archive of these bundles for `processors`. The caller sets its name and folder.
     fn archive(&self, range: Range<usize>, processors: &[&Processor]) -> Result<ArchivePlan> {
         let bundles = &self.bundles[range.clone()];
         let targets: Vec<Vec<&TargetId>> =
@@ -343,7 +344,7 @@ impl<'a> Plan<'a> {
                 listing.push((served.device.to_string(), places.collect()));
             }
         }
-        // Binaries that share an archive have no resolver, and so agree.
+        // Binaries that share an archive have no resolver, so they all use the same compression.
         let compression =
             bundles.first().map_or(Compression::None, |it| self.binaries[it.binary].compression);
         Ok(ArchivePlan {

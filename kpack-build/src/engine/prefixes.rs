@@ -12,13 +12,13 @@ const PREFIX_FOLDERS: [&str; 7] = ["bin", "sbin", "lib", "lib32", "lib64", "libe
 
 #[derive(Debug)]
 pub(crate) struct ArchiveDirs {
-    /// The real folder of the tree, unless its symlinks do not reach the output.
+    /// The real folder of the tree. `None` if the tree's symlinks are not copied to the output.
     tree: Option<PathBuf>,
     /// The user's choice for the whole tree.
     named: Option<PathBuf>,
     /// Folders that will be installed apart from the rest, each with its own archives' folder.
     pub subtrees: Vec<(PathBuf, PathBuf)>,
-    /// By the folder of a binary.
+    /// The archives' folder for each folder of binaries that has been looked up.
     found: Mutex<HashMap<PathBuf, PathBuf>>,
 }
 

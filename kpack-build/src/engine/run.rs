@@ -161,10 +161,7 @@ fn refuse_left_fat(items: &[Item]) -> Result<()> {
             (Role::LeftFat(reason), _) if *reason != Reason::Excluded => {
                 format!("it would stay fat, because {reason}")
             }
-            (_, Some(loose)) => format!(
-                "its GPU code would stay in the host package, because it has {}",
-                loose.kind
-            ),
+            (_, Some(loose)) => format!("it would stay in the host package with {}", loose.kind),
             _ => return Ok(()),
         };
         let ways = &[
@@ -175,7 +172,8 @@ fn refuse_left_fat(items: &[Item]) -> Result<()> {
     })
 }
 
-/// An archive without a digest in its name cannot serve both the split binaries and the fat ones.
+/// Fails if new archives would replace those of binaries that are already split, as they can without a digest
+/// in their names.
 fn refuse_taken_names(items: &[Item], plan: &Plan<'_>, scheme: &Scheme) -> Result<()> {
     let shared = plan.archives.iter().filter(|archive| archive.owner.is_none());
     let names: HashSet<String> =

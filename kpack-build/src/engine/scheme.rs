@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     pub prefixes: Vec<PathBuf>,
     /// The processors that get archives if any code serves them, even if only generic code does.
     pub processors: Vec<Processor>,
-    /// Whether no others do.
+    /// Whether only those processors get archives.
     pub only_these: bool,
 }
 
@@ -160,4 +160,17 @@ pub(crate) fn parse_name(path: &Path) -> Option<(&str, &str)> {
     let is_digest =
         |text: &str| text.len() == DIGEST_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
     name.rsplit_once('-').filter(|(_, digest)| is_digest(digest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_archives_name_is_safe_and_can_be_read_back() {
+        let name = file_name(&stem("lib/.a b;$_c.so".as_ref()), 0xab, "gfx11-generic");
+        assert_eq!(name, "_a_b___c.so-00000000000000ab_gfx11-generic.kpack");
+        assert_eq!(parse_name(name.as_ref()), Some(("_a_b___c.so", "00000000000000ab")));
+        assert_eq!(parse_name("blas_lib_gfx90a.kpack".as_ref()), None);
+    }
 }

@@ -11,7 +11,8 @@ use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-/// Gives them their role. A list of installed files lacks them, so with `in_place` they join the items.
+/// Marks those archives as superseded. CMake's list of installed files does not have them, so with `in_place`
+/// they are looked for and added to the items.
 pub(super) fn mark(
     items: &mut Vec<Item>,
     tree: &Path,
@@ -82,7 +83,7 @@ pub(super) fn mark(
     Ok(())
 }
 
-/// The one of `binaries` that all the code in `archive` is of.
+/// The one binary, among `binaries`, that all the code in `archive` belongs to.
 fn written_for(archive: &Input, binaries: &HashMap<String, usize>) -> Option<usize> {
     let archive =
         open_archive(Some(&archive.source).filter(|_| archive.stat.kind == Kind::File)?).ok()?;

@@ -7,13 +7,13 @@ use kpack_format::archive::{Compression, Encoded, Encoder, Extent};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-/// One shared frame in so many is measured against frames of its objects alone.
+/// One shared frame in this many is also compressed object by object, to estimate what sharing saves.
 const SAMPLE_EVERY: usize = 16;
 
 /// A finished [`Unit`].
 pub(super) struct Made {
     pub encoded: Encoded,
-    /// For each of its objects.
+    /// Where each of the unit's objects lies before compression.
     pub extents: Vec<Extent>,
     pub sample: Option<Sample>,
 }
@@ -98,8 +98,8 @@ impl<'a> Maker<'a> {
         })
     }
 
-    /// Takes in one `object`, and gives `accept` each unit that this completes. Returns the hash of its
-    /// code, in the fullest form that is stored.
+    /// Adds one `object`, and passes each unit that it completes to `accept`. Returns the hash of the object,
+    /// with its debug data if any archive stores that.
     pub fn take(
         &self,
         encoders: &mut Encoders,

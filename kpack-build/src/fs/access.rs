@@ -1,6 +1,6 @@
 //! Gives a new file the time, owner, mode and extended attributes of an old one.
 //!
-//! What cannot be kept never gives anyone more access than the old file did.
+//! If an owner or ACL cannot be kept, nobody gets more access than the old file gave.
 
 use super::input::Input;
 use super::stat::Stat;
@@ -25,14 +25,14 @@ impl Access {
         Ok(Self { stat: input.stat, attributes: read_attributes(input).at(&input.source)? })
     }
 
-    /// For a file with other contents than `input` has.
+    /// The access for a file that replaces `input` with other contents.
     pub fn of_rewritten(input: &Input) -> Result<Self> {
         let mut access = Self::of(input)?;
         access.attributes.retain(|(name, _)| !SIGNATURES.iter().any(|it| name == it));
         Ok(access)
     }
 
-    /// For a data file that everyone may read who may read or run one of `users`.
+    /// The access for an archive. Everyone may read it who may read or run one of the binaries `users`.
     pub fn of_data<'a>(users: impl Iterator<Item = &'a Input>) -> Result<Self> {
         let mut users = users.map(Self::of).collect::<Result<Vec<_>>>()?;
         let has_one_acl = users.windows(2).all(|pair| pair[0].acl() == pair[1].acl());

@@ -20,7 +20,8 @@ pub(crate) fn set_mode(_: &Path, _: u32) -> Result<()> {
 
 /// Creates the folder `path` with exactly `mode`, and returns whether it was not there before.
 pub(crate) fn create_folder(path: &Path, mode: u32) -> Result<bool> {
-    // It starts with its mode, as far as the umask allows, in case this run is killed.
+    // The folder is created with its mode, as far as the umask allows, in case this run is killed before the
+    // next call.
     #[cfg_attr(not(unix), expect(unused_mut))]
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]

@@ -18,7 +18,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    /// It does not follow a symlink.
+    /// Reads the metadata of `source`. A symlink is not followed.
     pub fn new(source: PathBuf, path: PathBuf) -> Result<Self> {
         let stat = Stat::new(&fs::symlink_metadata(&source).at(&source)?);
         Ok(Self { path, source, stat })
@@ -45,14 +45,14 @@ impl Input {
         }
     }
 
-    /// Opens it, and checks that it is still the file whose headers were read.
+    /// Opens the file, and checks that it is still the one whose headers were read.
     pub fn open(&self) -> Result<File> {
         let file = File::open(&self.source).at(&self.source)?;
         self.check(&file.metadata().at(&self.source)?)?;
         Ok(file)
     }
 
-    /// Makes an installer copy it again, by giving it a time that no source has: 1985.
+    /// Makes an installer copy the file again, by giving it a time in 1985 that no source file has.
     pub fn backdate(&self) -> Result<()> {
         let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(500_000_123);
         let file = File::options().read(true).write(cfg!(windows)).open(&self.source);

@@ -45,7 +45,7 @@ impl Lock {
         &self.created
     }
 
-    /// A folder to work in, inside the locked one. Those of killed runs go first.
+    /// A scratch folder inside the locked one. Those that killed runs have left are removed first.
     pub fn scratch(&mut self) -> Result<tempfile::TempDir> {
         super::staged::sweep(&self.folder)?;
         super::staged::scratch_folder(self.scratch_parent.insert(self.folder.clone()))

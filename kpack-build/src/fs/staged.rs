@@ -22,7 +22,7 @@ fn builder() -> Builder<'static, 'static> {
 }
 
 impl Staged {
-    /// Has `make` create something at a free name in `folder`.
+    /// Calls `make` to create a file or link at a free name in `folder`.
     pub fn make<T>(
         folder: &Path,
         make: impl FnMut(&Path) -> io::Result<T>,
@@ -60,12 +60,13 @@ impl Staged {
         &self.0
     }
 
-    /// Leaves it for the next run even if it is never published.
+    /// Keeps the temporary file for the next run, even if this run never publishes it.
     pub fn keep(&mut self) {
         self.0.disable_cleanup(true);
     }
 
-    /// A rename never writes through a link, and leaves a running program its old file.
+    /// Renames the file to `destination`. A rename never writes through a link, and a running program keeps its
+    /// old file.
     pub fn publish(mut self, destination: &Path) -> Result<()> {
         fs::rename(&self.0, destination).at(destination)?;
         self.keep();
@@ -73,12 +74,12 @@ impl Staged {
     }
 }
 
-/// A folder in `folder` that goes with the value, or with the next [`sweep`].
+/// A scratch folder in `folder`. It is removed when the value is dropped, or by the next [`sweep`].
 pub(crate) fn scratch_folder(folder: &Path) -> Result<tempfile::TempDir> {
     builder().tempdir_in(folder).at(folder)
 }
 
-/// Removes what a killed run left in `folder`. Only the holder of the output's lock may.
+/// Removes the temporary files that a killed run left in `folder`. The caller must hold the output's lock.
 pub(crate) fn sweep(folder: &Path) -> Result<()> {
     for path in entries(folder)?.iter().filter(|path| is_temporary(path)) {
         let is_folder = path.symlink_metadata().at(path)?.is_dir();

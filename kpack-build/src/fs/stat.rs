@@ -62,7 +62,7 @@ impl Stat {
             == (other.kind, other.size, other.modified, other.inode)
     }
 
-    /// Its time as plain data. Serde refuses a `SystemTime` before 1970.
+    /// The modification time in a form that can be serialised. Serde refuses a `SystemTime` before 1970.
     pub fn modified_key(&self) -> Option<Duration> {
         self.modified.duration_since(SystemTime::UNIX_EPOCH).ok()
     }

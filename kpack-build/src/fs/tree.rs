@@ -39,7 +39,7 @@ impl Tree {
         self.file.as_ref().map_or(&self.root, |file| &file.source)
     }
 
-    /// Everything in it but `skip`, sorted by path. Symlinks are not followed.
+    /// Everything in the tree except `skip`, sorted by path. Symlinks are not followed.
     pub fn inputs(&self, skip: Option<&Path>) -> Result<Vec<Input>> {
         if let Some(file) = &self.file {
             return Ok(vec![file.clone()]);

@@ -81,7 +81,8 @@ pub fn extract(
     Ok(Extraction { files })
 }
 
-/// Names come from the input, so nothing that could form a path is kept of them.
+/// A free file name for `object`. Its parts come from the input, so any character that could form a path is
+/// replaced.
 fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) -> PathBuf {
     let tail = |text: &str, limit: usize| -> String {
         let safe = |c: char| if c.is_ascii_alphanumeric() || ".+-".contains(c) { c } else { '_' };

@@ -67,7 +67,8 @@ impl Packer {
         self
     }
 
-    /// Takes it that the HIP runtime has kpack: ELF binaries get no resolver, and Windows ones are split.
+    /// Assumes that the HIP runtime has kpack. ELF binaries then get no resolver, and Windows binaries are
+    /// split.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.options.assume_runtime = on;
         self
@@ -159,7 +160,8 @@ impl Packer {
         if tree.is_folder() && layout.output == tree.root {
             return Err(output_is_input(&tree.root));
         }
-        // The neighbours of a single file do not reach a new folder, so their symlinks do not count.
+        // With a single file as input, the symlinks beside it are not copied, so they do not affect the
+        // archives' folder.
         let dirs = ArchiveDirs::new(tree.is_folder().then_some(&tree.root), &self.options.config);
         let was_there = layout.output.exists();
         let mut report = with_threads(self.jobs, || {
@@ -240,7 +242,7 @@ impl fmt::Debug for Packer {
     }
 }
 
-/// Removes the archives that `inputs` had when an earlier install split them, and splits nothing.
+/// For an install with packing turned off: removes the archives that an earlier install wrote for `inputs`.
 pub(crate) fn leave_fat(layout: Layout, inputs: &[Input]) -> Result<()> {
     if inputs.is_empty() || !layout.record.as_ref().is_some_and(|it| it.exists()) {
         return Ok(());

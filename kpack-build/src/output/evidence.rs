@@ -1,4 +1,4 @@
-//! What content can prove where the record is silent, as in an output that was copied.
+//! Recognises our own outputs by their content where no record lists them, as in an output that was copied.
 
 use super::layout::Layout;
 use super::planned::{Part, PlannedFile};

@@ -25,7 +25,8 @@ pub(super) struct Folders {
 struct Folder {
     /// The folder that it is a copy of.
     input: Option<Input>,
-    /// Whether this run, or an earlier one of the same source, creates it. Others stay as they are.
+    /// Whether this run, or an earlier run over the same source, created the folder. Other folders keep their
+    /// modes and times.
     is_own: bool,
 }
 
@@ -113,7 +114,8 @@ impl Folders {
         Ok(())
     }
 
-    /// Also clears the temporary files of a killed run out of those that `is_swept` chooses.
+    /// Creates the folders. In those that exist and that `is_swept` chooses, it removes a killed run's
+    /// temporary files.
     pub fn create(&mut self, is_swept: impl Fn(&Path) -> bool) -> Result<()> {
         for (path, folder) in &self.needed {
             // A read-only folder gets its own mode once it is filled.
@@ -154,7 +156,7 @@ impl Folders {
 impl Drop for Folders {
     fn drop(&mut self) {
         for folder in self.created.iter().rev() {
-            // It stays if a file has been published in it.
+            // A folder in which a file has been published is not empty, and so stays.
             let _ = std::fs::remove_dir(folder);
         }
         self.close();

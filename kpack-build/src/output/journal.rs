@@ -1,5 +1,5 @@
-//! Keeps the record true across a kill. A run first announces what it is about to write and remove
-//! in a journal, from which the next run takes in what really happened.
+//! Keeps the record correct if a run is killed. A run first lists in a journal what it is about to write and
+//! remove. The next run checks that list against the files, and updates the record.
 
 use super::layout::Layout;
 use super::planned::Action;
@@ -21,7 +21,7 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    /// Also returns the record, with what an interrupted run wrote.
+    /// Opens the journal, and returns the record too, updated with what an interrupted run wrote.
     pub fn open(layout: &Layout, dry_run: bool) -> Result<(Self, Record)> {
         let read = |file: &PathBuf| Record::read(file, &layout.output);
         let mut record =

@@ -18,8 +18,8 @@ pub(crate) struct Layout {
     pub root: Option<Input>,
     /// The file that holds the record. Without one, only content shows what may be replaced.
     pub record: Option<PathBuf>,
-    /// What the run is of. A rerun removes what only earlier runs of the same source wrote. A run
-    /// without a source only adds to the output, as an install does.
+    /// A name for the run's input. A rerun removes the files that only earlier runs over the same source wrote.
+    /// A run without a source only adds to the output, as an install does.
     pub source: Option<String>,
     /// Whether binaries that hold the only copy of their code are replaced. Their archives are then
     /// flushed to disk first.
@@ -93,7 +93,8 @@ impl Layout {
         Self { roots, record: Some(record_in(output, name)), ..Self::folder(output) }
     }
 
-    /// Changes the real folder `tree`. No place near it is sure not to ship, so it has no record.
+    /// Changes the real folder `tree` itself. There is no record, because any place in or near the tree might
+    /// be shipped.
     pub fn in_place(tree: &Path) -> Self {
         let actions = Actions {
             unchanged: Action::Leave,

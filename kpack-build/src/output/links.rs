@@ -5,7 +5,8 @@ use crate::error::Result;
 use crate::fs::{Input, Staged};
 use std::collections::HashSet;
 
-/// Gives each of `inputs` the file that a killed run had ready for it, if another name has it already.
+/// Replaces each of `inputs` with the split file that a killed run had ready for it, if that run replaced one
+/// of its other names.
 pub(crate) fn finish_hard_links(inputs: &mut [Input]) -> Result<()> {
     let linked = inputs.iter().filter(|input| input.stat.has_links);
     let published: HashSet<_> = linked.filter_map(|input| input.stat.inode).collect();

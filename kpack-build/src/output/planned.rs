@@ -25,7 +25,7 @@ impl Action {
     }
 }
 
-/// What a file is to the others. That decides when it is published, and when it may go.
+/// The role of a file in the output. It decides when the file is published, and when it may be removed.
 #[derive(Clone, Debug)]
 pub(crate) enum Part<'a> {
     Data,
@@ -58,7 +58,7 @@ impl<'a> PlannedFile<'a> {
     }
 }
 
-/// Makes one of the `files` that are written and are hard links to each other.
+/// Joins the written `files` that are hard links to each other into one file with several names.
 pub(super) fn join_hard_links(files: Vec<PlannedFile<'_>>) -> Vec<PlannedFile<'_>> {
     let (mut joined, mut firsts) =
         (Vec::<PlannedFile<'_>>::with_capacity(files.len()), HashMap::new());

@@ -39,9 +39,9 @@ pub(super) struct Output {
     /// For an archive, the binaries that need it.
     pub binaries: BTreeSet<Name>,
     pub turn: Turn,
-    /// Whether it is known that it may replace what is there.
+    /// Whether the file has been checked, and may replace what is at its path.
     pub is_cleared: bool,
-    /// The input that it is a changed form of.
+    /// The input that the file was rewritten from.
     pub original: Option<Box<Input>>,
 }
 
@@ -63,7 +63,8 @@ pub(super) fn publish(mut outputs: Vec<Output>, layout: &Layout) -> Result<()> {
     for input in late.iter().filter_map(|output| output.original.as_deref()) {
         input.check(&fs::symlink_metadata(&input.source).at(&input.source)?)?;
     }
-    // Once one name of a binary is replaced in place, only these can give the others the same file.
+    // Once one hard link of a binary is replaced, only these temporary files can give its other names the same
+    // file. So they must survive a failure.
     let is_link = |it: &&mut Output| {
         it.original.as_ref().is_some_and(|input| input.stat.has_links && input.source == it.path)
     };

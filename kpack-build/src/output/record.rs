@@ -38,7 +38,7 @@ impl Content {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Written {
     pub content: Content,
-    /// The sources whose runs wrote it. An install, which has none, stands here as the empty text.
+    /// The sources of the runs that wrote the file. An install has no source, and is listed as the empty text.
     pub sources: BTreeSet<String>,
     /// For an archive, the binaries that need it.
     pub binaries: BTreeSet<Name>,
@@ -87,7 +87,7 @@ impl Record {
         }
     }
 
-    /// Gives `path` a hash in place of the proof that only this run has seen.
+    /// Replaces [`Content::Proven`] for `path` with the file's hash, so that the entry can be stored.
     pub fn seal(&mut self, path: &Path) {
         let name = self.name(path);
         if let Some(written) =
@@ -119,12 +119,12 @@ impl Record {
         self.written.iter()
     }
 
-    /// Whether it lists `path`, and the file there is still the one that was written.
+    /// Whether the record lists `path`, and the file there is still the one that was written.
     pub fn lists_unchanged(&self, path: &Path) -> bool {
         self.get(path).is_some_and(|it| it.is_at(path))
     }
 
-    /// Lists `path`. It keeps the sources that it had, since their trees need it too.
+    /// Adds `path` to the record. The entry keeps its earlier sources, since their trees need the file too.
     pub fn add(&mut self, path: &Path, mut written: Written) {
         let name = self.name(path);
         written.sources.extend(self.written.remove(&name).into_iter().flat_map(|old| old.sources));
@@ -135,8 +135,8 @@ impl Record {
         self.written.retain(keep);
     }
 
-    /// Takes in what an interrupted run had put in place of all that its `journal` announces.
-    /// With `sweep`, its temporary files go.
+    /// Adds the files of an interrupted run's `journal` that the run really published. With `sweep`, its
+    /// temporary files are removed.
     pub fn recover(&mut self, journal: Self, sweep: bool) -> Result<()> {
         // A folder that has become a symlink leads to files that are not ours.
         for folder in

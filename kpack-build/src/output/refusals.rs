@@ -46,7 +46,7 @@ impl Guard<'_> {
         Err(occupied(path, &format!("this file would be replaced, and {why}")).with_ways(ways))
     }
 
-    /// Checks that there may be a folder at `path`. Returns whether a file of our own must go first.
+    /// Checks that a folder may be made at `path`. Returns whether a file of our own must be removed first.
     pub fn check_folder(&self, path: &Path) -> Result<bool> {
         if self.layout.is_in_input(path) {
             return Err(occupied(path, "the output would be written into the input")

@@ -1,4 +1,4 @@
-//! Chooses what earlier runs have left that this one removes.
+//! Chooses which files of earlier runs this run removes.
 
 use super::layout::Layout;
 use super::record::{Content, Name, Record, Written, is_real};
@@ -14,9 +14,9 @@ pub(super) struct ThisRun<'a> {
     pub layout: &'a Layout,
     /// The files and folders that it writes, or leaves in place as its own.
     pub outputs: &'a HashSet<Name>,
-    /// What the split binaries need that it takes as they are.
+    /// The archives that the run's already split inputs need.
     pub in_use: &'a InUse,
-    /// The files and folders of earlier runs that it takes the place of, whatever their source.
+    /// The files and folders of earlier runs that this run replaces, whatever their source.
     pub superseded: &'a HashSet<PathBuf>,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Removals {
 }
 
 impl ThisRun<'_> {
-    /// Whether only runs wrote it that this one takes the place of.
+    /// Whether this run replaces every run that wrote `path`.
     fn replaces(&self, path: &Path, written: &Written) -> bool {
         let is_rerun = |source| written.sources.len() == 1 && written.sources.contains(source);
         self.layout.source.as_ref().is_some_and(is_rerun)
@@ -90,7 +90,7 @@ impl ThisRun<'_> {
         removals
     }
 
-    /// What the binaries need that stay in the output and are not of this run.
+    /// The archives that other binaries in the output need, which this run neither writes nor removes.
     fn other_binaries(&self, record: &Record, doomed: &HashSet<&Path>) -> InUse {
         let root = self.layout.root(&HOST);
         let mut walk = walkdir::WalkDir::new(&root);

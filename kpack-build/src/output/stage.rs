@@ -15,7 +15,7 @@ pub(super) struct Ready {
     pub staged: Staged,
     /// `None` if there is no record to put it in.
     pub content: Option<Content>,
-    /// The extended attributes that it could not take.
+    /// The extended attributes that could not be set on the file.
     pub lost: Vec<OsString>,
 }
 
@@ -54,7 +54,7 @@ pub(super) fn symlink(file: &PlannedFile<'_>, layout: &Layout) -> Result<Ready> 
     Ok(Ready { staged, content, lost: Vec::new() })
 }
 
-/// Has `fill` make the new file from the old one. The result has a hard link for each further name.
+/// Calls `fill` to make the new file from the old one. The result has a hard link for each further name.
 pub(super) fn regular(
     file: &PlannedFile<'_>,
     layout: &Layout,

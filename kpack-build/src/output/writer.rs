@@ -128,7 +128,8 @@ impl TreeWriter {
             .collect()
     }
 
-    /// Takes the output `path` for ours unless the record knows better. Its content must prove that.
+    /// Enters the output `path` in the record, unless it is there already. The caller must have proved from its
+    /// content that we wrote it.
     pub fn adopt(&mut self, path: &Path, part: &Part<'_>) {
         if self.record.get(path).is_none() {
             let written = Written {
@@ -140,7 +141,7 @@ impl TreeWriter {
         }
     }
 
-    /// Has the run remove what is ours at or below `path`, unless it writes that again.
+    /// Makes the run remove our own files at or below `path`, unless it writes them again.
     pub fn supersede(&mut self, path: PathBuf) {
         self.superseded.insert(path);
     }
@@ -189,7 +190,8 @@ impl TreeWriter {
         Ok(files)
     }
 
-    /// Refuses what can be refused before the work. Only the `existing` folders can have files.
+    /// Makes the checks that are possible before any work. Only the `existing` folders can hold a file that is
+    /// in the way.
     fn check(&mut self, files: &[PlannedFile<'_>], existing: &HashSet<PathBuf>) -> Result<()> {
         let written =
             files.par_iter().filter(|it| matches!(it.action, Action::Copy | Action::Rewrite));
@@ -223,7 +225,8 @@ impl TreeWriter {
         refusal.map_or(Ok(()), Err)
     }
 
-    /// Notes the files that get no staged form: those that stay or go in place, and all in a dry run.
+    /// Notes the files that are not staged: those that stay or are removed in place, and every file in a dry
+    /// run.
     fn take_in_unwritten(&mut self, files: &[PlannedFile<'_>]) -> Result<()> {
         for file in
             files.iter().filter(|it| it.input.stat.kind != Kind::Folder && it.input.is_on_disk())
@@ -251,7 +254,8 @@ impl TreeWriter {
         for name in file.names() {
             let mut output =
                 self.output(stage::destination(&self.layout, file, name), &file.part, None);
-            // An install may bring a split binary's archives. They must go with it one day.
+            // An install may copy a split binary's archives. They are recorded, so that a later install can
+            // remove them.
             if matches!(file.part, Part::Archive(_))
                 && self.layout.record.is_some()
                 && !self.mode.dry_run
@@ -460,7 +464,7 @@ impl TreeWriter {
         }
         in_the_way.iter().try_for_each(|path| publish::remove(path))?;
         publish::publish(outputs, &self.layout)?;
-        // What made way has been replaced by now.
+        // A path that was in the way now holds a new file, which must stay.
         let gone: HashSet<&PathBuf> = in_the_way.iter().collect();
         for path in removals.paths.iter().chain(&self.left_out).filter(|it| !gone.contains(it)) {
             publish::remove(path)?;

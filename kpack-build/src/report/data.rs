@@ -71,30 +71,30 @@ pub struct FileReport {
 #[serde(rename_all = "kebab-case", tag = "outcome")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Its device code moved to archives.
+    /// The binary's GPU code has moved to archives.
     Split {
         /// Whether the file shrank. Otherwise the bundles are zeroed where they were.
         freed: bool,
     },
-    /// It was split before, and is as it was.
+    /// The binary was already split, and is unchanged.
     AlreadySplit {
-        /// How many of its archives are there. With none it cannot run.
+        /// How many of the binary's archives are there. With none, it cannot run.
         archives: usize,
     },
-    /// It keeps its device code, and is as it was.
+    /// The binary keeps its GPU code, and is unchanged.
     LeftFat(Reason),
-    /// It is in `host`, as it was.
+    /// The file is in the `host` package, unchanged.
     Copied,
-    /// It is in a device package, as it was.
+    /// The file is in a device package, unchanged.
     Moved {
         /// The package's name.
         package: PackageName,
     },
-    /// It is a database file for a target that `targets` does not keep, and is not in the output.
+    /// The file is a database file for a target that `targets` does not keep, so it is left out.
     Dropped,
-    /// It is an archive of an earlier build of one of these binaries, and is not in the output.
+    /// The file is an archive of an earlier build of one of these binaries, so it is left out.
     Stale,
-    /// It is a FIFO, socket or device. These are neither opened nor copied.
+    /// The file is a FIFO, socket or device, which is neither opened nor copied.
     Skipped,
 }
 
@@ -117,7 +117,7 @@ pub struct ArchiveReport {
 pub struct Package {
     /// `host`, a family's name, or a processor's.
     pub name: PackageName,
-    /// The processors that it, with the packages it depends on, has code for.
+    /// The GPUs that the package serves once its dependencies are installed too.
     pub processors: Vec<Audience>,
     /// The packages that its users need too.
     pub depends: Vec<PackageName>,
@@ -128,7 +128,8 @@ pub struct Package {
     pub bytes: u64,
     /// Its size with the packages that it depends on.
     pub installed_bytes: u64,
-    /// Whether it has the code of another package with the debug data, which no user needs to run it.
+    /// Whether this is a debug package. It holds another package's code with the debug data, and is not needed
+    /// to run that code.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_debug: bool,
 }

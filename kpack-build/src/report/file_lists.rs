@@ -23,7 +23,8 @@ impl Report {
     }
 }
 
-/// Both tools read globs, and they share no way to quote. `?` stands for what either would act on.
+/// A path as a line for debhelper and rpm. Both read globs but quote differently, so `?` replaces any special
+/// character.
 fn pattern(path: &str) -> String {
     let acts =
         |c: char| c.is_ascii_whitespace() || c.is_ascii_control() || "\"'\\*[]{}$%`".contains(c);

@@ -4,7 +4,7 @@ use crate::error::OneLine;
 use std::fmt::{self, Formatter};
 use std::io::{self, Write};
 
-/// Beyond this many, `--json` has the list.
+/// A summary lists at most this many files. The JSON report lists all.
 const MAX_LISTED: usize = 10;
 
 pub(crate) fn size(bytes: u64) -> String {

@@ -16,7 +16,7 @@ pub struct Header(pub [u8; HEADER_SIZE]);
 /// Why a sealed archive is not the one that a loader looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misfit {
-    /// It is of another binary, or of another build.
+    /// The archive belongs to another binary, or to another build.
     Identity,
     /// It is for another processor.
     Processor,
@@ -85,7 +85,7 @@ impl Header {
         self.set_words(self.checksum(toc), self.identity());
     }
 
-    /// Gives a sealed archive to the binary of this `identity`.
+    /// Records in a sealed archive that it belongs to the binary with this `identity`.
     pub fn set_identity(&mut self, identity: u64) {
         if self.is_sealed() {
             self.set_words(

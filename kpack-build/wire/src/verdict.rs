@@ -13,7 +13,7 @@ pub enum State {
     Whole,
 }
 
-/// The answer for one binary and one GPU.
+/// Whether one binary has its code for one GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict<'a> {
     /// The archive of this processor has its code.
@@ -31,8 +31,8 @@ pub fn processors_for(gpu: &[u8]) -> [&[u8]; 3] {
     [gpu, generic_of(gpu).unwrap_or(gpu), SPIRV.as_bytes()]
 }
 
-/// The best archive that the binary has for `gpu` decides, since it also holds the generic code that
-/// the GPU needs. `is_built` says whether the marker lists a processor.
+/// Judges by the best archive that the binary has for `gpu`, since that also holds the generic code that the
+/// GPU needs. `is_built` says whether the marker lists a processor.
 pub fn judge<'a>(
     gpu: &'a [u8],
     is_built: impl Fn(&[u8]) -> bool,

@@ -115,19 +115,19 @@ fn the_runtime_is_probed(cmake: &str) {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn fetch_content_builds_the_helper() {
-    let declare = "include(FetchContent)\nFetchContent_Declare(KPack SOURCE_DIR $ENV{REPOSITORY})\nFetchContent_MakeAvailable(KPack)\n";
+    let declare = "include(FetchContent)\nFetchContent_Declare(KPack SOURCE_DIR $ENV{CHECKOUT})\nFetchContent_MakeAvailable(KPack)\n";
     let project = project("cmake", &format!("{declare}{ONE}"));
-    // Cargo's folder is kept between runs of the tests, which spares most of the build.
-    let kept = format!("{}/fetch-content", env!("CARGO_TARGET_TMPDIR"));
-    project.sh(&format!("mkdir -p build {kept}; ln -s {kept} build/kpack-build-target"));
-    let mut configure = project.script("cmake -S src -B build");
-    let output = crate::support::run(
-        configure
-            .env("PATH", std::env::var("PATH").unwrap())
-            .envs(crate::support::tools::QUICK_BUILD),
+    // The dev profile's dependencies are built already.
+    project.write("cargo", "#!/bin/bash\nexec cargo \"${@/--release/--profile=dev}\"");
+    let output = crate::support::builds::with_checkout(
+        &project,
+        &format!(
+            "chmod +x cargo; mkdir build; ln -s $CARGO_TARGET_DIR build/kpack-build-target; ln -sfn debug $CARGO_TARGET_DIR/release
+            rm -f $CARGO_TARGET_DIR/debug/kpack-build; PATH='{}' cmake -S src -B build -DKPACK_CARGO=$PWD/cargo; cmake --install build --prefix prefix",
+            std::env::var("PATH").unwrap()
+        ),
     );
     assert_has(&output, "building kpack-build with Cargo");
-    project.sh("cmake --install build --prefix prefix");
     assert_eq!(split_in(&project, "prefix"), ["a.so"]);
 }
 

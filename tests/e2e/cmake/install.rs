@@ -212,7 +212,7 @@ fn outside_the_prefix(cmake: &str) {
     project.configure("-DCMAKE_INSTALL_LIBDIR=/elsewhere");
     assert_has(
         &project.sh_fails("DESTDIR=bad cmake --install build"),
-        "outside the prefix /usr; set KPACK_ARCHIVE_DIR",
+        "outside the prefix /usr Set KPACK_ARCHIVE_DIR",
     );
 }
 

@@ -1,5 +1,6 @@
 //! What the tests share. None of it uses the product's own readers or writers.
 
+pub mod builds;
 pub mod oracle;
 pub mod project;
 pub mod synthetic;
@@ -208,4 +209,12 @@ pub fn documented(page: &str, part: &str) -> String {
         .unwrap()
         .1
         .to_owned()
+}
+
+/// Compares `actual` with the file `expected`, which `SNAPSHOTS=overwrite` replaces.
+#[track_caller]
+pub fn assert_snapshot(actual: &str, expected: &Path) {
+    snapbox::Assert::new()
+        .action_env("SNAPSHOTS")
+        .eq(actual, snapbox::Data::read_from(expected, None).raw());
 }

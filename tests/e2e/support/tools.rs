@@ -65,13 +65,6 @@ pub fn handmade(sandbox: &Sandbox, path: &str, bundle: &[u8], flags: &str) -> Pa
     binary
 }
 
-/// For builds of the whole program inside a test, where its speed does not matter.
-pub const QUICK_BUILD: [(&str, &str); 3] = [
-    ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0"),
-    ("CARGO_PROFILE_RELEASE_LTO", "off"),
-    ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "64"),
-];
-
 /// A real wheel from PyPI, which is fetched once.
 pub fn wheel(requirement: &str, platform: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))

@@ -11,7 +11,8 @@ fn foreign(cause: String) -> Result<()> {
 }
 
 impl<S> Archive<S> {
-    /// Fails if it is not of the binary with this `marker`, or not for the `target` in its name.
+    /// Fails if the archive does not belong to the binary with this `marker`, or is not for the `target` in its
+    /// name.
     pub fn check_owner(&self, marker: &Marker, target: Option<&TargetId>) -> Result<()> {
         let own = String::from_utf8_lossy(self.header.processor());
         let processor = target.map_or(&*own, |it| it.processor());
@@ -21,7 +22,7 @@ impl<S> Archive<S> {
         let is_listed = || marker.processors_in(processor).into_iter().all(lists);
         match self.header.misfit(marker.identity, processor.as_bytes()) {
             Some(Misfit::Identity) => {
-                foreign(format!("it is not an archive of this build of {}", marker.kernel_name))
+                foreign(format!("it does not belong to this build of {}", marker.kernel_name))
             }
             Some(Misfit::Processor) => {
                 foreign(format!("it holds the code for {own}, not {processor}"))
@@ -33,8 +34,8 @@ impl<S> Archive<S> {
         }
     }
 
-    /// Like [`check_owner`](Self::check_owner), and also fails if it is of a build with another number
-    /// of `bundles`.
+    /// Like [`check_owner`](Self::check_owner). It also fails if the archive is from a build with another
+    /// number of `bundles`.
     pub fn check_fit(
         &self,
         marker: &Marker,

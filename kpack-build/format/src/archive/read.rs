@@ -94,7 +94,7 @@ impl<S: ReadAt> Archive<S> {
         }
     }
 
-    /// Holds only a piece of the frame at a time. The output is its own window.
+    /// Decodes the frame piece by piece. The output serves as zstd's window, so no other buffer is needed.
     fn decode(&self, entry: &Entry, object: &mut (impl WriteBuf + ?Sized)) -> Result<()> {
         let blob = self.blob(entry)?;
         let failure = |code| damaged(entry, get_error_name(code));
@@ -194,7 +194,8 @@ impl<S> Archive<S> {
             .ok_or_else(|| damaged(entry, "its size is past the limit of 16 GiB"))
     }
 
-    /// How many bytes the code object of `entry` takes in the archive. Of a shared frame it is its share.
+    /// How many bytes the code object of `entry` takes in the archive. For a shared frame, this is the object's
+    /// share.
     pub fn stored_size(&self, entry: &Entry) -> Result<u64> {
         let size = self.blob(entry)?.size;
         Ok(entry.frame_size.map_or(size, |all| {

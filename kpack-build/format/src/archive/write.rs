@@ -94,7 +94,7 @@ impl<W: Write + Seek> Writer<W> {
         Ok(ordinal)
     }
 
-    /// Lists `name` even if it gets no target, to show that its code is absent and not lost.
+    /// Lists `name` even if it gets no target. A reader can then tell a bundle without code from a lost one.
     pub fn declare(&mut self, name: &str) {
         self.toc.toc.entry(name.to_owned()).or_default();
     }
@@ -140,8 +140,8 @@ impl<W: Write + Seek> Writer<W> {
         self.toc.toc.entry(name.to_owned()).or_default().insert(target.to_owned(), entry);
     }
 
-    /// Has the archive record its `processor`, its number of bundles and a checksum. Every bundle of its
-    /// binaries must be [declared](Self::declare), since readers then take a missing one for lost.
+    /// Records the archive's `processor`, its number of bundles and a checksum. Every bundle of its binaries
+    /// must be [declared](Self::declare), because readers then treat a missing one as lost.
     pub fn seal(&mut self, processor: &str) {
         self.seal = Some(processor.to_owned());
     }

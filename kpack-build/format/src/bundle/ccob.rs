@@ -107,7 +107,7 @@ impl Ccob {
             return Ok(Decoder::Zlib(flate2::bufread::ZlibDecoder::new(input)));
         }
         let decoder = zstd::Decoder::with_buffer(input)?;
-        // Where the header says where the stream ends, it may have several frames, and skippable ones.
+        // If the header gives the stream's size, the stream may have several frames, and skippable ones.
         let mut decoder = if self.version > 1 { decoder } else { decoder.single_frame() };
         // LLVM decodes in one call, which allows any window.
         decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;

@@ -15,7 +15,8 @@ pub(super) struct Cut {
     pub front: Option<Front>,
     /// How far everything after the bundles drops in the file.
     pub drop: u64,
-    /// The old range of what is not loaded, such as debug data, and its new offset if that is after a tail.
+    /// The old file range of the sections that are not loaded, such as debug data, and their new offset if they
+    /// move behind a last segment.
     pub unloaded: Option<(Range<u64>, u64)>,
 }
 
@@ -25,8 +26,8 @@ impl Cut {
         Self { headers: image.headers.clone(), front: None, drop: 0, unloaded: None }
     }
 
-    /// It leaves room for `more` program headers.
-    /// Gives `None` if no page would be freed, or if the layout does not allow a cut.
+    /// Cuts the bundles out, and leaves room for `more` program headers. Returns `None` if no page would be
+    /// freed, or if the layout does not allow a cut.
     pub fn plan(image: &ElfImage, marker_size: u64, more: usize) -> Option<Self> {
         let old = &image.headers;
         let (fatbin, load) = (&old.sections[image.fatbin], &old.segments[image.load]);

@@ -13,7 +13,7 @@ use std::ops::Range;
 /// misplaces what follows.
 const SPARE_HEADERS: u64 = 3;
 
-/// What gives way to the table.
+/// The sections that move to make room for the table.
 #[derive(Debug)]
 pub(super) struct Front {
     /// The index of the PT_LOAD that maps the start of the file.
@@ -72,7 +72,8 @@ impl Front {
                 return None;
             }
         }
-        // It goes last: `objcopy --only-keep-debug` cannot handle a gap, then `.interp`, then notes.
+        // `.interp` goes last, because `objcopy --only-keep-debug` cannot handle a gap, then `.interp`, then
+        // notes.
         if let Some(index) = interp {
             front.slid.push((index, notes_end.checked_sub(sections[index].sh_offset)?));
         }

@@ -19,7 +19,7 @@ const EMPTY_CTORS_SIZE: u64 = 16;
 #[derive(Debug)]
 pub(super) struct Hooks {
     pub init: Slot,
-    /// Only a library has one, since a program is never unloaded.
+    /// The slot in `.fini_array`. Only a library needs it, since a program is never unloaded.
     pub fini: Option<Slot>,
     pub wrappers: Section,
     pub are_wrappers_writable: bool,

@@ -16,7 +16,8 @@ use object::read::archive::ArchiveFile;
 use object::{LittleEndian as LE, ReadCache, elf};
 use std::fs::File;
 
-/// A split binary gets an image only if it is `to_unpack`, since that costs a pass over its symbols.
+/// Parses `file`. For a split binary, the image is made only with `to_unpack`, since it costs a pass over the
+/// symbols.
 pub(in crate::binary) fn parse(file: &File, to_unpack: bool) -> Result<Option<Parsed<ElfImage>>> {
     let mut ident = [0; 6];
     file.read_at(&mut ident, 0)?;
@@ -103,8 +104,8 @@ fn needs(file: &File, headers: &Headers, dynamic: &Dynamic) -> Result<Needs> {
     })
 }
 
-/// Such a binary cannot be rewritten, but a split one still runs, and needs its archives. Each of its
-/// wrappers stores the marker's address.
+/// Reads a binary without section headers. It cannot be rewritten, but a split one still runs and needs its
+/// archives. Each of its wrappers stores the marker's address.
 fn without_sections(file: &File, headers: &Headers) -> Result<Parsed<ElfImage>> {
     headers.check_bounds(file.size()?)?;
     let mut parsed = Parsed::opaque(Reason::unsupported("it has no section headers"));

@@ -72,7 +72,7 @@ impl ElfImage {
     /// The new layout, and the indices of the marker's section and the resolver's.
     fn make_room(&self, marker_size: u64) -> Option<(Cut, usize, usize)> {
         let old = &self.headers;
-        // A binary that was unpacked gets both places back.
+        // A binary that was unpacked already has both sections, so they are reused.
         let earlier_marker = old.sections.iter().position(|it| {
             old.name(it) == UNUSED_SECTION.as_bytes()
                 && it.file_size() >= marker_size

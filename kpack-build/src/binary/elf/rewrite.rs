@@ -191,7 +191,7 @@ impl<'a> Rewrite<'a> {
                 let value = moved.map_or(to.sh_addr, |moved| moved(value));
                 new.st_value = U64::new(LE, value);
                 new.st_size = U64::new(LE, new.st_size.get(LE).min(to.address_range().end - value));
-                // Or a fat library with the same symbol would bind to the marker.
+                // The symbol becomes hidden, or a fat library with the same symbol would bind to the marker.
                 if symbol.dynamic {
                     new.st_other = new.st_other.with_visibility(elf::STV_HIDDEN);
                 }

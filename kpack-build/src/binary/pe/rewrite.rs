@@ -73,7 +73,7 @@ impl PeImage {
         (edit.size, edit.freed) = (self.file_size - drop, drop > 0);
         edit.copy(0..raw.start, 0);
 
-        // This takes in whatever follows the last section.
+        // This copy includes any data after the last section.
         edit.copy(raw.end..self.file_size, raw.end - drop);
         wrappers.for_each(|(offset, bytes)| edit.write(shifts.apply(offset), &bytes));
 
@@ -112,7 +112,7 @@ impl PeImage {
             edit.write(shifts.apply(offset), bytes_of(&entry));
         }
         shifts.apply_to(&mut nt_headers.file_header.pointer_to_symbol_table);
-        // Zero means that there is none.
+        // A checksum of zero means that the file has none.
         if std::mem::take(&mut nt_headers.optional_header.check_sum).get(LE) != 0 {
             let field = offset_of!(ImageNtHeaders64, optional_header)
                 + offset_of!(ImageOptionalHeader64, check_sum);

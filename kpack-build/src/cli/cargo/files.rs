@@ -95,8 +95,8 @@ fn linked_libraries(script: &BuildScript) -> Vec<PathBuf> {
     entries.flatten().map(|entry| entry.path()).filter(|path| is_shared_library(path)).collect()
 }
 
-/// All of an installed tree but what only a compiler needs. Its shape is kept, because markers
-/// lead from binaries to archives.
+/// The files of an installed tree, without those that only a compiler needs. The tree keeps its shape, because
+/// markers hold relative paths.
 fn run_time_files(Listing { prefix, files }: &Listing) -> impl Iterator<Item = (PathBuf, PathBuf)> {
     let at_root = files.iter().find(|it| parent(it) == Path::new("") && is_shared_library(it));
     let folder = Path::new(at_root.map_or("", |it| folder_for(it)));

@@ -10,10 +10,11 @@ use std::process::{Command, ExitCode};
 /// Set when Cargo runs this program in place of rustc.
 const WRAPPER_VARIABLE: &str = "KPACK_RUSTC_WRAPPER";
 
-/// From `bin` and from `lib`. As DT_RPATH it also serves the libraries' own dependencies.
+/// The search path of installed programs and libraries. As DT_RPATH, it also serves the libraries' own
+/// dependencies.
 const RPATH: &str = "-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib:$ORIGIN/../lib64";
 
-/// Has `cargo` run this program for rustc.
+/// Makes `cargo` run this program in place of rustc.
 pub(super) fn stand_in(cargo: &mut Command) -> Result<()> {
     cargo
         .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe().at("the path of this program")?)
@@ -22,7 +23,7 @@ pub(super) fn stand_in(cargo: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// If Cargo has started us as its compiler: runs that, and has it link with our search path.
+/// If Cargo has started this program in place of rustc, runs rustc with our library search path added.
 pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
     let mut arguments = env::args_os().skip(1);
     let rustc =

@@ -16,8 +16,8 @@ use std::path::Path;
 
 pub(super) const MANIFEST: &str = "artifact_manifest.txt";
 
-/// Has `writer` know the artifacts of `name` that it may replace, and those that it must not touch.
-/// With `is_first`, the run takes the place of all earlier ones.
+/// Tells `writer` which artifacts of `name` it may replace, and which it must not touch. With `is_first`, the
+/// run replaces the output of all earlier ones.
 pub(super) fn take_in(
     writer: &mut TreeWriter,
     name: &str,
@@ -33,7 +33,7 @@ pub(super) fn take_in(
     };
     for folder in entries(&writer.layout.output)?.into_iter().filter(|path| is_named(path)) {
         if !writer.is_recorded(&folder.join(MANIFEST)) {
-            // Another name's run may be at work in it.
+            // A run for another prefix may be writing in this folder.
             let Ok(inputs) = Tree::new(&folder).and_then(|tree| tree.inputs(None)) else {
                 continue;
             };

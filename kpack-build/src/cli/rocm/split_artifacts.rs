@@ -133,7 +133,7 @@ impl SplitArtifacts {
                 text.as_bytes(),
             )?;
         }
-        // TheRock takes this file for the whole result.
+        // TheRock treats the run as finished once this file exists.
         let text = manifest(prefixes.iter().map(|it| portable(it)));
         writer.add_bytes(
             writer.layout.root(&HOST).join(MANIFEST),

@@ -94,7 +94,8 @@ impl Build {
         self
     }
 
-    /// Takes it that the HIP runtime has kpack: ELF binaries get no resolver, and Windows ones are split.
+    /// Assumes that the HIP runtime has kpack. ELF binaries then get no resolver, and Windows binaries are
+    /// split.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.assume_runtime = on;
         self

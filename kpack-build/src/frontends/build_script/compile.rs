@@ -32,7 +32,7 @@ impl Build {
                 "Set GPU_TARGETS to a list such as gfx90a;gfx1100, or call `Build::gpu_targets`.",
             ]));
         }
-        // Emptied, so that it holds the dependency files of this run alone.
+        // The folder is emptied, so that it holds only this run's dependency files.
         let folder = state_dir()?.join(format!("cc-{name}"));
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).at(&folder)?;
@@ -81,7 +81,7 @@ impl Build {
         let named =
             self.cargo.variable("HIPCXX").map(PathBuf::from).or_else(|| self.hip_compiler.clone());
         let name = named.unwrap_or_else(|| format!("hipcc{}", env::consts::EXE_SUFFIX).into());
-        // Its folder leads to the runtime.
+        // The compiler's full path is needed, because the HIP runtime is looked for near it.
         let path = env::var_os("PATH").unwrap_or_default();
         let folders =
             rocm.into_iter().chain(env::split_paths(&path)).chain(["/opt/rocm/bin".into()]);
@@ -99,4 +99,15 @@ fn prerequisites(rule: &str) -> Vec<PathBuf> {
         .replace("$$", "$");
     let words = rule.split_whitespace().filter(|word| !word.ends_with(':'));
     words.map(|word| word.replace('\0', " ").into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_make_rule_is_unescaped() {
+        let rule = "k.o: my\\ kernels.hip \\\n  a\\#1.h $$x.h\n";
+        assert_eq!(prerequisites(rule), ["my kernels.hip", "a#1.h", "$x.h"].map(PathBuf::from));
+    }
 }

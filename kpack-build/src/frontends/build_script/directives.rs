@@ -29,12 +29,13 @@ impl Directives {
 
     /// Reads a variable, and has Cargo watch it. An empty one is unset.
     pub fn variable(&self, name: &'static str) -> Option<String> {
-        // The lines that follow report an output that cannot be written.
+        // If standard output is closed, a later line reports that.
         let _ = self.print("rerun-if-env-changed", name);
         std::env::var(name).ok().filter(|value| !value.is_empty())
     }
 
-    /// Cargo watches a folder with all that is in it, so one that holds the build is taken apart.
+    /// Makes Cargo watch `path`. Cargo watches a folder recursively, so for one that holds the build, its other
+    /// entries are watched one by one.
     pub fn watch(&self, path: &Path) -> Result<()> {
         let out_dir = super::folders::out_dir()?;
         let holds_build = |path: &Path| {

@@ -90,8 +90,8 @@ impl Build {
         let report = packer.pack_installed(layout, || Ok(inputs.to_vec()))?;
         for file in &report.files {
             match &file.outcome {
-                // The script runs again only when something has changed, perhaps our settings. An
-                // installer must then not take the split binary for up to date.
+                // The build script reruns only if something has changed, perhaps our settings. An installer
+                // must then copy the fat binary again, and not find the split one up to date.
                 Outcome::Split { .. } => {
                     Input::new(root.join(&file.path), file.path.clone())?.backdate()?
                 }

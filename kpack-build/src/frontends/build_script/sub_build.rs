@@ -31,7 +31,8 @@ impl Build {
         }
         let folder = state_dir()?.join("cmake");
         modules::write(&folder)?;
-        // Appending leaves the project its own values. Its libraries must find each other once moved.
+        // Appending keeps the project's own values. `$ORIGIN` lets its libraries find each other after they
+        // are moved.
         let mut setup = Script::default();
         setup.call("list", &[&"APPEND", &"CMAKE_MODULE_PATH", &cmake_script::path(&folder)]);
 

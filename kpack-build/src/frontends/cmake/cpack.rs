@@ -35,7 +35,7 @@ const NO_GPU_CODE: &str = "no-gpu-code";
 /// Names the work folder. CPack's variables do not reach install scripts, but its environment does.
 const ENVIRONMENT: &str = "KPACK_CPACK_WORK";
 
-/// Components whose names begin so are packages of their own, and keep their own archives.
+/// Components whose names begin with one of these are packages of their own, and keep their own archives.
 const APART: &[&str] = &["test", "bench", "sample", "example", "client", "dev", "doc"];
 
 /// The state of one generator's run.
@@ -71,7 +71,7 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     let mut components: Vec<String> = cmake_script::list(listed).map(str::to_owned).collect();
     components.retain(|it| !it.starts_with(COMPONENT_PREFIX));
     let mut host_components = host_components(&settings, &components)?;
-    // The first gives the package its name.
+    // The first host component gives the package its name.
     host_components.sort_by_key(|it| !it.eq_ignore_ascii_case("runtime"));
     variables.merge_into_host(&host_components);
     let config = settings.config(None)?;
@@ -169,7 +169,7 @@ impl Session {
         let mut code = package_variables::script(&self.set)?;
         let path = self.work.join(SCRIPT);
         code.set(format_args!("ENV{{{ENVIRONMENT}}}"), cmake_script::path(&self.work));
-        // Only the installs show which packages need generic code.
+        // The script runs again after the installs, because only they show which packages need generic code.
         let earlier = self.set.variables.get("CPACK_PRE_BUILD_SCRIPTS").unwrap_or_default();
         let scripts: Vec<&str> = cmake_script::list(earlier).collect();
         code.set(
@@ -239,7 +239,7 @@ impl Session {
                 "To leave its code out, set `targets`.",
             ]));
         }
-        // So do the database files of a whole family.
+        // The database files of a whole family stay with the host too, unless their package is declared.
         for package in
             report.packages.iter().filter(|package| self.set.packages.contains_key(&package.name))
         {

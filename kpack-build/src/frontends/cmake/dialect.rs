@@ -7,7 +7,7 @@ pub(super) struct Dialect {
     pub switch: &'static str,
     pub depends: &'static str,
     pub default_file_name: &'static str,
-    /// What a project says of its own package, and must not be said of each family's too.
+    /// The settings of a project's own package that the families' packages must not inherit.
     pub host_only: &'static [&'static str],
 }
 

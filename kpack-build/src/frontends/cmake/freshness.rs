@@ -28,7 +28,7 @@ pub(super) struct Freshness<'a> {
 #[derive(Serialize, Deserialize)]
 struct SplitState {
     fingerprint: String,
-    /// Unlike its size and time, this survives a strip.
+    /// The marker identifies the binary, because a strip changes its size and time but not this.
     marker: Marker,
     archives: Vec<PathBuf>,
     /// Whether it was installed already split, with its archives.
@@ -79,7 +79,7 @@ impl<'a> Freshness<'a> {
         Ok(!outdated.is_empty())
     }
 
-    /// Takes in a run. Without `report`, nothing was split.
+    /// Records the result of an install. Without a `report`, nothing was split.
     pub fn update(mut self, report: Option<&Report>) -> Result<()> {
         let files = || report.iter().flat_map(|report| &report.files);
         let mut changed = false;

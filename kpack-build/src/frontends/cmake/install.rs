@@ -20,9 +20,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-/// Asks the script to install once more.
+/// The exit code that asks the CMake script to run the install once more.
 const AGAIN: u8 = 3;
-/// It then sets this to the project's folder, so that there is no third time.
+/// The script sets this variable to the project's folder for the second install, so that there is no third.
 const REPEAT_VARIABLE: &str = "KPACK_REPEAT";
 
 /// Stands for a `;` inside an entry of the list. `KPackInstall.cmake` puts the `;` back in the manifest.
@@ -163,7 +163,8 @@ impl InstallList {
         Ok(installed)
     }
 
-    /// `None` if there is no place for archives, and no need for one.
+    /// Splits the installed binaries. Returns `None` if nothing was installed, or if the archives' folder is
+    /// outside the prefix and no binary needs it.
     fn pack(
         &self,
         settings: &Settings,
@@ -194,7 +195,7 @@ impl InstallList {
         packer.pack_installed(layout.clone(), || Ok(self.inputs.clone())).map(Some)
     }
 
-    /// Reports in the manner of CMake's own lines.
+    /// Prints what was split, in the style of CMake's own lines.
     fn announce(&self, report: &Report, settings: &Settings) -> Result<()> {
         if env::var("CMAKE_INSTALL_MODE").is_ok_and(|mode| mode.contains("SYMLINK")) {
             print(
@@ -222,7 +223,8 @@ impl InstallList {
         Ok(())
     }
 
-    /// Each component and subproject has a folder of its own, or one would replace another's lists.
+    /// Writes the file lists. Each component and subproject has its own folder, so that they do not replace
+    /// each other's lists.
     fn write_file_lists(
         &self,
         report: &Report,
@@ -241,7 +243,7 @@ impl InstallList {
         write_file_lists(&report, &cmake_script::path(&self.prefix), [&folder, state], record, true)
     }
 
-    /// The list with the archives, and without those that were stale.
+    /// CMake's list of installed files, with the new archives added and the stale ones left out.
     fn manifest(&self, report: Option<&Report>) -> Vec<String> {
         let Some(report) = report else {
             return self.entries.iter().map(|(entry, _)| entry.clone()).collect();
@@ -260,5 +262,20 @@ impl InstallList {
         let new = new
             .map(|archive| format!("{}/{}", prefix.trim_end_matches('/'), portable(&archive.path)));
         kept.map(|(entry, _)| entry.clone()).chain(new).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_semicolon_in_a_name_is_not_a_separator() {
+        let exists = |path: &str| path == "/p/odd;";
+        assert_eq!(
+            entries(";/p/a;b;/p/odd;/c;/p/x;;y;;/p/z", exists),
+            ["/p/a;b", "/p/odd;/c", "/p/x;;y;", "/p/z"]
+        );
+        assert!(entries("", exists).is_empty());
     }
 }

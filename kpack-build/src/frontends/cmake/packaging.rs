@@ -15,11 +15,11 @@ pub(super) struct PackageSet {
     pub variables: CpackVariables,
     /// The project's components, in CPack's order.
     pub components: Vec<String>,
-    /// Those that make up the host package.
+    /// The components that make up the host package.
     pub host_components: Vec<String>,
     /// The device packages, each with those that it depends on.
     pub packages: BTreeMap<PackageName, Vec<PackageName>>,
-    /// Those of them that no user needs to run the code.
+    /// The debug packages among the device packages.
     pub debug_packages: Vec<PackageName>,
     /// For each line of `CPACK_RPM_USER_FILELIST`, the components that have installed its path.
     pub listed_files: Vec<(String, Vec<String>)>,

@@ -10,7 +10,8 @@ pub(crate) struct Script(String);
 
 impl Script {
     pub fn call(&mut self, command: &str, arguments: &[&dyn Display]) -> &mut Self {
-        // A bracket argument has no escapes, only an end that the text must not hold.
+        // A bracket argument has no escapes. Its closing bracket only has to be one that the text does not
+        // hold.
         let quote = |argument: &&dyn Display| {
             let text = argument.to_string();
             let fence = (0..)
@@ -46,4 +47,16 @@ pub(crate) fn path(path: &Path) -> String {
 
 pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(';').filter(|item| !item.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_text_ends_its_bracket_argument() {
+        let mut script = Script::default();
+        script.call("set", &[&"${x}", &"a]]b]=", &"\nline"]);
+        assert_eq!(script.0, "set([[${x}]] [==[a]]b]=]==] [[\n\nline]])\n");
+    }
 }

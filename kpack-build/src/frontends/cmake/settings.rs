@@ -123,7 +123,8 @@ impl Settings {
         is_true(&self.uses_hip) || is_true(&self.named_processors)
     }
 
-    /// A build tree may be installed on a machine that lacks it.
+    /// The HIP runtime that CMake found, if it is still there. A build tree may be installed on another
+    /// machine.
     pub fn runtime(&self) -> Option<&Path> {
         self.runtime.as_deref().filter(|it| it.exists())
     }
@@ -135,7 +136,8 @@ impl Settings {
         }
     }
 
-    /// An absolute archive folder can be judged only at install time, against `prefix`.
+    /// The settings as a [`Config`]. An absolute archive folder is applied only at install time, when `prefix`
+    /// is known.
     pub fn config(&self, prefix: Option<&Path>) -> Result<Config> {
         let mut config = self.manifest().map_or_else(|| Ok(Config::default()), Config::load)?;
         if !self.targets.is_empty() {
@@ -166,7 +168,7 @@ impl Settings {
         Ok(config)
     }
 
-    /// It changes whenever a binary would be split in another way.
+    /// A digest that changes whenever a binary would be split in another way.
     pub fn fingerprint(&self) -> Result<String> {
         let loader = (
             is_true(&self.assume_runtime),

@@ -33,7 +33,8 @@ impl CpackVariables {
             && self.get("CPACK_COMPONENTS_GROUPING") != Some("ALL_COMPONENTS_IN_ONE")
     }
 
-    /// Gives the group `host` what the project has said of the packages of `components`.
+    /// Copies the project's settings for the packages of `components` to the host group, which replaces those
+    /// packages.
     pub fn merge_into_host(&mut self, components: &[String]) {
         const LISTS: &str = "DEPENDS REQUIRES PROVIDES CONFLICTS REPLACES BREAKS OBSOLETES RECOMMENDS SUGGESTS \
             SUPPLEMENTS ENHANCES _PRE _POST _PREUN _POSTUN";

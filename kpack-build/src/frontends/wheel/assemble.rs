@@ -58,7 +58,8 @@ pub(super) fn wheels<'a>(
         (Vec::from_iter(release.wheels.iter().map(assembly)), release.host_requirements());
     let mut wheels: Vec<_> = assemblies.iter().map(|it| it.host(&requirements)).collect();
     for package in release.devices.keys() {
-        // A wheel that lacks the package gets an empty one, where no marker can tell it from one that has it.
+        // If no platform marker can tell a wheel that lacks the package from one that has it, the first gets
+        // an empty device wheel.
         let users: Vec<_> =
             assemblies.iter().filter(|it| release.may_require(it.input, package)).collect();
         let contents = users
@@ -129,7 +130,7 @@ impl<'a> Assembly<'a> {
         let mut entries = Vec::new();
         for (index, member) in source.members.iter().enumerate() {
             match self.in_dist_info(member) {
-                // A signature of the old one is void.
+                // RECORD is written anew, so a signature of the old one would be invalid.
                 Some("RECORD" | "RECORD.jws" | "RECORD.p7s") => {}
                 Some("METADATA") => {
                     let content = Data::Bytes(

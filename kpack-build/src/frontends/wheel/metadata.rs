@@ -11,7 +11,7 @@ pub(super) const ALL: &str = "device-all";
 const NAME_PUNCTUATION: &str = "._-";
 const VERSION_PUNCTUATION: &str = "._-+!";
 
-/// What a device wheel takes over, since it holds a part of the same work.
+/// The metadata fields that a device wheel copies from the host wheel.
 const INHERITED: &[&str] = &[
     "Author",
     "Author-email",
@@ -194,7 +194,7 @@ impl Distribution {
         for field in INHERITED {
             text.extend(self.metadata.values(field).map(|value| format!("{field}: {value}\n")));
         }
-        // It keeps a wheel off PyPI.
+        // A `Private ::` classifier keeps a wheel off PyPI, so the device wheels need it too.
         let private = self.metadata.values("Classifier").filter(|it| it.starts_with("Private ::"));
         text.extend(private.map(|it| format!("Classifier: {it}\n")));
         text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}\n")));

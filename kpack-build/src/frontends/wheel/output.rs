@@ -28,7 +28,7 @@ pub(super) fn open(
     Ok(writer)
 }
 
-/// A host wheel that no record lists proves that it was split, and names its device wheels.
+/// Without a record, the metadata of a host wheel in the output still proves which wheels an earlier run wrote.
 fn adopt_earlier(writer: &mut TreeWriter, host: &Distribution, convention: &Convention) {
     let output = writer.layout.output.clone();
     let path = output.join(convention.file_name(&host.stem));

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub(super) struct Packed {
     pub source: Source,
     pub distribution: Distribution,
-    /// For each member its hash, unless it has changed and is in `tree`.
+    /// The hash of each member. A member that has changed has none, and lies in `tree`.
     pub digests: Vec<Option<Digest>>,
     pub tree: PathBuf,
     pub report: Report,
@@ -44,7 +44,7 @@ impl Packed {
         self.report.packages.iter().filter(|it| !it.name.is_host() && !it.files.is_empty())
     }
 
-    /// Why it has no device package.
+    /// The error that says why the wheel has no device package.
     pub fn refusal(&self, convention: &Convention) -> Error {
         let cause = self.report.files.iter().find_map(|file| match &file.outcome {
             Outcome::LeftFat(reason) => Some(format!(
@@ -123,7 +123,7 @@ fn pack(
     let report =
         packer.dry_run(false).pack_files(&scheme, &root, Layout::in_place(&root), || Ok(inputs))?;
 
-    // What was unpacked in vain is copied from the input, like any other member.
+    // A member that was unpacked but not changed is copied from the input, like any other.
     let split: HashSet<&Path> = report
         .files
         .iter()

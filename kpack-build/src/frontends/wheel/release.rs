@@ -23,7 +23,7 @@ pub(super) struct Release<'a> {
     pub extras: BTreeMap<String, BTreeSet<PackageName>>,
 }
 
-/// Whether it holds only the database files of a built-in family, such as `gfx11`.
+/// Whether `package` holds only the database files of a built-in family, such as `gfx11`.
 pub(super) fn is_family_key(package: &Package) -> bool {
     package.processors.iter().all(|it| it.processor().is_none())
 }

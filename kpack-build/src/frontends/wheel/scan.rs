@@ -17,13 +17,13 @@ const STEP: usize = 256 << 10;
 /// One member can be inflated by only one thread. From this size on, a second thread writes it.
 const PIPED_SIZE: u64 = 16 << 20;
 
-/// A binary with device code has the first in its section table, which may be at its end. The
-/// bundles' magics, or a split binary's marker, come much earlier.
+/// Byte strings that show a binary to have GPU code. The section's name may come only at the end of the file,
+/// while the others come early.
 const SIGNS: [&[u8]; 4] =
     [b".hip_fat", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"kpack_search_paths"];
 
-/// The hash of `member`, or `None` if it may have GPU code, or be the HIP runtime. It is then
-/// unpacked to `file`. Without a `file` it is only hashed.
+/// Hashes `member`. If it may have GPU code, or is the HIP runtime, it is unpacked to `file` instead, and the
+/// result is `None`.
 pub(super) fn scan(
     source: &Source,
     member: &Member,

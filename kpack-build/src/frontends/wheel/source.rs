@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use zip::{DateTime, ZipArchive};
 
-/// A wheel past this size, and past this many times its file, is taken for a bomb.
+/// A wheel counts as a zip bomb if it unpacks to more than this many bytes and this many times its own size.
 const BOMB: (u64, u64) = (1 << 30, 100);
 
 const MAX_TEXT_SIZE: u64 = 64 << 20;
@@ -121,7 +121,7 @@ fn walk(root: &Path) -> Result<Vec<Member>> {
     Ok(members)
 }
 
-/// On every system. It also leaves each file only one spelling.
+/// Whether `name` stays inside the wheel on every system. The rule also allows only one spelling of each path.
 fn stays_inside(name: &str) -> bool {
     let has_drive = name.as_bytes().get(1) == Some(&b':') || (cfg!(windows) && name.contains(':'));
     !has_drive

@@ -111,3 +111,36 @@ impl<'a> Machines<'a> {
         self.sys_platform.map(|it| format!("sys_platform == \"{it}\"{machine}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_keeps_its_build_tag_and_label() {
+        for rest in [
+            "1.0-py3-none-any",
+            "1.0-2b-cp312-abi3-linux_x86_64",
+            "1.0-py3-none-linux_x86_64-rocm7",
+        ] {
+            assert_eq!(Tags::parse(&format!("demo-{rest}")).unwrap().to_string(), rest);
+        }
+        assert_eq!(
+            Tags::parse("demo-1.0-py3-none-linux_x86_64-rocm7").unwrap().lines(),
+            "Tag: py3-none-linux_x86_64\n"
+        );
+        assert_eq!(Tags::parse("demo-1.0"), None);
+    }
+
+    #[test]
+    fn markers_tell_systems_apart_but_not_c_libraries() {
+        let overlap = |a, b| Machines::of(a).overlap(&Machines::of(b));
+        assert!(
+            overlap("manylinux_2_28_x86_64", "musllinux_1_2_x86_64") && overlap("any", "win_amd64")
+        );
+        assert!(
+            !overlap("linux_x86_64", "linux_aarch64")
+                && !overlap("linux_x86_64", "macosx_11_0_x86_64")
+        );
+    }
+}

@@ -55,10 +55,11 @@ impl NewMember<'_> {
             && crate::binary::open_archive(path.as_ref()).is_ok_and(|it| it.is_compressed())
     }
 
-    /// Its compressed bytes in the input, if they can be copied as they are.
+    /// The member's compressed bytes in the input, if they can be copied as they are.
     fn zipped(&self, source: &Source) -> Option<((Zip, usize), &Digest)> {
         match &self.content {
-            // The zip crate either renames such a copy or sets its time.
+            // The zip crate cannot both rename a raw copy and set its time, so a renamed member is compressed
+            // again.
             Data::Untouched(member, digest) if member.name == self.name => {
                 Some((source.zipped(member)?, digest))
             }
@@ -94,8 +95,9 @@ impl NewMember<'_> {
         self.copy_to(source, zip)
     }
 
-    /// Like [`add_to`](Self::add_to) on every core, as the only member of the empty `file`. The zip crate takes
-    /// no deflated bytes, so they go in as stored ones, and the central directory is then put right.
+    /// Deflates the member on every core, as the only member of the empty `file`. The zip crate does not accept
+    /// deflated bytes, so they are written as a stored member, and the central directory is corrected
+    /// afterwards.
     fn deflate_into(&self, source: &Source, mut file: &File) -> Result<Digest> {
         let mut zip = ZipWriter::new(BufWriter::new(file));
         self.start(&mut zip, true)?;
@@ -119,7 +121,7 @@ impl NewMember<'_> {
         Ok(digest)
     }
 
-    /// Deflates it into a zip file of its own in `scratch`, so that all cores can work on one wheel.
+    /// Deflates the member into a zip file of its own in `scratch`, so that all cores can work on one wheel.
     fn deflate_ahead(
         &self,
         source: &Source,

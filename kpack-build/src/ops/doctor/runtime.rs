@@ -14,7 +14,7 @@ const FIRST_WITH_GENERIC: (u32, u32) = (6, 4);
 #[derive(Clone, Debug)]
 pub(super) struct Hip {
     pub kpack: Runtime,
-    /// Why no binary that links it can be loaded.
+    /// Why no binary that links this runtime can be loaded.
     pub fault: Option<String>,
     /// Its major and minor version, as far as its real file name has them.
     version: Option<(u32, u32)>,
@@ -32,8 +32,8 @@ impl Runtimes {
         Self { in_tree: files.map(|it| it.source.clone()).collect(), known: HashMap::new() }
     }
 
-    /// The runtime in the tree, or else the one that the dynamic loader would take for `binary`. If the
-    /// tree has several, one without kpack decides.
+    /// The HIP runtime in the tree, or else the one that the dynamic loader would find for `binary`. If the
+    /// tree has several, one without kpack is returned, as the worst case.
     pub fn of(&mut self, binary: &Path, needs: &Needs) -> Result<Hip> {
         let linked = needs.libraries.iter().find(|name| is_runtime(name.as_ref()));
         let found = linked

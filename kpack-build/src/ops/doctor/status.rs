@@ -85,7 +85,7 @@ pub(super) struct Patient<'a> {
     installed: Option<Installation>,
     /// For each wrapper, its bundle.
     wrappers: Vec<Option<u32>>,
-    /// For each bundle, the targets of the code that is at hand.
+    /// For each bundle, the targets of the code that is installed.
     bundles: BTreeMap<u32, BTreeSet<TargetId>>,
 }
 

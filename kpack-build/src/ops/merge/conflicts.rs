@@ -56,8 +56,8 @@ pub(crate) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
         .of_kind(ErrorKind::Conflict)
 }
 
-/// A processor's archive lacks the generic code that only another shard built, and a loader that
-/// stops at the first archive would not go on to find it.
+/// Fails if a processor needs generic code that only another shard built. Its own archive would lack that code,
+/// and some loaders stop at the first archive.
 pub(super) fn check_closure(
     files: &BTreeMap<PathBuf, Chosen<'_>>,
     shared: &HashMap<PathBuf, BTreeMap<String, String>>,

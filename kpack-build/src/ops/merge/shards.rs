@@ -17,11 +17,12 @@ use std::path::{Path, PathBuf};
 pub(super) struct Merger<'a> {
     /// By path in the tree.
     pub files: BTreeMap<PathBuf, Chosen<'a>>,
-    /// For each split binary, the processors and packages of all shards. It is empty if one does not say.
+    /// For each split binary, the processors and packages of all shards. The map is empty if one shard's marker
+    /// does not list them.
     pub built: HashMap<PathBuf, BTreeMap<String, String>>,
     /// For each split binary, the shared archives of all shards.
     pub shared: HashMap<PathBuf, BTreeMap<String, String>>,
-    /// Those with no file too.
+    /// Every package, including those that have no file.
     pub packages: BTreeSet<PackageName>,
     /// What the shards' own indexes say.
     pub index: Index,
@@ -57,7 +58,7 @@ fn read_code(shard: &Path) -> Result<HashMap<PathBuf, CodeFile>> {
 }
 
 impl<'a> Merger<'a> {
-    /// Only with other shards `to_compare` does it read the names of the kernels.
+    /// Adds one shard. The names of its kernels are read only if there are other shards `to_compare` it with.
     pub fn add_shard(&mut self, shard: &'a Path, to_compare: bool) -> Result<()> {
         if !shard.join(&HOST).is_dir() {
             return Err(Error::at(
@@ -156,7 +157,8 @@ impl<'a> Merger<'a> {
         self.add_index(&shard.join(INDEX))
     }
 
-    /// Only an index tells which packages of database files a processor needs. An upload may have lost it.
+    /// Reads a shard's index, which alone says which packages of database files a processor needs. The file is
+    /// hidden, so a CI upload may have dropped it.
     fn add_index(&mut self, path: &Path) -> Result<()> {
         if path.exists() {
             let index: Index = serde_json::from_slice(&std::fs::read(path).at(path)?)

@@ -104,7 +104,8 @@ pub(super) fn write(
         }
     }
     if end > section.end {
-        // What is left takes more room than the whole did, as when that was compressed harder.
+        // The pruned bundles do not fit the section, as when the originals were compressed harder. The binary
+        // then stays as it is.
         new.set_len(0)?;
         new.rewind()?;
         return copy_whole(&input.open()?, input.stat.size, new);

@@ -102,7 +102,7 @@ impl<'a> Changes<'a> {
                 );
             }
         }
-        // Or the packages that have lost some of their archives would count as damaged.
+        // The marker must forget the removed processors, or `verify` would find their packages incomplete.
         let mut marker = old.clone();
         marker.packages.retain(|processor, _| keeps(old.label(processor)));
         marker.shared.retain(|_, label| keeps(label));
@@ -158,7 +158,8 @@ pub(in crate::ops) fn prune(
     let excluded: HashSet<&Path> =
         inputs.iter().zip(excluded).filter(|it| it.1).map(|it| it.0.path.as_path()).collect();
 
-    // A damaged file is a failure only if it is neither excluded nor dropped. Four bytes make no bundle.
+    // A damaged binary is a failure unless it is excluded or dropped. Other files that merely begin with a
+    // magic are copied.
     let is_binary = |input: &Input| {
         input
             .open()

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-/// In what a file agrees with its original.
+/// How a file matches its original.
 pub(super) enum Match {
     /// This many pairs of a wrapper and a device get the same code.
     Code(usize),

@@ -19,7 +19,7 @@ pub(crate) struct Shelf(HashMap<PathBuf, Shelved>);
 
 struct Shelved {
     archive: Arc<OpenArchive>,
-    /// By place.
+    /// The hash of each object, by its ordinal and its offset in the frame.
     hashes: HashMap<(u32, u64), u128>,
 }
 
@@ -133,7 +133,7 @@ impl<'a> Served<'a> {
         }
     }
 
-    /// For each wrapper.
+    /// For each wrapper, the hash of the code that it gets on `device`.
     pub fn hashes(&self, device: &TargetId) -> Vec<Option<u128>> {
         match self {
             Self::Fat(fat, bundles) => {
@@ -167,9 +167,7 @@ impl<'a> SplitCode<'a> {
     fn hashes(&self, device: &TargetId, tries: usize) -> Vec<Option<u128>> {
         let candidates = lookup::candidates_for(device);
         let place = |archive: &InstalledArchive| match &archive.target {
-            Some(target) => {
-                candidates.iter().position(|it| self.split.marker.label(it) == target.to_string())
-            }
+            Some(target) => candidates.iter().position(|it| *target == self.split.marker.label(it)),
             None => Some(0),
         };
         let mut open: Vec<_> = self
@@ -218,7 +216,7 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
     Ok(reachable)
 }
 
-/// Every device among the `chosen` that code for `targets` could run on and tell apart.
+/// Every kind of device, among the `chosen`, that code for `targets` runs on and treats differently.
 pub(super) fn devices(targets: &BTreeSet<TargetId>, chosen: &Targets) -> Result<Vec<TargetId>> {
     let named = || targets.iter().chain(chosen.named());
     let own = targets.iter().map(TargetId::processor);
