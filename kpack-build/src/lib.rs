@@ -12,6 +12,8 @@
 //! # Ok::<(), kpack_build::Error>(())
 //! ```
 //!
+//! Start with the manual's `docs/concepts.md` for the terms.
+//!
 //! | To | Use |
 //! |---|---|
 //! | Build HIP code from a `build.rs` | [`Build`] |

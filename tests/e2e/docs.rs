@@ -1,34 +1,98 @@
 //! The manual's examples work as they are written.
 
 use crate::support::project::Project;
-use crate::support::{LIBRARY, Sandbox, documented, repository, sample};
+use crate::support::{LIBRARY, Sandbox, assert_snapshot, documented, repository, run, sample};
 use std::fs;
-use std::path::PathBuf;
 
-fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let docs = repository().join("docs").read_dir().unwrap().map(|it| it.unwrap().path());
-    docs.chain([repository().join("README.md")])
-        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+/// Runs the examples of `page` in one shell, and checks that the page shows their real output.
+///
+/// The `$` lines of each `console` block run, and so does each `sh` block that `runs` chooses. A block whose
+/// first line is `# kpack.toml` is saved as that file.
+fn run_examples(project: &Project, page: &str, runs: impl Fn(&str) -> bool) {
+    const BREAK: &str = "\u{1e}";
+    let path = repository().join(page);
+    let mut parts: Vec<String> =
+        fs::read_to_string(&path).unwrap().split("```").map(str::to_owned).collect();
+    let (mut script, mut commands) =
+        (String::from("export LC_ALL=C.UTF-8 ROCM_KPACK_SYSROOT=machine\n"), Vec::new());
+    for (index, part) in parts.iter_mut().enumerate().skip(1).step_by(2) {
+        match part.split_once('\n').unwrap() {
+            ("sh", code) if runs(code) => script += &format!("{{\n{code}}} >&2\n"),
+            ("toml", code) if code.starts_with("# kpack.toml") => {
+                script += &format!("cat >kpack.toml <<'END'\n{code}END\n")
+            }
+            ("console", code) => {
+                for text in format!("\n{code}").split("\n$ ").skip(1) {
+                    let lines = 1 + text.lines().take_while(|it| it.ends_with('\\')).count();
+                    let command = text.lines().take(lines).collect::<Vec<_>>().join("\n");
+                    script += &format!("{{ {command}; }} 2>&1 || :\nprintf '{BREAK}'\n");
+                    commands.push((index, command));
+                }
+                *part = "console\n".into();
+            }
+            _ => {}
+        }
+    }
+    project.copy(sample(), "tests/sample/tree");
+    let printed = run(project.script(&script).env_remove("CARGO_TARGET_DIR"))
+        .replace(&format!("{}/", project.path("").display()), "");
+    for ((index, command), output) in commands.iter().zip(printed.split(BREAK)) {
+        parts[*index] += &format!("$ {command}\n{output}");
+    }
+    assert_snapshot(&parts.join("```"), &path);
+}
+
+fn guide(name: &str) {
+    run_examples(&Project::new("sh"), &format!("docs/guides/{name}.md"), |_| true);
 }
 
 #[test]
+#[ignore = "needs tests/run.sh"]
 fn the_readme() {
-    let project = Project::new("sh");
-    project.copy(sample(), "tests/sample/tree");
-    project
-        .sh(&documented("README.md", "cargo run").replace("cargo run --release --", "kpack-build"));
-    assert!(!project.archives("target/demo").is_empty());
+    run_examples(&Project::new("sh"), "README.md", |it| it.contains("apt-get download"));
+}
 
-    project.copy(sample(), "install");
-    project.write("kpack.toml", documented("README.md", "[families]"));
-    project
-        .sh(&documented("README.md", "kpack-build inspect")
-            .replace("cargo install", "# installing.rs"));
-    assert!(project.path("packages/host").join(LIBRARY).exists());
-    assert!(
-        !project.archives("packages/instinct").is_empty()
-            && !project.archives("packages/rdna3").is_empty()
-    );
+#[test]
+fn the_reference() {
+    for page in ["concepts", "commands", "manifest"] {
+        run_examples(&Project::new("sh"), &format!("docs/{page}.md"), |_| false);
+    }
+}
+
+#[test]
+fn shipping_an_application() {
+    guide("application");
+}
+
+#[test]
+fn shrinking_an_image() {
+    guide("images");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn packaging_for_a_distribution() {
+    guide("distro");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn publishing_wheels() {
+    guide("wheels");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn using_it_in_therock() {
+    guide("therock");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn using_it_in_a_rust_crate() {
+    let project = Project::new("sh");
+    crate::support::builds::seed(&project, "saxpy", &["debug", "kpack/release"]);
+    run_examples(&project, "docs/guides/rust.md", |_| true);
 }
 
 #[test]
@@ -49,7 +113,7 @@ fn merging_shards() {
     project.copy(sample(), "fat");
     project.ok("split fat --targets gfx9* --output shards/instinct");
     project.ok("split fat --targets gfx1* --output shards/rdna3");
-    project.sh(&documented("docs/therock.md", "kpack-build merge"));
+    project.sh(&documented("docs/commands.md", "kpack-build merge"));
     project.sh("mkdir all; for it in packages/*; do cp -a $it/. all; done");
     project.assert_same_code("all", LIBRARY);
 }
@@ -63,7 +127,14 @@ fn completions_and_the_manual_page() {
 
 #[test]
 fn links_lead_somewhere() {
-    for (page, text) in pages() {
+    let docs = walkdir::WalkDir::new(repository().join("docs"))
+        .into_iter()
+        .map(|it| it.unwrap().into_path());
+    for page in docs
+        .filter(|it| it.is_file())
+        .chain(["README.md", "CHANGELOG.md"].map(|it| repository().join(it)))
+    {
+        let text = fs::read_to_string(&page).unwrap();
         for link in text.split("](").skip(1).map(|it| it.split(')').next().unwrap()) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };

@@ -62,7 +62,7 @@ impl fmt::Display for Status {
                 write!(f, "only {wrappers} of its {of} wrappers have code for this GPU")
             }
             Self::Missing { archive, advice: Some(advice), .. } => {
-                write!(f, "{archive} is missing; {advice}")
+                write!(f, "{advice} ({archive} is missing)")
             }
             Self::Missing { archive, .. } => {
                 write!(f, "{archive} is missing, or was never built")

@@ -44,11 +44,10 @@ pub(super) fn compare_trees(
     };
     let mut binaries =
         original.code_files(&config.exclude).into_iter().collect::<Result<Vec<_>>>()?;
-    if binaries.iter().any(|it| it.marker().is_some()) && !binaries.iter().any(CodeFile::is_fat) {
-        return Err(Error::at(
-            &binaries[0].input.source,
-            "it is split, so it is not the fat original",
-        ));
+    if let Some(split) = binaries.iter().find(|it| it.marker().is_some())
+        && !binaries.iter().any(CodeFile::is_fat)
+    {
+        return Err(Error::at(&split.input.source, "it is split, so it is not the fat original"));
     }
     binaries.retain(|it| it.is_fat() && audience(&it.input).is_none());
     let by_path: HashMap<PathBuf, &CodeFile> =

@@ -121,18 +121,26 @@ impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (binaries, archives) =
             (count(self.binaries, "split binary"), count(self.archives, "archive"));
-        write!(f, "Checked {binaries} with {}, and {archives}", count(self.wrappers, "wrapper"))?;
+        let is_split = self.binaries + self.archives > 0;
+        match is_split {
+            true => write!(
+                f,
+                "Checked {binaries} with {}, and {archives}",
+                count(self.wrappers, "wrapper")
+            )?,
+            false => write!(f, "Checked {}", count(self.fat_binaries, "fat binary"))?,
+        }
         if self.compared > 0 {
             write!(
                 f,
-                "; {} of wrapper and device match the original",
+                "; the code matches the original for {} of wrapper and GPU",
                 count(self.compared, "pair")
             )?;
         }
         if self.same_files > 0 {
             write!(f, "; {} unchanged", count(self.same_files, "file"))?;
         }
-        if self.fat_binaries > 0 {
+        if self.fat_binaries > 0 && is_split {
             write!(f, "; {} still fat", self.fat_binaries)?;
         }
         match self.problems.len() {
