@@ -201,7 +201,7 @@ fn the_output_of_split_counts_as_installed() {
 fn an_unpacked_tree_and_a_tree_of_database_files() {
     let sandbox = packed("databases = [{ pattern = 'db/{target}' }]");
     sandbox.ok("unpack packed --output again");
-    assert_has(&sandbox.ok("verify again --against fat"), "match the original");
+    assert_has(&sandbox.ok("verify again --against fat"), "matches the original");
 
     sandbox.shell("mkdir -p data/db; echo one >data/db/gfx90a; echo two >data/db/gfx1100; $KPACK split data -o parts");
     assert_has(&sandbox.ok("verify parts --against data"), "2 files unchanged");

@@ -1,6 +1,8 @@
 //! Gathers what a build has made into one tree of hard links, which the engine reads as its input.
 
-use crate::binary::{Runtime, Split};
+use crate::binary::{CodeFile, Holding, Runtime};
+use crate::config::DebugData;
+use crate::engine::Options;
 use crate::error::{At, Result};
 use crate::fs::{Input, Lock, Stat, Tree, copy_entry, create_folders, key, parent};
 use crate::ops::pack::Packer;
@@ -8,6 +10,7 @@ use crate::output::Layout;
 use crate::report::Report;
 use fs_err as fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(super) struct Stage<'a> {
     folder: PathBuf,
@@ -18,6 +21,28 @@ pub(super) struct Stage<'a> {
 /// What changes whenever a file does.
 fn identity(stat: &Stat) -> impl serde::Serialize + use<> {
     (stat.size, stat.modified_key(), stat.mode, stat.inode)
+}
+
+/// Whether a build script has split `input` in another way than `options` ask for.
+fn was_split_otherwise(input: &Input, options: &Options) -> bool {
+    let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else { return false };
+    let Holding::Split(split, _) = &file.content else { return false };
+    let has_debug_data = || {
+        let archives = file.installation();
+        let mut entries = archives.iter().flat_map(|it| it.whole()).flat_map(|it| it.1.entries());
+        entries.any(|(.., entry)| entry.debug_size != Some(0))
+    };
+    let has_other_loader = match split.needs.runs_anywhere {
+        true => options.assume_runtime && !options.compat,
+        false => options.compat,
+    };
+    has_other_loader
+        || match options.config.debug {
+            Some(DebugData::Strip) => split.marker.debug_paths > 0 || has_debug_data(),
+            Some(DebugData::Separate) => split.marker.debug_paths == 0,
+            Some(DebugData::Keep) => split.marker.debug_paths > 0,
+            None => false,
+        }
 }
 
 impl<'a> Stage<'a> {
@@ -61,11 +86,10 @@ impl<'a> Stage<'a> {
             create_folders(parent(&staged))?;
             fs::hard_link(&input.source, &staged).or_else(|_| copy_entry(input, &staged))?;
         }
-        // A build script has split its libraries without these settings.
-        let options = &packer.options;
-        let splits_again =
-            (options.assume_runtime || options.compat || options.config.debug.is_some())
-                && self.files.iter().any(|it| Split::marker_of(&it.source).is_some());
+        let splits_again = self
+            .files
+            .iter()
+            .any(|it| it.stat.size > 0 && was_split_otherwise(it, &packer.options));
         let pack = || {
             if splits_again {
                 Packer::default().unpack(&linked, &unpacked)?;
