@@ -3,10 +3,17 @@
 tools=$PWD/target/tools
 PATH=$tools/bin:$PATH
 
+# One pip installs into all the folders, since giving each its own takes seconds.
+if [[ ! -e $tools/bin/pip-newest ]]; then
+  /usr/bin/python3 -m venv "$tools/pip-newest"
+  "$tools/pip-newest/bin/pip" install --quiet --upgrade pip
+  mkdir -p "$tools/bin"
+  ln -sf ../pip-newest/bin/pip "$tools/bin/pip-newest"
+fi
+
 from_pypi() { # NAME PROGRAM REQUIREMENT...
   [[ -e $tools/bin/$1 ]] && return
-  /usr/bin/python3 -m venv "$tools/$1"
-  "$tools/$1/bin/pip" install --quiet "${@:3}"
-  mkdir -p "$tools/bin"
+  /usr/bin/python3 -m venv --without-pip "$tools/$1"
+  pip-newest --python "$tools/$1" install --quiet --no-compile "${@:3}"
   ln -sf "../$1/bin/$2" "$tools/bin/$1"
 }

@@ -28,11 +28,12 @@ source tests/pypi.sh
 from_pypi patchelf-newest patchelf patchelf
 from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
-from_pypi pip-newest pip --upgrade pip
 from_pypi maturin maturin maturin
 from_pypi uv uv uv
 from_pypi twine twine twine
 from_pypi wheel wheel wheel
 
 [[ ${1-} != launch ]] || exec tests/launch/run.sh
+# Some tests wait for a build that they share, and others use the cores meanwhile.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
 cargo test --workspace --locked --no-fail-fast -- --include-ignored "$@"

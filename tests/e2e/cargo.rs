@@ -8,7 +8,7 @@ use crate::support::{assert_has, oracle, text};
 /// A starter project that depends on this checkout, and builds against the stand-in ROCm.
 pub fn starter(template: &str) -> Project {
     let project = Project::from_template("cmake", template);
-    seed(&project, "src", &["debug", "kpack/debug"]);
+    seed(&project, "src");
     project
 }
 
@@ -245,10 +245,11 @@ fn a_build_folder_and_the_host_tuple() {
         [("CARGO_BUILD_BUILD_DIR=$PWD/../elsewhere", ""), ("", "--target host-tuple")]
     {
         project.cargo(&format!(
-            "rm -rf ../prefix; {setting} cargo kpack install --debug --prefix ../prefix {flag}"
+            "rm -rf ../prefix; {setting} cargo kpack install --prefix ../prefix {flag}"
         ));
         assert_eq!(project.sh("prefix/bin/app"), "7\n");
     }
+    project.sh("ls src/target/kpack/*/release/app");
 }
 
 #[test]

@@ -13,8 +13,8 @@ fn run_examples(project: &Project, page: &str, runs: impl Fn(&str) -> bool) {
     let path = repository().join(page);
     let mut parts: Vec<String> =
         fs::read_to_string(&path).unwrap().split("```").map(str::to_owned).collect();
-    let (mut script, mut commands) =
-        (String::from("export LC_ALL=C.UTF-8 ROCM_KPACK_SYSROOT=machine\n"), Vec::new());
+    let setup = "export LC_ALL=C.UTF-8 ROCM_KPACK_SYSROOT=machine PATH=$PWD/stand-ins:$PATH\n";
+    let (mut script, mut commands) = (String::from(setup), Vec::new());
     for (index, part) in parts.iter_mut().enumerate().skip(1).step_by(2) {
         match part.split_once('\n').unwrap() {
             ("sh", code) if runs(code) => script += &format!("{{\n{code}}} >&2\n"),
@@ -91,7 +91,13 @@ fn using_it_in_therock() {
 #[ignore = "needs tests/run.sh"]
 fn using_it_in_a_rust_crate() {
     let project = Project::new("sh");
-    crate::support::builds::seed(&project, "saxpy", &["debug", "kpack/release"]);
+    crate::support::builds::seed(&project, "saxpy");
+    // A release build could not use the compiled dependencies.
+    project.write(
+        "stand-ins/cargo-kpack",
+        format!("#!/bin/sh\nexec '{}' \"$@\" --debug", env!("CARGO_BIN_EXE_cargo-kpack")),
+    );
+    project.sh("chmod +x stand-ins/cargo-kpack");
     run_examples(&project, "docs/guides/rust.md", |_| true);
 }
 
@@ -143,7 +149,7 @@ fn links_lead_somewhere() {
                 let text = fs::read_to_string(&target)
                     .unwrap()
                     .to_lowercase()
-                    .replace(['`', '[', ']'], "")
+                    .replace(['`', '[', ']', '.'], "")
                     .replace(' ', "-");
                 text.contains(&format!("#-{anchor}\n"))
             };

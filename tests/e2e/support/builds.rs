@@ -7,11 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
-/// With these, a build script's dependencies are the same in both profiles.
 const CONFIG: &str = "net.offline = true
 build.incremental = false
-profile.dev.debug = false
-profile.release.build-override = { debug-assertions = true, overflow-checks = true }";
+profile.dev.debug = false";
 
 fn prepare(project: &Project, folder: &str) {
     project.write(".cargo/config.toml", CONFIG);
@@ -31,10 +29,10 @@ static BUILD_DEPENDENCIES: LazyLock<PathBuf> = LazyLock::new(|| {
     target
 });
 
-/// Readies the Cargo project in `folder`, which need not exist yet, for builds in these `outputs` of its `target`.
-pub fn seed(project: &Project, folder: &str, outputs: &[&str]) {
+/// Readies the Cargo project in `folder`, which need not exist yet, for dev builds by `cargo` and `cargo kpack`.
+pub fn seed(project: &Project, folder: &str) {
     prepare(project, folder);
-    for output in outputs {
+    for output in ["debug", "kpack/debug"] {
         project.copy(BUILD_DEPENDENCIES.join("debug"), &format!("{folder}/target/{output}"));
     }
 }
