@@ -64,7 +64,8 @@ endmacro()
 
 # See the top of this file.
 function(kpack_configure)
-  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED" "CONFIG;ARCHIVE_DIR;FILE_LISTS;DEBUG" "TARGETS")
+  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED"
+                  "CONFIG;ARCHIVE_DIR;FILE_LISTS;DEBUG" "TARGETS")
 endfunction()
 
 # Takes the processors to package from the project's GPU targets, unless they are known already.

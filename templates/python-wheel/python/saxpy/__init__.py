@@ -4,7 +4,12 @@ import ctypes
 from pathlib import Path
 
 _library = ctypes.CDLL(str(Path(__file__).with_name("libsaxpy.so")))
-_library.saxpy.argtypes = [ctypes.c_float, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint]
+_library.saxpy.argtypes = [
+    ctypes.c_float,
+    ctypes.c_void_p,
+    ctypes.c_void_p,
+    ctypes.c_uint,
+]
 
 
 def saxpy(a: float, x: int, y: int, count: int) -> None:
