@@ -3,7 +3,7 @@
 use crate::support::project::Project;
 use crate::support::synthetic::{PAGE, bundle, bundle_for, code};
 use crate::support::tools::{ZOO, handmade};
-use crate::support::{assert_has, oracle, outcome};
+use crate::support::{assert_has, dependencies, oracle, outcome};
 use object::Object;
 use std::path::Path;
 
@@ -292,13 +292,8 @@ fn spirv_is_a_package_that_every_family_depends_on() {
         "targets = ['gfx90a', 'gfx120X-all']\nfamilies.rdna4 = ['gfx120X-all']",
     );
     let report = project.json("split fat --output parts --strict");
-    let packages = report["packages"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| format!("{} {}", it["name"], it["depends"]).replace('"', ""));
     assert_eq!(
-        packages.collect::<Vec<_>>(),
+        dependencies(&report),
         ["host []", "amdgcnspirv [host]", "gfx90a [host,amdgcnspirv]", "rdna4 [host,amdgcnspirv]"]
     );
 

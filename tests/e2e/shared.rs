@@ -4,7 +4,7 @@ use crate::resolver::{assert_serves, load, plug_in, record, with_recorder};
 use crate::support::project::Project;
 use crate::support::synthetic::{PAGE, bundle, code, library};
 use crate::support::tools::handmade;
-use crate::support::{Sandbox, assert_has, oracle};
+use crate::support::{Sandbox, assert_has, dependencies, oracle};
 
 const FAMILY: &str = "families.rdna3 = ['gfx110X-all']\narchive.compression = 'zstd'";
 
@@ -73,13 +73,8 @@ fn under_other_families_it_is_a_package_that_they_depend_on() {
     with_library("fat", &["gfx1100", "gfx1101"], &sandbox);
     sandbox.shell("$KPACK pack fat -o packed; rm kpack.toml");
     let report = sandbox.json("split packed --output parts");
-    let packages = report["packages"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| format!("{} {}", it["name"], it["depends"]).replace('"', ""));
     assert_eq!(
-        Vec::from_iter(packages),
+        dependencies(&report),
         [
             "host []",
             "gfx1100 [host,gfx1100-shared]",

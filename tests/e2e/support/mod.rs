@@ -198,6 +198,12 @@ pub fn outcome<'a>(report: &'a Value, path: &str) -> &'a Value {
     files.find(|file| file["path"] == path).unwrap_or_else(|| panic!("{path} is not in {report:#}"))
 }
 
+/// Each package of a report with what it depends on, as in `rdna3 [host,gfx11-generic]`.
+pub fn dependencies(report: &Value) -> Vec<String> {
+    let packages = report["packages"].as_array().unwrap().iter();
+    packages.map(|it| format!("{} {}", it["name"], it["depends"]).replace('"', "")).collect()
+}
+
 /// The code block of the manual's `page` that holds `part`.
 #[track_caller]
 pub fn documented(page: &str, part: &str) -> String {
