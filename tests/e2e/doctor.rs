@@ -34,7 +34,7 @@ fn named_gpus() {
     let project = installed();
     for (gpu, code, part) in [
         ("gfx90a:xnack-", 0, "1 of 1 binary can load"),
-        ("gfx942", 0, "only 1 of its 2 wrappers"),
+        ("gfx942", 0, "only in part (1 of 2 wrappers)"),
         ("gfx1102", 1, "install its device package `small`"),
         ("gfx1102", 1, "gfx11-generic.kpack is missing"),
         ("gfx1030", 1, "not built for this GPU"),

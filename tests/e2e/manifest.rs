@@ -169,3 +169,27 @@ fn archives_can_be_uncompressed() {
     assert!(archive.stored()[0].starts_with(b"\x7fELF"));
     sandbox.assert_same_code("packed", LIBRARY);
 }
+
+#[test]
+fn targets_may_name_a_family_of_the_manifest_or_a_generation() {
+    let sandbox = Sandbox::with_sample();
+    let families =
+        "archive.compression = 'none'\nfamilies = { mine = ['gfx942'], rdna3 = ['gfx1101'] }";
+    sandbox.write("kpack.toml", families);
+    sandbox.ok("pack fat --output flag --targets Mine,rdna2,rdna3");
+    assert_eq!(processors(&sandbox, "flag"), ["gfx1030", "gfx11-generic", "gfx1101", "gfx942"]);
+    sandbox.write("kpack.toml", format!("targets = ['mine', 'rdna2', 'rdna3']\n{families}"));
+    sandbox.ok("pack fat --output key");
+    assert_eq!(sandbox.snapshot("key"), sandbox.snapshot("flag"));
+    let error = sandbox.shell("! $KPACK pack fat --output no --targets mi300 2>&1");
+    assert!(error.ends_with("is not a GPU target or family\n"), "{error}");
+}
+
+#[test]
+fn a_misspelt_member_of_a_family_gets_a_note() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("kpack.toml", "families.instinct = ['gfx908', 'gfx90a', 'gfx924']");
+    let notes = sandbox.json("split fat --output out")["notes"].to_string();
+    assert_has(&notes, "`gfx924` in the family `instinct` is no known GPU");
+    assert!(!notes.contains("gfx908"), "{notes}");
+}

@@ -147,3 +147,31 @@ fn it_strips_too() {
         .map(|tree| oracle::bundles(&sandbox.path(tree).join("lib/libcase.so")).remove(1));
     crate::debug::assert_stripped(&new[0].1, oracle::choose(&old, "gfx1101").unwrap());
 }
+
+#[test]
+fn a_misspelt_target_deletes_nothing() {
+    let sandbox = Sandbox::with_sample();
+    let before = sandbox.snapshot("fat");
+    for (command, typo) in [("prune", "gfx1003"), ("prune", "gfx01*"), ("pack", "gfx1o30")] {
+        let error = sandbox.fails(&format!("{command} fat --targets gfx942,{typo} --in-place"));
+        assert_has(&error, &format!("`{typo}` is no known GPU, and no code is for it"));
+    }
+    assert_eq!(sandbox.snapshot("fat"), before);
+
+    sandbox.write("new/libx.so", library(&[bundle_for(&["gfx90a", "gfx1400"], 1)]));
+    sandbox.ok("prune new --targets gfx1400 --in-place");
+}
+
+#[test]
+fn unused_targets_and_emptied_binaries_are_named() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.ok("pack fat --output packed");
+    for tree in ["fat", "packed"] {
+        let report = sandbox.json(&format!("prune {tree} --targets gfx1151,gfx908 --in-place"));
+        let expected = [
+            "`gfx908` in `targets` matches no code",
+            "bin/sample has no code for these targets, so it has none left",
+        ];
+        assert_eq!(report["notes"], serde_json::json!(expected), "{tree}");
+    }
+}

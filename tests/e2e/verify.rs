@@ -112,6 +112,8 @@ fn a_tree_with_nothing_split_does_not_pass() {
     let sandbox = packed("");
     assert_has(&sandbox.fails("verify fat"), "no split binary");
     assert_has(&sandbox.fails("verify fat/include"), "no split binary");
+    sandbox.write("wheels/demo-1-py3-none-any.whl", "");
+    assert_has(&sandbox.fails("verify wheels"), "name one host wheel");
     assert_has(&sandbox.fails("verify packed --targets gfx906"), "no chosen device finds code");
 }
 
@@ -211,4 +213,15 @@ fn an_unpacked_tree_and_a_tree_of_database_files() {
     let errors = sandbox.fails("verify parts --against data");
     assert_has(&errors, "db/gfx90a: it differs from the original");
     assert_has(&errors, "db/gfx1100: it is missing");
+}
+
+#[test]
+fn an_original_that_lacks_binaries_is_not_passed_over() {
+    let sandbox = packed("");
+    sandbox.shell("mkdir empty; rm -r fat/lib");
+    assert_has(&sandbox.fails("verify packed --against empty"), "empty: it has nothing to compare");
+    assert_eq!(
+        sandbox.json("verify packed --against fat")["not_compared"],
+        serde_json::json!([LIBRARY])
+    );
 }

@@ -1,6 +1,6 @@
 //! The flags that several commands share.
 
-use crate::config::{Config, DebugData, Targets};
+use crate::config::{Config, DebugData};
 use crate::error::{Error, Result};
 use crate::ops::pack::Packer;
 use crate::report::Report;
@@ -54,16 +54,16 @@ pub(crate) struct Selection {
     config: Option<PathBuf>,
     /// Only these targets, globs or families, and the generic code that serves them. `local` is this machine's GPUs
     #[arg(long, value_name = "A,B", value_parser = with_local)]
-    pub targets: Option<Targets>,
+    targets: Option<String>,
 }
 
-fn with_local(list: &str) -> Result<Targets> {
+fn with_local(list: &str) -> Result<String> {
     let spell = |word: &str| match word.eq_ignore_ascii_case("local").then(Gpus::detect) {
         None => Ok(word.to_owned()),
         Some(Gpus::Known(gpus)) if !gpus.is_empty() => Ok(joined(gpus, ",")),
         Some(_) => Err(Error::new("`local` names no GPU, because none was found on this machine")),
     };
-    list.split([',', ';', ' ']).map(spell).collect::<Result<Vec<_>>>()?.join(",").parse()
+    Ok(list.split([',', ';', ' ']).map(spell).collect::<Result<Vec<_>>>()?.join(","))
 }
 
 impl Selection {
@@ -72,7 +72,12 @@ impl Selection {
         let mut config =
             self.config.as_ref().map_or_else(|| Config::discover(folder), Config::load)?;
         if let Some(targets) = &self.targets {
-            config.set_targets(targets.clone());
+            // The list may name the manifest's families, so clap could not check it.
+            let targets = config.families.targets(targets).unwrap_or_else(|error| {
+                let message = format!("invalid value for '--targets': {error}\n");
+                clap::Error::raw(clap::error::ErrorKind::InvalidValue, message).exit()
+            });
+            config.set_targets(targets);
         }
         Ok(config)
     }

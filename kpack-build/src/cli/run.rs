@@ -59,7 +59,8 @@ fn init(
         }
         File::create_new(&output)
             .and_then(|mut file| file.write_all(text.as_bytes()))
-            .at(&output)?;
+            .at(&output)
+            .map_err(|it| it.with_ways(&["To print the manifest instead, pass `{output} -`."]))?;
     }
     if !common.quiet {
         warn(format_args!("Wrote {}.", output.display()));

@@ -1,10 +1,11 @@
 //! Which package a processor's code goes in.
 
 use super::names::{ALL, Audience, HOST, PackageName};
-use super::targets::Pattern;
+use super::targets::{Pattern, Targets};
 use crate::error::{Error, Result};
-use kpack_format::Processor;
-use std::collections::BTreeMap;
+use kpack_format::{Processor, TargetId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
 /// AMD's names for its generations, each with the patterns of its processors.
 pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 10] {
@@ -38,6 +39,37 @@ impl Families {
         } else {
             self.clone()
         }
+    }
+
+    /// Reads a list of targets, which may name these families.
+    pub fn targets(&self, list: &str) -> Result<Targets> {
+        let words = list.split([',', ';', ' ']).filter(|word| !word.is_empty());
+        let patterns: Vec<_> =
+            words.map(|it| self.patterns(it)).collect::<Result<_, _>>().map_err(Error::settings)?;
+        if patterns.is_empty() {
+            return Err(Error::settings("the list of targets is empty"));
+        }
+        Ok(Targets(patterns.concat()))
+    }
+
+    /// What `word` means in a list of targets. It is a pattern, or else one of these families or of the
+    /// [`generations`].
+    pub(super) fn patterns(&self, word: &str) -> Result<Vec<Pattern>, String> {
+        let members = |families: &Self| {
+            let mut named = families.0.iter().filter(|it| it.0.eq_ignore_ascii_case(word.trim()));
+            named.next().map(|(_, members)| members.clone())
+        };
+        Pattern::parse(word).map(|it| vec![it]).or_else(|cause| {
+            members(self).or_else(|| members(&Self::default().or_generations())).ok_or(cause)
+        })
+    }
+
+    /// A note for each member that is neither a known processor nor one of `found`.
+    pub fn notes(&self, found: &BTreeSet<TargetId>) -> impl Iterator<Item = String> {
+        let members = self.0.iter().flat_map(|(name, it)| it.iter().map(move |it| (name, it)));
+        members.filter(|(_, it)| it.is_misspelt(found)).map(|(name, it)| {
+            format!("`{}` in the family `{name}` is no known GPU, and no code is for it", it.text)
+        })
     }
 
     /// A package for each of `processors`, even for a mode such as `gfx1250-strict`.
@@ -135,5 +167,13 @@ impl Families {
     /// The known or named processors of all families.
     pub fn processors(&self) -> impl Iterator<Item = Processor> {
         self.0.values().flatten().flat_map(Pattern::processors)
+    }
+}
+
+impl FromStr for Targets {
+    type Err = Error;
+
+    fn from_str(list: &str) -> Result<Self> {
+        Families::default().targets(list)
     }
 }

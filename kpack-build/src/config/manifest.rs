@@ -132,17 +132,6 @@ impl Manifest {
     fn into_config(self) -> Result<Config, Fault> {
         let mut config = Config::default();
         let archive = self.archive.unwrap_or_default();
-        if let Some(targets) = &self.targets {
-            if targets.get_ref().is_empty() {
-                return Err(Fault(
-                    "`targets` is empty; leave it out to keep all".into(),
-                    targets.span(),
-                ));
-            }
-            for target in targets.get_ref() {
-                config.targets.0.push(check(target, |text| Pattern::parse(text))?);
-            }
-        }
         for pattern in self.exclude.iter().flatten() {
             check(pattern, |text| config.exclude.add(text))?;
         }
@@ -188,6 +177,17 @@ impl Manifest {
             })?;
             for member in members {
                 check(member, |text| config.families.add_member(&family, Pattern::parse(text)?))?;
+            }
+        }
+        if let Some(targets) = &self.targets {
+            if targets.get_ref().is_empty() {
+                return Err(Fault(
+                    "`targets` is empty; leave it out to keep all".into(),
+                    targets.span(),
+                ));
+            }
+            for target in targets.get_ref() {
+                config.targets.0.extend(check(target, |text| config.families.patterns(text))?);
             }
         }
         Ok(config)

@@ -75,6 +75,14 @@ pub enum Audience {
 }
 
 impl Audience {
+    /// The processor, or the family's known members.
+    pub(crate) fn processors(&self) -> Vec<Processor> {
+        match self {
+            Self::Processor(processor) => vec![processor.clone()],
+            Self::Family(family) => family.members().to_vec(),
+        }
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         match self {

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use globset::{Glob, GlobMatcher};
 use kpack_format::target::{generic_of, is_generic, known_processors, served_by};
 use kpack_format::{Processor, TargetId};
-use std::str::FromStr;
+use std::collections::BTreeSet;
 
 /// A target ID, a glob, or a built-in family.
 #[derive(Clone, Debug)]
@@ -76,6 +76,12 @@ impl Pattern {
         }
     }
 
+    /// Whether the pattern matches neither a known processor nor one of `found`.
+    pub fn is_misspelt(&self, found: &BTreeSet<TargetId>) -> bool {
+        let found = found.iter().map(|it| it.processor().clone());
+        !Processor::known().chain(found).any(|it| self.matches(&it))
+    }
+
     /// Whether a device that the pattern matches could run `object`.
     fn wants(&self, object: &TargetId) -> bool {
         let opposed = |(name, on): (&str, bool)| object.features().any(|it| it == (name, !on));
@@ -124,9 +130,11 @@ fn exact(text: &str) -> Result<TargetId, String> {
     }
     if digits.is_none() || family_like {
         let families = builtin::names();
+        let names = families.iter().map(String::as_str).chain(known_processors().map(|it| it as _));
+        // A distant name would be other hardware.
         let hint = suggest(
             text,
-            families.iter().map(String::as_str).chain(known_processors().map(|it| it as _)),
+            names.filter(|it| strsim::damerau_levenshtein(text, &it.to_lowercase()) <= 2),
         );
         return Err(format!("{text:?} is not a GPU target or family{hint}"));
     }
@@ -188,12 +196,7 @@ impl Targets {
                 .map(TargetId::from)
                 .collect(),
         };
-        self.0
-            .iter()
-            .flat_map(spell)
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        self.0.iter().flat_map(spell).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// The targets that are chosen by their own names.
@@ -201,27 +204,21 @@ impl Targets {
         self.0.iter().filter_map(Pattern::target)
     }
 
-    /// The patterns that want none of `objects`.
-    pub(crate) fn unused<'a>(
-        &self,
-        objects: impl Iterator<Item = &'a TargetId> + Clone,
-    ) -> Vec<&str> {
-        let unused = self.0.iter().filter(|pattern| !objects.clone().any(|it| pattern.wants(it)));
-        unused.map(|pattern| pattern.text.as_str()).collect()
+    /// A note for each pattern that wants none of the code that was `found`.
+    pub(crate) fn notes(&self, found: &BTreeSet<TargetId>) -> impl Iterator<Item = String> {
+        let unused = self.0.iter().filter(|pattern| !found.iter().any(|it| pattern.wants(it)));
+        unused.map(|it| format!("`{}` in `targets` matches no code", it.text))
     }
-}
 
-impl FromStr for Targets {
-    type Err = Error;
-
-    fn from_str(list: &str) -> Result<Self> {
-        let words = list.split([',', ';', ' ']).filter(|word| !word.is_empty());
-        let patterns: Vec<_> =
-            words.map(Pattern::parse).collect::<Result<_, _>>().map_err(Error::settings)?;
-        if patterns.is_empty() {
-            return Err(Error::settings("the list of targets is empty"));
-        }
-        Ok(Self(patterns))
+    /// Fails if a pattern is misspelt, for a run that would then delete the code that was meant.
+    pub(crate) fn check_spelling(&self, found: &BTreeSet<TargetId>) -> Result<()> {
+        self.0.iter().find(|it| it.is_misspelt(found)).map_or(Ok(()), |it| {
+            Err(Error::settings(format!("`{}` is no known GPU, and no code is for it", it.text))
+                .with_ways(&[
+                    "Correct the name, or leave it out.",
+                    "For a new GPU that runs generic code, name that code, such as gfx12-generic.",
+                ]))
+        })
     }
 }
 
@@ -238,6 +235,7 @@ mod tests {
             ("gfx11-generic", "gfx11-generic", "gfx1100"),
             ("gfx9*", "gfx942 gfx9-generic gfx9-4-generic", "gfx1030"),
             ("gfx1400", "gfx14-generic", "gfx12-generic"),
+            ("RDNA3,cdna2", "gfx1100 gfx11-generic gfx90a", "gfx1151 gfx942"),
         ] {
             let keeps =
                 |target: &str| chosen.parse::<Targets>().unwrap().keeps(&target.parse().unwrap());

@@ -60,10 +60,8 @@ pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> V
         );
     }
     if old.is_empty() && items.iter().any(Item::is_hip) {
-        let kept: BTreeSet<_> =
-            plan.bundles.iter().flat_map(|it| &it.objects).map(|it| it.0).collect();
-        let unused = config.targets.unused(kept.iter().copied());
-        notes.extend(unused.into_iter().map(|it| format!("`{it}` in `targets` matches no code")));
+        let found = plan.targets();
+        notes.extend(config.targets.notes(&found).chain(config.families.notes(&found)));
     }
     notes
 }
@@ -81,10 +79,14 @@ pub(super) fn on_sizes(plan: &Plan<'_>, stored: &Stored, report: &Report) -> Vec
     }
     let installs =
         report.packages.iter().filter(|it| !it.processors.is_empty()).map(|it| it.installed_bytes);
-    if !plan.binaries.is_empty()
-        && installs.min().is_some_and(|least| least > report.bytes_before / 10 * 9)
-    {
-        notes.push("splitting saves each user under a tenth of this tree".into());
+    match installs.min().filter(|_| !plan.binaries.is_empty()) {
+        Some(least) if least > report.bytes_before => notes.push(
+            "splitting makes this tree larger for each user, because it has little GPU code".into(),
+        ),
+        Some(least) if least > report.bytes_before / 10 * 9 => {
+            notes.push("splitting saves each user under a tenth of this tree".into())
+        }
+        _ => {}
     }
     let mut packages = BTreeMap::<_, (u64, u64)>::new();
     for archive in plan.archives.iter().filter(|it| it.processors.len() > 1 && !it.is_debug) {

@@ -122,6 +122,12 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
+    /// The targets of the code that is kept or dropped.
+    pub fn targets(&self) -> BTreeSet<TargetId> {
+        let kept = self.bundles.iter().flat_map(|it| &it.objects).map(|it| it.0);
+        BTreeSet::from_iter(kept.chain(self.dropped.keys().copied())).into_iter().cloned().collect()
+    }
+
     pub fn has_debug_archives(&self) -> bool {
         self.debug == DebugData::Separate
     }

@@ -46,6 +46,9 @@ pub(crate) fn run(
         already_split::rename_packages(&mut items, options)?;
     }
     let plan = Plan::new(&items, options, scheme)?;
+    if writer.layout.is_durable && !plan.dropped.is_empty() {
+        config.targets.check_spelling(&plan.targets())?;
+    }
     let runtime = probe(&items, &plan, options)?;
     if let Some(binary) = plan.binaries.iter().find(|it| !it.fat.can_have_resolver())
         && !options.assume_runtime

@@ -1,6 +1,6 @@
 //! A report as a person reads it.
 
-use super::data::{Outcome, Report};
+use super::data::{FileReport, Outcome, Report};
 use super::text::{count, joined, short_table, size, table};
 use crate::binary::Runtime;
 use crate::error::OneLine;
@@ -12,7 +12,11 @@ impl Report {
             self.files.iter().filter(|it| matches!(it.outcome, Outcome::Split { .. })).collect();
         split.sort_by_key(|file| std::cmp::Reverse(file.bytes_before));
         if split.is_empty() {
-            return writeln!(f, "No binary to split.");
+            let is_split = |it: &FileReport| matches!(it.outcome, Outcome::AlreadySplit { .. });
+            return match self.files.iter().any(is_split) {
+                true => Ok(()),
+                false => writeln!(f, "No binary to split."),
+            };
         }
         let verb = if self.dry_run { "Would split" } else { "Split" };
         writeln!(f, "{verb} {}:", count(split.len(), "binary"))?;

@@ -123,7 +123,7 @@ fn undeclared_code_fails_by_name(cmake: &str) {
     project.configure("-DAMDGPU_TARGETS=gfx90a");
     assert_has(
         &project.sh_fails("cd build; cpack -G TGZ"),
-        "there is code for gfx1100, which is not among the declared",
+        "there is code for gfx1100, but the project declares only",
     );
     project.configure("-DKPACK_TARGETS=gfx90a");
     project.sh("cd build; cpack -B ../out");

@@ -230,14 +230,15 @@ impl Session {
         if let Some(processor) = processors
             .find(|it| !self.declared.contains(it) && (!is_generic(it) || has_archive(it)))
         {
-            return Err(Error::new(format!(
-                "there is code for {processor}, which is not among the declared processors ({})",
-                crate::report::text::joined(&self.declared, ", ")
-            ))
-            .with_ways(&[
-                "Add it to CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or kpack_cpack(PROCESSORS …).",
-                "To leave its code out, set `targets`.",
-            ]));
+            let declared = match crate::report::text::joined(&self.declared, ", ") {
+                list if list.is_empty() => "the project declares no processors".into(),
+                list => format!("the project declares only {list}"),
+            };
+            return Err(Error::new(format!("there is code for {processor}, but {declared}"))
+                .with_ways(&[
+                    "Add it to CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or kpack_cpack(PROCESSORS …).",
+                    "To leave its code out, set `targets`.",
+                ]));
         }
         // The database files of a whole family stay with the host too, unless their package is declared.
         for package in

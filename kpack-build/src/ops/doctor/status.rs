@@ -59,7 +59,10 @@ impl fmt::Display for Status {
         match self {
             Self::Loads => write!(f, "it loads"),
             Self::LoadsInPart { wrappers, of } => {
-                write!(f, "only {wrappers} of its {of} wrappers have code for this GPU")
+                write!(
+                    f,
+                    "it loads, but was built for this GPU only in part ({wrappers} of {of} wrappers)"
+                )
             }
             Self::Missing { archive, advice: Some(advice), .. } => {
                 write!(f, "{advice} ({archive} is missing)")

@@ -3,15 +3,16 @@
 use super::fat;
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, Edit, Fat, Format, Holding, Reason, Split};
-use crate::config::{Config, DebugData, HOST};
+use crate::config::{Audience, Config, DebugData, HOST};
 use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
 use crate::error::{At, Error, OneLine, Result};
 use crate::fs::{Input, Kind, Tree, portable};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter, finish_hard_links};
 use crate::report::text::{count, short_table, size};
+use kpack_format::TargetId;
 use kpack_format::installed::InstalledArchive;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -26,6 +27,8 @@ pub struct Pruned {
     pub removed: BTreeMap<String, u64>,
     /// The binaries that keep code which should have gone, each with the cause.
     pub left_whole: BTreeMap<String, String>,
+    /// Remarks, such as that a target matched no code, or that a binary has no code left.
+    pub notes: Vec<String>,
     /// The size of the input.
     pub bytes_before: u64,
     /// The size of the output.
@@ -40,7 +43,10 @@ struct Changes<'a> {
     /// By real path, the archives that some binary no longer needs, and those that some binary does.
     unwanted: HashSet<&'a Path>,
     wanted: HashSet<&'a Path>,
+    /// The targets of all the code in the input.
+    found: BTreeSet<TargetId>,
     has_code_left: bool,
+    notes: Vec<String>,
     left_whole: BTreeMap<String, String>,
 }
 
@@ -48,8 +54,11 @@ impl<'a> Changes<'a> {
     fn add(&mut self, file: &'a CodeFile, is_excluded: bool, config: &Config) -> Result<()> {
         match &file.content {
             Holding::Fat(binary) if !is_excluded => {
-                self.has_code_left |=
+                let entries = binary.bundles.iter().flat_map(|it| &it.entries);
+                self.found.extend(entries.filter_map(|it| it.target().cloned()));
+                let keeps_code =
                     binary.bundles.iter().any(|it| fat::kept(it, config).next().is_some());
+                self.has_code_left |= keeps_code;
                 match &binary.rewriter {
                     Err(reason)
                         if *reason == Reason::NotLinked
@@ -59,6 +68,7 @@ impl<'a> Changes<'a> {
                     }
                     Ok(_) if !binary.bundles.iter().all(|it| fat::stays(it, config)) => {
                         self.fat.insert(&file.input.path, file);
+                        self.notes.extend((!keeps_code).then(|| emptied(file)));
                     }
                     _ => {}
                 }
@@ -83,11 +93,15 @@ impl<'a> Changes<'a> {
                 .iter()
                 .any(|it| it.parse().is_ok_and(|it| config.targets.keeps(&it)))
         };
+        let mut keeps_code = archives.is_empty();
         for archive in archives {
+            let processors = archive.processor().into_iter().flat_map(|it| old.processors_in(it));
+            self.found.extend(processors.filter_map(|it| it.parse().ok()));
             let is_wanted = archive.processor().is_none_or(|it| keeps(it))
                 && !(strips && archive.search_path < old.debug_paths);
             if is_wanted { &mut self.wanted } else { &mut self.unwanted }.insert(&archive.real);
             self.has_code_left |= is_wanted;
+            keeps_code |= is_wanted;
             if is_wanted
                 && strips
                 && file
@@ -102,6 +116,7 @@ impl<'a> Changes<'a> {
                 );
             }
         }
+        self.notes.extend((!keeps_code).then(|| emptied(file)));
         // The marker must forget the removed processors, or `verify` would find their packages incomplete.
         let mut marker = old.clone();
         marker.packages.retain(|processor, _| keeps(old.label(processor)));
@@ -115,6 +130,10 @@ impl<'a> Changes<'a> {
         }
         Ok(())
     }
+}
+
+fn emptied(file: &CodeFile) -> String {
+    format!("{} has no code for these targets, so it has none left", portable(&file.input.path))
 }
 
 pub(in crate::ops) fn prune(
@@ -173,6 +192,12 @@ pub(in crate::ops) fn prune(
     let code = code.map(|(_, file)| file).collect::<Result<Vec<_>>>()?;
     let mut changes = Changes {
         has_code_left: audiences.iter().flatten().count() > dropped.len(),
+        found: audiences
+            .iter()
+            .flatten()
+            .flat_map(Audience::processors)
+            .map(TargetId::from)
+            .collect(),
         ..Changes::default()
     };
     code.iter().try_for_each(|file| {
@@ -185,8 +210,13 @@ pub(in crate::ops) fn prune(
         ));
     }
 
-    let mut pruned =
-        Pruned { left_whole: std::mem::take(&mut changes.left_whole), ..Pruned::default() };
+    config.targets.check_spelling(&changes.found)?;
+
+    let mut pruned = Pruned {
+        left_whole: std::mem::take(&mut changes.left_whole),
+        notes: config.targets.notes(&changes.found).chain(changes.notes.drain(..)).collect(),
+        ..Pruned::default()
+    };
     let (mut files, mut inodes) = (Vec::new(), HashSet::new());
     for input in &inputs {
         let (path, source) = (input.path.as_path(), input.source.as_path());
@@ -251,6 +281,7 @@ impl fmt::Display for Pruned {
         self.left_whole.iter().try_for_each(|(path, cause)| {
             writeln!(f, "Left whole: {}: {}.", OneLine(path), OneLine(cause))
         })?;
-        writeln!(f, "Before: {}. After: {}.", size(self.bytes_before), size(self.bytes_after))
+        writeln!(f, "Before: {}. After: {}.", size(self.bytes_before), size(self.bytes_after))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
     }
 }

@@ -5,11 +5,13 @@ use super::served::{self, Shelf};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Holding, installation};
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::{Error, OneLine, Result};
+use crate::fs::portable;
 use crate::report::text::count;
 use crate::report::{Problem, ProblemKind};
 use rayon::prelude::*;
 use serde::Serialize;
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
@@ -29,6 +31,8 @@ pub struct Verification {
     pub compared: usize,
     /// How many database files and fat binaries have the bytes of the original.
     pub same_files: usize,
+    /// The split binaries that the fat original does not have, by their paths in the tree.
+    pub not_compared: Vec<String>,
     /// The faults, sorted by their text. Empty if all is well.
     pub problems: Vec<Problem>,
 }
@@ -73,10 +77,21 @@ pub fn verify(
         ));
     }
 
-    let (mut compared, mut same_files) = (0, 0);
+    let (mut compared, mut same_files, mut not_compared) = (0, 0, Vec::new());
     if let Some(against) = against {
         let originals = Survey::new(against, Some(&crate::fs::resolve(tree)?))?;
-        for (path, result) in compare_trees(&survey, &files, &originals, &shelf, config)? {
+        let comparisons = compare_trees(&survey, &files, &originals, &shelf, config)?;
+        if comparisons.is_empty() {
+            problems.push(Problem::new(
+                ProblemKind::NothingChecked,
+                Error::at(against, "it has nothing to compare the tree with"),
+            ));
+        } else if survey.is_folder {
+            let paths: HashSet<_> = comparisons.iter().map(|(path, _)| path).collect();
+            let split = files.iter().filter(|it| it.marker().is_some()).map(|it| &it.input.path);
+            not_compared.extend(split.filter(|it| !paths.contains(it)).map(|it| portable(it)));
+        }
+        for (path, result) in comparisons {
             match result.unwrap_or_else(|| {
                 Err(Error::at(tree.join(path), "it is missing, or has lost its wrappers"))
             }) {
@@ -94,10 +109,13 @@ pub fn verify(
         && compared + same_files == 0
         && problems.is_empty()
     {
-        problems.push(Problem::new(
-            ProblemKind::NothingChecked,
-            Error::at(tree, "it has no split binary to check"),
-        ));
+        let has_wheels = survey.inputs.iter().any(|it| it.path.extension() == Some("whl".as_ref()));
+        let ways: &[&str] = match has_wheels {
+            true => &["To check wheels, name one host wheel. Its device wheels are read too."],
+            false => &[],
+        };
+        let error = Error::at(tree, "it has no split binary to check").with_ways(ways);
+        problems.push(Problem::new(ProblemKind::NothingChecked, error));
     }
 
     let wrappers = |file: &CodeFile| {
@@ -113,12 +131,16 @@ pub fn verify(
         archives: shelf.len(),
         compared,
         same_files,
+        not_compared,
         problems,
     })
 }
 
 impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for path in &self.not_compared {
+            writeln!(f, "Not compared: {}: the original has no such fat binary.", OneLine(path))?;
+        }
         let (binaries, archives) =
             (count(self.binaries, "split binary"), count(self.archives, "archive"));
         let is_split = self.binaries + self.archives > 0;
