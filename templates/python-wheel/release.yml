@@ -1,6 +1,7 @@
 # Builds the wheels of a tagged release, splits them, and uploads them to PyPI.
 # Copy it to .github/workflows. Set the variable ROCM_IMAGE to a manylinux image that has ROCm, and make this
-# workflow a trusted publisher of each project that `kpack-build wheel` lists.
+# workflow a trusted publisher of each project that `kpack-build wheel` lists. The folder `vendor` must hold a wheel
+# of kpack-build; see pyproject.toml.
 name: Release
 on:
   push:
@@ -34,7 +35,7 @@ jobs:
           merge-multiple: true
       - name: Split the whole release at once
         run: |
-          pipx run kpack-build wheel dist/*.whl --output split
+          pipx run --spec vendor/kpack_build-*.whl kpack-build wheel dist/*.whl --output split
           mkdir devices hosts
           mv split/saxpy_device*.whl devices
           mv split/*.whl hosts

@@ -177,7 +177,8 @@ fn dpkg_buildpackage() {
 #[ignore = "needs tests/run.sh"]
 fn rpmbuild() {
     let project = Project::from_template("cmake", "cmake-library");
-    project.sh("mv src saxpy-1.0.0; tar -czf saxpy-1.0.0.tar.gz saxpy-1.0.0");
+    let steps = crate::support::documented("docs/guides/distro.md", "rpmbuild -tb");
+    project.sh(&format!("cd src; {}", steps.lines().next().unwrap()));
     // As on Fedora, which has debuginfo packages on.
     let debuginfo = "--define 'install %{?buildsubdir:%{debug_package}}%%install\\\n%{nil}'";
     project.sh(&format!(
