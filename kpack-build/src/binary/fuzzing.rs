@@ -17,8 +17,9 @@ pub fn rewrite(old: &File, new: &File) {
         kernel_name: "x".into(),
         ..Default::default()
     };
+    let with_resolver = fat.can_have_resolver().then_some(Loader::Either);
     let Ok(rewriter) = fat.rewriter else { return };
-    for loader in [Loader::Runtime, Loader::Either] {
+    for loader in [Loader::Runtime].into_iter().chain(with_resolver) {
         let Ok(edit) = rewriter.rewrite(&marker, loader) else { return };
         new.set_len(0).unwrap();
         edit.apply(old, new).unwrap();
