@@ -1,0 +1,273 @@
+//! The tree writer. A run plans its files, stages all of them, and then publishes them. Until then
+//! the files of the output are as they were, so a refusal or a failure loses nothing.
+
+mod finish;
+mod plan;
+
+use super::folders::Folders;
+use super::journal::Journal;
+use super::layout::Layout;
+use super::planned::{Action, Part, PlannedFile};
+use super::publish::{Output, Turn};
+use super::record::{Content, Name, Record, Written};
+use super::refusals::Guard;
+use super::stage::{self, Ready};
+use crate::binary::InUse;
+use crate::config::HOST;
+use crate::error::{At, Result};
+use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
+use crate::report::{Index, Report};
+use rayon::prelude::*;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mode {
+    /// Whether files may be replaced that no earlier run is known to have written.
+    pub overwrite: bool,
+    pub dry_run: bool,
+}
+
+/// The fields are dropped in this order, so that a failed run leaves nothing behind.
+#[derive(Debug)]
+pub(crate) struct TreeWriter {
+    pub layout: Layout,
+    mode: Mode,
+    record: Record,
+    in_use: InUse,
+    superseded: HashSet<PathBuf>,
+    /// In place, the inputs that the run leaves out.
+    left_out: Vec<PathBuf>,
+    /// For each file that has lost an extended attribute, the note that says so.
+    lost: Mutex<Vec<String>>,
+    outputs: Mutex<Vec<Output>>,
+    journal: Journal,
+    folders: Folders,
+    lock: Option<Lock>,
+}
+
+/// What a run did besides writing its files.
+#[derive(Debug, Default)]
+pub(crate) struct Finished {
+    /// The files of earlier runs that are gone.
+    pub removed: Vec<PathBuf>,
+    pub notes: Vec<String>,
+}
+
+impl Finished {
+    pub fn add_to(self, mut report: Report) -> Report {
+        report.removed = self.removed;
+        report.notes.extend(self.notes);
+        report
+    }
+}
+
+impl TreeWriter {
+    /// Waits until no other run is writing to the output.
+    pub fn open(layout: Layout, mut mode: Mode) -> Result<Self> {
+        // In place, the only new files are archives, whose names hold a digest of their code.
+        mode.overwrite |= layout.actions.changed == Action::Replace;
+        let lock = (!mode.dry_run).then(|| Lock::new(&layout.locked_folder())).transpose()?;
+        let (journal, record) = Journal::open(&layout, mode.dry_run)?;
+        let (in_use, superseded, left_out, lost, outputs, folders) = Default::default();
+        Ok(Self {
+            layout,
+            mode,
+            record,
+            in_use,
+            superseded,
+            left_out,
+            lost,
+            outputs,
+            journal,
+            folders,
+            lock,
+        })
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.mode.dry_run
+    }
+
+    fn guard(&self) -> Guard<'_> {
+        Guard { layout: &self.layout, record: &self.record, overwrite: self.mode.overwrite }
+    }
+
+    fn binary_names(&self, part: &Part<'_>) -> BTreeSet<Name> {
+        let Part::Archive(binaries) = part else { return BTreeSet::new() };
+        binaries.iter().map(|path| self.record.name(&self.layout.root(&HOST).join(path))).collect()
+    }
+
+    fn written(&self, content: Content, binaries: BTreeSet<Name>) -> Written {
+        Written {
+            content,
+            sources: [self.layout.source.clone().unwrap_or_default()].into(),
+            binaries,
+        }
+    }
+
+    /// Whether the record lists the output `path`, changed or not.
+    pub fn is_recorded(&self, path: &Path) -> bool {
+        self.record.get(path).is_some()
+    }
+
+    /// The files that earlier runs of this source wrote, and that have not changed since.
+    pub(super) fn earlier_files(&self) -> Vec<PathBuf> {
+        let is_earlier = |it: &Written| {
+            self.layout.source.as_ref().is_some_and(|source| it.sources.contains(source))
+        };
+        let files =
+            self.record.iter().filter(|(_, it)| it.content != Content::Folder && is_earlier(it));
+        files
+            .map(|(name, _)| self.record.path(name))
+            .filter(|it| self.record.lists_unchanged(it))
+            .collect()
+    }
+
+    /// Enters the output `path` in the record, unless it is there already. The caller must have proved from its
+    /// content that we wrote it.
+    pub fn adopt(&mut self, path: &Path, part: &Part<'_>) {
+        if self.record.get(path).is_none() {
+            let written = Written {
+                content: Content::Proven,
+                sources: BTreeSet::new(),
+                binaries: self.binary_names(part),
+            };
+            self.record.add(path, written);
+        }
+    }
+
+    /// Makes the run remove our own files at or below `path`, unless it writes them again.
+    pub fn supersede(&mut self, path: PathBuf) {
+        self.superseded.insert(path);
+    }
+
+    fn output(&self, path: PathBuf, part: &Part<'_>, ready: Option<Ready>) -> Output {
+        for name in ready.iter().flat_map(|it| &it.lost) {
+            self.lost.lock().unwrap().push(format!("{} of {}", name.display(), path.display()));
+        }
+        let (staged, content) = ready.map_or((None, None), |it| (Some(it.staged), it.content));
+        let (binaries, turn) = (self.binary_names(part), Turn::of(part));
+        Output { path, staged, content, binaries, turn, is_cleared: false, original: None }
+    }
+
+    fn add_staged(&self, file: &PlannedFile<'_>, ready: Vec<Ready>) {
+        let output = |(name, ready): (&Input, Ready)| Output {
+            is_cleared: file.action != Action::Rewrite,
+            original: (file.action != Action::Copy).then(|| Box::new(name.clone())),
+            ..self.output(stage::destination(&self.layout, file, name), &file.part, Some(ready))
+        };
+        let outputs: Vec<_> = file.names().zip(ready).map(output).collect();
+        self.outputs.lock().unwrap().extend(outputs);
+    }
+
+    /// Stages the `files` that are copied, and tells `progress` the size of each.
+    pub fn copy(&self, files: &[PlannedFile<'_>], progress: impl Fn(u64) + Sync) -> Result<()> {
+        files.par_iter().filter(|it| it.action == Action::Copy && !self.mode.dry_run).try_for_each(
+            |file| {
+                let size = file.input.stat.size;
+                let ready = match file.input.stat.kind {
+                    Kind::File => stage::regular(file, &self.layout, |old, new| {
+                        fs::copy_whole(old, size, new)
+                    })?,
+                    Kind::Symlink => vec![stage::symlink(file, &self.layout)?],
+                    Kind::Folder | Kind::Special => return Ok(()),
+                };
+                self.add_staged(file, ready);
+                progress(size);
+                Ok(())
+            },
+        )
+    }
+
+    /// Stages the `files` that change. `fill` gets each input, its open file, and the empty new one.
+    pub fn rewrite(
+        &self,
+        files: &[PlannedFile<'_>],
+        fill: impl Fn(&Input, &File, &File) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let changed =
+            files.par_iter().filter(|it| matches!(it.action, Action::Rewrite | Action::Replace));
+        changed.filter(|_| !self.mode.dry_run).try_for_each(|file| {
+            let ready = stage::regular(file, &self.layout, |old, new| fill(file.input, old, new))?;
+            self.add_staged(file, ready);
+            Ok(())
+        })
+    }
+
+    /// Adds a file that has no input. A dry run needs none to be `staged`.
+    pub fn add(
+        &self,
+        path: PathBuf,
+        part: &Part<'_>,
+        staged: Option<Staged>,
+        access: Option<&Access>,
+    ) -> Result<()> {
+        let close = |staged: Staged| {
+            let file = File::options().read(true).write(true).open(staged.path())?;
+            stage::close(staged, &file, access, &self.layout)
+        };
+        let ready = staged.filter(|_| !self.mode.dry_run).map(close).transpose().at(&path)?;
+        let is_cleared = ready.is_none();
+        let output = Output { is_cleared, ..self.output(path, part, ready) };
+        self.outputs.lock().unwrap().push(output);
+        Ok(())
+    }
+
+    /// Adds a small file, in a folder that was planned.
+    pub fn add_bytes(&self, path: PathBuf, part: &Part<'_>, bytes: &[u8]) -> Result<()> {
+        let staged = (!self.mode.dry_run).then(|| Staged::with_bytes(fs::parent(&path), bytes));
+        self.add(path.clone(), part, staged.transpose().at(path)?, None)
+    }
+
+    /// Like [`add_bytes`](Self::add_bytes), for a file that nobody may read before it has its `access`.
+    pub fn add_private(
+        &self,
+        path: PathBuf,
+        part: &Part<'_>,
+        bytes: &[u8],
+        access: &Access,
+    ) -> Result<()> {
+        let (staged, mut file) = Staged::private(fs::parent(&path)).at(&path)?;
+        file.write_all(bytes).at(&path)?;
+        let ready = stage::close(staged, &file, Some(access), &self.layout).at(&path)?;
+        let output = self.output(path, part, Some(ready));
+        self.outputs.lock().unwrap().push(output);
+        Ok(())
+    }
+
+    /// Adds the index beside the packages.
+    pub fn add_index(&self, index: Index) -> Result<()> {
+        self.add_bytes(self.layout.output.join(fs::INDEX), &Part::Index, &index.finish())
+    }
+
+    /// A folder for work whose results are then added. It is on the output's file system.
+    pub fn scratch(&mut self) -> Result<tempfile::TempDir> {
+        match &mut self.lock {
+            Some(lock) => lock.scratch(),
+            None => fs::scratch_folder(&fs::resolve(&std::env::temp_dir())?),
+        }
+    }
+
+    fn with_folders(&self, mut record: Record) -> Record {
+        self.folders
+            .own()
+            .for_each(|path| record.add(path, self.written(Content::Folder, BTreeSet::new())));
+        record.busy = self
+            .folders
+            .paths()
+            .filter(|it| self.layout.is_swept(it))
+            .map(|it| record.name(it))
+            .collect();
+        record
+    }
+}
+
+/// Whether two paths hold equal files, or symlinks with the same text.
+fn is_equal(a: &Path, b: &Path) -> bool {
+    let input = |path: &Path| Input::new(path.to_owned(), PathBuf::new());
+    input(a).and_then(|a| same_entry(&a, &input(b)?)).unwrap_or(false)
+}
