@@ -45,8 +45,11 @@ fn from_the_packaged_crates() {
     let patch = ["kpack-format", "kpack-runtime", "kpack-wire"]
         .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
         .join(" ");
+    // The packaged lock file names the sibling crates of a registry. Only those entries change.
+    let lock =
+        format!("cargo update --workspace --manifest-path crates/kpack-build-*/Cargo.toml {patch}");
     assert_works(&install(&format!(
-        "{package}; {unpack}; cargo install --debug --config profile.toml --path crates/kpack-build-* {patch} --root tool; rm -r crates"
+        "{package}; {unpack}; {lock}; cargo install --debug --locked --config profile.toml --path crates/kpack-build-* {patch} --root tool; rm -r crates"
     )));
 }
 
