@@ -5,7 +5,7 @@ use super::fat::Fat;
 use super::format::Format;
 use super::host::Host;
 use super::installation::Installation;
-use super::library::{Library, OpenArchive};
+use super::library::{Library, OpenArchive, read_entries};
 use super::split::Split;
 use super::stream::{self, Wanted};
 use crate::binary::reason::Reason;
@@ -16,9 +16,8 @@ use kpack_format::bundle::{self, Bundle, EntryKind, PayloadReader};
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId};
 use object::ReadCache;
-use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use std::path::{Path, PathBuf};
@@ -259,22 +258,11 @@ impl CodeFile {
         )?;
 
         for path in self.archives() {
-            let archive = self.library.open(path)?;
-            let mut stored = BTreeMap::<_, Vec<_>>::new();
-            for (at, object) in objects.iter().enumerate() {
-                if let Place::Archive(its_path, entry) = &object.place
-                    && its_path == path
-                {
-                    stored
-                        .entry((entry.ordinal, entry.whole().original_size))
-                        .or_default()
-                        .push((at, entry));
-                }
-            }
-            stored.into_par_iter().try_for_each_init(Vec::new, |whole, (_, entries)| {
-                archive.read_into(&entries[0].1.whole(), whole).at(path)?;
-                entries.iter().try_for_each(|(at, entry)| visit(*at, entry.part(whole)))
-            })?;
+            let entries = objects.iter().enumerate().filter_map(|(at, it)| match &it.place {
+                Place::Archive(its_path, entry) if its_path == path => Some((at, entry)),
+                _ => None,
+            });
+            read_entries(&*self.library.open(path)?, path, entries, &visit)?;
         }
         Ok(())
     }

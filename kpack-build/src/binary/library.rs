@@ -3,9 +3,10 @@
 use crate::error::{At, Result};
 use crate::fs::{Input, Reopened, parent, resolve};
 use kpack_format::Marker;
-use kpack_format::archive::Archive;
+use kpack_format::archive::{Archive, Entry};
 use kpack_format::installed::{Finder, InstalledArchive};
-use std::collections::HashMap;
+use rayon::prelude::*;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,25 @@ pub(crate) type OpenArchive = Archive<Reopened>;
 
 pub(crate) fn open_archive(path: &Path) -> Result<OpenArchive> {
     Ok(Archive::new(File::open(path).at(path)?).at(path)?.with_source(Reopened(path.to_owned())))
+}
+
+/// Calls `visit` on every core with the tag and the code of each of `entries`, from the `archive` at `path`.
+/// A frame that several entries share is decoded once.
+pub(crate) fn read_entries<'a, T: Send, R: Send>(
+    archive: &OpenArchive,
+    path: &Path,
+    entries: impl Iterator<Item = (T, &'a Entry)>,
+    visit: impl Fn(T, &[u8]) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let mut frames = BTreeMap::<_, Vec<_>>::new();
+    for (tag, entry) in entries {
+        frames.entry((entry.ordinal, entry.whole().original_size)).or_default().push((tag, entry));
+    }
+    let results = frames.into_par_iter().map_init(Vec::new, |whole, (_, entries)| {
+        archive.read_into(&entries[0].1.whole(), whole).at(path)?;
+        entries.into_iter().map(|(tag, entry)| visit(tag, entry.part(whole))).collect()
+    });
+    Ok(results.collect::<Result<Vec<Vec<R>>>>()?.into_iter().flatten().collect())
 }
 
 /// Lists each folder and reads each table of contents once, however many binaries share it.

@@ -38,7 +38,7 @@ pub(crate) use image::plan_unpacking;
 pub(crate) use in_use::InUse;
 pub(crate) use installation::Installation;
 pub(crate) use kernels::Kernels;
-pub(crate) use library::{Library, OpenArchive, open_archive};
+pub(crate) use library::{Library, OpenArchive, open_archive, read_entries};
 pub use loose::Loose;
 pub(crate) use parsed::Needs;
 pub use reason::Reason;

@@ -6,7 +6,7 @@ use super::templates;
 use crate::config::{DebugData, Targets};
 use crate::frontends::cmake::Hook;
 use clap::builder::PossibleValuesParser;
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
 /// Moves the GPU code of HIP binaries into per-target .kpack archives
@@ -22,18 +22,25 @@ pub(super) struct Cli {
     pub common: Common,
 }
 
+// A tree, and where its new form goes. A doc comment would become help text.
+#[derive(Args, Debug)]
+pub(super) struct Places {
+    /// An install tree, or one binary
+    pub tree: PathBuf,
+    /// The folder to write to
+    #[arg(short, long, value_name = "DIR", required_unless_present = "in_place")]
+    pub output: Option<PathBuf>,
+    /// Change the tree itself
+    #[arg(long, conflicts_with = "output")]
+    in_place: bool,
+}
+
 #[derive(Debug, Subcommand)]
 pub(super) enum Command {
     /// Write one tree: host binaries, archives, and everything else as it was
     Pack {
-        /// An install tree, or one binary
-        tree: PathBuf,
-        /// The folder to write to
-        #[arg(short, long, value_name = "DIR", required_unless_present = "in_place")]
-        output: Option<PathBuf>,
-        /// Change the tree itself
-        #[arg(long, conflicts_with = "output")]
-        in_place: bool,
+        #[command(flatten)]
+        places: Places,
         #[command(flatten)]
         packing: Packing,
     },
@@ -49,14 +56,8 @@ pub(super) enum Command {
     },
     /// Remove the code of other GPUs: fat binaries stay fat, and split ones lose their other archives
     Prune {
-        /// An install tree, or one binary
-        tree: PathBuf,
-        /// The folder to write to
-        #[arg(short, long, value_name = "DIR", required_unless_present = "in_place")]
-        output: Option<PathBuf>,
-        /// Change the tree itself
-        #[arg(long, conflicts_with = "output")]
-        in_place: bool,
+        #[command(flatten)]
+        places: Places,
         #[command(flatten)]
         selection: Selection,
         /// Keep or strip the debug data inside GPU code

@@ -1,6 +1,6 @@
 //! Runs each command.
 
-use super::arguments::{Cli, Command};
+use super::arguments::{Cli, Command, Places};
 use super::options::{Common, exit_code};
 use super::{help, templates};
 use crate::config::{Config, Targets};
@@ -70,7 +70,7 @@ fn init(
 
 fn run(command: Command, common: &Common) -> Result<ExitCode> {
     match command {
-        Command::Pack { tree, output, packing, .. } => {
+        Command::Pack { places: Places { tree, output, .. }, packing } => {
             packing.run(common, output.as_ref().unwrap_or(&tree), |packer| match &output {
                 Some(output) => packer.pack(&tree, output),
                 None => packer.pack_in_place(&tree),
@@ -79,7 +79,7 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Split { tree, output, packing } => {
             packing.run(common, &output, |it| it.split(tree, &output))?
         }
-        Command::Prune { tree, output, selection, debug, overwrite, .. } => {
+        Command::Prune { places: Places { tree, output, .. }, selection, debug, overwrite } => {
             let mut config = selection.config(Path::new(""))?;
             config.debug = debug.or(config.debug);
             let mut packer = Packer::new(config);

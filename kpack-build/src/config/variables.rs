@@ -1,5 +1,8 @@
 //! The one reader of the `KPACK_*` variables of the environment. CMake reads them for its own builds.
 
+use super::settings::DebugData;
+use crate::error::{At, Result};
+
 /// Whether a CMake or environment variable is on.
 pub(crate) fn is_true(value: &str) -> bool {
     let value = value.trim().to_ascii_uppercase();
@@ -16,7 +19,8 @@ pub(crate) struct Variables {
     pub compat: Option<bool>,
     pub config: Option<String>,
     pub archive_dir: Option<String>,
-    pub debug: Option<String>,
+    /// A wrong value is an error only for a run that packs.
+    pub debug: Result<Option<DebugData>>,
 }
 
 impl Variables {
@@ -33,7 +37,7 @@ impl Variables {
             compat: switch("KPACK_COMPAT"),
             config: text("KPACK_CONFIG"),
             archive_dir: text("KPACK_ARCHIVE_DIR"),
-            debug: text("KPACK_DEBUG"),
+            debug: text("KPACK_DEBUG").map(|it| it.parse()).transpose().at("KPACK_DEBUG"),
         }
     }
 }

@@ -155,6 +155,11 @@ impl Record {
 }
 
 impl Written {
+    /// Whether a run over `source` wrote it.
+    pub fn is_from(&self, source: Option<&String>) -> bool {
+        source.is_some_and(|it| self.sources.contains(it))
+    }
+
     fn is_at(&self, path: &Path) -> bool {
         self.content == Content::Proven
             || Content::of(path).is_ok_and(|it| it == Some(self.content))

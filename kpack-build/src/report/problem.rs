@@ -35,6 +35,18 @@ impl Problem {
         Self { kind, error }
     }
 
+    /// The `files` that could be read, and a problem for each other one.
+    pub(crate) fn sift<T>(files: Vec<Result<T, Error>>) -> (Vec<T>, Vec<Self>) {
+        let (mut read, mut problems) = (Vec::new(), Vec::new());
+        for file in files {
+            match file {
+                Ok(file) => read.push(file),
+                Err(error) => problems.push(Self::new(ProblemKind::Unreadable, error)),
+            }
+        }
+        (read, problems)
+    }
+
     pub(crate) fn of_archive(error: Error) -> Self {
         match error.kind() {
             ErrorKind::MissingArchive => Self::new(ProblemKind::MissingArchive, error),

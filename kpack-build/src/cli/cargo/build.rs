@@ -183,11 +183,10 @@ impl Flags {
             .map_or_else(|| host_triple(&program()), Ok)
     }
 
-    pub fn build(&self, workspace: &Workspace, common: &Common) -> Result<Built> {
+    pub fn build(&self, workspace: &Workspace, target: &str, common: &Common) -> Result<Built> {
         let program = program();
         let target_dir = &workspace.target_dir;
         // With a target, what is built only for build scripts lands in another folder.
-        let target = self.target()?;
         let name = target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default();
         let folders = [target_dir].into_iter().chain(&workspace.build_dir);
         let folders =
@@ -200,7 +199,7 @@ impl Flags {
             .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
             .arg(target_dir);
         cargo
-            .args(["--target", &target])
+            .args(["--target", target])
             .args(self.arguments())
             .args(common.quiet.then_some("--quiet"))
             .args(common.jobs.map(|it| format!("--jobs={it}")));

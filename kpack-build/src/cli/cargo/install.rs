@@ -67,23 +67,22 @@ impl Install {
         let variables = Variables::read(drop);
         let mut packing = self.packing.clone();
         packing.or_else(variables.config.map(PathBuf::from), variables.archive_dir);
-        packing.debug =
-            packing.debug.or(variables.debug.map(|it| it.parse()).transpose().at("KPACK_DEBUG")?);
+        packing.debug = packing.debug.or(variables.debug?);
         let mut packer = packing.packer(common, &workspace.manifest_dir)?;
         packer.options.assume_runtime |= variables.assume_runtime == Some(true);
         if !variables.enable {
             packer.options.config.exclude.add("**").expect("it is a glob");
         }
         packer.options.compat |= variables.compat == Some(true);
-        let options = &mut packer.options;
-        if variables.enable && self.cargo.target()?.contains("windows") {
+        let (options, target) = (&mut packer.options, self.cargo.target()?);
+        if variables.enable && target.contains("windows") {
             options.runtime_library = sdk_runtime();
             // A refusal should not cost a whole build first.
             if !options.assume_runtime && !packer.mode.dry_run {
                 Runtime::of_libraries(options.runtime_library.as_deref())?.require()?;
             }
         }
-        let built = self.cargo.build(&workspace, common)?;
+        let built = self.cargo.build(&workspace, &target, common)?;
         let mut linked = built.scripts.iter().flat_map(|it| &it.linked_paths);
         let found =
             linked.find_map(|it| runtime_near(it.as_str().trim_start_matches("native=").as_ref()));

@@ -2,7 +2,7 @@
 
 use super::directives::Directives;
 use super::folders::package_dir;
-use crate::config::{Config, DebugData, Targets, Variables};
+use crate::config::{Config, Targets, Variables};
 use crate::error::Result;
 use crate::report::Report;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ use std::path::{Path, PathBuf};
 /// | `KPACK_ENABLE=0` | Leaves everything fat |
 /// | `KPACK_ASSUME_RUNTIME=1` | See [`assume_runtime`](Self::assume_runtime) |
 /// | `KPACK_COMPAT=1` | See [`compat`](Self::compat) |
-/// | `KPACK_DEBUG` | `keep`, `strip` or `separate`; see [`DebugData`] |
+/// | `KPACK_DEBUG` | `keep`, `strip` or `separate`; see [`DebugData`](crate::DebugData) |
 /// | `KPACK_CONFIG`, `KPACK_ARCHIVE_DIR` | The manifest, and the archives' folder |
 /// | `HIPCXX`, `ROCM_PATH` | The HIP compiler, or the folder that has `bin/hipcc` |
 /// | `DOCS_RS` | Nothing is done |
@@ -131,11 +131,7 @@ impl Build {
             None if named.is_none() && !path.exists() => Config::default(),
             _ => self.cargo.watch(&path).and_then(|()| Config::load(&path))?,
         };
-        config.debug = debug
-            .map(|it| it.parse::<DebugData>())
-            .transpose()
-            .map_err(|it| it.or_at("KPACK_DEBUG"))?
-            .or(config.debug);
+        config.debug = debug?.or(config.debug);
         if let Some(dir) = archive_dir {
             config.set_archive_dir(&dir)?;
         }

@@ -6,8 +6,8 @@ use crate::binary::Runtime;
 use crate::binary::survey::Survey;
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
+use crate::report::Problem;
 use crate::report::text::{count, joined, table};
-use crate::report::{Problem, ProblemKind};
 use kpack_format::Gpus;
 use kpack_format::TargetId;
 use serde::Serialize;
@@ -90,12 +90,9 @@ pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis>
     }
     let Some(tree) = tree else { return Ok(diagnosis) };
 
-    let (survey, mut files) = (Survey::new(tree, None)?, Vec::new());
-    for file in survey.installed(&Excludes::default())? {
-        file.map(|file| files.push(file)).unwrap_or_else(|error| {
-            diagnosis.problems.push(Problem::new(ProblemKind::Unreadable, error))
-        });
-    }
+    let survey = Survey::new(tree, None)?;
+    let (files, problems) = Problem::sift(survey.installed(&Excludes::default())?);
+    diagnosis.problems = problems;
     let mut runtimes = Runtimes::new(&survey.inputs);
     let binaries = files
         .iter()

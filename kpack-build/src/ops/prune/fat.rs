@@ -46,8 +46,9 @@ fn prune_bundle(
         )
     };
     let mut sizes: Vec<u64> = entries.iter().map(|it| it.size).collect();
-    let mut plain = Vec::with_capacity(shape(&sizes).size as usize);
-    plain.resize(shape(&sizes).header.len(), 0);
+    let largest = shape(&sizes);
+    let mut plain = Vec::with_capacity(largest.size as usize);
+    plain.resize(largest.header.len(), 0);
     for (entry, size) in entries.iter().zip(&mut sizes) {
         let code = reader.read(entry, scratch)?;
         let code = if config.debug == Some(DebugData::Strip) { strip(code) } else { code.into() };

@@ -59,14 +59,12 @@ impl<'a> Changes<'a> {
                 let keeps_code =
                     binary.bundles.iter().any(|it| fat::kept(it, config).next().is_some());
                 self.has_code_left |= keeps_code;
+                let changes = !binary.bundles.iter().all(|it| fat::stays(it, config));
                 match &binary.rewriter {
-                    Err(reason)
-                        if *reason == Reason::NotLinked
-                            || !binary.bundles.iter().all(|it| fat::stays(it, config)) =>
-                    {
+                    Err(reason) if changes || *reason == Reason::NotLinked => {
                         self.left_whole.insert(portable(&file.input.path), reason.to_string());
                     }
-                    Ok(_) if !binary.bundles.iter().all(|it| fat::stays(it, config)) => {
+                    Ok(_) if changes => {
                         self.fat.insert(&file.input.path, file);
                         self.notes.extend((!keeps_code).then(|| emptied(file)));
                     }

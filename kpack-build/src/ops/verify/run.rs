@@ -49,11 +49,7 @@ pub fn verify(
 ) -> Result<Verification> {
     let (tree, targets) = (tree.as_ref(), config.targets());
     let survey = Survey::new(tree, None)?;
-    let (mut files, mut problems) = (Vec::new(), Vec::new());
-    for file in survey.installed(&config.exclude)? {
-        file.map(|file| files.push(file))
-            .unwrap_or_else(|error| problems.push(Problem::new(ProblemKind::Unreadable, error)));
-    }
+    let (files, mut problems) = Problem::sift(survey.installed(&config.exclude)?);
     let (shelf, unreadable) = Shelf::read(&files);
     problems.extend(unreadable.into_iter().map(Problem::of_archive));
     let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();

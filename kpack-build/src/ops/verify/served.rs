@@ -1,11 +1,10 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
-use crate::binary::{CodeFile, Holding, Library, OpenArchive, strip};
+use crate::binary::{CodeFile, Holding, Library, OpenArchive, read_entries, strip};
 use crate::binary::{Fat, Split};
 use crate::config::Targets;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::ops::inspect::chosen_objects;
-use kpack_format::archive::Entry;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId, hash, lookup};
 use rayon::prelude::*;
@@ -48,24 +47,14 @@ impl Shelf {
 impl Shelved {
     fn read(path: &Path, library: &Library) -> Result<Self> {
         let archive = library.open(path)?;
-        let mut stored = BTreeMap::<_, BTreeMap<_, &Entry>>::new();
-        for (.., entry) in archive.entries() {
-            stored
-                .entry((entry.ordinal, entry.whole().original_size))
-                .or_default()
-                .insert(entry.place(), entry);
-        }
-        let hashes = stored.into_par_iter().map_init(Vec::new, |whole, (_, entries)| {
-            archive
-                .read_into(&entries.values().next().expect("it has one").whole(), whole)
-                .at(path)?;
-            Ok(entries
-                .into_iter()
-                .map(|(place, entry)| (place, hash(entry.part(whole))))
-                .collect::<Vec<_>>())
-        });
-        let hashes = hashes.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        Ok(Self { archive, hashes })
+        // An archive lists the same code under each target that it serves.
+        let distinct: BTreeMap<_, _> = archive
+            .entries()
+            .map(|(.., it)| ((it.place(), it.whole().original_size), it))
+            .collect();
+        let entries = distinct.into_values().map(|it| (it.place(), it));
+        let hashes = read_entries(&archive, path, entries, |place, code| Ok((place, hash(code))))?;
+        Ok(Self { archive, hashes: hashes.into_iter().collect() })
     }
 }
 

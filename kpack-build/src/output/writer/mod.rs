@@ -116,9 +116,7 @@ impl TreeWriter {
 
     /// The files that earlier runs of this source wrote, and that have not changed since.
     pub(super) fn earlier_files(&self) -> Vec<PathBuf> {
-        let is_earlier = |it: &Written| {
-            self.layout.source.as_ref().is_some_and(|source| it.sources.contains(source))
-        };
+        let is_earlier = |it: &Written| it.is_from(self.layout.source.as_ref());
         let files =
             self.record.iter().filter(|(_, it)| it.content != Content::Folder && is_earlier(it));
         files

@@ -7,10 +7,10 @@ use crate::fs::{self, Kind, Lock};
 use crate::output::evidence;
 use crate::output::folders::Folders;
 use crate::output::planned::{Action, Part, PlannedFile, join_hard_links};
-use crate::output::publish::{self};
+use crate::output::publish;
 use crate::output::record::{Content, Record, Written};
 use crate::output::refusals::occupied;
-use crate::output::stage::{self};
+use crate::output::stage;
 use kpack_format::installed::Finder;
 use rayon::prelude::*;
 use std::collections::HashSet;
@@ -40,9 +40,7 @@ impl TreeWriter {
         let in_the_way: Vec<PathBuf> = in_the_way.into_iter().map(Path::to_owned).collect();
         let created = self.lock.as_ref().map_or(&[][..], Lock::created);
         existing.retain(|folder| !created.contains(folder));
-        let is_rerun = |it: &Written| {
-            self.layout.source.as_ref().is_some_and(|source| it.sources.contains(source))
-        };
+        let is_rerun = |it: &Written| it.is_from(self.layout.source.as_ref());
         self.folders
             .claim(|path| !existing.contains(path) || self.record.get(path).is_some_and(is_rerun));
 
