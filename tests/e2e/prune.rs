@@ -71,6 +71,18 @@ fn compressed_bundles_keep_their_form() {
 }
 
 #[test]
+fn a_compressed_bundles_hash_follows_its_code() {
+    let sandbox = Sandbox::new();
+    let bundles = [0, 1, 0].map(|seed| ccob(&bundle_for(&["gfx90a", "gfx942"], seed), 2, false));
+    sandbox.write("fat/libx.so", library(&bundles));
+    sandbox.ok("prune fat --targets gfx942 --output small");
+    let small = sandbox.read("small/libx.so");
+    let wrappers = oracle::wrappers(&small);
+    let hash = |index: usize| oracle::compressed_hash(&small[wrappers[index].target..]);
+    assert!(hash(0) != 0 && hash(0) != hash(1) && hash(0) == hash(2));
+}
+
+#[test]
 fn split_binaries_lose_their_other_archives() {
     let sandbox = Sandbox::with_sample();
     sandbox.write("kpack.toml", "families.instinct = ['gfx9*']\narchive.compression = 'none'");

@@ -5,6 +5,7 @@ use crate::support::synthetic::{PAGE, bundle, bundle_for, code};
 use crate::support::tools::{ZOO, handmade};
 use crate::support::{assert_has, dependencies, oracle, outcome};
 use object::Object;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 const NODES: &str = "machine/sys/devices/virtual/kfd/kfd/topology/nodes";
@@ -139,6 +140,39 @@ fn large_frames_are_mapped_and_decode() {
     assert_serves(&record(&project, &load("packed")).1, &record(&project, &load("fat")).1, "gfx");
     let maps = "/usr/bin/python3 -c 'import ctypes; ctypes.CDLL(\"packed/lib/libcase.so\"); print(open(\"/proc/self/maps\").read())'";
     assert_eq!(record(&project, maps).0.matches(".kpack\n").count(), 2);
+}
+
+/// comgr's cache takes two bundles with the same hash and size for the same code.
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_compressed_bundles_hash_follows_all_its_code() {
+    let project = with_recorder(Project::new("cmake"));
+    let mut hashes = BTreeSet::new();
+    let mut assert_is_new = |tree: &str| {
+        record(&project, &load(tree));
+        let hash = oracle::compressed_hash(&project.read("recorded/0"));
+        assert!(hash != 0 && hashes.insert(hash), "{tree}");
+    };
+    for seed in 0..2 {
+        let bundle = bundle_for(&["gfx90a", "gfx942", "gfx950"], seed);
+        handmade(&project, "fat/lib/libcase.so", &bundle, "-shared -fPIC");
+        project.sh("rm -rf none zstd .kpack-record*
+            for it in none zstd; do kpack-build pack fat --output $it --config $it.toml; done");
+        assert_is_new("zstd");
+        // Other sets of installed packages, whose code has equal sizes.
+        for processor in ["gfx90a", "gfx942"] {
+            project.sh(&format!("rm -rf some; cp -a zstd some; rm some/lib/kpack/*{processor}*"));
+            assert_is_new("some");
+        }
+        // An installer may edit the text in a plain archive, as conda does.
+        let archive = &project.archives("none")[0];
+        let mut bytes = project.read(format!("none/{archive}"));
+        for byte in [b'a', b'b'] {
+            bytes[3000] = byte;
+            project.write(format!("zstd/{archive}"), &bytes);
+            assert_is_new("zstd");
+        }
+    }
 }
 
 #[test]

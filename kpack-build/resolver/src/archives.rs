@@ -22,6 +22,8 @@ pub struct Archive<'a> {
     pub file: File,
     pub size: u64,
     pub is_zstd: Cell<bool>,
+    /// The checksum of its header and table of contents.
+    pub checksum: Cell<u64>,
     /// Whether the archive's code may be used.
     pub is_whole: Cell<bool>,
     /// For a plain archive, where it lies in the region of the bundles.
@@ -166,6 +168,7 @@ impl<'a> Catalog<'a> {
             size: file.size(),
             file,
             is_zstd,
+            checksum: Cell::new(0),
             is_whole,
             position,
             target,
@@ -192,6 +195,7 @@ impl<'a> Catalog<'a> {
         {
             return None;
         }
+        archive.checksum.set(header.checksum(value.bytes()));
         let toc = Toc::new(value);
         let (places, kernel_name) = (self.places(&toc, archive)?, self.marker.kernel_name()?);
         let mut listed = 0;

@@ -7,8 +7,9 @@
 use crate::archives::{Bundle, Catalog, Object, Place};
 use crate::sys::{self, File};
 use kpack_wire::bundle::{
-    COMPRESSED_MAGIC, Output, START_SIZE, entry_size, write_entry, write_start,
+    CompressedHeader, METHOD_ZSTD, Output, START_SIZE, entry_size, write_entry, write_start,
 };
+use kpack_wire::digest::Digest;
 
 /// The offset of the first bundle in the region, and the alignment of the others.
 const FIRST_BUNDLE: u64 = 16;
@@ -26,7 +27,8 @@ const ZSTD_FRAME_START: &[u8] = b"\x28\xb5\x2f\xfd\xe0";
 const ZSTD_SKIPPABLE_MAGIC: u64 = 0x184d_2a50;
 const ZSTD_SKIPPABLE_HEADER_SIZE: u64 = 8;
 const ZSTD_MAX_BLOCK_SIZE: u64 = 128 << 10;
-const CCOB_METHOD_ZSTD: u64 = 1;
+/// A frame ends with the Content_Checksum of what it decodes to.
+const ZSTD_CHECKSUM_SIZE: u64 = 4;
 
 /// Gives each bundle of `catalog` its address. That of the first is what [`release`] takes.
 pub fn build(catalog: &Catalog<'_>, page: usize) -> Option<()> {
@@ -105,15 +107,9 @@ impl Region {
 
         // A `CCOB` header, a frame with the bundle's header, and then the frames of the objects. HIP decodes them
         // as one stream. HIP 6 reads only version 2, whose sizes have four bytes.
-        let (version, width) =
-            if code_size.max(most_stored) < 0xff00_0000 { (2, 4) } else { (3, 8) };
-        self.write(COMPRESSED_MAGIC);
-        self.write_number(version | CCOB_METHOD_ZSTD << 16, 4);
-        let total_size_at = self.position;
-        self.advance(width as u64);
-        self.write_number(header_size + code_size, width);
-        // No reader checks the hash.
-        self.advance(8);
+        let version = CompressedHeader::version_for(code_size.max(most_stored));
+        self.advance(CompressedHeader::size(version));
+        let stream_start = self.position;
         self.start_raw_frame(header_size);
         self.start_raw_block(header_size, true);
         write_start(self, count, header_size);
@@ -125,18 +121,38 @@ impl Region {
                 object.size,
             );
         }
+        let mut digest = Digest::EMPTY;
+        digest.add(self.since(stream_start));
         for Object { archive, stored, .. } in
             bundle.objects().filter(|it| bundle.is_first_in_place(it))
         {
+            let frame_start = self.position;
             if archive.is_zstd.get() {
-                self.frame(&archive.file, stored)
+                self.frame(&archive.file, stored);
+                digest.write_number(archive.checksum.get(), 8);
+                digest.add(self.since(self.position - stored.size.min(ZSTD_CHECKSUM_SIZE)));
             } else {
-                self.raw_frame(&archive.file, stored)
+                self.raw_frame(&archive.file, stored);
+                digest.add(self.since(frame_start));
             }
         }
-        let end = core::mem::replace(&mut self.position, total_size_at);
-        self.write_number(end - start, width);
+        let end = core::mem::replace(&mut self.position, start);
+        let header = CompressedHeader {
+            version,
+            method: METHOD_ZSTD,
+            stream_size: end - stream_start,
+            decoded_size: header_size + code_size,
+            hash: digest.0,
+        };
+        header.write(self);
         self.position = end;
+    }
+
+    /// What has been written from `start` on.
+    fn since(&mut self, start: u64) -> &[u8] {
+        let size = self.position - start;
+        self.position = start;
+        self.advance(size)
     }
 
     /// The frame that is stored in `file`. A skippable frame covers what comes before it in its first

@@ -1,5 +1,6 @@
 //! Writes the header of a clang offload bundle.
 
+use crate::digest::Digest;
 use crate::text::split_once;
 
 /// The first bytes of a plain bundle.
@@ -27,6 +28,62 @@ pub trait Output {
     /// Appends the low `width` bytes of `number`, in little-endian order.
     fn write_number(&mut self, number: u64, width: usize) {
         self.write(number.to_le_bytes().get(..width).unwrap_or_default());
+    }
+}
+
+impl Output for Digest {
+    fn write(&mut self, bytes: &[u8]) {
+        self.add(bytes);
+    }
+}
+
+/// The values of [`CompressedHeader::method`].
+pub const METHOD_ZLIB: u16 = 0;
+/// See [`METHOD_ZLIB`].
+pub const METHOD_ZSTD: u16 = 1;
+
+/// The header of a compressed bundle. A zlib or zstd stream follows it, which decodes to a plain bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompressedHeader {
+    /// From 1 to 3. Version 1 does not store the stream's size, and only version 3 holds more than 4 GiB.
+    pub version: u16,
+    /// How the stream is compressed.
+    pub method: u16,
+    /// The size of the stream.
+    pub stream_size: u64,
+    /// The size of the plain bundle.
+    pub decoded_size: u64,
+    /// It must follow the whole plain bundle. comgr keeps what it unbundles in a cache on disk, and gives
+    /// that to any program whose bundle has the same hash and decoded size.
+    pub hash: u64,
+}
+
+impl CompressedHeader {
+    /// The version for a new bundle, neither of whose sizes is above `size`. HIP 6 does not read version 3.
+    pub fn version_for(size: u64) -> u16 {
+        if size < 0xff00_0000 { 2 } else { 3 }
+    }
+
+    /// The size of a header of this `version`. It ends with the eight bytes of the hash.
+    pub const fn size(version: u16) -> u64 {
+        match version {
+            1 => 20,
+            2 => 24,
+            _ => 32,
+        }
+    }
+
+    /// Writes the header. The stored hash is never 0, which stands for a bundle that has none.
+    pub fn write(&self, output: &mut impl Output) {
+        let width = if self.version == 3 { 8 } else { 4 };
+        output.write(COMPRESSED_MAGIC);
+        output.write_number(self.version.into(), 2);
+        output.write_number(self.method.into(), 2);
+        if self.version > 1 {
+            output.write_number(Self::size(self.version) + self.stream_size, width);
+        }
+        output.write_number(self.decoded_size, width);
+        output.write_number(self.hash.max(1), 8);
     }
 }
 

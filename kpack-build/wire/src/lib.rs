@@ -8,6 +8,7 @@
 pub mod archive;
 pub mod bundle;
 pub mod descriptor;
+pub mod digest;
 pub mod marker;
 pub mod msgpack;
 pub mod processor;

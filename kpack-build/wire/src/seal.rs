@@ -1,5 +1,7 @@
 //! What an archive says of itself, in the part of its header that AMD's loader does not read.
 
+use crate::digest::Digest;
+
 /// The size of an archive's header.
 pub const HEADER_SIZE: usize = 64;
 
@@ -48,16 +50,12 @@ impl Header {
     }
 
     /// FNV-1a over `toc` and the header. The identity joins last, so that it can be set without the table.
-    fn checksum(&self, toc: &[u8]) -> u64 {
-        let add = |sum: u64, bytes: &[u8]| {
-            bytes
-                .iter()
-                .fold(sum, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
-        };
-        add(
-            add(add(0xcbf2_9ce4_8422_2325, toc), &self.0[..IDENTITY.start]),
-            &self.0[IDENTITY.end..],
-        ) ^ self.identity()
+    pub fn checksum(&self, toc: &[u8]) -> u64 {
+        let mut digest = Digest::EMPTY;
+        digest.add(toc);
+        digest.add(&self.0[..IDENTITY.start]);
+        digest.add(&self.0[IDENTITY.end..]);
+        digest.0 ^ self.identity()
     }
 
     /// Whether the header and the table of contents `toc` are as they were written, if a seal can tell.

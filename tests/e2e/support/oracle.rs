@@ -101,6 +101,12 @@ pub fn unbundle(bytes: &[u8]) -> Bundle {
     (0..number(bytes, 24, 8)).filter_map(entry).collect()
 }
 
+/// The hash in the header of the compressed bundle at the start of `bytes`.
+pub fn compressed_hash(bytes: &[u8]) -> usize {
+    assert!(bytes.starts_with(b"CCOB"));
+    number(bytes, [12, 16, 24][number(bytes, 4, 2) - 1], 8)
+}
+
 /// The bundle of each wrapper of a fat binary.
 pub fn bundles(path: &Path) -> Vec<Bundle> {
     let file = fs::read(path).unwrap();

@@ -1,5 +1,6 @@
 //! Bundles and minimal fat libraries of any shape, made without a compiler. They do not run.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 
 pub const PAGE: usize = 4096;
@@ -69,7 +70,7 @@ pub fn ccob(bundle: &[u8], version: u16, zlib: bool) -> Vec<u8> {
         &version.to_le_bytes(),
         &u16::from(!zlib).to_le_bytes(),
         &sizes,
-        &[0; 8],
+        &BuildHasherDefault::<DefaultHasher>::new().hash_one(bundle).to_le_bytes(),
         &stream,
     ]
     .concat()

@@ -23,6 +23,9 @@ pub(super) struct Toc {
     pub zstd_offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zstd_size: Option<u64>,
+    /// Our addition, in hex: a hash of all the decoded frames. It makes the seal's checksum follow the code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xxh3_128: Option<String>,
 }
 
 impl Toc {

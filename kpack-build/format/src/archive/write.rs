@@ -49,6 +49,8 @@ pub struct Writer<W> {
     /// By ordinal: where each object is, and its decoded size.
     objects: Vec<(Blob, u64)>,
     ordinals: HashMap<u128, u32>,
+    /// The hashes of the stored objects, one after another.
+    hashes: Vec<u8>,
     toc: Toc,
     /// The processor of the seal, if it gets one.
     seal: Option<String>,
@@ -61,7 +63,7 @@ impl<W: Write + Seek> Writer<W> {
         // The header, and the count of frames, are known only at the end.
         let position = output.seek(SeekFrom::Start(HEADER_SIZE + if zstd { 4 } else { 0 }))?;
         let (objects, ordinals, toc) = Default::default();
-        Ok(Self { output, zstd, position, objects, ordinals, toc, seal: None })
+        Ok(Self { output, zstd, position, objects, ordinals, hashes: Vec::new(), toc, seal: None })
     }
 
     /// Stores `object` unless the same code is already there, and returns its ordinal.
@@ -91,6 +93,7 @@ impl<W: Write + Seek> Writer<W> {
         let xxh3_128 = (!self.zstd).then(|| format!("{:032x}", object.hash));
         self.objects.push((Blob { offset, size, xxh3_128 }, object.size));
         self.ordinals.insert(object.hash, ordinal);
+        self.hashes.extend(object.hash.to_le_bytes());
         Ok(ordinal)
     }
 
@@ -170,6 +173,7 @@ impl<W: Write + Seek> Writer<W> {
             blobs: (!self.zstd).then(|| self.objects.into_iter().map(|(blob, _)| blob).collect()),
             zstd_offset: self.zstd.then_some(HEADER_SIZE),
             zstd_size: self.zstd.then_some(self.position - HEADER_SIZE),
+            xxh3_128: self.zstd.then(|| format!("{:032x}", crate::object::hash(&self.hashes))),
         };
         let toc = rmp_serde::to_vec_named(&toc).expect("strings and numbers always encode");
         self.output.write_all(&toc)?;

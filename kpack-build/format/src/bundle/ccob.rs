@@ -1,9 +1,12 @@
 //! The compressed bundle, versions 1 to 3: a header, then one plain bundle as a zlib or zstd stream.
 
+use super::shape::Bytes;
 use crate::encode::Encoder;
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::hash;
 use crate::source::read_array;
 use crate::source::{RangeReader, ReadAt};
+use kpack_wire::bundle::{CompressedHeader, METHOD_ZLIB, METHOD_ZSTD};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
@@ -33,8 +36,8 @@ impl Ccob {
         let mut reader = RangeReader::new(source, room.start + MAGIC.len() as u64..room.end);
         let version = u16::from_le_bytes(read_array(&mut reader)?);
         let zlib = match u16::from_le_bytes(read_array(&mut reader)?) {
-            0 => true,
-            1 => false,
+            METHOD_ZLIB => true,
+            METHOD_ZSTD => false,
             method => return Err(unsupported(format!("unknown compression method {method}"))),
         };
         let mut size = || match version {
@@ -52,7 +55,7 @@ impl Ccob {
                 "{decoded_size} decoded bytes; the limit is 256 GiB"
             )));
         }
-        // LLVM does not check this hash either, and other writers leave it zero.
+        // Each writer has its own hash function, so a reader cannot check the hash.
         read_array::<8>(&mut reader)?;
         let mut ccob = Self { version, zlib, stream: reader.position()..room.end, decoded_size };
         ccob.stream.end = match total_size {
@@ -76,17 +79,22 @@ impl Ccob {
             }
             false => encoder.encode_together(plain)?.bytes().to_vec(),
         };
-        let size = |size: usize| {
-            (size as u64).to_le_bytes()[..if self.version == 3 { 8 } else { 4 }].to_vec()
+        Ok(self.with_stream(&stream, plain))
+    }
+
+    /// A bundle of this version and method whose `stream` decodes to `plain`.
+    fn with_stream(&self, stream: &[u8], plain: &[u8]) -> Vec<u8> {
+        let header = CompressedHeader {
+            version: self.version,
+            method: if self.zlib { METHOD_ZLIB } else { METHOD_ZSTD },
+            stream_size: stream.len() as u64,
+            decoded_size: plain.len() as u64,
+            hash: hash(plain) as u64,
         };
-        let total_size = if self.version == 1 {
-            Vec::new()
-        } else {
-            size(16 + 2 * size(0).len() + stream.len())
-        };
-        let (version, method) = (self.version.to_le_bytes(), u16::from(!self.zlib).to_le_bytes());
-        Ok([MAGIC.as_slice(), &version, &method, &total_size, &size(plain.len()), &[0; 8], &stream]
-            .concat())
+        let mut bytes = Bytes::default();
+        header.write(&mut bytes);
+        bytes.0.extend(stream);
+        bytes.0
     }
 
     /// Version 1 stores no compressed size.

@@ -2,6 +2,7 @@
 
 use super::ccob::{self, Ccob};
 use super::entry::Entry;
+use super::shape::ALIGNMENT;
 use crate::encode::Encoder;
 use crate::error::{Error, Result};
 use crate::object::MAX_OBJECT_SIZE;
@@ -11,9 +12,6 @@ use std::io::{BufReader, Read};
 use std::ops::Range;
 
 pub use kpack_wire::bundle::MAGIC;
-
-/// HIP's compiler aligns payloads, and bundles, to this.
-pub const ALIGNMENT: u64 = 4096;
 
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_LENGTH: u64 = 1024;

@@ -7,6 +7,6 @@ mod payload;
 mod shape;
 
 pub use entry::{Entry, EntryKind};
-pub use header::{ALIGNMENT, Bundle, MAGIC, Scan, has_magic, scan};
+pub use header::{Bundle, MAGIC, Scan, has_magic, scan};
 pub use payload::PayloadReader;
-pub use shape::Shape;
+pub use shape::{ALIGNMENT, Shape};

@@ -1,8 +1,10 @@
 //! Lays out a new bundle.
 
-use super::header::ALIGNMENT;
 use kpack_wire::bundle::{Output, START_SIZE, entry_size, write_entry, write_start};
 use std::ops::Range;
+
+/// HIP's compiler aligns payloads, and bundles, to this.
+pub const ALIGNMENT: u64 = 4096;
 
 /// The shape of a new plain bundle, as HIP's compiler would make it. What is not listed is zero.
 #[derive(Clone, Debug)]
@@ -18,7 +20,7 @@ pub struct Shape {
 impl Shape {
     /// For code objects with these entry IDs and sizes.
     pub fn new(objects: &[(&str, u64)]) -> Self {
-        let (mut header, mut payloads) = (Header(Vec::new()), Vec::new());
+        let (mut header, mut payloads) = (Bytes::default(), Vec::new());
         let entries: u64 = objects.iter().map(|(id, _)| entry_size(id.as_bytes())).sum();
         let mut size = (START_SIZE + entries).next_multiple_of(ALIGNMENT);
         write_start(&mut header, objects.len() as u64, size);
@@ -32,9 +34,11 @@ impl Shape {
     }
 }
 
-struct Header(Vec<u8>);
+/// Collects what the writers of `kpack-wire` give.
+#[derive(Default)]
+pub(crate) struct Bytes(pub Vec<u8>);
 
-impl Output for Header {
+impl Output for Bytes {
     fn write(&mut self, bytes: &[u8]) {
         self.0.extend(bytes);
     }
