@@ -54,13 +54,13 @@ struct Archive {
     dir: Option<Spanned<String>>,
     compression: Option<Method>,
     debug: Option<DebugData>,
-    /// The zstd level. The default is 3.
+    /// The zstd level. The default is 3. Without `compression`, it also chooses "zstd".
     #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *super::settings::LEVELS.start(), max = *super::settings::LEVELS.end())))]
     level: Option<Spanned<i32>>,
 }
 
-/// The default is "zstd" where a binary's HIP is sure to read it. "none" costs disk, but gives the
-/// smallest xz-compressed deb or rpm.
+/// By default, each bundle keeps the form that it had. "zstd" saves disk, but "none" gives the smallest
+/// xz-compressed deb or rpm.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -138,11 +138,12 @@ impl Manifest {
         if let Some(dir) = &archive.dir {
             config.archive_dir = Some(check(dir, |text| archive_dir(text))?);
         }
+        let method = archive.compression.or(archive.level.as_ref().map(|_| Method::Zstd));
         let level = archive
             .level
             .map_or(Ok(DEFAULT_LEVEL), |it| check(&it, |&level| check_level(level)))?;
         (config.level, config.debug) = (level, archive.debug);
-        config.compression = archive.compression.map(|method| match method {
+        config.compression = method.map(|method| match method {
             Method::Zstd => Compression::Zstd { level },
             Method::None => Compression::None,
         });
