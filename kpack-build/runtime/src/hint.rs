@@ -6,7 +6,7 @@ use kpack_format::installed::Finder;
 use kpack_wire::verdict::{State, Verdict, hint, judge};
 use std::path::Path;
 
-/// The line for `binary`, if none of the machine's GPUs has its code installed, and some package has it.
+/// A line for each of the machine's GPUs whose code `binary` lacks, if some package has it.
 pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
     let Gpus::Known(gpus) = Gpus::detect() else { return None };
     let installed = Finder::default().archives(marker, binary.parent()?);
@@ -17,19 +17,17 @@ pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
         false => State::Absent,
     };
     let package = |name: &[u8]| marker.packages.get(str::from_utf8(name).ok()?);
-    let mut line = None;
+    let mut lines = Vec::new();
     for gpu in &gpus {
-        match judge(gpu.as_bytes(), |it| package(it).is_some(), state) {
-            Verdict::Served(_) => return None,
-            Verdict::Missing(processor) => {
-                let advice = marker.advice(str::from_utf8(processor).ok()?)?;
-                line = Some(
-                    hint(binary.as_os_str().as_encoded_bytes(), gpu.as_bytes(), advice.as_bytes())
-                        .concat(),
-                );
-            }
-            Verdict::NotBuilt | Verdict::Damaged(_) => {}
+        if let Verdict::Missing(processor) =
+            judge(gpu.as_bytes(), |it| package(it).is_some(), state)
+        {
+            let advice = marker.advice(str::from_utf8(processor).ok()?)?;
+            lines.extend(
+                hint(binary.as_os_str().as_encoded_bytes(), gpu.as_bytes(), advice.as_bytes())
+                    .concat(),
+            );
         }
     }
-    line
+    (!lines.is_empty()).then_some(lines)
 }
