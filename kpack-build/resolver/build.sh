@@ -12,14 +12,16 @@ toolchain=$PWD/target/tools/rust-$release
 for machine in x86_64 aarch64; do
   work=target/resolver/$machine
   mkdir -p "$work"
-  # A jump table's targets would need landing pads, and full RELRO sends calls through the GOT.
-  rustc=("$toolchain/bin/rustc" --edition=2024 "--target=$machine-unknown-linux-gnu" -Dwarnings -L "$work"
+  # A jump table's targets would need landing pads, and a call through the GOT would need a relocation. Moving
+  # code out of loops makes the image larger.
+  rustc=(env RUSTC_BOOTSTRAP=1 "$toolchain/bin/rustc" --edition=2024 "--target=$machine-unknown-linux-gnu" -Dwarnings
     -Copt-level=z -Cpanic=abort -Ccodegen-units=1 -Crelocation-model=pie -Cjump-tables=no -Crelro-level=off
-    -Cforce-unwind-tables=no --out-dir "$work")
+    -Zrelax-elf-relocations=yes -Cllvm-args="-disable-licm-promotion -disable-machine-licm" -Cforce-unwind-tables=no
+    -L "$work" --out-dir "$work")
   "${rustc[@]}" --crate-type=rlib --crate-name=kpack_wire kpack-build/wire/src/lib.rs
   "${rustc[@]}" --crate-type=rlib --crate-name=kpack_resolver --extern kpack_wire kpack-build/resolver/src/lib.rs
   "${rustc[@]}" --crate-name=image --extern kpack_wire --extern kpack_resolver kpack-build/resolver/image/main.rs \
-    -Clto -Clinker=ld.lld-22 -Clinker-flavor=ld -Clink-args="-T kpack-build/resolver/image/image.ld --entry=0 --no-dynamic-linker"
+    -Clto -Clinker=ld.lld-22 -Clinker-flavor=ld -Clink-args="-T kpack-build/resolver/image/image.ld --entry=0 --no-dynamic-linker --icf=all"
   llvm-objcopy-22 --output-target=binary --only-section=.text "$work/image" "$work/image.bin"
 
   image=kpack-build/resolver-images/$machine.bin
@@ -30,3 +32,10 @@ for machine in x86_64 aarch64; do
     exit 1
   fi
 done
+
+# With this list, a test that needs none of these tools can tell that the images are out of date.
+if [[ ${1-} != --check ]]; then
+  cd kpack-build
+  find resolver/build.sh resolver/image resolver/src wire/src resolver-images/*.bin -type f ! -name tests.rs |
+    LC_ALL=C sort | xargs sha256sum >resolver-images/sources.sha256
+fi

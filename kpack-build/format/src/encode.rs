@@ -86,24 +86,29 @@ impl Encoder {
     }
 
     fn encode_with(&mut self, object: &[u8], has_far_repeats: bool) -> Result<Encoded> {
-        let hash = crate::object::hash(object);
+        let stored = self.compress(object, has_far_repeats)?;
+        Ok(Encoded { stored, size: object.len() as u64, hash: crate::object::hash(object) })
+    }
+
+    /// `bytes` as a zstd frame, or a copy of them if this encoder does not compress.
+    pub(crate) fn compress(&mut self, bytes: &[u8], has_far_repeats: bool) -> Result<Vec<u8>> {
         let mut stored = Vec::new();
         match &mut self.zstd {
             None => {
-                stored.try_reserve_exact(object.len())?;
-                stored.extend_from_slice(object);
+                stored.try_reserve_exact(bytes.len())?;
+                stored.extend_from_slice(bytes);
             }
             Some(zstd) => {
-                let workers = if object.len() > MAX_WHOLE { self.threads } else { 0 };
+                let workers = if bytes.len() > MAX_WHOLE { self.threads } else { 0 };
                 zstd.set_parameter(CParameter::NbWorkers(workers))?;
                 zstd.set_parameter(CParameter::EnableLongDistanceMatching(has_far_repeats))?;
                 // Only the pages that the frame fills are ever touched.
-                stored.try_reserve_exact(compress_bound(object.len()))?;
-                zstd.compress_to_buffer(object, &mut stored)?;
+                stored.try_reserve_exact(compress_bound(bytes.len()))?;
+                zstd.compress_to_buffer(bytes, &mut stored)?;
                 stored.shrink_to_fit();
             }
         }
-        Ok(Encoded { stored, size: object.len() as u64, hash })
+        Ok(stored)
     }
 }
 

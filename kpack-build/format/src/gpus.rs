@@ -1,7 +1,8 @@
 //! Which GPUs a Linux machine has, without starting HIP.
 
 use crate::processor::Processor;
-use kpack_wire::processor::{KFD_NODES, Version};
+use kpack_wire::kfd::{Gpu, KFD_NODES, Node, Topology, Version, for_each_gpu};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{env, fs};
 
@@ -19,47 +20,53 @@ pub enum Gpus {
 
 impl Gpus {
     /// Reads KFD's topology, under `ROCM_KPACK_SYSROOT` if that is set, and follows
-    /// `HSA_OVERRIDE_GFX_VERSION`.
+    /// `HSA_OVERRIDE_GFX_VERSION` and `HSA_OVERRIDE_GFX_VERSION_<node>`.
     pub fn detect() -> Self {
-        let root = env::var_os("ROCM_KPACK_SYSROOT").map_or_else(|| "/".into(), PathBuf::from);
-        let Ok(nodes) = root.join(KFD_NODES).read_dir() else {
-            return if DEVICES.iter().any(|it| root.join(it).exists()) {
-                Self::Unknown
-            } else {
-                Self::Known(Vec::new())
-            };
-        };
-        let mut processors = Vec::new();
-        // A container may not read the properties of a GPU that it may not use.
-        let properties =
-            nodes.flatten().filter_map(|node| fs::read(node.path().join("properties")).ok());
-        for version in properties.filter_map(|it| Version::of_node(&it)) {
-            let Some(gpu) = overridden("HSA_OVERRIDE_GFX_VERSION").or_else(|| processor(version))
-            else {
-                return Self::Unknown;
-            };
-            processors.push(gpu);
-        }
-        // Only newer runtimes read the per-node overrides, and they number the nodes in their own way. So
-        // these processors are added, and replace none.
-        let per_node = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        if !processors.is_empty() {
-            processors.extend(
-                per_node
-                    .filter(|it| it.starts_with("HSA_OVERRIDE_GFX_VERSION_"))
-                    .filter_map(|it| overridden(&it)),
-            );
-        }
-        processors.sort();
-        processors.dedup();
-        Self::Known(processors)
+        Self::with_versions(|gpu| vec![gpu.version()])
     }
-}
 
-fn overridden(variable: &str) -> Option<Processor> {
-    processor(Version::of_override(env::var_os(variable)?.as_encoded_bytes())?)
+    /// Like [`detect`](Self::detect), with what the GPUs are for an older runtime too, which does not read the
+    /// variables of single nodes.
+    pub fn detect_for_any_runtime() -> Self {
+        Self::with_versions(|gpu| vec![gpu.version(), gpu.common])
+    }
+
+    fn with_versions(versions_of: impl Fn(Gpu) -> Vec<Version>) -> Self {
+        let root = env::var_os("ROCM_KPACK_SYSROOT").map_or_else(|| "/".into(), PathBuf::from);
+        let nodes = root.join(KFD_NODES);
+        if !nodes.is_dir() && DEVICES.iter().any(|device| root.join(device).exists()) {
+            return Self::Unknown;
+        }
+        let mut versions = Vec::new();
+        for_each_gpu(&Sysfs { nodes }, |gpu| versions.extend(versions_of(gpu)));
+        match versions.into_iter().map(processor).collect::<Option<BTreeSet<_>>>() {
+            Some(processors) => Self::Known(processors.into_iter().collect()),
+            None => Self::Unknown,
+        }
+    }
 }
 
 fn processor(version: Version) -> Option<Processor> {
     str::from_utf8(version.name(&mut [0; _])?).ok()?.parse().ok()
+}
+
+struct Sysfs {
+    nodes: PathBuf,
+}
+
+impl Topology for Sysfs {
+    type Text = Vec<u8>;
+
+    fn node(&self, number: &[u8]) -> Node<Vec<u8>> {
+        let node = self.nodes.join(&*String::from_utf8_lossy(number));
+        match fs::read(node.join("properties")) {
+            Ok(properties) => Node::Properties(properties),
+            Err(_) if node.is_dir() => Node::Forbidden,
+            Err(_) => Node::Absent,
+        }
+    }
+
+    fn variable(&self, start: &[u8], end: &[u8]) -> Option<Vec<u8>> {
+        Some(env::var_os(str::from_utf8(&[start, end].concat()).ok()?)?.into_encoded_bytes())
+    }
 }

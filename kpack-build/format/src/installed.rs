@@ -4,7 +4,7 @@ use crate::marker::Marker;
 use crate::processor::Processor;
 use crate::target::TargetId;
 use kpack_wire::marker::Pattern;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -31,7 +31,7 @@ impl InstalledArchive {
 
 /// Lists each folder once, however many binaries share it.
 #[derive(Debug, Default)]
-pub struct Finder(Mutex<HashMap<PathBuf, Arc<Vec<String>>>>);
+pub struct Finder(Mutex<HashMap<PathBuf, Option<Arc<Vec<String>>>>>);
 
 impl Finder {
     /// The archives of the binary in the real folder `binary_dir`.
@@ -44,7 +44,13 @@ impl Finder {
             };
             let (folder, rest) = pattern.split_at(parts.folder.len());
             let prefix = &rest[..parts.prefix.len()];
-            let names = self.names(binary_dir.join(folder));
+            // A loader opens the archives that the marker lists by their names, with no need for a listing.
+            let names = self.names(binary_dir.join(folder)).unwrap_or_else(|| {
+                let labels = marker.packages.keys().map(|processor| marker.label(processor));
+                let names: BTreeSet<_> =
+                    labels.map(|label| rest.replacen(Marker::PLACEHOLDER, label, 1)).collect();
+                Arc::new(names.into_iter().collect())
+            });
             let first = names.partition_point(|name| name.as_str() < prefix);
             for name in names[first..].iter().take_while(|name| name.starts_with(prefix)) {
                 let Some(text) = parts.target_in(name.as_bytes()).and_then(crate::map::text) else {
@@ -66,16 +72,16 @@ impl Finder {
         existing.collect()
     }
 
-    /// The sorted names in `folder`. A loader finds nothing in a folder that cannot be read.
-    fn names(&self, folder: PathBuf) -> Arc<Vec<String>> {
-        let Ok(folder) = folder.canonicalize() else { return Arc::default() };
+    /// The sorted names in `folder`, unless it is there and cannot be listed.
+    fn names(&self, folder: PathBuf) -> Option<Arc<Vec<String>>> {
+        let Ok(folder) = folder.canonicalize() else { return Some(Arc::default()) };
         let mut cache = self.0.lock().unwrap();
         let list = |folder: &PathBuf| {
-            let entries = folder.read_dir().into_iter().flatten().flatten();
+            let entries = folder.read_dir().ok()?.flatten();
             let mut names: Vec<_> =
                 entries.filter_map(|it| it.file_name().into_string().ok()).collect();
             names.sort_unstable();
-            Arc::new(names)
+            Some(Arc::new(names))
         };
         cache.entry(folder).or_insert_with_key(list).clone()
     }

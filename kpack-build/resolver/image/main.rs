@@ -5,8 +5,8 @@
 #![no_builtins]
 
 use core::arch::global_asm;
-use kpack_resolver::Binary;
-use kpack_wire::descriptor::{Descriptor, FINI, INIT};
+use kpack_resolver::loaded::{Arguments, Binary, release, resolve};
+use kpack_wire::descriptor::{Descriptor, FINI, GLIBC, INIT};
 
 /// With IBT or BTI, an indirect call must land on this instruction.
 #[cfg(target_arch = "x86_64")]
@@ -69,7 +69,9 @@ unsafe extern "C" fn init(argc: usize, argv: usize, envp: usize, descriptor: &De
     // SAFETY: this is the binary's first constructor, so HIP has seen none of its wrappers.
     unsafe {
         let (binary, displaced) = locate(descriptor, descriptor.init);
-        kpack_resolver::resolve(&binary);
+        // `argc` is an `int`, so the upper half of its register may hold anything.
+        let arguments = Arguments { argc: argc as u32 as usize, argv: argv as *const usize };
+        resolve(&binary, (descriptor.flags & GLIBC != 0).then_some(arguments));
         displaced(argc, argv, envp);
     }
 }
@@ -79,7 +81,7 @@ unsafe extern "C" fn fini(a: usize, b: usize, c: usize, descriptor: &Descriptor)
     unsafe {
         let (binary, displaced) = locate(descriptor, descriptor.fini);
         displaced(a, b, c);
-        kpack_resolver::release(&binary);
+        release(&binary);
     }
 }
 
@@ -92,12 +94,23 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     the_resolver_must_not_panic()
 }
 
-// The compiler calls these three. Volatile accesses keep it from turning them into calls to themselves.
+// The compiler calls these four. Volatile accesses keep it from turning them into calls to themselves.
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, count: usize) -> *mut u8 {
     // SAFETY: C's contract.
     (0..count).for_each(|at| unsafe { to.add(at).write_volatile(*from.add(at)) });
+    to
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, count: usize) -> *mut u8 {
+    let is_forward = to.cast_const() < from;
+    for step in 0..count {
+        let at = if is_forward { step } else { count - 1 - step };
+        // SAFETY: C's contract.
+        unsafe { to.add(at).write_volatile(*from.add(at)) };
+    }
     to
 }
 

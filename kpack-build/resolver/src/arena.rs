@@ -1,54 +1,73 @@
 //! Memory that is freed all at once. The resolver cannot use the process's allocator.
 
-use crate::sys::{self, File};
 use core::cell::Cell;
+use core::marker::PhantomData;
+use core::ptr;
+use core::slice;
 
 /// A new chunk is a system call, and its untouched pages cost nothing.
-const MIN_CHUNK_SIZE: usize = 1 << 20;
+const MIN_CHUNK_SIZE: usize = 256 << 10;
 
-/// Each chunk begins with the address and size of the one before.
-type Chunk = [usize; 2];
+/// The alignment of all that an arena gives.
+pub const ALIGNMENT: usize = 16;
 
-/// Each method gives `None` if there is no memory.
-#[derive(Default)]
-pub struct Arena {
-    last: Cell<Chunk>,
-    used: Cell<usize>,
-}
-
-#[allow(clippy::mut_from_ref, reason = "each call gives other memory")]
-impl Arena {
-    /// `size` zeros, aligned for any word.
-    pub fn bytes(&self, size: usize) -> Option<&mut [u8]> {
-        let taken = size.checked_add(2 * size_of::<Chunk>())? & !(size_of::<Chunk>() - 1);
-        if taken > self.last.get()[1] - self.used.get() {
-            let chunk_size = taken.checked_add(MIN_CHUNK_SIZE)?;
-            let chunk = sys::map(chunk_size)?;
-            // SAFETY: the mapping is new.
-            unsafe { *(chunk as *mut Chunk) = self.last.replace([chunk, chunk_size]) };
-            self.used.set(size_of::<Chunk>());
-        }
-        let start = self.last.get()[0] + self.used.replace(self.used.get() + taken);
-        // SAFETY: these bytes lie in the last chunk, and no other call gives them.
-        Some(unsafe { core::slice::from_raw_parts_mut(start as *mut u8, size) })
-    }
+/// Where an arena gets its chunks.
+pub trait Pages {
+    /// The address of `size` new bytes of zeros, which is a multiple of [`ALIGNMENT`].
+    fn allocate(size: usize) -> Option<usize>;
 
     /// # Safety
     ///
-    /// Zeros must be a value of `T`.
-    pub unsafe fn zeroed<T>(&self, count: usize) -> Option<&mut [T]> {
-        let bytes = self.bytes(count.checked_mul(size_of::<T>())?)?;
-        // SAFETY: the caller's promise. No type of this crate is aligned to more than a word.
-        Some(unsafe { core::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), count) })
+    /// The bytes must come from one call of [`allocate`](Self::allocate), and nothing may use them afterwards.
+    unsafe fn free(address: usize, size: usize);
+}
+
+/// Each chunk begins with the place of the one before.
+#[derive(Clone, Copy)]
+struct Chunk {
+    address: usize,
+    size: usize,
+}
+
+/// Each method gives `None` if there is no memory. No value in an arena is ever dropped.
+pub struct Arena<P: Pages> {
+    last: Cell<Chunk>,
+    used: Cell<usize>,
+    pages: PhantomData<P>,
+}
+
+#[allow(clippy::mut_from_ref, reason = "each call gives other memory")]
+impl<P: Pages> Arena<P> {
+    pub fn new() -> Self {
+        let last = Cell::new(Chunk { address: 0, size: 0 });
+        Self { last, used: Cell::new(0), pages: PhantomData }
     }
 
-    /// Keeps `value`, which is never dropped.
-    pub fn keep<T>(&self, value: T) -> Option<&T> {
-        let place = self.bytes(size_of::<T>())?.as_mut_ptr().cast::<T>();
-        // SAFETY: the place is as large as a `T`, and aligned for one.
+    /// `size` zeros. At least one more follows them.
+    pub fn bytes(&self, size: usize) -> Option<&mut [u8]> {
+        let taken = size.checked_add(ALIGNMENT)? & !(ALIGNMENT - 1);
+        if taken > self.last.get().size - self.used.get() {
+            let size = taken.checked_add(MIN_CHUNK_SIZE)?;
+            let address = P::allocate(size)?;
+            // SAFETY: the chunk is new.
+            unsafe { *(address as *mut Chunk) = self.last.replace(Chunk { address, size }) };
+            self.used.set(ALIGNMENT);
+        }
+        let start = self.last.get().address + self.used.replace(self.used.get() + taken);
+        // SAFETY: these bytes lie in the last chunk, and no other call gives them.
+        Some(unsafe { slice::from_raw_parts_mut(start as *mut u8, size) })
+    }
+
+    /// `count` default values.
+    pub fn slice<T: Default>(&self, count: usize) -> Option<&mut [T]> {
+        const { assert!(align_of::<T>() <= ALIGNMENT) };
+        let start = self.bytes(count.checked_mul(size_of::<T>())?)?.as_mut_ptr().cast::<T>();
+        // SAFETY: the place is large enough and aligned, and each value is written before it is given.
         unsafe {
-            place.write(value);
-            Some(&*place)
+            for index in 0..count {
+                ptr::write(start.add(index), T::default());
+            }
+            Some(slice::from_raw_parts_mut(start, count))
         }
     }
 
@@ -57,42 +76,23 @@ impl Arena {
         let joined = self.bytes(parts.iter().map(|part| part.len()).sum())?;
         let mut places = joined.iter_mut();
         for part in parts {
-            part.iter().zip(&mut places).for_each(|(from, to)| *to = *from);
+            for (from, to) in part.iter().zip(&mut places) {
+                *to = *from;
+            }
         }
         Some(joined)
     }
-
-    /// Opens the file whose path is made of `parts`.
-    pub fn open(&self, parts: &[&[u8]]) -> Option<File> {
-        // SAFETY: a zero follows the path.
-        unsafe { File::open(self.join(parts)?.as_ptr()) }
-    }
-
-    /// The contents of the file `path`, which may be in `/proc` and so have no size.
-    pub fn read(&self, path: &[u8]) -> Option<&[u8]> {
-        let (file, mut size) = (self.open(&[path])?, 256 << 10);
-        loop {
-            let buffer = self.bytes(size)?;
-            match file.read_at(buffer, 0) {
-                count if count < size => return buffer.get(..count),
-                _ => size *= 4,
-            }
-        }
-    }
-
-    /// Writes `parts` to standard error, in one call so that the line stays whole.
-    pub fn warn(&self, parts: &[&[u8]]) {
-        sys::warn(self.join(parts).unwrap_or_default());
-    }
 }
 
-impl Drop for Arena {
+impl<P: Pages> Drop for Arena<P> {
     fn drop(&mut self) {
-        while let [chunk @ (1..), size] = self.last.get() {
-            // SAFETY: `bytes` has mapped the chunk, and nothing borrows from the arena any more.
+        let mut chunk = self.last.get();
+        while chunk.address != 0 {
+            // SAFETY: `bytes` has allocated the chunk, and nothing borrows from the arena any more.
             unsafe {
-                self.last.set(*(chunk as *const Chunk));
-                sys::unmap(chunk, size);
+                let earlier = *(chunk.address as *const Chunk);
+                P::free(chunk.address, chunk.size);
+                chunk = earlier;
             }
         }
     }

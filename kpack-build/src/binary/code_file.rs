@@ -6,6 +6,7 @@ use super::format::Format;
 use super::host::Host;
 use super::installation::Installation;
 use super::library::{Library, OpenArchive, read_entries};
+use super::parsed::ResolverAge;
 use super::split::Split;
 use super::stream::{self, Wanted};
 use crate::binary::reason::Reason;
@@ -39,6 +40,7 @@ pub struct CodeFile {
     format: Format,
     pub(crate) content: Holding,
     pub(crate) library: Arc<Library>,
+    installation: OnceLock<Installation>,
 }
 
 #[derive(Debug)]
@@ -111,7 +113,7 @@ impl CodeFile {
             Ok((format, content))
         };
         let (format, content) = read().at(&input.source)?;
-        Ok(Self { input, format, content, library: library.clone() })
+        Ok(Self { input, format, content, library: library.clone(), installation: OnceLock::new() })
     }
 
     /// What kind of file it is.
@@ -144,9 +146,36 @@ impl CodeFile {
     }
 
     /// For a split binary, what is installed of its code.
-    pub(crate) fn installation(&self) -> Option<Installation> {
+    pub(crate) fn installation(&self) -> Option<&Installation> {
         let Holding::Split(split, archives) = &self.content else { return None };
-        Some(Installation::new(&self.input, split, archives, &self.library))
+        Some(
+            self.installation
+                .get_or_init(|| Installation::new(&self.input, split, archives, &self.library)),
+        )
+    }
+
+    /// If HIP would get a compressed bundle without a hash from this binary: that fault, and its cure.
+    pub(crate) fn missing_hash(&self) -> Option<String> {
+        let has_compressed_archive = || {
+            self.installation()
+                .into_iter()
+                .flat_map(Installation::whole)
+                .any(|(_, it)| it.is_compressed())
+        };
+        let command = match &self.content {
+            Holding::Fat(fat) if fat.bundles.iter().any(Bundle::lacks_hash) => "prune",
+            Holding::Split(split, _)
+                if split.needs.resolver == Some(ResolverAge::Unhashed)
+                    && has_compressed_archive() =>
+            {
+                "pack"
+            }
+            _ => return None,
+        };
+        Some(format!(
+            "its compressed bundles have no hash, so HIP 6.4 and later can run another bundle's kernels; \
+             `kpack-build {command} TREE --in-place` cures that"
+        ))
     }
 
     /// Notes that the binary is loaded through the symlink `link`. The resolver then looks for archives beside

@@ -43,15 +43,13 @@ pub(crate) struct Rewriter {
 pub(crate) enum Loader {
     /// The HIP runtime, which must have kpack.
     Runtime,
-    /// The runtime if it has kpack, and otherwise the resolver.
-    Either,
-    /// The resolver, always.
+    /// The resolver, on any runtime.
     Resolver,
 }
 
 impl Fat {
     pub fn has_spirv(&self) -> bool {
-        self.bundles.iter().flat_map(|it| &it.entries).any(|it| it.kind == EntryKind::Spirv)
+        self.bundles.iter().any(Bundle::has_spirv)
     }
 
     pub fn can_have_resolver(&self) -> bool {
@@ -162,8 +160,8 @@ impl Rewriter {
         match (&self.image, loader) {
             (Image::Pe(image), _) => Ok(image.rewrite(&marker, &self.wrappers)),
             (Image::Elf(image), Loader::Runtime) => Ok(image.rewrite(&marker, &self.wrappers)),
-            (Image::Elf(image), _) => {
-                image.rewrite_with_resolver(&marker, &self.wrappers, loader == Loader::Either)
+            (Image::Elf(image), Loader::Resolver) => {
+                image.rewrite_with_resolver(&marker, &self.wrappers)
             }
         }
     }

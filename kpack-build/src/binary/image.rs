@@ -44,9 +44,10 @@ pub(crate) fn plan_unpacking(file: &File, size: u64, distances: &[u64]) -> Resul
 }
 
 /// Plans the edit that gives the split binary `file` the first of `markers` that fits the place of its
-/// marker. It gives `None` for a binary that must not be changed, such as a signed one.
-pub(super) fn plan_marker(file: &File, markers: &[Vec<u8>]) -> Result<Option<Edit>> {
-    let Some(Parsed { marker: Some(place), image: Ok(image), .. }) =
+/// marker, and this release's resolver in place of another's. It gives `None` for a binary that must not be
+/// changed, such as a signed one.
+pub(super) fn plan_update(file: &File, markers: &[Vec<u8>]) -> Result<Option<Edit>> {
+    let Some(Parsed { marker: Some(place), image: Ok(image), needs, .. }) =
         parse(file, Format::of(file)?, true)?
     else {
         return Ok(None);
@@ -54,6 +55,11 @@ pub(super) fn plan_marker(file: &File, markers: &[Vec<u8>]) -> Result<Option<Edi
     let Some(marker) = markers.iter().find(|it| it.len() as u64 <= place.size) else {
         return Ok(None);
     };
+    if let Image::Elf(image) = &image
+        && needs.has_old_resolver()
+    {
+        return Ok(image.renew_resolver(marker).ok());
+    }
     let mut edit = Edit::default();
     edit.size = file.metadata()?.len();
     edit.copy(0..place.offset, 0);

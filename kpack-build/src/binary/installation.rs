@@ -5,8 +5,10 @@ use super::split::Split;
 use crate::config::Targets;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::Input;
+use kpack_format::bundle::EntryKind;
 use kpack_format::installed::InstalledArchive;
-use kpack_format::{Marker, Processor};
+use kpack_format::{Marker, Processor, TargetId};
+use kpack_resolver::forecast::{Forecast, ServedObject, Use};
 use kpack_wire::verdict::{self, State};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,6 +21,8 @@ pub(crate) struct Installation {
     marker: Marker,
     /// Each archive, opened, or the error that shows it to be damaged or another binary's.
     archives: Vec<(InstalledArchive, Result<Arc<OpenArchive>>)>,
+    /// For a binary with the resolver, what that makes of the archives.
+    forecast: Option<Forecast>,
 }
 
 /// Whether one binary has its code for one GPU.
@@ -43,8 +47,35 @@ impl Installation {
             archive.check_fit(&split.marker, it.target.as_ref(), split.bundles()).at(&it.real)?;
             Ok(archive)
         };
-        let archives = archives.iter().map(|it| (it.clone(), open(it))).collect();
-        Self { binary: binary.source.clone(), marker: split.marker.clone(), archives }
+        let forecast = split.needs.resolver.and_then(|_| forecast(split, archives));
+        let mut archives: Vec<_> = archives.iter().map(|it| (it.clone(), open(it))).collect();
+        let uses = forecast.iter().flat_map(|forecast| &forecast.archives);
+        for ((installed, archive), used) in archives.iter_mut().zip(uses) {
+            if archive.is_ok() && *used == Use::Refused {
+                *archive = Err(Error::at(&installed.real, "the resolver takes it for damaged"));
+            }
+        }
+        Self { binary: binary.source.clone(), marker: split.marker.clone(), archives, forecast }
+    }
+
+    /// If the binary has the resolver: for each bundle, the objects that HIP gets, with their archives.
+    pub fn served(&self) -> Option<Vec<Vec<(TargetId, &InstalledArchive, &ServedObject)>>> {
+        let mut bundles = Vec::new();
+        for objects in &self.forecast.as_ref()?.bundles {
+            let mut bundle = Vec::new();
+            for object in objects {
+                if let Some(target) = EntryKind::of(&object.entry_id).target() {
+                    bundle.push((target.clone(), &self.archives[object.archive].0, object));
+                }
+            }
+            bundles.push(bundle);
+        }
+        Some(bundles)
+    }
+
+    /// The error of each archive that is damaged, or is another binary's.
+    pub fn damaged(&self) -> impl Iterator<Item = &Error> {
+        self.archives.iter().filter_map(|(_, archive)| archive.as_ref().err())
     }
 
     pub fn archives(&self) -> impl Iterator<Item = &InstalledArchive> {
@@ -81,10 +112,14 @@ impl Installation {
 
     /// Whether the binary has its code for `gpu`, by the rule that the loaders follow too.
     pub fn judge(&self, gpu: &str) -> Verdict<'_> {
-        let state = |processor: &[u8]| match self.of(processor).next() {
-            None => State::Absent,
-            Some(_) if self.damage(processor).is_some() => State::Damaged,
-            Some(_) => State::Whole,
+        let state = |processor: &[u8]| match &self.forecast {
+            Some(forecast) => {
+                let processor = String::from_utf8_lossy(processor);
+                forecast.states.get(self.marker.label(&processor)).copied().unwrap_or(State::Absent)
+            }
+            None if self.of(processor).next().is_none() => State::Absent,
+            None if self.damage(processor).is_some() => State::Damaged,
+            None => State::Whole,
         };
         let is_built = |processor: &[u8]| {
             str::from_utf8(processor).is_ok_and(|it| self.marker.packages.contains_key(it))
@@ -137,10 +172,23 @@ impl Installation {
             }
             None => format!("its {processor} archive is missing, or was never built"),
         });
-        let damaged =
-            self.archives.iter().filter_map(|(_, archive)| archive.as_ref().err().cloned());
-        damaged.chain(missing.map(lacking)).collect()
+        self.damaged().cloned().chain(missing.map(lacking)).collect()
     }
+}
+
+/// Runs the resolver's code over the `archives` of `split`.
+fn forecast(split: &Split, archives: &[InstalledArchive]) -> Option<Forecast> {
+    let labels: Vec<String> = archives
+        .iter()
+        .map(|it| it.target.as_ref().map(TargetId::to_string).unwrap_or_default())
+        .collect();
+    let files: Vec<_> = labels
+        .iter()
+        .zip(archives)
+        .map(|(label, it)| (label.as_str(), it.real.as_path()))
+        .collect();
+    let bundles = (split.bundles() as usize).min(split.wrappers.len()).max(1);
+    Forecast::new(&split.marker.to_bytes(), bundles, &files)
 }
 
 /// What is wrong with the split `binaries` of one tree. A package is installed whole or not at all: if

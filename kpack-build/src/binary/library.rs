@@ -70,7 +70,7 @@ impl Library {
             };
             let search_paths =
                 marker.search_paths.iter().map(|path| real(path).unwrap_or_default()).collect();
-            self.archives_from(&Marker { search_paths, ..Marker::default() }, root)
+            self.archives_from(&Marker { search_paths, ..marker.clone() }, root)
         };
         self.packages.iter().flat_map(in_package).collect()
     }

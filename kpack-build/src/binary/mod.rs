@@ -40,7 +40,7 @@ pub(crate) use installation::Installation;
 pub(crate) use kernels::Kernels;
 pub(crate) use library::{Library, OpenArchive, open_archive, read_entries};
 pub use loose::Loose;
-pub(crate) use parsed::Needs;
+pub(crate) use parsed::{Needs, ResolverAge};
 pub use reason::Reason;
 pub use runtime::Runtime;
 pub(crate) use split::Split;

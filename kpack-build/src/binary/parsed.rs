@@ -15,6 +15,24 @@ pub(crate) struct Needs {
     pub search_paths: [Vec<String>; 2],
     /// Whether the binary has the resolver, and so needs no kpack in the runtime.
     pub runs_anywhere: bool,
+    /// The resolver that it has.
+    pub resolver: Option<ResolverAge>,
+}
+
+impl Needs {
+    pub fn has_old_resolver(&self) -> bool {
+        self.resolver.is_some_and(|age| age != ResolverAge::Current)
+    }
+}
+
+/// Which release has put the resolver into a binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResolverAge {
+    /// The first resolver, which gives HIP compressed bundles without a hash.
+    Unhashed,
+    /// Any other release than this one.
+    Other,
+    Current,
 }
 
 /// What the parser of a host format finds. `I` is all that a rewrite needs to know.

@@ -3,7 +3,7 @@
 use super::edit::Edit;
 use super::format::Format;
 use super::image::{self, Image};
-use super::parsed::{Needs, Parsed};
+use super::parsed::{Needs, Parsed, ResolverAge};
 use super::wrapper::Wrapper;
 use crate::error::{At, Error, Result};
 use crate::fs::Input;
@@ -38,10 +38,10 @@ impl Split {
         self.wrappers.iter().flatten().max().map_or(0, |index| index.saturating_add(1))
     }
 
-    /// The edit that gives the binary `input` another `marker`. If that does not fit, the binary gets a marker
-    /// that names no package, which is better than one that names the wrong ones.
-    pub fn plan_marker(&self, input: &Input, marker: Marker) -> Result<Option<Edit>> {
-        if marker == self.marker {
+    /// The edit that gives the binary `input` this `marker` and the current resolver, if it needs either. If the
+    /// marker does not fit, the binary gets one that names no package, which is better than naming wrong ones.
+    pub fn plan_update(&self, input: &Input, marker: Marker) -> Result<Option<Edit>> {
+        if marker == self.marker && !self.needs.has_old_resolver() {
             return Ok(None);
         }
         let bare = Marker {
@@ -50,7 +50,24 @@ impl Split {
             package_prefix: None,
             ..marker.clone()
         };
-        image::plan_marker(&input.open()?, &[marker.to_bytes(), bare.to_bytes()]).at(&input.source)
+        image::plan_update(&input.open()?, &[marker.to_bytes(), bare.to_bytes()]).at(&input.source)
+    }
+
+    /// Carries out an `edit` from [`plan_update`](Self::plan_update), and reads the result back.
+    pub fn update(&self, edit: &Edit, old: &File, new: &File) -> Result<()> {
+        edit.apply(old, new)?;
+        match Self::of_file(new) {
+            Some(updated)
+                if updated.wrappers == self.wrappers
+                    && updated.needs.resolver
+                        == self.needs.resolver.map(|_| ResolverAge::Current) =>
+            {
+                Ok(())
+            }
+            _ => Err(Error::new(
+                "its headers are damaged or unusual, so that it would not load with a new resolver",
+            )),
+        }
     }
 
     /// `None` if no wrapper is split.

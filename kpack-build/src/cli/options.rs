@@ -58,7 +58,10 @@ pub(crate) struct Selection {
 }
 
 fn with_local(list: &str) -> Result<String> {
-    let spell = |word: &str| match word.eq_ignore_ascii_case("local").then(Gpus::detect) {
+    let spell = |word: &str| match word
+        .eq_ignore_ascii_case("local")
+        .then(Gpus::detect_for_any_runtime)
+    {
         None => Ok(word.to_owned()),
         Some(Gpus::Known(gpus)) if !gpus.is_empty() => Ok(joined(gpus, ",")),
         Some(_) => Err(Error::new("`local` names no GPU, because none was found on this machine")),

@@ -29,7 +29,7 @@ pub struct Config {
     pub(crate) exclude: Excludes,
     /// With `None`, the front end chooses.
     pub(crate) archive_dir: Option<Utf8PathBuf>,
-    /// With `None`, each binary gets what its HIP is sure to read.
+    /// With `None`, each bundle keeps the form that it had.
     pub(crate) compression: Option<Compression>,
     /// The zstd level.
     pub(crate) level: i32,
@@ -120,7 +120,7 @@ impl Config {
         Ok(self)
     }
 
-    /// Stores code in this way, in place of what each binary's HIP is sure to read.
+    /// Stores code in this way, in place of the form that each bundle had.
     pub fn set_compression(&mut self, compression: Compression) -> Result<&mut Self> {
         if let Compression::Zstd { level } = compression {
             self.level = check_level(level).map_err(Error::settings)?;
@@ -175,6 +175,7 @@ impl Config {
         let excludes: Vec<_> = self.exclude.patterns().collect();
         crate::fs::key(&(
             env!("CARGO_PKG_VERSION"),
+            kpack_wire::descriptor::MAGIC,
             &self.text,
             targets,
             archive_dir,

@@ -5,7 +5,8 @@ use super::options::Options;
 use crate::binary::installation;
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
-use kpack_format::Marker;
+use crate::fs::portable;
+use crate::report::text::count;
 use rayon::prelude::*;
 
 /// The faults that keep those binaries from finding their code.
@@ -15,29 +16,43 @@ pub(super) fn faults(items: &[Item]) -> Vec<Error> {
     installation::faults(&installed, &Targets::default())
 }
 
-/// Updates each marker to name the packages that this run puts the binary's archives in.
-pub(super) fn rename_packages(items: &mut [Item], options: &Options) -> Result<()> {
-    let Options { config, wheel, package_prefix, .. } = options;
+/// Plans the edits that renew each binary's resolver. With `renames`, its marker then also names the packages
+/// that this run puts its archives in.
+pub(super) fn plan_updates(items: &mut [Item], options: &Options, renames: bool) -> Result<()> {
     items.par_iter_mut().try_for_each(|item| {
         let Role::Split(binary) = &mut item.role else { return Ok(()) };
-        let (split, source) = (&binary.split, &item.input.source);
-        let package = |name: &String| {
-            Ok((
-                name.clone(),
-                Adopted::package_of(&split.marker, split.marker.label(name), config)?.into(),
-            ))
-        };
-        let packages =
-            split.marker.packages.keys().map(package).collect::<Result<_>>().at(source)?;
-        binary.edit = split.plan_marker(
-            &item.input,
-            Marker {
-                packages,
-                wheel: wheel.clone(),
-                package_prefix: package_prefix.clone(),
-                ..split.marker.clone()
-            },
-        )?;
+        let old = &binary.split.marker;
+        let mut marker = old.clone();
+        if renames {
+            for (processor, package) in &mut marker.packages {
+                let new = Adopted::package_of(old, old.label(processor), &options.config);
+                *package = new.at(&item.input.source)?.into();
+            }
+            marker.wheel = options.wheel.clone();
+            marker.package_prefix = options.package_prefix.clone();
+        }
+        binary.edit = binary.split.plan_update(&item.input, marker)?;
         Ok(())
     })
+}
+
+/// Says which binaries have got a new resolver, and which should have and cannot.
+pub(super) fn notes(items: &[Item]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut renewed = 0;
+    for item in items {
+        match item.already_split() {
+            Some(binary) if !binary.split.needs.has_old_resolver() => {}
+            Some(binary) if binary.edit.is_some() => renewed += 1,
+            Some(_) => notes.push(format!(
+                "{} cannot be changed, so it keeps an earlier release's resolver; pack its fat original again",
+                portable(&item.input.path)
+            )),
+            None => {}
+        }
+    }
+    if renewed > 0 {
+        notes.push(format!("the resolver is renewed in {}", count(renewed, "binary")));
+    }
+    notes
 }

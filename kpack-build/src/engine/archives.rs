@@ -1,15 +1,16 @@
 //! The one pass over the device code: it is read, hashed, compressed and stored.
 
 use super::appender::{Appender, Memory};
+use super::loading::ArchiveForm;
 use super::options::Progress;
 use super::plan::{ArchivePlan, Plan};
-use super::units::{Encoders, Made, Maker, Sample};
+use super::units::{EncodedUnit, Encoders, Maker, Sample};
 use crate::binary::{debug_size, stream};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::Staged;
 use crate::output::Layout;
 use kpack_format::Marker;
-use kpack_format::archive::{Extent, Writer};
+use kpack_format::archive::{Compression, Extent, Writer};
 use std::collections::{BTreeMap, HashMap};
 use std::io::BufWriter;
 use std::path::PathBuf;
@@ -82,8 +83,10 @@ pub(super) fn write(
     let hashes = vec![OnceLock::new(); plan.objects.len()];
     let (maker, samples, debug_bytes) =
         (Maker::new(plan), vec![OnceLock::new(); plan.units.len()], AtomicU64::new(0));
-    let accept = |unit: usize, made: Made| {
-        samples[unit].get_or_init(|| made.sample);
+    let accept = |unit: usize, made: EncodedUnit| {
+        if let EncodedUnit::Bundle(_, sample) = made {
+            samples[unit].get_or_init(|| sample);
+        }
         let made = Arc::new(made);
         users[unit]
             .iter()
@@ -146,13 +149,13 @@ struct Sink<'a> {
     /// Where each of their objects is.
     places: HashMap<usize, (u32, Extent)>,
     /// Units that came before their turn.
-    early: BTreeMap<usize, Arc<Made>>,
+    early: BTreeMap<usize, Arc<EncodedUnit>>,
     size: u64,
 }
 
 impl Sink<'_> {
-    fn accept(&mut self, unit: usize, made: Arc<Made>) -> Result<()> {
-        self.waiting.fetch_add(made.encoded.stored_size(), Ordering::Relaxed);
+    fn accept(&mut self, unit: usize, made: Arc<EncodedUnit>) -> Result<()> {
+        self.waiting.fetch_add(made.stored_size(), Ordering::Relaxed);
         self.early.insert(unit, made);
         self.drain().map_err(|error| self.fault(error))
     }
@@ -163,6 +166,14 @@ impl Sink<'_> {
         Error::at(folder, format!("cannot write the {label} archive of {group}: {error}"))
             .of_kind(ErrorKind::Io)
             .caused_by(error)
+    }
+
+    /// All the bundles of an archive of objects have the same compression. Whole bundles bring their own.
+    fn object_compression(&self) -> Compression {
+        match self.plan.bundles[self.archive.bundles.clone()].first() {
+            Some(bundle) if self.archive.form == ArchiveForm::Objects => bundle.compression,
+            _ => Compression::None,
+        }
     }
 
     fn drain(&mut self) -> kpack_format::Result<()> {
@@ -180,7 +191,7 @@ impl Sink<'_> {
                     self.file.as_ref().map(|it| it.path().to_owned()),
                     self.memory.clone(),
                 );
-                Box::new(Writer::new(BufWriter::new(file), self.archive.compression)?)
+                Box::new(Writer::new(BufWriter::new(file), self.object_compression())?)
             }
         };
         while let Some(next) = self.archive.units.get(self.next) {
@@ -188,16 +199,24 @@ impl Sink<'_> {
                 self.writer = Some(writer);
                 return Ok(());
             };
-            self.waiting.fetch_sub(made.encoded.stored_size(), Ordering::Relaxed);
-            let ordinal = writer.store(&made.encoded)?;
-            self.places.extend(
-                self.plan.units[*next]
-                    .objects
-                    .iter()
-                    .zip(&made.extents)
-                    .map(|(&object, &extent)| (object, (ordinal, extent))),
-            );
+            self.waiting.fetch_sub(made.stored_size(), Ordering::Relaxed);
+            let unit = &self.plan.units[*next];
+            let places = match &*made {
+                &EncodedUnit::Object { ref encoded, size, debug_size } => {
+                    vec![(
+                        writer.store(encoded)?,
+                        Extent { offset: 0, size, debug_size: Some(debug_size) },
+                    )]
+                }
+                EncodedUnit::Bundle(bundle, _) => {
+                    writer.store_bundle(self.plan.bundles[unit.bundle].index, bundle)?
+                }
+            };
+            self.places.extend(unit.objects.iter().copied().zip(places));
             self.next += 1;
+        }
+        if self.archive.form == ArchiveForm::Bundles {
+            writer.store_empty_bundles(self.archive.bundles.len() as u32)?;
         }
         self.list(&mut writer);
         self.archive.announced.iter().for_each(|target| writer.announce(target));

@@ -5,7 +5,7 @@ use super::item::{Adopted, AlreadySplit, Item, Role};
 use super::loading;
 use super::options::Options;
 use super::scheme::Scheme;
-use crate::binary::{Format, Host, Installation, Library, Loader, Loose, Reason, Runtime};
+use crate::binary::{Format, Host, Installation, Library, Loader, Loose, Reason};
 use crate::config::{Config, DebugData};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
@@ -50,22 +50,11 @@ pub(super) fn classify(
     let roles: Vec<Result<_>> = items
         .par_iter()
         .zip(&excluded)
-        .map(|(item, &excluded)| examine(item, excluded, &library))
+        .map(|(item, &excluded)| examine(item, excluded, &library, options))
         .collect();
     for (item, examined) in items.iter_mut().zip(roles) {
         if let Some(examined) = examined? {
             (item.role, item.loose) = examined;
-        }
-    }
-    let has_choice = !options.assume_runtime
-        && !options.compat
-        && items.iter().any(|it| matches!(it.role, Role::Fat(..)));
-    let runtime = Runtime::of_libraries(
-        loading::runtimes(&items, options).into_iter().filter(|_| has_choice),
-    )?;
-    for item in &mut items {
-        if let Role::Fat(fat, loader) = &mut item.role {
-            *loader = loading::loader(fat, &runtime, options);
         }
     }
     let reasons: Vec<_> = (0..items.len())
@@ -113,6 +102,7 @@ fn examine(
     item: &Item,
     excluded: bool,
     library: &Library,
+    options: &Options,
 ) -> Result<Option<(Role, Option<Loose>)>> {
     let input = &item.input;
     // A database file moves as it is, even if it is a fat binary.
@@ -142,7 +132,10 @@ fn examine(
         }
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
-        Ok(Some(Host::Fat(fat))) => Role::Fat(Box::new(fat), Loader::Runtime),
+        Ok(Some(Host::Fat(fat))) => {
+            let loader = loading::loader(&fat, options);
+            Role::Fat(Box::new(fat), loader)
+        }
         Err(error) => return Err(error.or_at(&input.source)),
     };
     Ok(Some((role, if excluded { None } else { Loose::find(&file, format).at(&input.source)? })))

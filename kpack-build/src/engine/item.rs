@@ -47,7 +47,7 @@ pub(super) enum Role {
 pub(super) struct AlreadySplit {
     pub split: Split,
     pub installed: Installation,
-    /// The edit that puts this run's packages into the marker, if the marker names others.
+    /// The edit that renews its resolver or puts this run's packages into its marker, if it needs either.
     pub edit: Option<Edit>,
     /// Its archives, by their paths in the tree.
     pub archives: BTreeMap<PathBuf, Adopted>,

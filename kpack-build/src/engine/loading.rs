@@ -3,11 +3,21 @@
 use super::item::Item;
 use super::options::Options;
 use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
-use crate::binary::{Fat, Loader, Runtime};
+use crate::binary::{Fat, Loader};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
 use kpack_format::archive::Compression;
+use kpack_format::bundle::Bundle;
 use std::path::Path;
+
+/// How an archive lays out its code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum ArchiveForm {
+    /// One code object after another, as AMD's loader reads them. An archive serves one processor.
+    Objects,
+    /// Whole bundles, which the resolver hands to HIP as they are. An archive serves one package.
+    Bundles,
+}
 
 /// The HIP runtimes in the tree, and the one that the build found.
 pub(super) fn runtimes<'a>(items: &'a [Item], options: &'a Options) -> Vec<&'a Path> {
@@ -19,46 +29,64 @@ pub(super) fn runtimes<'a>(items: &'a [Item], options: &'a Options) -> Vec<&'a P
     own.chain(options.runtime_library.as_deref()).collect()
 }
 
-/// Chooses what will find the archives of `fat`. `runtime` says whether the known HIP runtimes have kpack.
-pub(super) fn loader(fat: &Fat, runtime: &Runtime, options: &Options) -> Loader {
-    // Another binary may have brought `librocm_kpack` into the process, though this one's HIP never asks it.
-    let needs_resolver = fat.has_spirv() || matches!(fat.needs.hip(), Some((_, ..FIRST_MAJOR)));
-    let is_left_out = options.assume_runtime || (*runtime == Runtime::Yes && !needs_resolver);
-    match fat.can_have_resolver() && (options.compat || !is_left_out) {
-        false => Loader::Runtime,
-        true if needs_resolver => Loader::Resolver,
-        true => Loader::Either,
+/// Chooses what will find the archives of `fat`. Even a HIP with kpack does not get the work unasked, since it
+/// gives one GPU's code to all.
+pub(super) fn loader(fat: &Fat, options: &Options) -> Loader {
+    let is_left_out = options.assume_runtime && !options.compat;
+    if fat.can_have_resolver() && !is_left_out { Loader::Resolver } else { Loader::Runtime }
+}
+
+pub(super) fn form(loader: Loader, options: &Options) -> ArchiveForm {
+    if loader == Loader::Runtime || options.assume_runtime {
+        ArchiveForm::Objects
+    } else {
+        ArchiveForm::Bundles
     }
 }
 
-/// Chooses how the code of `fat` is stored. The resolver cannot decompress, so zstd archives need a HIP that
-/// can, which means 6.2 or later.
-pub(super) fn compression(
+/// Chooses how each bundle of `fat` is stored.
+pub(super) fn compressions(
     path: &Path,
     fat: &Fat,
     loader: Loader,
     options: &Options,
-) -> Result<Compression> {
-    let major = fat.needs.hip().map(|(_, major)| major);
-    let reads_zstd = loader == Loader::Runtime
-        || major >= Some(FIRST_MAJOR)
-        || fat.bundles.iter().any(|it| it.is_compressed());
-    match options.config.compression {
-        Some(Compression::Zstd { .. }) if !reads_zstd && matches!(major, Some(..6)) => {
-            Err(Error::settings("it needs HIP 5, which cannot read zstd archives")
-                .with_ways(&["Remove `compression` from kpack.toml."])
-                .or_at(path))
-        }
-        Some(chosen) => Ok(chosen),
-        None if reads_zstd => Ok(Compression::Zstd { level: options.config.level }),
-        None => Ok(Compression::None),
+) -> Result<Vec<Compression>> {
+    let zstd = Compression::Zstd { level: options.config.level };
+    if loader == Loader::Runtime {
+        // The loader decompresses, so HIP never sees the form.
+        return Ok(vec![options.config.compression.unwrap_or(zstd); fat.bundles.len()]);
     }
+    let major = fat.needs.hip().map(|(_, major)| major);
+    let compresses_plain = match options.config.compression {
+        Some(Compression::None) => return Ok(vec![Compression::None; fat.bundles.len()]),
+        Some(_) => true,
+        // A wheel is only deflated, which leaves plain code much larger.
+        None => options.wheel.is_some() && major >= Some(FIRST_MAJOR),
+    };
+    if compresses_plain
+        && matches!(major, Some(..6))
+        && !fat.bundles.iter().any(Bundle::is_compressed)
+    {
+        return Err(Error::settings("it needs HIP 5, which cannot read zstd archives")
+            .with_ways(&["Remove `compression` and `level` from kpack.toml."])
+            .or_at(path));
+    }
+    let mut compressions = Vec::new();
+    for bundle in &fat.bundles {
+        // HIP 6.4 and 7.0 do not look for SPIR-V in a compressed bundle.
+        let is_compressed = bundle.is_compressed() || (compresses_plain && !bundle.has_spirv());
+        compressions.push(if is_compressed { zstd } else { Compression::None });
+    }
+    // An archive of objects has one form for all, and every HIP reads plain code.
+    if form(loader, options) == ArchiveForm::Objects && compressions.contains(&Compression::None) {
+        compressions.fill(Compression::None);
+    }
+    Ok(compressions)
 }
 
-/// Whether the split binary needs HIP 6.2, although the fat one ran on any HIP 6.
-pub(super) fn needs_hip_6_2(fat: &Fat, loader: Loader, compression: Compression) -> bool {
-    loader != Loader::Runtime
-        && compression != Compression::None
+/// Whether a binary needs HIP 6.2 once some of its code is compressed, although it ran on any HIP 6 when fat.
+pub(super) fn compression_needs_hip_6_2(fat: &Fat, loader: Loader) -> bool {
+    loader == Loader::Resolver
         && matches!(fat.needs.hip(), Some((_, 6)))
-        && !fat.bundles.iter().any(|it| it.is_compressed())
+        && !fat.bundles.iter().any(Bundle::is_compressed)
 }

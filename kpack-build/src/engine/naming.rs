@@ -1,12 +1,14 @@
 //! The digest of each binary's code, and the markers and archive paths that follow from it.
 
 use super::item::Item;
+use super::loading::ArchiveForm;
 use super::options::Options;
 use super::plan::{Binary, Plan};
 use super::scheme::Scheme;
 use crate::binary::Edit;
 use crate::error::{Error, Result};
 use kpack_format::Marker;
+use kpack_format::archive::Compression;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -29,10 +31,14 @@ pub(super) fn name(
     let mut maps = vec![(BTreeMap::new(), BTreeMap::new()); plan.binaries.len()];
     for archive in plan.archives.iter().filter(|it| !it.is_debug) {
         let Some((packages, shared)) = archive.owner.map(|it| &mut maps[it]) else { continue };
+        // AMD's loader can neither find an archive of several processors nor read compressed bundles.
+        let is_shared = archive.processors.len() > 1
+            || (archive.form == ArchiveForm::Bundles && plan.is_compressed(&archive.bundles));
         for processor in &archive.processors {
             packages.insert(processor.to_string(), archive.package.to_string());
-            shared
-                .extend(archive.is_shared.then(|| (processor.to_string(), archive.label.clone())));
+            if is_shared {
+                shared.insert(processor.to_string(), archive.label.clone());
+            }
         }
     }
     let digests: Vec<u64> = plan
@@ -85,6 +91,9 @@ fn digest(
     }
     for bundle in &plan.bundles[binary.bundles.clone()] {
         text.push(0);
+        if binary.form == ArchiveForm::Bundles {
+            text.push(if bundle.compression == Compression::None { b'p' } else { b'z' });
+        }
         for (target, object) in &bundle.objects {
             text.extend(format!("{target}={:032x};", hashes[*object]).bytes());
         }

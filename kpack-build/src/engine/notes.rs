@@ -19,11 +19,10 @@ pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> V
         .into_iter()
         .map(|it| format!("`{it}` in `exclude` matches no file"));
     let mut notes: Vec<String> = excludes.collect();
-    if plan
-        .binaries
-        .iter()
-        .any(|it| super::loading::needs_hip_6_2(it.fat, it.loader, it.compression))
-    {
+    if plan.binaries.iter().any(|it| {
+        plan.is_compressed(&it.bundles)
+            && super::loading::compression_needs_hip_6_2(it.fat, it.loader)
+    }) {
         notes.push("with `compression = \"zstd\"`, binaries for HIP 6 need 6.2 or later".into());
     }
 

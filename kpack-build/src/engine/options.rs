@@ -12,7 +12,7 @@ pub(crate) struct Options {
     pub strict: bool,
     /// Whether to assume that the HIP runtime has kpack, and leave the resolver out.
     pub assume_runtime: bool,
-    /// Whether to add the resolver even for a runtime with kpack.
+    /// Whether to add the resolver even with `assume_runtime`.
     pub compat: bool,
     /// The HIP runtime that the build found.
     pub runtime_library: Option<PathBuf>,

@@ -1,7 +1,7 @@
 //! Which code object goes in which archive under which keys. It reads no file.
 
 use super::item::{Item, Role};
-use super::loading;
+use super::loading::{self, ArchiveForm};
 use super::options::Options;
 use super::scheme::{DEBUG_DIR, Scheme, Shared, stem};
 use crate::binary::stream::Wanted;
@@ -42,7 +42,7 @@ pub(super) struct Binary<'a> {
     pub fat: &'a Fat,
     pub rewriter: &'a Rewriter,
     pub loader: Loader,
-    pub compression: Compression,
+    pub form: ArchiveForm,
     pub kernel_name: String,
     /// The positions of its bundles in [`Plan::bundles`].
     pub bundles: Range<usize>,
@@ -56,14 +56,18 @@ pub(super) struct Kept<'a> {
     pub binary: usize,
     /// Its position in the binary, which its wrappers hold.
     pub index: u32,
+    pub compression: Compression,
     /// In header order, each with its place in [`Plan::objects`].
     pub objects: Vec<(&'a TargetId, usize)>,
 }
 
-/// One object, or the objects of one bundle that share a frame.
+/// What an archive stores in one piece: an object, or a whole bundle.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Unit {
-    /// In [`Plan::objects`], in rising order.
+    pub form: ArchiveForm,
+    /// In [`Plan::bundles`].
+    pub bundle: usize,
+    /// In [`Plan::objects`], in header order.
     pub objects: Vec<usize>,
     pub is_stripped: bool,
 }
@@ -74,11 +78,9 @@ pub(super) struct ArchivePlan {
     pub owner: Option<usize>,
     /// The binaries whose code the archive holds.
     pub binaries: Vec<usize>,
-    pub compression: Compression,
+    pub form: ArchiveForm,
     /// Empty for an archive of all code.
     pub processors: Vec<Processor>,
-    /// Whether the objects of each bundle share a frame.
-    pub is_shared: bool,
     /// Whether this is a debug archive, which holds the objects before they were stripped.
     pub is_debug: bool,
     /// The word for its GPUs in the archive's name and table of contents, such as `gfx90a`.
@@ -136,13 +138,16 @@ impl<'a> Plan<'a> {
         let mut known = HashMap::new();
         for archive in &mut self.archives {
             let is_stripped = self.debug != DebugData::Keep && !archive.is_debug;
-            for position in 0..archive.bundles.len() {
-                let objects: BTreeSet<usize> =
+            for (position, bundle) in archive.bundles.clone().enumerate() {
+                let listed: BTreeSet<usize> =
                     archive.listing.iter().filter_map(|(_, objects)| objects[position]).collect();
-                for objects in
-                    Vec::from_iter(objects).chunks(if archive.is_shared { usize::MAX } else { 1 })
-                {
-                    let unit = Unit { objects: objects.to_vec(), is_stripped };
+                let mut objects: Vec<usize> =
+                    self.bundles[bundle].objects.iter().map(|&(_, object)| object).collect();
+                objects.retain(|object| listed.contains(object));
+                let form = archive.form;
+                let per_unit = if form == ArchiveForm::Objects { 1 } else { usize::MAX };
+                for objects in objects.chunks(per_unit) {
+                    let unit = Unit { form, bundle, objects: objects.to_vec(), is_stripped };
                     archive.units.push(*known.entry(unit).or_insert_with_key(|unit| {
                         self.units.push(unit.clone());
                         self.units.len() - 1
@@ -152,12 +157,17 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Whether any of the bundles in `range` is stored with zstd.
+    pub fn is_compressed(&self, range: &Range<usize>) -> bool {
+        self.bundles[range.clone()].iter().any(|bundle| bundle.compression != Compression::None)
+    }
+
     fn own_archives(&self, options: &Options, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
         let mut archives = Vec::new();
         for (index, binary) in self.binaries.iter().enumerate() {
             let (group, folder) =
                 (stem(&binary.input.path), scheme.archive_dir(&binary.input.path)?);
-            for (package, processors, is_shared) in self.groups(binary, options)? {
+            for (package, processors) in groups(binary, &options.config)? {
                 let archive =
                     self.archive(binary.bundles.clone(), &processors).at(&binary.input.source)?;
                 // AMD's loader never asks for this name.
@@ -172,7 +182,7 @@ impl<'a> Plan<'a> {
                     group: group.clone(),
                     folder: folder.clone(),
                     label,
-                    is_shared,
+                    form: binary.form,
                     ..archive
                 };
                 if self.has_debug_archives() {
@@ -187,36 +197,6 @@ impl<'a> Plan<'a> {
             }
         }
         Ok(archives)
-    }
-
-    /// The package and processors of each archive of `binary`, and whether it is a shared one. The targets of
-    /// one package have nearly the same code, but only the resolver can hand HIP a frame that has them all.
-    fn groups(
-        &self,
-        binary: &Binary<'a>,
-        options: &Options,
-    ) -> Result<Vec<(PackageName, Vec<&'a Processor>, bool)>> {
-        let may_share = binary.loader != Loader::Runtime
-            && !options.assume_runtime
-            && binary.compression != Compression::None;
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for &processor in &binary.processors {
-            let alone = (!may_share || *processor == Processor::SPIRV).then_some(processor);
-            groups
-                .entry((options.config.families.package_of(&processor.clone().into())?, alone))
-                .or_default()
-                .push(processor);
-        }
-        let has_variants = |processor: &Processor| {
-            self.bundles[binary.bundles.clone()]
-                .iter()
-                .any(|it| it.objects.iter().filter(|it| it.0.processor() == processor).count() > 1)
-        };
-        let group = |((package, _), processors): ((_, _), Vec<&'a Processor>)| {
-            let is_shared = processors.len() > 1 || (may_share && has_variants(processors[0]));
-            (package, processors, is_shared)
-        };
-        Ok(groups.into_iter().map(group).collect())
     }
 
     fn shared_archives(&self, shared: &Shared, config: &Config) -> Result<Vec<ArchivePlan>> {
@@ -285,11 +265,12 @@ impl<'a> Plan<'a> {
         loader: Loader,
         options: &Options,
     ) -> Result<()> {
-        let compression = loading::compression(&input.source, fat, loader, options)?;
+        let compressions = loading::compressions(&input.source, fat, loader, options)?;
         let first = self.bundles.len();
         for (index, bundle) in (0..).zip(&fat.bundles) {
             let objects = self.add_objects(input, bundle, &options.config);
-            self.bundles.push(Kept { binary: self.binaries.len(), index, objects });
+            let compression = compressions[index as usize];
+            self.bundles.push(Kept { binary: self.binaries.len(), index, compression, objects });
         }
         let bundles = first..self.bundles.len();
         let objects = self.bundles[first..].iter().flat_map(|bundle| &bundle.objects);
@@ -301,7 +282,7 @@ impl<'a> Plan<'a> {
             fat,
             rewriter,
             loader,
-            compression,
+            form: loading::form(loader, options),
             kernel_name,
             bundles,
             processors,
@@ -350,14 +331,10 @@ impl<'a> Plan<'a> {
                 listing.push((served.device.to_string(), places.collect()));
             }
         }
-        // Binaries that share an archive have no resolver, so they all use the same compression.
-        let compression =
-            bundles.first().map_or(Compression::None, |it| self.binaries[it.binary].compression);
         Ok(ArchivePlan {
-            compression,
+            form: ArchiveForm::Objects,
             binaries: binaries.into_iter().collect(),
             processors: processors.iter().copied().cloned().collect(),
-            is_shared: false,
             is_debug: false,
             label: processors.first().map(|it| it.to_string()).unwrap_or_default(),
             bundles: range,
@@ -370,4 +347,18 @@ impl<'a> Plan<'a> {
             announced: Vec::new(),
         })
     }
+}
+
+/// The package and processors of each archive of `binary`.
+fn groups<'a>(
+    binary: &Binary<'a>,
+    config: &Config,
+) -> Result<Vec<(PackageName, Vec<&'a Processor>)>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for &processor in &binary.processors {
+        let package = config.families.package_of(&processor.clone().into())?;
+        let is_alone = binary.form == ArchiveForm::Objects || *processor == Processor::SPIRV;
+        groups.entry((package, is_alone.then_some(processor))).or_default().push(processor);
+    }
+    Ok(groups.into_iter().map(|((package, _), processors)| (package, processors)).collect())
 }

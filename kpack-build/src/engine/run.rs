@@ -1,7 +1,7 @@
 //! The steps of a run, in their order.
 
 use super::archives::Body;
-use super::item::{Item, Role};
+use super::item::{AlreadySplit, Item, Role};
 use super::naming::Named;
 use super::options::{Options, Progress};
 use super::plan::Plan;
@@ -10,7 +10,7 @@ use super::{
     account, already_split, archives, classify, loading, naming, notes, packages, superseded,
 };
 
-use crate::binary::{Edit, Loader, Reason, Runtime};
+use crate::binary::{Loader, Reason, Runtime};
 use crate::config::HOST;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Access, Input};
@@ -42,9 +42,9 @@ pub(crate) fn run(
     if let Some(fault) = faults.first().filter(|_| options.strict) {
         return Err(fault.clone());
     }
-    if writer.layout.has_packages() || options.wheel.is_some() || options.package_prefix.is_some() {
-        already_split::rename_packages(&mut items, options)?;
-    }
+    let renames =
+        writer.layout.has_packages() || options.wheel.is_some() || options.package_prefix.is_some();
+    already_split::plan_updates(&mut items, options, renames)?;
     let plan = Plan::new(&items, options, scheme)?;
     if writer.layout.is_durable && !plan.dropped.is_empty() {
         config.targets.check_spelling(&plan.targets())?;
@@ -85,13 +85,15 @@ pub(crate) fn run(
     let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
     let edits: HashMap<&Path, _> =
         plan.binaries.iter().zip(&named.edits).map(|it| (it.0.input.path.as_path(), it)).collect();
-    let renamed: HashMap<&Path, &Edit> = items
+    let already_split: HashMap<&Path, _> = items
         .iter()
-        .filter_map(|it| Some((it.input.path.as_path(), it.already_split()?.edit.as_ref()?)))
+        .filter_map(|it| Some((it.input.path.as_path(), it.already_split()?)))
         .collect();
     let rewrite = |input: &Input, old: &_, new: &_| {
-        if let Some(edit) = renamed.get(input.path.as_path()) {
-            return edit.apply(old, new);
+        if let Some(AlreadySplit { split, edit: Some(edit), .. }) =
+            already_split.get(input.path.as_path())
+        {
+            return split.update(edit, old, new).at(&input.source);
         }
         let (binary, (marker, edit)) = edits[input.path.as_path()];
         edit.apply(old, new)?;
@@ -108,6 +110,7 @@ pub(crate) fn run(
     report.notes =
         [notes::on_settings(&items, &plan, config), notes::on_sizes(&plan, &stored, &report)]
             .concat();
+    report.notes.extend(already_split::notes(&items));
     report.notes.extend(faults.iter().map(Error::first_line));
     Ok(report)
 }

@@ -1,47 +1,46 @@
-//! Turns code objects into what archives store: stripped if need be, joined, and compressed.
+//! Turns code objects into what archives store: stripped if need be, joined into bundles, and compressed.
 
+use super::loading::ArchiveForm;
 use super::plan::{Plan, Unit};
 use crate::binary::{debug_size, strip};
 use crate::error::Result;
-use kpack_format::archive::{Compression, Encoded, Encoder, Extent};
+use kpack_format::archive::{Compression, Draft, Encoded, EncodedBundle, Encoder};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-/// One shared frame in this many is also compressed object by object, to estimate what sharing saves.
+/// One compressed bundle in this many also has its first object compressed alone, to estimate what sharing
+/// saves.
 const SAMPLE_EVERY: usize = 16;
 
 /// A finished [`Unit`].
-pub(super) struct Made {
-    pub encoded: Encoded,
-    /// Where each of the unit's objects lies before compression.
-    pub extents: Vec<Extent>,
-    pub sample: Option<Sample>,
+pub(super) enum EncodedUnit {
+    Object { encoded: Encoded, size: u64, debug_size: u64 },
+    Bundle(EncodedBundle, Option<Sample>),
 }
 
-/// The size of a shared frame, and an estimate of the size of a frame for each of its objects.
+impl EncodedUnit {
+    pub fn stored_size(&self) -> u64 {
+        match self {
+            Self::Object { encoded, .. } => encoded.stored_size(),
+            Self::Bundle(bundle, _) => bundle.stored_size(),
+        }
+    }
+}
+
+/// The size of a compressed bundle, and an estimate of the size of a frame for each of its objects.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     pub together: u64,
     pub apart: u64,
 }
 
-/// The objects of a shared frame that have come so far. They may come from any thread, in any order.
+/// The objects of a bundle that have come so far. They may come from any thread, in any order.
 #[derive(Default)]
 struct Gathered {
-    bytes: Vec<u8>,
-    extents: Vec<Extent>,
-    early: BTreeMap<usize, Vec<u8>>,
-}
-
-impl Gathered {
-    fn append(&mut self, code: &[u8]) {
-        self.extents.push(extent(self.bytes.len(), code));
-        self.bytes.extend(code);
-    }
-}
-
-fn extent(offset: usize, code: &[u8]) -> Extent {
-    Extent { offset: offset as u64, size: code.len() as u64, debug_size: Some(debug_size(code)) }
+    draft: Option<Draft>,
+    /// The objects that came before their turn, each with its hash.
+    early: BTreeMap<usize, (Vec<u8>, u128)>,
 }
 
 pub(super) struct Maker<'a> {
@@ -50,7 +49,6 @@ pub(super) struct Maker<'a> {
     units: Vec<Vec<usize>>,
     /// For each unit.
     gathered: Vec<Mutex<Gathered>>,
-    compressions: Vec<Compression>,
     is_sampled: Vec<bool>,
 }
 
@@ -60,41 +58,45 @@ pub(super) struct Encoders {
     zstd: Encoder,
 }
 
+/// One object, whole or stripped. Its hash is computed once, when it is first needed.
+struct Code<'a> {
+    bytes: Cow<'a, [u8]>,
+    hash: Option<u128>,
+}
+
+impl Code<'_> {
+    fn hash(&mut self) -> u128 {
+        *self.hash.get_or_insert_with(|| kpack_format::hash(&self.bytes))
+    }
+}
+
 impl<'a> Maker<'a> {
     pub fn new(plan: &'a Plan<'a>) -> Self {
         let mut units = vec![Vec::new(); plan.objects.len()];
         for (index, unit) in plan.units.iter().enumerate() {
-            unit.objects.iter().for_each(|&object| units[object].push(index));
-        }
-        let (mut compressions, mut is_sampled) =
-            (vec![Compression::None; plan.units.len()], vec![false; plan.units.len()]);
-        for archive in &plan.archives {
-            for (position, &unit) in archive.units.iter().enumerate() {
-                compressions[unit] = archive.compression;
-                is_sampled[unit] |= archive.processors.len() > 1
-                    && !archive.is_debug
-                    && position % SAMPLE_EVERY == 0;
+            for &object in &unit.objects {
+                units[object].push(index);
             }
         }
-        Self {
-            plan,
-            units,
-            gathered: plan.units.iter().map(|_| Mutex::default()).collect(),
-            compressions,
-            is_sampled,
+        let mut is_sampled = vec![false; plan.units.len()];
+        for archive in &plan.archives {
+            if archive.processors.len() > 1 && !archive.is_debug {
+                for &unit in archive.units.iter().step_by(SAMPLE_EVERY) {
+                    is_sampled[unit] = true;
+                }
+            }
         }
+        let gathered = plan.units.iter().map(|_| Mutex::default()).collect();
+        Self { plan, units, gathered, is_sampled }
     }
 
     pub fn encoders(&self) -> Result<Encoders> {
-        let zstd = self
-            .compressions
-            .iter()
-            .copied()
-            .find(|&it| it != Compression::None)
-            .unwrap_or(Compression::None);
+        // A run has only one level.
+        let mut compressions = self.plan.bundles.iter().map(|bundle| bundle.compression);
+        let zstd = compressions.find(|&compression| compression != Compression::None);
         Ok(Encoders {
             plain: Encoder::new(Compression::None, 1)?,
-            zstd: Encoder::new(zstd, rayon::current_num_threads())?,
+            zstd: Encoder::new(zstd.unwrap_or(Compression::None), rayon::current_num_threads())?,
         })
     }
 
@@ -104,56 +106,84 @@ impl<'a> Maker<'a> {
         &self,
         encoders: &mut Encoders,
         object: usize,
-        whole: &[u8],
-        accept: impl Fn(usize, Made) -> Result<()>,
+        bytes: &[u8],
+        accept: impl Fn(usize, EncodedUnit) -> Result<()>,
     ) -> Result<u128> {
-        let units = || self.units[object].iter().map(|&index| (index, &self.plan.units[index]));
-        let stripped =
-            if units().any(|(_, it)| it.is_stripped) { strip(whole) } else { whole.into() };
-        let fullest = if units().all(|(_, it)| it.is_stripped) { &stripped } else { whole };
-        let mut hash = None;
-        for (index, unit) in units() {
-            let code = if unit.is_stripped { &stripped } else { whole };
-            let encoder = if self.compressions[index] == Compression::None {
-                &mut encoders.plain
+        let mut whole = Code { bytes: bytes.into(), hash: None };
+        let mut stripped = None;
+        let mut is_stored_whole = false;
+        for &index in &self.units[object] {
+            let unit = &self.plan.units[index];
+            let code = if unit.is_stripped {
+                stripped.get_or_insert_with(|| Code { bytes: strip(bytes), hash: None })
             } else {
-                &mut encoders.zstd
+                is_stored_whole = true;
+                &mut whole
             };
-            if unit.objects.len() == 1 {
-                let encoded = encoder.encode(code)?;
-                hash = hash.or(std::ptr::eq(code, fullest).then(|| encoded.hash()));
-                accept(index, Made { encoded, extents: vec![extent(0, code)], sample: None })?;
-            } else if let Some(Gathered { bytes, extents, .. }) =
-                self.gather(index, unit, object, code)
-            {
-                let (encoded, first) =
-                    (encoder.encode_together(&bytes)?, &bytes[..extents[0].size as usize]);
-                let alone = self.is_sampled[index].then(|| encoder.encode(first)).transpose()?;
-                let apart = alone.map(|it| {
-                    (it.stored_size() as f64 * bytes.len() as f64 / first.len() as f64) as u64
-                });
-                let sample = apart.map(|apart| Sample { together: encoded.stored_size(), apart });
-                accept(index, Made { encoded, extents, sample })?;
+            let is_plain = self.plan.bundles[unit.bundle].compression == Compression::None;
+            let encoder = if is_plain { &mut encoders.plain } else { &mut encoders.zstd };
+            if unit.form == ArchiveForm::Objects {
+                let encoded = encoder.encode(&code.bytes)?;
+                code.hash = Some(encoded.hash());
+                let size = code.bytes.len() as u64;
+                let debug_size = debug_size(&*code.bytes);
+                accept(index, EncodedUnit::Object { encoded, size, debug_size })?;
+            } else if let Some(draft) = self.gather(index, unit, object, code)? {
+                let finished = if is_plain {
+                    EncodedUnit::Bundle(draft.into_plain(), None)
+                } else {
+                    compress(draft, encoder, self.is_sampled[index])?
+                };
+                accept(index, finished)?;
             }
         }
-        Ok(hash.unwrap_or_else(|| kpack_format::hash(fullest)))
+        match &mut stripped {
+            Some(stripped) if !is_stored_whole => Ok(stripped.hash()),
+            _ => Ok(whole.hash()),
+        }
     }
 
-    /// Returns all the objects of the unit, if this is the last to come.
-    fn gather(&self, index: usize, unit: &Unit, object: usize, code: &[u8]) -> Option<Gathered> {
+    /// Returns the unit's bundle, if this is the last of its objects to come.
+    fn gather(
+        &self,
+        index: usize,
+        unit: &Unit,
+        object: usize,
+        code: &mut Code<'_>,
+    ) -> Result<Option<Draft>> {
+        let hash = code.hash();
         let mut gathered = self.gathered[index].lock().unwrap();
-        if unit.objects[gathered.extents.len()] != object {
-            gathered.early.insert(object, code.to_vec());
-            return None;
+        let mut draft = match gathered.draft.take() {
+            Some(draft) => draft,
+            None => {
+                let entries = unit.objects.iter().map(|&object| self.plan.objects[object].entry);
+                Draft::new(&Vec::from_iter(entries.map(|entry| (entry.id.as_str(), entry.size))))?
+            }
+        };
+        if unit.objects[draft.count()] == object {
+            draft.push(&code.bytes, hash, debug_size(&*code.bytes));
+        } else {
+            gathered.early.insert(object, (code.bytes.to_vec(), hash));
         }
-        if gathered.extents.is_empty() {
-            gathered.bytes.reserve_exact(code.len() * unit.objects.len() / 8 * 9);
+        while let Some(next) = unit.objects.get(draft.count()) {
+            let Some((bytes, hash)) = gathered.early.remove(next) else {
+                gathered.draft = Some(draft);
+                return Ok(None);
+            };
+            draft.push(&bytes, hash, debug_size(&*bytes));
         }
-        gathered.append(code);
-        while let Some(next) = unit.objects.get(gathered.extents.len()) {
-            let code = gathered.early.remove(next)?;
-            gathered.append(&code);
-        }
-        Some(std::mem::take(&mut gathered))
+        Ok(Some(draft))
     }
+}
+
+fn compress(draft: Draft, encoder: &mut Encoder, is_sampled: bool) -> Result<EncodedUnit> {
+    let mut apart = None;
+    if is_sampled {
+        let first = draft.object(0);
+        let ratio = encoder.encode(first)?.stored_size() as f64 / first.len() as f64;
+        apart = Some((ratio * draft.size() as f64) as u64);
+    }
+    let bundle = draft.into_compressed(encoder)?;
+    let sample = apart.map(|apart| Sample { together: bundle.stored_size(), apart });
+    Ok(EncodedUnit::Bundle(bundle, sample))
 }

@@ -89,8 +89,7 @@ fn check(tree: &Path, binaries: &[CodeFile]) -> Result<BTreeSet<String>> {
         return Err(Error::at(tree, "no split binary was found there"));
     }
     let installed: Vec<_> = binaries.par_iter().filter_map(CodeFile::installation).collect();
-    match installation::faults(&Vec::from_iter(&installed), &Targets::default()).into_iter().next()
-    {
+    match installation::faults(&installed, &Targets::default()).into_iter().next() {
         Some(fault) => Err(fault),
         None => Ok(installed
             .iter()

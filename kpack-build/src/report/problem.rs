@@ -26,6 +26,8 @@ pub enum ProblemKind {
     NoCode,
     /// A file, or the code that a GPU gets, is not what the fat original had.
     Differs,
+    /// HIP would get a compressed bundle without a hash, and could run another bundle's kernels.
+    NoHash,
     /// The tree has nothing that could be checked.
     NothingChecked,
 }

@@ -13,6 +13,9 @@ pub const SCHEME_NONE: &str = "none";
 pub const SCHEME_ZSTD: &str = "zstd-per-kernel";
 /// Our scheme, which stores the objects of one bundle together as a zstd frame. AMD's loader does not read it.
 pub const SCHEME_SHARED: &str = "zstd-per-bundle";
+/// Our scheme for whole bundles, some or all of them compressed. AMD's loader does not read it. An archive whose
+/// bundles are all plain has the scheme `none`.
+pub const SCHEME_BUNDLES: &str = "bundles";
 /// AMD's loader takes no larger zstd area.
 pub const MAX_ZSTD_SIZE: u64 = 4 << 30;
 /// AMD's loader takes no more frames.
@@ -51,8 +54,8 @@ pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
 /// How an archive stores its objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
-    /// [`SCHEME_NONE`].
-    None,
+    /// [`SCHEME_NONE`] or [`SCHEME_BUNDLES`], which list the place of each stored object in `blobs`.
+    Blobs,
     /// [`SCHEME_ZSTD`] or [`SCHEME_SHARED`]. The entries tell them apart.
     Zstd,
     /// As in AMD's loader, the archive opens, and no object can be read.
@@ -68,8 +71,10 @@ pub struct Toc<'a> {
     pub gfx_arches: Value<'a>,
     /// For each name, a map from targets to what [`Entry::parse`] reads.
     pub toc: Value<'a>,
-    /// In the scheme `none`, what [`Blob::parse`] reads for each ordinal.
+    /// In [`Scheme::Blobs`], what [`Blob::parse`] reads for each ordinal.
     pub blobs: Value<'a>,
+    /// In an archive of whole bundles, what [`Blob::parse`] reads for the header of each.
+    pub bundle_headers: Value<'a>,
     compression_scheme: Value<'a>,
     zstd_offset: Value<'a>,
     zstd_size: Value<'a>,
@@ -78,16 +83,26 @@ pub struct Toc<'a> {
 impl<'a> Toc<'a> {
     /// The table that `value` is.
     pub fn new(value: Value<'a>) -> Self {
-        let [group_name, gfx_arches, toc, blobs, compression_scheme, zstd_offset, zstd_size] =
-            value
-                .fields("group_name gfx_arches toc blobs compression_scheme zstd_offset zstd_size");
-        Self { group_name, gfx_arches, toc, blobs, compression_scheme, zstd_offset, zstd_size }
+        let [group_name, gfx_arches, toc, blobs, bundle_headers, compression_scheme, zstd_offset, zstd_size] =
+            value.fields("group_name gfx_arches toc blobs bundle_headers compression_scheme zstd_offset zstd_size");
+        Self {
+            group_name,
+            gfx_arches,
+            toc,
+            blobs,
+            bundle_headers,
+            compression_scheme,
+            zstd_offset,
+            zstd_size,
+        }
     }
 
     /// How objects are stored.
     pub fn scheme(&self) -> Scheme {
         match self.compression_scheme.str().unwrap_or(SCHEME_NONE.as_bytes()) {
-            name if name == SCHEME_NONE.as_bytes() => Scheme::None,
+            name if name == SCHEME_NONE.as_bytes() || name == SCHEME_BUNDLES.as_bytes() => {
+                Scheme::Blobs
+            }
             name if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_SHARED.as_bytes() => {
                 Scheme::Zstd
             }
@@ -170,7 +185,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Where one object of the scheme `none` is.
+/// Where a plain object, a zstd frame or the header of a bundle is.
 #[derive(Clone, Copy, Debug)]
 pub struct Blob<'a> {
     /// From the start of the file.
@@ -179,12 +194,14 @@ pub struct Blob<'a> {
     pub size: u64,
     /// Our addition, in hex: raw objects have no checksum of their own.
     pub xxh3_128: Value<'a>,
+    /// Whether it is a zstd frame, as in the scheme `bundles` it can be.
+    pub is_zstd: bool,
 }
 
 impl<'a> Blob<'a> {
     /// `None` unless `value` is a map with an `offset` and a `size`.
     pub fn parse(value: Value<'a>) -> Option<Self> {
-        let [offset, size, xxh3_128] = value.fields("offset size xxh3_128");
-        Some(Self { offset: offset.uint()?, size: size.uint()?, xxh3_128 })
+        let [offset, size, xxh3_128, zstd] = value.fields("offset size xxh3_128 zstd");
+        Some(Self { offset: offset.uint()?, size: size.uint()?, xxh3_128, is_zstd: zstd.is_true() })
     }
 }

@@ -1,13 +1,23 @@
 //! Writes the header of a clang offload bundle.
 
 use crate::digest::Digest;
-use crate::text::split_once;
+use crate::processor::SPIRV;
+use crate::text::{split_once, take_until};
 
 /// The first bytes of a plain bundle.
 pub const MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 
 /// The first bytes of a compressed bundle.
 pub const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
+
+/// The most entries that a bundle may have.
+pub const MAX_ENTRIES: u64 = 4096;
+
+/// The longest ID that an entry may have.
+pub const MAX_ID_LENGTH: u64 = 1024;
+
+/// HIP reads a plain object in place, and LLVM takes no misaligned ELF headers.
+pub const OBJECT_ALIGNMENT: u64 = 8;
 
 /// Clang writes this entry first, for every host.
 const HOST_ID: &[u8] = b"host-x86_64-unknown-linux-gnu-";
@@ -92,15 +102,27 @@ impl CompressedHeader {
 pub fn write_start(output: &mut impl Output, count: u64, first_offset: u64) {
     output.write(MAGIC);
     output.write_number(count + 1, 8);
-    write_entry(output, HOST_ID, first_offset, 0);
+    write_entry(output, HOST_ID, b"", first_offset, 0);
 }
 
-/// Writes the entry of one code object, whose `offset` is from the bundle's start.
-pub fn write_entry(output: &mut impl Output, id: &[u8], offset: u64, size: u64) {
+/// Writes the entry of one code object. Its ID is `id` and then `id_end`, and its `offset` is from the bundle's
+/// start.
+pub fn write_entry(output: &mut impl Output, id: &[u8], id_end: &[u8], offset: u64, size: u64) {
     output.write_number(offset, 8);
     output.write_number(size, 8);
-    output.write_number(id.len() as u64, 8);
+    output.write_number((id.len() + id_end.len()) as u64, 8);
     output.write(id);
+    output.write(id_end);
+}
+
+/// The processor in the entry ID `id`, such as `gfx90a` in `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
+pub fn processor_of(mut id: &[u8]) -> &[u8] {
+    if split_once(id, b"-spirv").is_some() {
+        return SPIRV.as_bytes();
+    }
+    let (_, target) = split_once(take_until(&mut id, b':'), b"amdhsa-").unwrap_or_default();
+    // The triple's empty environment field may be left out.
+    target.strip_prefix(b"-").unwrap_or(target)
 }
 
 /// Entries go into a bundle in rising order of this. A runtime that takes the first entry that suits a

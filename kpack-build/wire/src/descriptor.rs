@@ -2,8 +2,12 @@
 //!
 //! The resolver's image is this descriptor, then its two entry points, then the rest of its code.
 
-/// The first word of the image. Its last byte is the version of this layout.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"KPACKRS1");
+/// The first word of the image. Its last byte is the resolver's version.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"KPACKRS2");
+
+/// The first word of version 1, which has the same descriptor. That resolver gives HIP compressed bundles
+/// without a hash.
+pub const MAGIC_1: u64 = u64::from_le_bytes(*b"KPACKRS1");
 
 /// The offset in the image of the function that takes the first slot of `.init_array`.
 pub const INIT: u64 = 80;
@@ -11,8 +15,8 @@ pub const INIT: u64 = 80;
 /// The offset in the image of the function that takes the first slot of `.fini_array`.
 pub const FINI: u64 = 96;
 
-/// In [`Descriptor::flags`]: `librocm_kpack` can serve this binary, if it is in the process.
-pub const MAY_STAND_ASIDE: u64 = 1;
+/// In [`Descriptor::flags`]: the binary needs glibc, which gives a constructor the program's arguments.
+pub const GLIBC: u64 = 4;
 
 /// In [`Descriptor::flags`]: the wrappers lie in read-only pages, as in code that is not PIC.
 pub const READ_ONLY_WRAPPERS: u64 = 2;
@@ -21,7 +25,7 @@ pub const READ_ONLY_WRAPPERS: u64 = 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Descriptor {
-    /// [`MAGIC`].
+    /// [`MAGIC`] or [`MAGIC_1`].
     pub magic: u64,
     /// The address of this descriptor.
     pub address: u64,
@@ -37,7 +41,7 @@ pub struct Descriptor {
     pub init: u64,
     /// The function whose slot in `.fini_array` it has taken, or 0.
     pub fini: u64,
-    /// [`MAY_STAND_ASIDE`] and [`READ_ONLY_WRAPPERS`].
+    /// [`GLIBC`] and [`READ_ONLY_WRAPPERS`].
     pub flags: u64,
 }
 
@@ -46,7 +50,7 @@ impl Descriptor {
     pub fn from_words(words: [u64; 9]) -> Option<Self> {
         let [magic, address, marker, marker_size, wrappers, wrappers_size, init, fini, flags] =
             words;
-        (magic == MAGIC).then_some(Self {
+        (magic == MAGIC || magic == MAGIC_1).then_some(Self {
             magic,
             address,
             marker,

@@ -9,6 +9,7 @@ pub mod archive;
 pub mod bundle;
 pub mod descriptor;
 pub mod digest;
+pub mod kfd;
 pub mod marker;
 pub mod msgpack;
 pub mod processor;

@@ -56,6 +56,22 @@ impl<'a> Marker<'a> {
     pub fn packages(self) -> Value<'a> {
         self.0.get(b"kpack_packages")
     }
+
+    /// What stands for the placeholder in the name of the archive of `processor`.
+    pub fn label(self, processor: &'a [u8]) -> &'a [u8] {
+        self.shared().get(processor).str().unwrap_or(processor)
+    }
+
+    /// The [`label`](Self::label) of each of the binary's archives, once. A marker that lists no package has
+    /// none.
+    pub fn labels(self) -> impl Iterator<Item = &'a [u8]> {
+        let shared = self.shared();
+        self.packages().map().unwrap_or_default().filter_map(move |(processor, _)| {
+            let Some(label) = shared.get(processor).str() else { return Some(processor) };
+            let (first, _) = shared.map()?.find(|(_, other)| other.str() == Some(label))?;
+            (first == processor).then_some(label)
+        })
+    }
 }
 
 /// A search path, cut up to match the names in a folder.
@@ -66,7 +82,7 @@ pub struct Pattern<'a> {
     /// What comes before the target in a file name.
     pub prefix: &'a [u8],
     /// What follows the target in a file name.
-    suffix: &'a [u8],
+    pub suffix: &'a [u8],
 }
 
 impl<'a> Pattern<'a> {

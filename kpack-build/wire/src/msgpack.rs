@@ -110,6 +110,11 @@ impl<'a> Value<'a> {
         matches!(self.0, [] | [0xc0])
     }
 
+    /// Whether it is the boolean `true`.
+    pub fn is_true(self) -> bool {
+        matches!(self.0, [0xc3])
+    }
+
     /// An integer that is not negative.
     pub fn uint(mut self) -> Option<u64> {
         head(&mut self.0).filter(|head| head.0 == Kind::Uint).map(|head| head.1)

@@ -15,6 +15,12 @@ const TAG: [u8; 4] = *b"SEAL";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header(pub [u8; HEADER_SIZE]);
 
+impl Default for Header {
+    fn default() -> Self {
+        Self([0; HEADER_SIZE])
+    }
+}
+
 /// Why a sealed archive is not the one that a loader looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misfit {
@@ -60,7 +66,12 @@ impl Header {
 
     /// Whether the header and the table of contents `toc` are as they were written, if a seal can tell.
     pub fn covers(&self, toc: &[u8]) -> bool {
-        !self.is_sealed() || self.checksum(toc) == u64::from_le_bytes(self.field(IDENTITY.start))
+        self.has_checksum(self.checksum(toc))
+    }
+
+    /// Like [`covers`](Self::covers), for a table whose [`checksum`](Self::checksum) is known.
+    pub fn has_checksum(&self, checksum: u64) -> bool {
+        !self.is_sealed() || checksum == u64::from_le_bytes(self.field(IDENTITY.start))
     }
 
     /// Compares the seal with the `identity` in a marker and the `processor` in the archive's name.

@@ -44,3 +44,17 @@ pub fn number(digits: &[u8], radix: u8) -> Option<u64> {
     };
     digits.first().and_then(|_| digits.iter().try_fold(0, add))
 }
+
+/// The decimal digits of `number`, which are written to the end of `buffer`.
+pub fn decimal(mut number: u32, buffer: &mut [u8; 10]) -> &[u8] {
+    let mut start = buffer.len();
+    for digit in buffer.iter_mut().rev() {
+        *digit = b'0' + (number % 10) as u8;
+        number /= 10;
+        start -= 1;
+        if number == 0 {
+            break;
+        }
+    }
+    buffer.get(start..).unwrap_or_default()
+}

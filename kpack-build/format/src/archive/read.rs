@@ -18,7 +18,6 @@ pub struct Archive<S> {
     source: S,
     pub(super) header: Header,
     toc: Toc,
-    zstd: bool,
     /// By ordinal.
     blobs: Vec<Blob>,
 }
@@ -34,13 +33,12 @@ impl<S: ReadAt> Archive<S> {
             .map()
             .and_then(|_| Toc::new(&wire))
             .ok_or_else(|| bad_toc("a part of it is of the wrong type".into()))?;
-        let zstd = wire.scheme() == Scheme::Zstd;
         let blobs = match wire.scheme() {
-            Scheme::None => toc.blobs.take().unwrap_or_default(),
+            Scheme::Blobs => toc.blobs.take().unwrap_or_default(),
             Scheme::Zstd => find_frames(&source, &wire, size)?,
             Scheme::Unknown => Vec::new(),
         };
-        Ok(Self { source, header, toc, zstd, blobs })
+        Ok(Self { source, header, toc, blobs })
     }
 
     /// Reads the code object of `entry`, checked against whatever checksum it was stored with.
@@ -59,7 +57,7 @@ impl<S: ReadAt> Archive<S> {
             object.drain(..object.len().min(offset as usize));
             return Ok(());
         }
-        if self.zstd {
+        if self.blob(entry)?.zstd {
             object.clear();
             object.try_reserve_exact(size as usize)?;
             return self.decode(entry, object);
@@ -78,7 +76,7 @@ impl<S: ReadAt> Archive<S> {
         if entry.frame_offset.is_some() {
             return Ok(entry.part(&self.read(&entry.whole())?).read_exact(object)?);
         }
-        if self.zstd {
+        if self.blob(entry)?.zstd {
             return self.decode(entry, object);
         }
         self.source.fill_at(object, self.blob(entry)?.offset)?;
@@ -86,12 +84,23 @@ impl<S: ReadAt> Archive<S> {
     }
 
     fn check_raw(&self, entry: &Entry, object: &[u8]) -> Result<()> {
-        match &self.blob(entry)?.xxh3_128 {
-            Some(hash) if *hash != format!("{:032x}", crate::object::hash(object)) => {
-                Err(damaged(entry, "its checksum is wrong"))
-            }
-            _ => Ok(()),
+        if !self.blob(entry)?.matches(object) {
+            return Err(damaged(entry, "its checksum is wrong"));
         }
+        Ok(())
+    }
+
+    /// Checks the header of each whole bundle. HIP reads those, where other readers use the table of contents.
+    pub fn check_bundle_headers(&self) -> Result<()> {
+        let mut scratch = Vec::new();
+        for (index, header) in self.toc.bundle_headers.iter().enumerate() {
+            let mut reader = RangeReader::new(&self.source, header.offset..u64::MAX);
+            if !header.matches(read_into(&mut reader, header.size, &mut scratch)?) {
+                let message = format!("the header of bundle {index} is damaged");
+                return Err(Error::new(ErrorKind::Damaged, message));
+            }
+        }
+        Ok(())
     }
 
     /// Decodes the frame piece by piece. The output serves as zstd's window, so no other buffer is needed.
@@ -130,7 +139,7 @@ fn damaged(entry: &Entry, cause: &str) -> Error {
 impl<S> Archive<S> {
     /// Closes the source, keeps the table of contents, and reads code from `source` instead.
     pub fn with_source<T>(self, source: T) -> Archive<T> {
-        Archive { source, header: self.header, toc: self.toc, zstd: self.zstd, blobs: self.blobs }
+        Archive { source, header: self.header, toc: self.toc, blobs: self.blobs }
     }
 
     /// Closes the source, and keeps the table of contents.
@@ -138,9 +147,9 @@ impl<S> Archive<S> {
         self.with_source(())
     }
 
-    /// Whether its objects are zstd frames.
+    /// Whether any of its code is in a zstd frame.
     pub fn is_compressed(&self) -> bool {
-        self.zstd
+        self.blobs.iter().any(|blob| blob.zstd)
     }
 
     /// The name that its writer gave to the binaries in it.
@@ -189,7 +198,7 @@ impl<S> Archive<S> {
     /// The size of the code object of `entry`.
     pub fn object_size(&self, entry: &Entry) -> Result<u64> {
         let blob = self.blob(entry)?;
-        let size = Some(if self.zstd { entry.original_size } else { blob.size });
+        let size = Some(if blob.zstd { entry.original_size } else { blob.size });
         size.filter(|&size| size <= MAX_OBJECT_SIZE)
             .ok_or_else(|| damaged(entry, "its size is past the limit of 16 GiB"))
     }
@@ -264,13 +273,8 @@ fn find_frames(source: &impl ReadAt, toc: &wire::Toc<'_>, size: u64) -> Result<V
     };
     let walked = toc.frames(size, length_at).and_then(|mut frames| {
         let count = frames.count;
-        let blob = |_| {
-            frames.take_frame().map(|it| Blob {
-                offset: it.start,
-                size: it.end - it.start,
-                xxh3_128: None,
-            })
-        };
+        let blob =
+            |_| frames.take_frame().map(|frame| Blob::frame(frame.start, frame.end - frame.start));
         (0..count).map(blob).collect::<Option<_>>().ok_or(Fault::Frames)
     });
     walked.map_err(|fault| failure.map_or_else(|| explain(fault), Error::from))

@@ -19,6 +19,9 @@ pub(super) struct Toc {
     pub compression_scheme: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blobs: Option<Vec<Blob>>,
+    /// Our addition: the header of each whole bundle, by the bundle's index.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bundle_headers: Vec<Blob>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zstd_offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,8 +60,8 @@ impl Toc {
             ))
         };
         let blob = |blob| {
-            let wire::Blob { offset, size, xxh3_128 } = wire::Blob::parse(blob)?;
-            Some(Blob { offset, size, xxh3_128: xxh3_128.str().and_then(text) })
+            let wire::Blob { offset, size, xxh3_128, is_zstd } = wire::Blob::parse(blob)?;
+            Some(Blob { offset, size, xxh3_128: xxh3_128.str().and_then(text), zstd: is_zstd })
         };
         let rows = or_empty(toc.toc, Value::map)?
             .map(|(name, row)| Some((text(name)?, row.map()?.map(entry).collect::<Option<_>>()?)));
@@ -69,6 +72,9 @@ impl Toc {
                 .collect::<Option<_>>()?,
             toc: rows.collect::<Option<_>>()?,
             blobs: Some(or_empty(toc.blobs, Value::array)?.map(blob).collect::<Option<_>>()?),
+            bundle_headers: or_empty(toc.bundle_headers, Value::array)?
+                .map(blob)
+                .collect::<Option<_>>()?,
             ..Self::default()
         })
     }
@@ -87,6 +93,28 @@ pub(super) struct Blob {
     /// Our addition, in hex: raw objects have no checksum of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xxh3_128: Option<String>,
+    /// Whether it is a zstd frame.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub zstd: bool,
+}
+
+impl Blob {
+    pub fn plain(offset: u64, size: u64, hash: u128) -> Self {
+        Self { offset, size, xxh3_128: Some(hex(hash)), zstd: false }
+    }
+
+    pub fn frame(offset: u64, size: u64) -> Self {
+        Self { offset, size, xxh3_128: None, zstd: true }
+    }
+
+    /// Whether `bytes` are what was stored here, as far as a checksum tells.
+    pub fn matches(&self, bytes: &[u8]) -> bool {
+        self.xxh3_128.as_ref().is_none_or(|stored| *stored == hex(crate::object::hash(bytes)))
+    }
+}
+
+pub(super) fn hex(hash: u128) -> String {
+    format!("{hash:032x}")
 }
 
 /// What an archive says about the code object under one name and target.

@@ -1,28 +1,18 @@
-use super::toc::{Blob, Entry, Kind, Metadata, Toc};
+use super::draft::{Body, Draft, EncodedBundle, Extent};
+use super::toc::{Blob, Entry, Kind, Metadata, Toc, hex};
 use crate::encode::{Compression, Encoded};
 use crate::error::{Error, ErrorKind, Result};
+use crate::object::hash;
 use kpack_wire::archive::{
-    MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_NONE, SCHEME_SHARED, SCHEME_ZSTD, VERSION,
+    MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_BUNDLES, SCHEME_NONE, SCHEME_SHARED, SCHEME_ZSTD,
+    VERSION,
 };
+use kpack_wire::bundle::OBJECT_ALIGNMENT;
 use kpack_wire::seal::{self, Header};
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Seek, SeekFrom, Write};
 
 const HEADER_SIZE: u64 = seal::HEADER_SIZE as u64;
-
-/// HIP reads a plain object in place, and LLVM takes no misaligned ELF headers.
-const PLAIN_ALIGNMENT: u64 = 8;
-
-/// Where a code object lies in what is stored, before compression.
-#[derive(Clone, Copy, Debug)]
-pub struct Extent {
-    /// Its offset.
-    pub offset: u64,
-    /// Its size.
-    pub size: u64,
-    /// How many of its bytes are debug data, if that is known.
-    pub debug_size: Option<u64>,
-}
 
 /// Writes an archive from start to end, holding only its table of contents in memory.
 ///
@@ -72,29 +62,82 @@ impl<W: Write + Seek> Writer<W> {
             return Ok(ordinal);
         }
         let (ordinal, size) = (self.objects.len() as u32, object.stored.len() as u64);
-        let offset = if self.zstd {
-            self.position + 4
-        } else {
-            self.position.next_multiple_of(PLAIN_ALIGNMENT)
-        };
-        if self.zstd {
-            if offset + size - HEADER_SIZE > MAX_ZSTD_SIZE || ordinal == MAX_FRAMES {
+        let blob = if self.zstd {
+            if self.position + 4 + size - HEADER_SIZE > MAX_ZSTD_SIZE || ordinal == MAX_FRAMES {
                 let message = "it would pass the loader's limit of 4 GiB or 1,048,576 objects in a \
                                compressed archive; compression \"none\" has no such limit";
                 return Err(Error::new(ErrorKind::Unsupported, message));
             }
-            self.output.write_all(&(size as u32).to_le_bytes())?;
+            self.append(&(size as u32).to_le_bytes())?;
+            Blob::frame(self.position, size)
         } else {
-            self.output
-                .write_all(&[0; PLAIN_ALIGNMENT as usize][..(offset - self.position) as usize])?;
-        }
-        self.output.write_all(&object.stored)?;
-        self.position = offset + size;
-        let xxh3_128 = (!self.zstd).then(|| format!("{:032x}", object.hash));
-        self.objects.push((Blob { offset, size, xxh3_128 }, object.size));
+            self.align()?;
+            Blob::plain(self.position, size, object.hash)
+        };
+        self.append(&object.stored)?;
+        self.objects.push((blob, object.size));
         self.ordinals.insert(object.hash, ordinal);
         self.hashes.extend(object.hash.to_le_bytes());
         Ok(ordinal)
+    }
+
+    /// Stores the whole `bundle` that wrappers with this `index` get, and returns the ordinal and extent of each
+    /// of its objects. Indices must rise, and each one that is passed over gets an empty bundle.
+    ///
+    /// # Panics
+    ///
+    /// If the writer was made for compressed objects.
+    pub fn store_bundle(
+        &mut self,
+        index: u32,
+        bundle: &EncodedBundle,
+    ) -> Result<Vec<(u32, Extent)>> {
+        assert!(!self.zstd, "a bundle brings its own compression");
+        self.store_empty_bundles(index)?;
+        // HIP takes a bundle's address for its identity, so even equal bundles are stored apart.
+        self.align()?;
+        let start = self.position;
+        let header_size = bundle.header.len() as u64;
+        self.toc.bundle_headers.push(Blob::plain(start, header_size, hash(&bundle.header)));
+        self.append(&bundle.header)?;
+        self.append(bundle.body_bytes())?;
+
+        let mut places = Vec::new();
+        match &bundle.body {
+            Body::Plain { hashes, .. } => {
+                for (extent, &hash) in bundle.extents.iter().zip(hashes) {
+                    places.push((self.objects.len() as u32, Extent { offset: 0, ..*extent }));
+                    self.objects
+                        .push((Blob::plain(start + extent.offset, extent.size, hash), extent.size));
+                }
+            }
+            Body::Frame { frame, decoded_size } => {
+                let ordinal = self.objects.len() as u32;
+                places.extend(bundle.extents.iter().map(|&extent| (ordinal, extent)));
+                self.objects
+                    .push((Blob::frame(start + header_size, frame.len() as u64), *decoded_size));
+            }
+        }
+        Ok(places)
+    }
+
+    /// Stores bundles without code until there are `count` bundles.
+    pub fn store_empty_bundles(&mut self, count: u32) -> Result<()> {
+        for index in self.toc.bundle_headers.len() as u32..count {
+            self.store_bundle(index, &Draft::new(&[])?.into_plain())?;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.output.write_all(bytes)?;
+        self.position += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn align(&mut self) -> Result<()> {
+        let padding = self.position.next_multiple_of(OBJECT_ALIGNMENT) - self.position;
+        self.append(&[0; OBJECT_ALIGNMENT as usize][..padding as usize])
     }
 
     /// Lists `name` even if it gets no target. A reader can then tell a bundle without code from a lost one.
@@ -156,10 +199,12 @@ impl<W: Write + Seek> Writer<W> {
             self.toc.toc.values().flat_map(|row| row.keys()).chain(&self.toc.gfx_arches).collect();
         let is_shared =
             self.toc.toc.values().flat_map(|row| row.values()).any(|it| it.frame_size.is_some());
-        let scheme = if is_shared {
+        let scheme = if self.zstd && is_shared {
             SCHEME_SHARED
         } else if self.zstd {
             SCHEME_ZSTD
+        } else if self.objects.iter().any(|(blob, _)| blob.zstd) {
+            SCHEME_BUNDLES
         } else {
             SCHEME_NONE
         };
@@ -171,9 +216,10 @@ impl<W: Write + Seek> Writer<W> {
             toc: self.toc.toc,
             compression_scheme: Some(scheme.to_owned()),
             blobs: (!self.zstd).then(|| self.objects.into_iter().map(|(blob, _)| blob).collect()),
+            bundle_headers: self.toc.bundle_headers,
             zstd_offset: self.zstd.then_some(HEADER_SIZE),
             zstd_size: self.zstd.then_some(self.position - HEADER_SIZE),
-            xxh3_128: self.zstd.then(|| format!("{:032x}", crate::object::hash(&self.hashes))),
+            xxh3_128: self.zstd.then(|| hex(hash(&self.hashes))),
         };
         let toc = rmp_serde::to_vec_named(&toc).expect("strings and numbers always encode");
         self.output.write_all(&toc)?;

@@ -18,7 +18,7 @@ const MAX_DECODED_SIZE: u64 = 256 << 30;
 pub(super) struct Ccob {
     version: u16,
     zlib: bool,
-
+    pub(super) hash: u64,
     pub(super) stream: Range<u64>,
     pub(super) decoded_size: u64,
 }
@@ -56,8 +56,9 @@ impl Ccob {
             )));
         }
         // Each writer has its own hash function, so a reader cannot check the hash.
-        read_array::<8>(&mut reader)?;
-        let mut ccob = Self { version, zlib, stream: reader.position()..room.end, decoded_size };
+        let hash = u64::from_le_bytes(read_array(&mut reader)?);
+        let mut ccob =
+            Self { version, zlib, hash, stream: reader.position()..room.end, decoded_size };
         ccob.stream.end = match total_size {
             Some(total_size) => room.start.saturating_add(total_size),
             None => ccob.find_end(source)?,
@@ -77,13 +78,13 @@ impl Ccob {
                     .read_to_end(&mut stream)?;
                 stream
             }
-            false => encoder.encode_together(plain)?.bytes().to_vec(),
+            false => encoder.compress(plain, true)?,
         };
         Ok(self.with_stream(&stream, plain))
     }
 
     /// A bundle of this version and method whose `stream` decodes to `plain`.
-    fn with_stream(&self, stream: &[u8], plain: &[u8]) -> Vec<u8> {
+    pub(super) fn with_stream(&self, stream: &[u8], plain: &[u8]) -> Vec<u8> {
         let header = CompressedHeader {
             version: self.version,
             method: if self.zlib { METHOD_ZLIB } else { METHOD_ZSTD },

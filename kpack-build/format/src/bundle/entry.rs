@@ -34,15 +34,20 @@ impl Entry {
 
     /// The target, if this is a HIP code object or SPIR-V.
     pub fn target(&self) -> Option<&TargetId> {
-        match &self.kind {
-            EntryKind::Device(target) => Some(target),
-            EntryKind::Spirv => Some(TargetId::spirv()),
-            _ => None,
-        }
+        self.kind.target()
     }
 }
 
 impl EntryKind {
+    /// The target, if this is a HIP code object or SPIR-V.
+    pub fn target(&self) -> Option<&TargetId> {
+        match self {
+            Self::Device(target) => Some(target),
+            Self::Spirv => Some(TargetId::spirv()),
+            _ => None,
+        }
+    }
+
     /// What the entry ID `id` announces.
     pub fn of(id: &str) -> Self {
         let Some(("hip" | "hipv4", triple)) = id.split_once('-') else {

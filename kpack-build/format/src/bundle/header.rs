@@ -1,20 +1,18 @@
 //! Reads the headers of bundles.
 
 use super::ccob::{self, Ccob};
-use super::entry::Entry;
+use super::entry::{Entry, EntryKind};
 use super::shape::ALIGNMENT;
 use crate::encode::Encoder;
 use crate::error::{Error, Result};
 use crate::object::MAX_OBJECT_SIZE;
-use crate::source::read_array;
-use crate::source::{RangeReader, ReadAt};
+use crate::source::{RangeReader, ReadAt, read_array, read_into};
+use kpack_wire::bundle::{MAX_ENTRIES, MAX_ID_LENGTH};
 use std::io::{BufReader, Read};
 use std::ops::Range;
 
 pub use kpack_wire::bundle::MAGIC;
 
-const MAX_ENTRIES: u64 = 4096;
-const MAX_ID_LENGTH: u64 = 1024;
 /// Headers compress so well that a small file could fill the memory with them.
 const MAX_HEADER_BYTES: usize = 64 << 20;
 
@@ -114,6 +112,28 @@ impl Bundle {
     /// Whether the payloads lie in one compressed stream, and so are best read in offset order.
     pub fn is_compressed(&self) -> bool {
         self.ccob.is_some()
+    }
+
+    /// Whether it is compressed and its hash is zero. comgr's cache then takes it for any other such bundle of
+    /// the same size.
+    pub fn lacks_hash(&self) -> bool {
+        self.ccob.as_ref().is_some_and(|ccob| ccob.hash == 0)
+    }
+
+    /// The bundle's bytes in `source`, with a new hash if it [lacks one](Self::lacks_hash).
+    pub fn read_with_hash<S: ReadAt + ?Sized>(&self, source: &S) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let size = self.range.end - self.range.start;
+        read_into(&mut RangeReader::new(source, self.range.clone()), size, &mut bytes)?;
+        let Some(ccob) = self.ccob.as_ref().filter(|_| self.lacks_hash()) else { return Ok(bytes) };
+        let mut plain = Vec::new();
+        read_into(&mut ccob.decoder(source)?, ccob.decoded_size, &mut plain)?;
+        Ok(ccob.with_stream(&bytes[(ccob.stream.start - self.range.start) as usize..], &plain))
+    }
+
+    /// Whether it holds SPIR-V.
+    pub fn has_spirv(&self) -> bool {
+        self.entries.iter().any(|entry| entry.kind == EntryKind::Spirv)
     }
 }
 

@@ -9,4 +9,5 @@ mod shape;
 pub use entry::{Entry, EntryKind};
 pub use header::{Bundle, MAGIC, Scan, has_magic, scan};
 pub use payload::PayloadReader;
+pub(crate) use shape::Bytes;
 pub use shape::{ALIGNMENT, Shape};

@@ -26,7 +26,7 @@ impl Shape {
         write_start(&mut header, objects.len() as u64, size);
         for &(id, length) in objects {
             let offset = size.next_multiple_of(ALIGNMENT);
-            write_entry(&mut header, id.as_bytes(), offset, length);
+            write_entry(&mut header, id.as_bytes(), b"", offset, length);
             size = offset + length;
             payloads.push(offset..size);
         }

@@ -47,6 +47,10 @@ impl Dynamic {
         self.values(array).next().filter(|_| self.values(size).any(|size| size >= 8))
     }
 
+    pub fn has(&self, d_tag: DynamicTag) -> bool {
+        self.values(d_tag).next().is_some()
+    }
+
     fn values(&self, d_tag: DynamicTag) -> impl Iterator<Item = u64> {
         self.0.iter().filter(move |entry| entry.d_tag == d_tag).map(|entry| entry.d_val)
     }

@@ -23,6 +23,7 @@ pub(super) struct Hooks {
     pub fini: Option<Slot>,
     pub wrappers: Section,
     pub are_wrappers_writable: bool,
+    pub needs_glibc: bool,
 }
 
 #[derive(Debug)]
@@ -72,12 +73,16 @@ impl Hooks {
         let init = init.ok_or_else(|| no("it is linked statically, or has no .init_array"))?;
         let init =
             slot(init).ok_or_else(|| no("its first constructor is not a function of its own"))?;
-        let is_library = headers.segments.iter().all(|it| it.p_type != elf::PT_INTERP);
+        // A library that can be run too has an interpreter, but only a program has a `DT_DEBUG`.
+        let has_interpreter = headers.segments.iter().any(|it| it.p_type == elf::PT_INTERP);
+        let is_library = !(has_interpreter && dynamic.has(elf::DT_DEBUG));
+        let libraries = dynamic.strings(file, headers, elf::DT_NEEDED).unwrap_or_default();
         Ok(Self {
             init,
             fini: fini.filter(|_| is_library).and_then(slot),
             wrappers,
             are_wrappers_writable,
+            needs_glibc: libraries.iter().any(|name| name == "libc.so.6"),
         })
     }
 }

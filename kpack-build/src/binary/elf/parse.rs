@@ -5,6 +5,7 @@ use super::headers::{EHDR_SIZE, Headers};
 use super::hooks::{self, Hooks};
 use super::image::{BUNDLE_SECTION, COMPAT_SECTION, ElfImage, MARKER_SECTION, WRAPPER_SECTION};
 use super::references::{Machine, References};
+use super::resolver;
 use crate::binary::parsed::{Needs, Parsed, mentions_hip};
 use crate::binary::reason::Reason;
 use crate::binary::region::Region;
@@ -96,11 +97,13 @@ pub(in crate::binary) fn needs_of(file: &File) -> Option<Needs> {
 
 fn needs(file: &File, headers: &Headers, dynamic: &Dynamic) -> Result<Needs> {
     let strings = |tag| dynamic.strings(file, headers, tag);
+    let resolver =
+        hooks::attached(file, headers, dynamic).map(|it| resolver::age(file, headers, &it));
     Ok(Needs {
         libraries: strings(elf::DT_NEEDED)?,
         search_paths: [strings(elf::DT_RPATH)?, strings(elf::DT_RUNPATH)?],
-        runs_anywhere: hooks::attached(file, headers, dynamic).is_some()
-            || headers.find(COMPAT_SECTION).is_some(),
+        runs_anywhere: resolver.is_some() || headers.find(COMPAT_SECTION).is_some(),
+        resolver,
     })
 }
 

@@ -1,6 +1,6 @@
 //! Gathers what a build has made into one tree of hard links, which the engine reads as its input.
 
-use crate::binary::{CodeFile, Holding, Runtime};
+use crate::binary::{CodeFile, Format, Holding, Runtime};
 use crate::config::DebugData;
 use crate::engine::Options;
 use crate::error::{At, Result};
@@ -34,7 +34,7 @@ fn was_split_otherwise(input: &Input, options: &Options) -> bool {
     };
     let has_other_loader = match split.needs.runs_anywhere {
         true => options.assume_runtime && !options.compat,
-        false => options.compat,
+        false => options.compat || !options.assume_runtime && file.format() == Format::Elf,
     };
     has_other_loader
         || match options.config.debug {

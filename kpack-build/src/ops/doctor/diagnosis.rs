@@ -2,8 +2,8 @@
 
 use super::runtime::Runtimes;
 use super::status::{Patient, Status};
-use crate::binary::Runtime;
 use crate::binary::survey::Survey;
+use crate::binary::{Holding, Installation, ResolverAge, Runtime};
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
 use crate::report::Problem;
@@ -121,6 +121,23 @@ pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis>
             "no HIP runtime was found. Split binaries without the resolver need one with kpack"
                 .into(),
         );
+    }
+    for binary in split() {
+        let path = binary.file.input.path.display();
+        if let Holding::Split(split, _) = &binary.file.content
+            && split.needs.resolver == Some(ResolverAge::Unhashed)
+            && binary.file.missing_hash().is_none()
+        {
+            diagnosis.warnings.push(format!(
+                "{path} has the first resolver, which fails with some settings of HIP; `kpack-build pack TREE --in-place` renews it"
+            ));
+        }
+    }
+    if diagnosis.is_healthy() {
+        // The resolver names such an archive too, and goes on without it.
+        let damaged =
+            split().filter_map(|it| it.file.installation()).flat_map(Installation::damaged);
+        diagnosis.warnings.extend(damaged.map(Error::first_line));
     }
     let processors: BTreeSet<_> = gpus.iter().map(TargetId::processor).collect();
     if processors.len() > 1 && split().any(|it| it.needs_kpack) {

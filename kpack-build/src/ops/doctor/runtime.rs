@@ -4,12 +4,16 @@ use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
 use crate::binary::{Needs, Runtime};
 use crate::error::Result;
 use crate::fs::{Input, parent};
+use kpack_wire::processor::known;
 use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
 /// The first HIP release that runs generic code.
 const FIRST_WITH_GENERIC: (u32, u32) = (6, 4);
+
+/// The last HIP release whose table of generic processors we know.
+const LAST_WITH_KNOWN_TABLE: (u32, u32) = (7, 15);
 
 #[derive(Clone, Debug)]
 pub(super) struct Hip {
@@ -79,8 +83,14 @@ impl Hip {
         })
     }
 
-    pub fn runs_generic_code(&self) -> bool {
-        self.version.is_none_or(|version| version >= FIRST_WITH_GENERIC)
+    /// Why this runtime would not give `gpu` the code of its generic processor, in words that follow "which".
+    pub fn why_no_generic_code(&self, gpu: &str) -> Option<&'static str> {
+        if self.version.is_some_and(|version| version < FIRST_WITH_GENERIC) {
+            return Some("needs HIP 6.4 or later");
+        }
+        let is_in_table = known().any(|it| it.name == gpu.as_bytes() && it.is_generic_in_hip);
+        let has_that_table = self.version.is_none_or(|version| version <= LAST_WITH_KNOWN_TABLE);
+        (has_that_table && !is_in_table).then_some("HIP up to 7.15 does not give to it")
     }
 }
 

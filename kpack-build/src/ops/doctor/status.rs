@@ -45,6 +45,11 @@ pub enum Status {
         /// What the runtime lacks.
         cause: String,
     },
+    /// HIP would get a compressed bundle without a hash, and could run another bundle's kernels.
+    NoHash {
+        /// That, and the cure.
+        cause: String,
+    },
 }
 
 impl Status {
@@ -74,7 +79,7 @@ impl fmt::Display for Status {
                 write!(f, "its archive is damaged; reinstall its package: {cause}")
             }
             Self::NotBuilt => write!(f, "it was not built for this GPU"),
-            Self::Runtime { cause } => f.write_str(cause),
+            Self::Runtime { cause } | Self::NoHash { cause } => f.write_str(cause),
         }
     }
 }
@@ -85,7 +90,7 @@ pub(super) struct Patient<'a> {
     pub hip: Hip,
     /// Whether it is split, and has no resolver.
     pub needs_kpack: bool,
-    installed: Option<Installation>,
+    installed: Option<&'a Installation>,
     /// For each wrapper, its bundle.
     wrappers: Vec<Option<u32>>,
     /// For each bundle, the targets of the code that is installed.
@@ -96,29 +101,37 @@ impl<'a> Patient<'a> {
     /// `None` for a file that is no binary.
     pub fn new(file: &'a CodeFile, runtimes: &mut Runtimes) -> Result<Option<Self>> {
         let (installed, mut bundles) = (file.installation(), BTreeMap::<_, BTreeSet<_>>::new());
-        let (needs, wrappers) =
-            match &file.content {
-                Holding::Fat(fat) => {
-                    bundles.extend((0..).zip(fat.bundles.iter().map(|it| {
+        let (needs, wrappers) = match &file.content {
+            Holding::Fat(fat) => {
+                bundles.extend((0..).zip(
+                    fat.bundles.iter().map(|it| {
                         it.entries.iter().filter_map(|it| it.target().cloned()).collect()
-                    })));
-                    (&fat.needs, fat.wrappers.iter().copied().map(Some).collect())
+                    }),
+                ));
+                (&fat.needs, fat.wrappers.iter().copied().map(Some).collect())
+            }
+            Holding::Split(split, _) if split.needs.resolver.is_some() => {
+                let served = installed.and_then(Installation::served).unwrap_or_default();
+                for (index, objects) in (0..).zip(served) {
+                    bundles.insert(index, objects.into_iter().map(|(target, ..)| target).collect());
                 }
-                Holding::Split(split, _) => {
-                    for (_, archive) in installed.iter().flat_map(Installation::whole) {
-                        for index in 0..split.bundles().min(split.wrappers.len() as u32) {
-                            let key = Marker::key(&split.marker.kernel_name, index);
-                            let entries = archive.entries_of(&key);
-                            bundles
-                                .entry(index)
-                                .or_default()
-                                .extend(entries.filter_map(|(listed, entry)| entry.target(listed)));
-                        }
+                (&split.needs, split.wrappers.clone())
+            }
+            Holding::Split(split, _) => {
+                for (_, archive) in installed.into_iter().flat_map(Installation::whole) {
+                    for index in 0..split.bundles().min(split.wrappers.len() as u32) {
+                        let key = Marker::key(&split.marker.kernel_name, index);
+                        let entries = archive.entries_of(&key);
+                        bundles
+                            .entry(index)
+                            .or_default()
+                            .extend(entries.filter_map(|(listed, entry)| entry.target(listed)));
                     }
-                    (&split.needs, split.wrappers.clone())
                 }
-                _ => return Ok(None),
-            };
+                (&split.needs, split.wrappers.clone())
+            }
+            _ => return Ok(None),
+        };
         let (hip, needs_kpack) =
             (runtimes.of(&file.input.source, needs)?, installed.is_some() && !needs.runs_anywhere);
         Ok(Some(Self { file, hip, needs_kpack, installed, wrappers, bundles }))
@@ -143,7 +156,9 @@ impl<'a> Patient<'a> {
     }
 
     pub fn status(&self, gpu: &TargetId) -> Result<Status> {
-        let (wrappers, of) = (self.served(gpu, self.hip.runs_generic_code())?, self.wrappers.len());
+        let no_generic = self.hip.why_no_generic_code(gpu.processor());
+        let wrappers = self.served(gpu, no_generic.is_none())?;
+        let of = self.wrappers.len();
         let runtime = |cause: &str| Status::Runtime { cause: cause.to_owned() };
         let verdict =
             self.installed.as_ref().map(|it| it.judge(gpu.processor())).zip(self.file.marker());
@@ -161,16 +176,20 @@ impl<'a> Patient<'a> {
                     advice: marker.advice(&processor),
                 }
             }
-            _ if wrappers < self.served(gpu, true)? => {
-                runtime("it has only generic code for this GPU, which needs HIP 6.4 or later")
-            }
+            _ if wrappers < self.served(gpu, true)? => runtime(&format!(
+                "it has only generic code for this GPU, which {}",
+                no_generic.unwrap_or_default()
+            )),
             _ if wrappers == 0 && of > 0 => Status::NotBuilt,
             (_, Some(fault), _) => runtime(fault),
             (.., Runtime::No(cause)) if self.needs_kpack => runtime(&format!(
-                "it has no resolver, and {cause}; unpack it, and pack it with --compat"
+                "it has no resolver, and {cause}; unpack it, and pack it without --assume-runtime"
             )),
-            _ if wrappers < of => Status::LoadsInPart { wrappers, of },
-            _ => Status::Loads,
+            _ => match self.file.missing_hash() {
+                Some(cause) => Status::NoHash { cause },
+                None if wrappers < of => Status::LoadsInPart { wrappers, of },
+                None => Status::Loads,
+            },
         })
     }
 }

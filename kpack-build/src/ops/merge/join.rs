@@ -105,7 +105,10 @@ pub(crate) fn merge(
     let files = writer.plan(files, &roots)?;
     writer.copy(&files, drop)?;
     writer.rewrite(&files, |input, old, new| match edits.get(input.path.as_path()) {
-        Some(edit) => edit.apply(old, new),
+        Some(edit) => {
+            let split = merger.files[&input.path].split().expect("only split binaries have edits");
+            split.update(edit, old, new).at(&input.source)
+        }
         None => {
             copy_whole(old, input.stat.size, new)?;
             Ok(set_identity(
@@ -127,7 +130,7 @@ fn plan_markers<'a>(merger: &'a Merger<'_>) -> Result<HashMap<&'a Path, Edit>> {
         let (input, split) = (&merger.files[path].input, merger.files[path].split()?);
         let shared = merger.shared[path].clone();
         let is_needed = shared != split.marker.shared;
-        let edit = match split.plan_marker(
+        let edit = match split.plan_update(
             input,
             Marker { packages: packages.clone(), shared, ..split.marker.clone() },
         ) {

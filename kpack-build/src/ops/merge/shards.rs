@@ -47,10 +47,7 @@ fn read_code(shard: &Path) -> Result<HashMap<PathBuf, CodeFile>> {
         .iter()
         .flat_map(|it| it.built(false))
         .filter_map(|(processor, _)| processor.parse().ok());
-    let faults = installation::faults(
-        &Vec::from_iter(&installed),
-        &Targets::exactly(&Vec::from_iter(built)),
-    );
+    let faults = installation::faults(&installed, &Targets::exactly(&Vec::from_iter(built)));
     match faults.into_iter().next().or_else(|| Shelf::read(&files).1.into_iter().next()) {
         Some(fault) => Err(fault),
         None => Ok(files.into_iter().map(|it| (it.input.source.clone(), it)).collect()),

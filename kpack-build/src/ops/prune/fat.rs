@@ -4,7 +4,6 @@ use crate::binary::{Fat, Format, Host, Rewriter, strip};
 use crate::config::{Config, DebugData};
 use crate::error::{At, Error, Result};
 use crate::fs::{Input, copy_whole};
-use kpack_format::ReadAt;
 use kpack_format::archive::{Compression, Encoder};
 use kpack_format::bundle::{ALIGNMENT, Bundle, Entry, PayloadReader, Shape};
 use rayon::prelude::*;
@@ -18,7 +17,7 @@ pub(super) fn kept<'a>(bundle: &'a Bundle, config: &Config) -> impl Iterator<Ite
     bundle.entries.iter().filter(|entry| entry.target().is_some_and(|it| config.targets.keeps(it)))
 }
 
-/// Whether pruning would leave `bundle` as it is.
+/// Whether pruning would leave the code of `bundle` as it is.
 pub(super) fn stays(bundle: &Bundle, config: &Config) -> bool {
     config.debug != Some(DebugData::Strip)
         && kept(bundle, config).count() == bundle.entries.iter().filter(|it| it.size > 0).count()
@@ -31,8 +30,7 @@ fn prune_bundle(
     scratch: &mut Vec<u8>,
 ) -> Result<Vec<u8>> {
     if stays(bundle, config) {
-        let mut bytes = vec![0; (bundle.range.end - bundle.range.start) as usize];
-        return Ok(old.fill_at(&mut bytes, bundle.range.start).map(|()| bytes)?);
+        return Ok(bundle.read_with_hash(old)?);
     }
     let (entries, mut reader) =
         (Vec::from_iter(kept(bundle, config)), PayloadReader::new(bundle, old));

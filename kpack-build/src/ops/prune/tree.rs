@@ -39,7 +39,7 @@ pub struct Pruned {
 #[derive(Default)]
 struct Changes<'a> {
     fat: HashMap<&'a Path, &'a CodeFile>,
-    markers: HashMap<&'a Path, Edit>,
+    markers: HashMap<&'a Path, (&'a Split, Edit)>,
     /// By real path, the archives that some binary no longer needs, and those that some binary does.
     unwanted: HashSet<&'a Path>,
     wanted: HashSet<&'a Path>,
@@ -59,7 +59,8 @@ impl<'a> Changes<'a> {
                 let keeps_code =
                     binary.bundles.iter().any(|it| fat::kept(it, config).next().is_some());
                 self.has_code_left |= keeps_code;
-                let changes = !binary.bundles.iter().all(|it| fat::stays(it, config));
+                let changes =
+                    binary.bundles.iter().any(|it| it.lacks_hash() || !fat::stays(it, config));
                 match &binary.rewriter {
                     Err(reason) if changes || *reason == Reason::NotLinked => {
                         self.left_whole.insert(portable(&file.input.path), reason.to_string());
@@ -81,7 +82,7 @@ impl<'a> Changes<'a> {
     fn add_split(
         &mut self,
         file: &'a CodeFile,
-        split: &Split,
+        split: &'a Split,
         archives: &'a [InstalledArchive],
         config: &Config,
     ) -> Result<()> {
@@ -119,12 +120,11 @@ impl<'a> Changes<'a> {
         let mut marker = old.clone();
         marker.packages.retain(|processor, _| keeps(old.label(processor)));
         marker.shared.retain(|_, label| keeps(label));
-        if !marker.packages.is_empty() {
-            self.markers.extend(
-                split
-                    .plan_marker(&file.input, marker)?
-                    .map(|edit| (file.input.path.as_path(), edit)),
-            );
+        if marker.packages.is_empty() {
+            marker = old.clone();
+        }
+        if let Some(edit) = split.plan_update(&file.input, marker)? {
+            self.markers.insert(&file.input.path, (split, edit));
         }
         Ok(())
     }
@@ -144,10 +144,6 @@ pub(in crate::ops) fn prune(
         return Err(Error::settings(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
-    }
-    if config.targets.0.is_empty() && config.debug != Some(DebugData::Strip) {
-        return Err(Error::settings("nothing would be pruned")
-            .with_ways(&["Name the GPUs to keep with {targets}."]));
     }
     if mode.dry_run {
         return Err(Error::settings("pruning has no dry run"));
@@ -201,6 +197,11 @@ pub(in crate::ops) fn prune(
     code.iter().try_for_each(|file| {
         changes.add(file, excluded.contains(file.input.path.as_path()), config)
     })?;
+    let removes_nothing = config.targets.0.is_empty() && config.debug != Some(DebugData::Strip);
+    if removes_nothing && changes.fat.is_empty() && changes.markers.is_empty() {
+        return Err(Error::settings("nothing would be pruned")
+            .with_ways(&["Name the GPUs to keep with {targets}."]));
+    }
     if !changes.has_code_left {
         return Err(Error::at(
             tree.path(),
@@ -247,7 +248,10 @@ pub(in crate::ops) fn prune(
                 );
                 Ok(())
             }
-            _ => changes.markers[input.path.as_path()].apply(old, new),
+            _ => {
+                let (split, edit) = &changes.markers[input.path.as_path()];
+                split.update(edit, old, new).at(&input.source)
+            }
         }
     })?;
     writer.finish()?;

@@ -37,8 +37,8 @@ pub struct Verification {
     pub problems: Vec<Problem>,
 }
 
-/// Checks that every wrapper of every split binary in `tree` finds intact code, the way that the
-/// strictest loader looks for it.
+/// Checks that every wrapper of every split binary in `tree` finds intact code. A binary with the resolver is
+/// judged by the resolver's own code, and any other by the way that the strictest loader looks.
 ///
 /// With `against`, the fat original, each wrapper must also get the same bytes as before on each
 /// device that the `targets` of `config` choose. Both may be single files.
@@ -53,11 +53,12 @@ pub fn verify(
     let (shelf, unreadable) = Shelf::read(&files);
     problems.extend(unreadable.into_iter().map(Problem::of_archive));
     let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
-    problems.extend(
-        installation::faults(&Vec::from_iter(&installed), targets)
-            .into_iter()
-            .map(Problem::of_archive),
-    );
+    problems.extend(installation::faults(&installed, targets).into_iter().map(Problem::of_archive));
+    for file in &files {
+        if let Some(cause) = file.missing_hash() {
+            problems.push(Problem::new(ProblemKind::NoHash, Error::at(&file.input.source, cause)));
+        }
+    }
     let mut has_code = false;
     for checked in
         files.par_iter().map(|file| served::check(file, &shelf, targets)).collect::<Vec<_>>()

@@ -1,9 +1,10 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
-use crate::binary::{CodeFile, Holding, Library, OpenArchive, read_entries, strip};
-use crate::binary::{Fat, Split};
+use crate::binary::{
+    CodeFile, Holding, Installation, Library, OpenArchive, Split, read_entries, strip,
+};
 use crate::config::Targets;
-use crate::error::{Error, Result};
+use crate::error::{At, Error, Result};
 use crate::ops::inspect::chosen_objects;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId, hash, lookup};
@@ -47,6 +48,7 @@ impl Shelf {
 impl Shelved {
     fn read(path: &Path, library: &Library) -> Result<Self> {
         let archive = library.open(path)?;
+        archive.check_bundle_headers().at(path)?;
         // An archive lists the same code under each target that it serves.
         let distinct: BTreeMap<_, _> = archive
             .entries()
@@ -59,14 +61,19 @@ impl Shelved {
 }
 
 pub(crate) enum Served<'a> {
-    /// The binary, and each bundle's targets with their hashes, in header order.
-    Fat(&'a Fat, Vec<Vec<(TargetId, u128)>>),
-    Split(SplitCode<'a>),
+    /// HIP gets bundles, from a fat binary or from the resolver.
+    Bundles {
+        /// The position of each wrapper's bundle.
+        wrappers: Vec<Option<u32>>,
+        /// Each bundle's targets with their hashes, in header order.
+        bundles: Vec<Vec<(TargetId, u128)>>,
+    },
+    /// HIP asks `librocm_kpack` for each object.
+    Loaded(SplitCode<'a>),
 }
 
 pub(crate) struct SplitCode<'a> {
     split: &'a Split,
-
     archives: Vec<(&'a InstalledArchive, &'a Shelved)>,
 }
 
@@ -81,7 +88,7 @@ impl<'a> Served<'a> {
         let fat = match &file.content {
             Holding::Fat(fat) => fat,
             Holding::Split(split, installed) => {
-                return Ok(Self::Split(SplitCode::new(split, installed, shelf)));
+                return Ok(Self::of_split(file, split, installed, shelf));
             }
             _ => return Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
         };
@@ -103,35 +110,57 @@ impl<'a> Served<'a> {
                     .map(|it| (object.target.clone(), it)),
             );
         }
-        Ok(Self::Fat(fat, bundles))
+        Ok(Self::Bundles { wrappers: fat.wrappers.iter().copied().map(Some).collect(), bundles })
+    }
+
+    fn of_split(
+        file: &CodeFile,
+        split: &'a Split,
+        installed: &'a [InstalledArchive],
+        shelf: &'a Shelf,
+    ) -> Self {
+        let Some(served) = file.installation().and_then(Installation::served) else {
+            return Self::Loaded(SplitCode::new(split, installed, shelf));
+        };
+        let mut bundles = Vec::new();
+        for objects in served {
+            // An archive that is not on the shelf has been reported as damaged.
+            let intact = objects.into_iter().filter_map(|(target, archive, object)| {
+                let hashes = &shelf.0.get(&archive.real)?.hashes;
+                Some((target, *hashes.get(&(object.ordinal, object.frame_offset))?))
+            });
+            bundles.push(intact.collect());
+        }
+        Self::Bundles { wrappers: split.wrappers.clone(), bundles }
     }
 
     pub fn wrappers(&self) -> usize {
         match self {
-            Self::Fat(fat, _) => fat.wrappers.len(),
-            Self::Split(code) => code.split.wrappers.len(),
+            Self::Bundles { wrappers, .. } => wrappers.len(),
+            Self::Loaded(code) => code.split.wrappers.len(),
         }
     }
 
     pub fn targets(&self) -> BTreeSet<TargetId> {
         match self {
-            Self::Fat(_, bundles) => {
+            Self::Bundles { bundles, .. } => {
                 bundles.iter().flatten().map(|(target, _)| target.clone()).collect()
             }
-            Self::Split(code) => code.targets(),
+            Self::Loaded(code) => code.targets(),
         }
     }
 
     /// For each wrapper, the hash of the code that it gets on `device`.
     pub fn hashes(&self, device: &TargetId) -> Vec<Option<u128>> {
         match self {
-            Self::Fat(fat, bundles) => {
-                let select = |bundle: &[(TargetId, u128)]| {
-                    Some(bundle[lookup::select(bundle.iter().map(|it| &it.0), device)?].1)
+            Self::Bundles { wrappers, bundles } => {
+                let select = |position: &Option<u32>| {
+                    let bundle = bundles.get((*position)? as usize)?;
+                    Some(bundle[lookup::select(bundle.iter().map(|(target, _)| target), device)?].1)
                 };
-                fat.wrappers.iter().map(|&position| select(&bundles[position as usize])).collect()
+                wrappers.iter().map(select).collect()
             }
-            Self::Split(code) => code.hashes(device, 1),
+            Self::Loaded(code) => code.hashes(device, 1),
         }
     }
 }
@@ -192,10 +221,16 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
         }
     }
 
+    let served = Served::of_split(file, split, installed, shelf);
     let mut reachable = false;
-    for device in devices(&code.targets(), chosen)? {
-        let (first, any) = (code.hashes(&device, 1), code.hashes(&device, usize::MAX));
-        if let Some(wrapper) = first.iter().zip(&any).position(|(first, any)| first != any) {
+    for device in devices(&served.targets(), chosen)? {
+        let first = served.hashes(&device);
+        if let Served::Loaded(code) = &served
+            && let Some(wrapper) = first
+                .iter()
+                .zip(code.hashes(&device, usize::MAX))
+                .position(|(first, any)| *first != any)
+        {
             return fault(format!(
                 "on {device}, an archive without the code of wrapper {wrapper} hides one that has it"
             ));

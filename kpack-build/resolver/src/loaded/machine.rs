@@ -1,0 +1,49 @@
+//! The kinds of GPU in this machine. They never choose the code: HIP gets all that is installed.
+
+use super::process::Process;
+use super::sys::{self, File};
+use kpack_wire::kfd::{self, KFD_NODES, Node, Topology};
+use kpack_wire::text::split_after_last;
+
+/// The most kinds of GPU that are told apart.
+const MAX_KINDS: usize = 16;
+
+/// The name of each processor, once.
+pub fn gpus<'a>(process: &Process<'a>) -> Option<&'a [&'a [u8]]> {
+    let names = process.arena.slice::<&[u8]>(MAX_KINDS)?;
+    let mut count = 0;
+    kfd::for_each_gpu(process, |gpu| {
+        let mut buffer = [0; _];
+        let Some(name) = gpu.version().name(&mut buffer) else { return };
+        if !names.contains(&name)
+            && let Some(place) = names.get_mut(count)
+            && let Some(name) = process.arena.join(&[name])
+        {
+            *place = name;
+            count += 1;
+        }
+    });
+    names.get(..count)
+}
+
+impl<'a> Topology for Process<'a> {
+    type Text = &'a [u8];
+
+    fn node(&self, number: &[u8]) -> Node<&'a [u8]> {
+        let root = self.variable(b"ROCM_KPACK_SYSROOT", b"").unwrap_or_default();
+        let path =
+            self.arena.join(&[root, b"/", KFD_NODES.as_bytes(), b"/", number, b"/properties"]);
+        let path = path.unwrap_or_default();
+        match sys::read_all(self.arena, path) {
+            Ok(properties) => Node::Properties(properties),
+            Err(_) if File::reach(self.arena, &[split_after_last(path, b'/').0]).is_ok() => {
+                Node::Forbidden
+            }
+            Err(_) => Node::Absent,
+        }
+    }
+
+    fn variable(&self, start: &[u8], end: &[u8]) -> Option<&'a [u8]> {
+        Process::variable(self, start, end)
+    }
+}

@@ -1,0 +1,48 @@
+//! The lines that the resolver prints. HIP itself would say only that there is no code for the GPU.
+
+use super::sys::{self, Catalog};
+use crate::catalog::Fault;
+use kpack_wire::text::decimal;
+use kpack_wire::verdict::{DAMAGED, Verdict, advice, hint};
+
+/// Says that `path` has a `fault`. `problem` follows the path, and the cause follows that.
+pub fn report(path: &[u8], problem: &[u8], fault: Fault) {
+    let mut digits = [0; _];
+    let mut code: &[u8] = b"";
+    let cause: &[u8] = match fault {
+        Fault::DAMAGED => b"an archive has changed meanwhile",
+        Fault::NO_MEMORY => b"the process has reached its limit of memory or of mappings",
+        _ if sys::is_out_of_descriptors(fault) => b"too many files are open",
+        _ if sys::is_denied(fault) => b"permission is denied",
+        Fault(number) => {
+            code = decimal(number.get() as u32, &mut digits);
+            b"system error "
+        }
+    };
+    sys::warn(&[b"kpack: ", path, problem, cause, code, b"\n"]);
+}
+
+/// Says why the archive or folder `path` is left out.
+pub fn unusable(path: &[u8], fault: Fault) {
+    if fault == Fault::DAMAGED {
+        sys::warn(&[b"kpack: ", path, DAMAGED.as_bytes()]);
+    } else {
+        report(path, b" cannot be read: ", fault);
+    }
+}
+
+pub fn unknown_location(binary: &[u8]) {
+    let problem = b" cannot tell where it was loaded from, so it has no GPU code; mount /proc\n";
+    sys::warn(&[b"kpack: ", binary, problem]);
+}
+
+/// Names the package to install, if some package has the code that `binary` lacks for `gpu`.
+pub fn missing_package(catalog: &Catalog<'_>, binary: &[u8], gpu: &[u8]) -> Option<()> {
+    let Verdict::Missing(processor) = catalog.judge(gpu) else { return None };
+    let marker = catalog.marker;
+    let package =
+        [marker.package_prefix().unwrap_or_default(), marker.packages().get(processor).str()?];
+    let advice = catalog.arena.join(&advice(processor, package, marker.wheel()))?;
+    sys::warn(&hint(binary, gpu, advice));
+    Some(())
+}

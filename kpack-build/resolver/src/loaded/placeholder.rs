@@ -1,0 +1,86 @@
+//! Entries for the GPUs that a bundle has no code for.
+//!
+//! HIP stops at the first GPU for which a bundle has no entry, and the GPUs after that one get nothing. A
+//! placeholder lets HIP go on. It is an ELF file that HIP accepts and that no GPU can load, so a launch on its
+//! GPU returns an error, as it does with no entry. The code object of an empty source file would make HIP abort.
+
+use crate::catalog::Bundle;
+use kpack_wire::bundle::{Output, processor_of};
+use kpack_wire::verdict::processors_for;
+
+/// What comes before the processor in a placeholder's entry ID.
+pub const ID_PREFIX: &[u8] = b"hipv4-amdgcn-amd-amdhsa--";
+
+const EHDR_SIZE: u64 = 64;
+const PHDR_SIZE: u64 = 56;
+const SHDR_SIZE: u64 = 64;
+const SYM_SIZE: u64 = 24;
+/// A 64-bit little-endian file for ELFOSABI_AMDGPU_HSA, in code object version 4.
+const E_IDENT: &[u8; 16] = b"\x7fELF\x02\x01\x01\x40\x02\0\0\0\0\0\0\0";
+const ET_DYN: u64 = 3;
+const EM_AMDGPU: u64 = 224;
+const SHT_SYMTAB: u64 = 2;
+const SHT_STRTAB: u64 = 3;
+
+/// HIP looks for these three sections.
+const NAMES: &[u8; 32] = b"\0.shstrtab\0.strtab\0.symtab\0\0\0\0\0\0";
+const NAMES_OFFSET: u64 = EHDR_SIZE;
+const SYMBOLS_OFFSET: u64 = NAMES_OFFSET + NAMES.len() as u64;
+const SECTIONS_OFFSET: u64 = SYMBOLS_OFFSET + SYM_SIZE;
+const SECTION_COUNT: u64 = 4;
+
+/// The size of what [`write`] writes.
+pub const SIZE: u64 = SECTIONS_OFFSET + SECTION_COUNT * SHDR_SIZE;
+
+/// The file, as little-endian words.
+const WORDS_AFTER_IDENT: [u64; 6] = [
+    ET_DYN | EM_AMDGPU << 16 | 1 << 32,
+    // `e_entry` and `e_phoff`.
+    0,
+    0,
+    SECTIONS_OFFSET,
+    // `e_flags` names no processor.
+    EHDR_SIZE << 32 | PHDR_SIZE << 48,
+    SHDR_SIZE << 16 | SECTION_COUNT << 32 | 1 << 48,
+];
+
+/// A section header, as words.
+const fn section(sh_name: u64, sh_type: u64, sh_offset: u64, sh_size: u64) -> [u64; 8] {
+    let (sh_link, sh_info, sh_entsize) =
+        if sh_type == SHT_SYMTAB { (2, 1, SYM_SIZE) } else { (0, 0, 0) };
+    [sh_name | sh_type << 32, 0, 0, sh_offset, sh_size, sh_link | sh_info << 32, 1, sh_entsize]
+}
+
+const SECTIONS: [[u64; 8]; SECTION_COUNT as usize] = [
+    [0; 8],
+    section(1, SHT_STRTAB, NAMES_OFFSET, NAMES.len() as u64),
+    section(11, SHT_STRTAB, NAMES_OFFSET, 1),
+    section(19, SHT_SYMTAB, SYMBOLS_OFFSET, SYM_SIZE),
+];
+
+/// Writes one placeholder's file.
+pub fn write(output: &mut impl Output) {
+    output.write(E_IDENT);
+    for &word in &WORDS_AFTER_IDENT {
+        output.write_number(word, 8);
+    }
+    output.write(NAMES);
+    output.write(&[0; SYM_SIZE as usize]);
+    for &word in SECTIONS.as_flattened() {
+        output.write_number(word, 8);
+    }
+}
+
+/// Those of `gpus` that need a placeholder in `bundle`: the ones without code, if another has code.
+pub fn needed<'a>(
+    bundle: &Bundle<'_>,
+    gpus: &[&'a [u8]],
+) -> impl Iterator<Item = &'a [u8]> + Clone {
+    let rescues = gpus.len() > 1 && gpus.iter().any(|gpu| has_code(bundle, gpu));
+    gpus.iter().copied().filter(move |gpu| rescues && !has_code(bundle, gpu))
+}
+
+fn has_code(bundle: &Bundle<'_>, gpu: &[u8]) -> bool {
+    let usable = processors_for(gpu);
+    bundle.objects.iter().any(|object| usable.contains(&processor_of(object.id)))
+}

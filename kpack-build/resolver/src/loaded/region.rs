@@ -1,0 +1,203 @@
+//! The one range of memory that holds all the bundles of a binary.
+//!
+//! It is filled from start to end, twice: the first pass only measures, and the second takes the same steps.
+//! Its pages can be written only while they are filled, so `ulimit -d` counts them no more than it counts a fat
+//! binary's bundles.
+
+use super::sys::{self, Arena, File};
+use crate::catalog::{Archive, Fault, Source};
+use core::ops::Range;
+use kpack_wire::bundle::Output;
+use kpack_wire::seal::Header;
+
+/// No address space is this large. It keeps the sums of sizes from overflowing.
+const MAX_SIZE: u64 = 1 << 60;
+
+/// The region's address and size lie just before a multiple of this, and the first bundle within so many
+/// bytes after it. That is how [`release`] finds them.
+pub const FIRST_BUNDLE_SPAN: u64 = 4096;
+
+/// An archive, and its file while that is open.
+#[derive(Default)]
+pub struct ArchiveFile<'a> {
+    pub archive: Option<&'a Archive<'a>>,
+    file: Option<File>,
+}
+
+pub struct Region<'a> {
+    arena: &'a Arena,
+    /// By the archives' numbers.
+    files: &'a mut [ArchiveFile<'a>],
+    pub page: u64,
+    /// The region's address, or 0 in the pass that only measures.
+    base: usize,
+    size: u64,
+    pub position: u64,
+    /// The pages that can be written.
+    writable: Range<usize>,
+    /// The first fault of this pass. Nothing is written after it.
+    fault: Option<Fault>,
+}
+
+impl<'a> Region<'a> {
+    pub fn new(arena: &'a Arena, files: &'a mut [ArchiveFile<'a>], page: u64) -> Self {
+        Self { arena, files, page, base: 0, size: 0, position: 0, writable: 0..0, fault: None }
+    }
+
+    /// Starts a pass that only measures.
+    pub fn start_measuring(&mut self) {
+        self.base = 0;
+        self.fault = None;
+        self.position = self.page;
+    }
+
+    /// Reserves what the last pass has measured, and starts the pass that fills it.
+    pub fn start_filling(&mut self) -> Result<(), Fault> {
+        // comgr reads 4,096 bytes at the start of any bundle, so a spare page follows the last.
+        self.size = self.position + self.page;
+        self.base = sys::reserve(self.size as usize)?;
+        self.position = self.page - 16;
+        self.allow_writing(self.page);
+        self.write_number(self.base as u64, 8);
+        self.write_number(self.size, 8);
+        Ok(())
+    }
+
+    /// Ends the pass that fills, and returns the region's address. After a fault, the region is freed.
+    pub fn finish(&mut self) -> Result<usize, Fault> {
+        self.protect();
+        self.close_files();
+        let Some(fault) = self.fault else { return Ok(self.base) };
+        // SAFETY: nothing else knows of the region yet.
+        unsafe { sys::unmap(self.base, self.size as usize) };
+        Err(fault)
+    }
+
+    fn is_filling(&self) -> bool {
+        self.base != 0 && self.fault.is_none()
+    }
+
+    fn check(&mut self, result: Result<(), Fault>) {
+        self.fault = self.fault.or(result.err());
+    }
+
+    /// Makes the pages from here up to `end` the ones that can be written.
+    pub fn allow_writing(&mut self, end: u64) {
+        self.protect();
+        if self.is_filling() {
+            let start = self.position & !(self.page - 1);
+            self.writable = self.base + start as usize..self.base + end as usize;
+            // SAFETY: the first pass has shown that the pages lie in the region.
+            self.check(unsafe { sys::set_writable(self.writable.clone(), true) });
+        }
+    }
+
+    fn protect(&mut self) {
+        let pages = core::mem::take(&mut self.writable);
+        if !pages.is_empty() {
+            // SAFETY: the pages are the region's, and all has been written to them.
+            self.check(unsafe { sys::set_writable(pages, false) });
+        }
+    }
+
+    /// `unit` is a power of two.
+    pub fn align(&mut self, unit: u64) {
+        self.advance(self.position.wrapping_neg() & (unit - 1));
+    }
+
+    /// Advances by `size` bytes, and returns their address if this pass fills them.
+    pub fn advance(&mut self, size: u64) -> Option<usize> {
+        let start = self.position;
+        self.position = (start + size).min(MAX_SIZE);
+        self.is_filling().then_some(self.base + start as usize)
+    }
+
+    /// Advances by `size` bytes, which must be writable, and returns them. The pass that measures gets none.
+    fn take(&mut self, size: u64) -> &'a mut [u8] {
+        match self.advance(size) {
+            // SAFETY: the first pass has shown that they lie in the region, and nothing else borrows them.
+            Some(address) => unsafe {
+                core::slice::from_raw_parts_mut(address as *mut u8, size as usize)
+            },
+            None => &mut [],
+        }
+    }
+
+    /// Appends a copy of `size` bytes of an archive, and returns them.
+    pub fn copy(&mut self, archive: usize, offset: u64, size: u64) -> &[u8] {
+        let bytes = self.take(size);
+        if !bytes.is_empty() {
+            let result = self.file(archive).and_then(|file| file.fill_at(bytes, offset));
+            self.check(result);
+        }
+        bytes
+    }
+
+    /// Appends a mapping of `size` bytes of an archive. Both the position and `offset` must start a page.
+    pub fn map(&mut self, archive: usize, offset: u64, size: u64) {
+        if let Some(address) = self.advance(size) {
+            // SAFETY: the pages lie in the region, and nothing is written to a place that has been passed.
+            let map = |file: &File| unsafe { file.map_over(address, size as usize, offset) };
+            let result = self.file(archive).and_then(map);
+            self.check(result);
+        }
+        self.align(self.page);
+    }
+
+    /// The open file of an archive. Files stay open for as long as the process has descriptors for them.
+    fn file(&mut self, number: usize) -> Result<&File, Fault> {
+        let slot = self.files.get_mut(number).ok_or(Fault::DAMAGED)?;
+        let archive = slot.archive.ok_or(Fault::DAMAGED)?;
+        let file = match slot.file.take() {
+            Some(file) => file,
+            None => match self.reopen(archive) {
+                Err(fault) if sys::is_out_of_descriptors(fault) => {
+                    self.close_files();
+                    self.reopen(archive)?
+                }
+                result => result?,
+            },
+        };
+        Ok(self.files.get_mut(number).ok_or(Fault::DAMAGED)?.file.insert(file))
+    }
+
+    /// Opens `archive` again, and checks that it is still the file whose table of contents was read.
+    fn reopen(&self, archive: &Archive<'_>) -> Result<File, Fault> {
+        let file = File::open(self.arena, &[archive.path])?;
+        let mut header = Header::default();
+        file.fill_at(&mut header.0, 0)?;
+        if header == archive.header && file.size() == archive.size {
+            Ok(file)
+        } else {
+            Err(Fault::DAMAGED)
+        }
+    }
+
+    fn close_files(&mut self) {
+        for slot in &mut *self.files {
+            slot.file = None;
+        }
+    }
+}
+
+impl Output for Region<'_> {
+    fn write(&mut self, bytes: &[u8]) {
+        for (to, from) in self.take(bytes.len() as u64).iter_mut().zip(bytes) {
+            *to = *from;
+        }
+    }
+}
+
+/// Frees the region whose lowest bundle is at `first_bundle`.
+///
+/// # Safety
+///
+/// The region must have been filled, and none of its bundles may be used afterwards.
+pub unsafe fn release(first_bundle: usize) {
+    let span = first_bundle & !(FIRST_BUNDLE_SPAN as usize - 1);
+    // SAFETY: `start_filling` has written both words there.
+    unsafe {
+        let [base, size] = *(span as *const [usize; 2]).sub(1);
+        sys::unmap(base, size);
+    }
+}

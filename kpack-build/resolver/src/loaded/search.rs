@@ -1,0 +1,121 @@
+//! Finds the archives of a loaded binary.
+
+use super::folder::for_each_name;
+use super::message;
+use super::process::{LoadedName, Process};
+use super::sys::{self, Arena, Catalog, File};
+use crate::catalog::Fault;
+use kpack_wire::marker::Pattern;
+use kpack_wire::text::split_after_last;
+
+/// The most symlinks that Linux follows in one path.
+const MAX_SYMLINKS: usize = 40;
+
+pub struct Search<'a, 'c> {
+    catalog: &'c mut Catalog<'a>,
+    /// The binary's path, or its name in the tree that was packed.
+    pub binary: &'a [u8],
+    /// Whether an archive that was not found is really not there.
+    pub is_conclusive: bool,
+}
+
+impl<'a, 'c> Search<'a, 'c> {
+    /// Adds to `catalog` the archives of the binary with this load `bias`, in which `address` lies.
+    pub fn run(
+        catalog: &'c mut Catalog<'a>,
+        process: &Process<'a>,
+        bias: usize,
+        address: usize,
+    ) -> Self {
+        let binary = catalog.marker.kernel_name().unwrap_or_default();
+        let mut search = Self { catalog, binary, is_conclusive: true };
+        let loaded_name = process.loaded_name(bias);
+        if let Some(LoadedName::Program(name) | LoadedName::Library(name)) = loaded_name {
+            search.binary = name;
+            let real = follow_links(process.arena, name);
+            search.search_beside(real);
+            // A binary that is installed as a symlink has its archives beside the link.
+            if folder_of(real) != folder_of(name) {
+                search.search_beside(name);
+            }
+        }
+
+        // Any other name may lead elsewhere by now, or be that of a script.
+        let is_certain = matches!(loaded_name, Some(LoadedName::Library([b'/', ..])));
+        if !is_certain && search.is_conclusive && search.catalog.archives().next().is_none() {
+            match process.mapped_path(address) {
+                Some(path) => search.search_beside(path),
+                None if loaded_name.is_none() => {
+                    message::unknown_location(binary);
+                    search.is_conclusive = false;
+                }
+                None => {}
+            }
+        }
+        search
+    }
+
+    fn search_beside(&mut self, binary: &[u8]) {
+        for pattern in self.catalog.marker.search_paths().filter_map(Pattern::new) {
+            let folder = self.catalog.arena.join(&[folder_of(binary), pattern.folder]);
+            let result =
+                folder.ok_or(Fault::NO_MEMORY).and_then(|folder| self.search_in(folder, pattern));
+            if let Err(fault) = result
+                && !sys::is_absent(fault)
+            {
+                message::unusable(folder.unwrap_or(binary), fault);
+                self.is_conclusive = false;
+            }
+        }
+    }
+
+    /// `folder` is empty, or ends in a slash.
+    fn search_in(&mut self, folder: &[u8], pattern: Pattern<'_>) -> Result<(), Fault> {
+        let arena = self.catalog.arena;
+        File::reach(arena, &[folder, b"."])?;
+        let mut has_labels = false;
+        for label in self.catalog.marker.labels() {
+            has_labels = true;
+            self.try_archive(folder, pattern, label);
+        }
+        if has_labels {
+            return Ok(());
+        }
+        // The marker had no room to list its processors.
+        for_each_name(arena, &[folder, b"."], |name| {
+            if let Some(label) = pattern.target_in(name) {
+                self.try_archive(folder, pattern, label);
+            }
+        })
+    }
+
+    fn try_archive(&mut self, folder: &[u8], pattern: Pattern<'_>, label: &'a [u8]) {
+        if !self.catalog.wants(label) {
+            return;
+        }
+        let arena = self.catalog.arena;
+        let path = arena.join(&[folder, pattern.prefix, label, pattern.suffix]);
+        let file = path.ok_or(Fault::NO_MEMORY).and_then(|path| File::open(arena, &[path]));
+        if matches!(file, Err(fault) if sys::is_absent(fault)) {
+            return;
+        }
+        let path = path.unwrap_or(self.binary);
+        if let Err(fault) = self.catalog.add(label, path, file) {
+            message::unusable(path, fault);
+        }
+    }
+}
+
+fn folder_of(path: &[u8]) -> &[u8] {
+    split_after_last(path, b'/').0
+}
+
+/// A path of the same file whose last part is no symlink. The kernel follows those in the other parts.
+fn follow_links<'a>(arena: &'a Arena, mut path: &'a [u8]) -> &'a [u8] {
+    for _ in 0..MAX_SYMLINKS {
+        let Some(target) = sys::read_link(arena, path) else { break };
+        let folder = if target.starts_with(b"/") { &[] } else { folder_of(path) };
+        path = arena.join(&[folder, target]).unwrap_or(path);
+    }
+    path
+}
