@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 packages=(
   build-essential clang-22 clang-tools-22 libclang-rt-22-dev lld-22 llvm-22 mold
-  acl attr libcap2-bin
+  acl attr libcap2-bin proot
   dwz elfutils gdb patchelf
   binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
   cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file lintian rocm-cmake rpm cpio git man-db

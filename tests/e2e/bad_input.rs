@@ -127,7 +127,7 @@ fn truncated_real_binaries() {
 #[test]
 fn damaged_archives() {
     let sandbox = Sandbox::with_sample();
-    sandbox.ok("pack fat --output packed");
+    sandbox.ok("pack fat --output packed --assume-runtime");
     let whole = sandbox.read(format!("packed/{}", sandbox.archives("packed")[0]));
     let toc = oracle::number(&whole, 8, 8);
     let cases = [

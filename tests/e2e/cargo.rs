@@ -32,7 +32,7 @@ fn assert_is_tidy(project: &Project) {
     assert!(!project.cargo("cargo build -v").contains("Running"), "nothing has changed");
 }
 
-const SPLIT: &str = "split 0\nsaxpy returned 0\n";
+const SPLIT: &str = "resolved 0\nsaxpy returned 0\n";
 const FAT: &str = "fat 0\nsaxpy returned 0\n";
 
 /// The `OUT_DIR` of the starter project's build script.

@@ -165,3 +165,39 @@ fn a_runtime_whose_loader_is_missing() {
     assert_has(&printed, "needs librocm_kpack.so.0, which is missing");
     assert_eq!(status, Some(1));
 }
+
+#[test]
+fn a_truncated_debug_archive_leaves_the_stripped_code_serving() {
+    let project = Project::new("sh");
+    project.write("fat/lib/libx.so", library(&[bundle_for(&["gfx90a"], 0)]));
+    project.sh("kpack-build pack fat --output packed --debug separate; truncate --size 100 packed/lib/kpack/debug/*");
+    let printed = project.ok("doctor packed --gpu gfx90a");
+    assert_has(&printed, "gfx90a: ready");
+    assert_has(&printed, "_gfx90a.kpack: the archive is truncated");
+    // The archive is named, and the code that the resolver serves is still the original's.
+    let problems = project.fails("verify packed --against fat");
+    assert_has(&problems, "the archive is truncated");
+    assert!(!problems.contains("wrapper"), "{problems}");
+}
+
+#[test]
+fn generic_code_counts_only_where_hips_table_has_the_gpu() {
+    let project = installed();
+    project.copy("parts/small", "parts/host");
+    assert_eq!(doctor(&project, "--gpu gfx1153").0, Some(0));
+    let (code, printed) = doctor(&project, "--gpu gfx1154");
+    assert_eq!(code, Some(1));
+    assert_has(
+        &printed,
+        "only generic code for this GPU, which HIP up to 7.15 does not give to it",
+    );
+}
+
+#[test]
+fn a_nodes_own_override_replaces_its_gpu() {
+    let project = installed();
+    plug_in(&project, &[90008, 90402]);
+    let command = "ROCM_KPACK_SYSROOT=machine HSA_OVERRIDE_GFX_VERSION_1=9.0.10 kpack-build doctor parts/host";
+    let printed = project.sh(command);
+    assert!(printed.contains("gfx90a: ready") && !printed.contains("gfx908"), "{printed}");
+}

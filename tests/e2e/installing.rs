@@ -42,7 +42,7 @@ fn from_a_git_url() {
 fn from_the_packaged_crates() {
     let package = "(cd $CHECKOUT; cargo package --workspace --no-verify --target-dir made; sed -n '/^.profile.dev.$/,$p' Cargo.toml) >profile.toml";
     let unpack = "mkdir crates; for it in $CHECKOUT/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r $CHECKOUT";
-    let patch = ["kpack-format", "kpack-runtime", "kpack-wire"]
+    let patch = ["kpack-format", "kpack-resolver", "kpack-runtime", "kpack-wire"]
         .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
         .join(" ");
     // The packaged lock file names the sibling crates of a registry. Only those entries change.

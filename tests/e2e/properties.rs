@@ -61,8 +61,11 @@ proptest! {
         let check = verify(sandbox.path("packed/libx.so"), Some(&fat), &Config::default()).unwrap();
         prop_assert!(check.problems.is_empty());
 
-        for path in sandbox.archives("packed") {
-            let archive = oracle::Archive::open(&sandbox.path("packed").join(path)).unwrap();
+        // AMD's archives store equal objects once.
+        sandbox.ok("pack fat --output bare --assume-runtime");
+        sandbox.assert_same_code("bare", "libx.so");
+        for path in sandbox.archives("bare") {
+            let archive = oracle::Archive::open(&sandbox.path("bare").join(path)).unwrap();
             let stored = archive.stored();
             prop_assert_eq!(stored.iter().collect::<std::collections::HashSet<_>>().len(), stored.len());
         }

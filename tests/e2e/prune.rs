@@ -85,7 +85,7 @@ fn a_compressed_bundles_hash_follows_its_code() {
 #[test]
 fn split_binaries_lose_their_other_archives() {
     let sandbox = Sandbox::with_sample();
-    sandbox.write("kpack.toml", "families.instinct = ['gfx9*']\narchive.compression = 'none'");
+    sandbox.write("kpack.toml", "families.instinct = ['gfx94*']");
     sandbox.shell("$KPACK pack fat -o packed --debug separate; rm kpack.toml; $KPACK prune packed --targets gfx942 --debug strip --in-place; $KPACK verify packed");
     assert!(
         sandbox.archives("packed").iter().map(|it| it.ends_with("_gfx942.kpack")).eq([true, true])

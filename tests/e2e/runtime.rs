@@ -47,7 +47,7 @@ fn prepare(sandbox: &Sandbox) {
             oracle::choose(&oracle::unbundle(bundle), "gfx90a").unwrap(),
         );
     }
-    sandbox.ok("pack fat --output packed");
+    sandbox.ok("pack fat --output packed --assume-runtime");
     let split = sandbox.read("packed/lib/libx.so");
     let marker = &split[oracle::wrappers(&split)[0].target..];
     let mut rest = marker;

@@ -34,7 +34,7 @@ fn a_family_costs_little_more_than_one_processor() {
     let sandbox = Sandbox::new();
     with_library("fat", &["gfx90a", "gfx1100", "gfx1101", "gfx1102"], &sandbox);
     let report = sandbox.json("pack fat --output packed");
-    assert_eq!(schemes(&sandbox, "packed"), ["zstd-per-bundle", "zstd-per-kernel"]);
+    assert_eq!(schemes(&sandbox, "packed"), ["bundles", "bundles"]);
     let [family, one] = [0, 1].map(|at| report["archives"][at]["bytes"].as_u64().unwrap());
     assert!(family < one * 11 / 10 && report["notes"] == serde_json::json!([]), "{report}");
     sandbox.assert_same_code("packed", "lib/libx.so");

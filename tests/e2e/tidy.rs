@@ -1,8 +1,9 @@
 //! The shape of the sources, as `docs/architecture.md` describes it.
 
-use crate::support::repository;
+use crate::support::{assert_has, output, repository, text};
 use regex::bytes::Regex;
 use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 
 /// Each folder imports only from those before it.
 const LAYERS: [&str; 10] =
@@ -20,8 +21,8 @@ fn modules(folder: &str) -> BTreeMap<Module, String> {
             .iter()
             .map(|it| it.to_str().unwrap().to_owned())
             .filter(|it| it != "mod" && it != "lib");
-        let text = std::fs::read_to_string(&path).unwrap().replace("pub(in crate::", "pub(in ");
-        let lines = text
+        let source = std::fs::read_to_string(&path).unwrap().replace("pub(in crate::", "pub(in ");
+        let lines = source
             .lines()
             .take_while(|it| *it != "mod tests {")
             .filter(|it| !it.trim().starts_with("//"));
@@ -105,10 +106,23 @@ fn a_type_name_has_one_meaning() {
     let mut homes = BTreeMap::<String, Vec<_>>::new();
     for (module, code) in modules("kpack-build") {
         for found in types.captures_iter(code.as_bytes()) {
-            homes.entry(crate::support::text(&found[1])).or_default().push(module.clone());
+            homes.entry(text(&found[1])).or_default().push(module.clone());
         }
     }
     assert!(homes.contains_key("TreeWriter"));
     homes.retain(|_, modules| modules.len() > 1);
     assert!(homes.is_empty(), "{homes:?}");
+}
+
+#[test]
+fn the_resolvers_images_were_built_from_these_sources() {
+    let root = repository().join("kpack-build");
+    let list = "resolver-images/sources.sha256";
+    let check =
+        output(Command::new("sha256sum").args(["--check", "--quiet", list]).current_dir(&root));
+    assert!(check.status.success(), "run kpack-build/resolver/build.sh:\n{}", text(&check.stdout));
+    let listed = std::fs::read_to_string(root.join(list)).unwrap();
+    for file in ["resolver/src/catalog.rs", "wire/src/lib.rs", "resolver-images/x86_64.bin"] {
+        assert_has(&listed, file);
+    }
 }

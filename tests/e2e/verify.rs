@@ -94,6 +94,8 @@ fn wrappers_that_lead_nowhere() {
 #[test]
 fn a_sparse_archive_that_hides_the_full_one() {
     let sandbox = packed("");
+    // Only `librocm_kpack` looks for an archive with features in its name.
+    sandbox.ok("pack fat --output packed --assume-runtime");
     let path = sandbox.path(archive(&sandbox, "gfx942").replace("gfx942", "gfx942:xnack-"));
     let mut writer = Writer::new(std::fs::File::create(path).unwrap(), Compression::None).unwrap();
     let ordinal = writer
@@ -105,6 +107,21 @@ fn a_sparse_archive_that_hides_the_full_one() {
         &sandbox.fails("verify packed"),
         "on gfx942:xnack-, an archive without the code of wrapper 1 hides",
     );
+}
+
+#[test]
+fn a_damaged_header_of_a_stored_bundle() {
+    for settings in ["", "archive.compression = 'zstd'"] {
+        let sandbox = packed(settings);
+        let path = archive(&sandbox, "gfx942");
+        let mut bytes = sandbox.read(&path);
+        bytes[64 + 17] ^= 1;
+        sandbox.write(&path, bytes);
+        assert_has(
+            &sandbox.fails("verify packed"),
+            "gfx942.kpack: the header of bundle 0 is damaged",
+        );
+    }
 }
 
 #[test]

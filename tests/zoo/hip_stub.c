@@ -1,4 +1,7 @@
 // Stands in for the HIP runtime: prints each registered wrapper, and stops on a wrong pointer.
+// With STUB_TELLS_RESOLVED set, it tells a bundle that lies in no binary, as the resolver's do, from a fat one.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +11,8 @@ void** __hipRegisterFatBinary(const struct wrapper* w) {
   int split = memcmp(w->magic, "HIPK", 4) == 0;
   int is_map = (w->data[0] & 0xf0) == 0x80 && memcmp(w->data + 2, "kpack_search_paths", 18) == 0;
   int is_bundle = memcmp(w->data, "__CL", 4) == 0 || memcmp(w->data, "CCOB", 4) == 0;
-  printf("%s %lu\n", split ? "split" : "fat", w->index);
+  int resolved = getenv("STUB_TELLS_RESOLVED") && !dladdr(w->data, &(Dl_info){0});
+  printf("%s %lu\n", split ? "split" : resolved ? "resolved" : "fat", w->index);
   fflush(stdout);
   if (split ? !is_map : !is_bundle) exit(70);
   return &handle;

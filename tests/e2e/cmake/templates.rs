@@ -42,14 +42,14 @@ fn library_with_each_generator(cmake: &str) {
         ));
         project.sh("DESTDIR=$PWD/staged cmake --build build --config Release --target install");
         assert_installed(&project, "staged", built);
-        assert_runs(&project, "staged/opt/saxpy/bin/saxpy-test", "split");
+        assert_runs(&project, "staged/opt/saxpy/bin/saxpy-test", "resolved");
 
         // The second strips binaries that are already split.
         for flags in ["", "--strip", "--strip", "--component tests", ""] {
             project
                 .sh(&format!("cmake --install build --config release --prefix 'p/ré fix' {flags}"));
             assert_installed(&project, "p", built);
-            assert_runs(&project, "'p/ré fix/bin/saxpy-test'", "split");
+            assert_runs(&project, "'p/ré fix/bin/saxpy-test'", "resolved");
         }
         // A strip does not hide from the hook what it has split.
         for (flags, split) in [("-DKPACK_ENABLE=OFF", 0), ("-DKPACK_ENABLE=ON", 2)] {
@@ -94,7 +94,7 @@ fn library_debs_install_side_by_side(cmake: &str) {
     // One version has the package for Instinct, and the other does not.
     assert_has(&project.fails("verify root"), "libsaxpy.so.1.0.0: its gfx90a archive");
     project.ok("verify root/usr/lib/libsaxpy.so.2");
-    assert_runs(&project, "root/usr/bin/saxpy-test", "split");
+    assert_runs(&project, "root/usr/bin/saxpy-test", "resolved");
 }
 
 fn superbuild(cmake: &str) {
@@ -106,7 +106,7 @@ fn superbuild(cmake: &str) {
         assert_eq!(split_in(&project, "root"), ["solver", "libvector.so"]);
         assert_eq!(project.archives("root").len(), 4);
         project.assert_manifest("install_manifest.txt", "/".as_ref(), "root");
-        assert_runs(&project, "root/usr/bin/solver", "split");
+        assert_runs(&project, "root/usr/bin/solver", "resolved");
     }
     // A stage's binary keeps its time when only the settings change.
     for (manifest, flags, archives) in [

@@ -88,6 +88,7 @@ pub fn unbundle(bytes: &[u8]) -> Bundle {
             _ => zstd::Decoder::new(stream).unwrap().read_to_end(&mut plain),
         }
         .unwrap();
+        assert_eq!(plain.len(), number(bytes, [8, 12, 16][version - 1], [4, 4, 8][version - 1]));
         return unbundle(&plain);
     }
     assert!(bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__"));
@@ -132,6 +133,11 @@ pub fn choose<'a>(bundle: &'a Bundle, device: &str) -> Option<&'a Vec<u8>> {
         };
         bundle.iter().find(|(target, _)| fits(target)).map(|(_, code)| code)
     })
+}
+
+/// The code that HIP gives each of a machine's `devices`. It stops at the first that has none.
+pub fn choose_for_all<'a>(bundle: &'a Bundle, devices: &[&str]) -> Vec<&'a Vec<u8>> {
+    devices.iter().map_while(|device| choose(bundle, device)).collect()
 }
 
 /// Every real device that could run some of `bundles`, and one that can run none.
@@ -192,8 +198,10 @@ impl Archive {
     pub fn get(&self, key: &str, target: &str) -> Option<Vec<u8>> {
         let entry = &self.toc["toc"][key][target];
         let stored = self.stored()[entry["ordinal"].as_u64()? as usize];
+        let blob = &self.toc["blobs"][entry["ordinal"].as_u64()? as usize];
         Some(match self.toc["compression_scheme"].as_str().unwrap() {
             "none" => stored.to_vec(),
+            "bundles" if blob["zstd"].is_nil() => stored.to_vec(),
             scheme => {
                 let size = entry["original_size"].as_u64().unwrap() as usize;
                 let (frame, offset) = (
@@ -201,7 +209,7 @@ impl Archive {
                     entry["frame_offset"].as_u64().unwrap_or(0) as usize,
                 );
                 assert!(
-                    scheme == "zstd-per-bundle"
+                    ["zstd-per-bundle", "bundles"].contains(&scheme)
                         || (scheme == "zstd-per-kernel" && frame.len() == size)
                 );
                 frame[offset..][..size].to_vec()

@@ -87,6 +87,7 @@ impl Project {
         shell
             .env("REPOSITORY", repository())
             .env("MODULES", repository().join("cmake-modules"))
+            .env("STUB_TELLS_RESOLVED", "1")
             .env("ROCM", rocm());
         shell.env("STANDIN", format!("-DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_PREFIX_PATH={} -DGPU_TARGETS=gfx90a;gfx1030", rocm().display()));
         shell

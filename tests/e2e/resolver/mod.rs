@@ -1,7 +1,9 @@
-//! The resolver, before HIP runtimes that have no kpack.
+//! The resolver, before a stand-in for HIP that records what it is handed.
+
+mod process;
 
 use crate::support::project::Project;
-use crate::support::synthetic::{PAGE, bundle, bundle_for, code};
+use crate::support::synthetic::{PAGE, bundle, bundle_for, ccob, code};
 use crate::support::tools::{ZOO, handmade};
 use crate::support::{assert_has, dependencies, oracle, outcome};
 use object::Object;
@@ -24,7 +26,7 @@ pub fn plug_in(project: &Project, versions: &[u32]) {
 
 /// Builds the recording runtime in `old`.
 pub fn with_recorder(project: Project) -> Project {
-    project.sh("mkdir old; cc -shared -fPIC -Wl,-soname,libamdhip64.so.7 $REPOSITORY/tests/runtime/recorder.c -o old/libhip_stub.so
+    project.sh("mkdir old; mkdir -m 777 comgr-cache; cc -shared -fPIC -Wl,-soname,libamdhip64.so.7 $REPOSITORY/tests/runtime/recorder.c -o old/libhip_stub.so
         ln -s libhip_stub.so old/libamdhip64.so.7
         for it in none zstd; do echo \"archive.compression = '$it'\" >$it.toml; done");
     project
@@ -36,6 +38,27 @@ fn packed(case: &str) -> Project {
     project.copy(ZOO.join(case), "fat");
     project.ok("pack fat --output packed --strict");
     project
+}
+
+/// Links `fat/lib/libcase.so`, which registers each of `bundles` in turn.
+fn link_bundles(project: &Project, bundles: &[&[u8]]) {
+    let mut source = String::from(
+        "struct wrapper { unsigned magic, version; const char *data, *unused; };
+        void __hipRegisterFatBinary(void*);
+        int check_host(void) { return 0; }\n",
+    );
+    for (index, bundle) in bundles.iter().enumerate() {
+        project.write(format!("bundles/{index}"), bundle);
+        source += &format!(
+            r#"__asm__(".pushsection .hip_fatbin,\"a\"\n.p2align 12\nb{index}: .incbin \"bundles/{index}\"\n.popsection");
+            extern const char b{index}[] __attribute__((visibility("hidden")));
+            __attribute__((section(".hipFatBinSegment"), aligned(8))) static struct wrapper w{index} = {{0x48495046, 1, b{index}}};
+            __attribute__((constructor)) static void c{index}(void) {{ __hipRegisterFatBinary(&w{index}); }}
+            "#
+        );
+    }
+    project.write("bundles.c", source);
+    project.sh("mkdir -p fat/lib; cc -shared -fPIC bundles.c -Wl,--no-as-needed -Lold -lhip_stub -o fat/lib/libcase.so");
 }
 
 /// What `command` prints, and the bundles that it registers.
@@ -87,8 +110,9 @@ fn hip_is_handed_what_the_fat_binary_gave_it() {
             assert_serves(&recorded.1, &original, "gfx");
         }
         // Packages that were made with different settings.
-        project.sh("cp $(ls none/lib/kpack/* | head -1) zstd/lib/kpack");
-        assert_serves(&record(&project, &load("zstd")).1, &original, "gfx");
+        project.sh("for it in none zstd; do kpack-build pack fat --output amd-$it --config $it.toml --assume-runtime --compat; done
+            archive=$(cd amd-none; ls lib/kpack/libcase* | head -1); test -f amd-zstd/$archive; cp amd-none/$archive amd-zstd/$archive");
+        assert_serves(&record(&project, &load("amd-zstd")).1, &original, "gfx");
     }
 }
 
@@ -150,7 +174,7 @@ fn a_compressed_bundles_hash_follows_all_its_code() {
     let mut hashes = BTreeSet::new();
     let mut assert_is_new = |tree: &str| {
         record(&project, &load(tree));
-        let hash = oracle::compressed_hash(&project.read("recorded/0"));
+        let hash = oracle::compressed_hash(&project.read("recorded/000"));
         assert!(hash != 0 && hashes.insert(hash), "{tree}");
     };
     for seed in 0..2 {
@@ -164,7 +188,8 @@ fn a_compressed_bundles_hash_follows_all_its_code() {
             project.sh(&format!("rm -rf some; cp -a zstd some; rm some/lib/kpack/*{processor}*"));
             assert_is_new("some");
         }
-        // An installer may edit the text in a plain archive, as conda does.
+        // An installer may edit the text in a plain archive, as conda does. AMD's archives can be mixed.
+        project.sh("for it in none zstd; do kpack-build pack fat --output $it --config $it.toml --assume-runtime --compat; done");
         let archive = &project.archives("none")[0];
         let mut bytes = project.read(format!("none/{archive}"));
         for byte in [b'a', b'b'] {
@@ -192,13 +217,15 @@ fn one_line_names_the_missing_package() {
     let original = record(&project, &load("fat")).1;
     project.sh("rm packed/lib/kpack/*gfx90a*");
     let hint = "kpack: packed/lib/libcase.so has no GPU code installed for gfx90a; install its device package `gfx90a`\n";
-    let machines: [(&[u32], &str, usize); 6] = [
+    let machines: [(&[u32], &str, usize); 8] = [
         (&[90010], "", 1),
-        (&[90010, 110000], "", 0),
+        (&[90010, 110000, 90010], "", 1),
         (&[80003], "", 0),
         (&[], "", 0),
         (&[90010], "HSA_OVERRIDE_GFX_VERSION=11.0.0", 0),
         (&[110000], "HSA_OVERRIDE_GFX_VERSION=9.0.10", 1),
+        (&[110000, 90010], "HSA_OVERRIDE_GFX_VERSION_2=11.0.0", 0),
+        (&[110000, 90010], "HSA_OVERRIDE_GFX_VERSION_1=11.0.0", 1),
     ];
     for (versions, variable, lines) in machines {
         plug_in(&project, versions);
@@ -250,30 +277,73 @@ fn a_damaged_archive_is_named_and_the_others_serve() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn it_stands_aside_for_a_runtime_with_kpack() {
-    let project = packed("lld");
-    project.sh("echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0");
-    let command = format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load("packed"));
-    assert_eq!(record(&project, &command).0, "split\nsplit\n");
-    // HIP 6 never asks that library, whoever has loaded it.
-    project.sh("patchelf-newest --replace-needed libhip_stub.so libamdhip64.so.6 fat/lib/libcase.so; ln -s libhip_stub.so old/libamdhip64.so.6
-        kpack-build pack fat --output packed");
-    assert_eq!(record(&project, &command).0, "fat\nfat\n");
+fn a_gpu_with_its_package_works_beside_any_other() {
+    let project = with_recorder(Project::new("cmake"));
+    let entries =
+        [("gfx90a", code(1, 9000)), ("gfx1036", code(2, 9000)), ("gfx1100", code(3, 9000))];
+    handmade(&project, "fat/lib/libcase.so", &bundle(&entries, PAGE), "-shared -fPIC");
+    for form in ["none", "zstd"] {
+        project.sh(&format!("kpack-build pack fat --output {form} --config {form}.toml; rm {form}/lib/kpack/*gfx90a* {form}/lib/kpack/*gfx1036*"));
+        // The binary was never built for the last of these.
+        plug_in(&project, &[100306, 90010, 110000, 80003]);
+        let (printed, recorded) = record(&project, &load(form));
+        for gpu in ["gfx1036", "gfx90a"] {
+            assert_has(
+                &printed,
+                &format!("installed for {gpu}; install its device package `{gpu}`\n"),
+            );
+        }
+        let given =
+            oracle::choose_for_all(&recorded[0], &["gfx803", "gfx1036", "gfx90a", "gfx1100"]);
+        assert!(given.len() == 4 && *given[3] == entries[2].1);
+        for placeholder in &given[..3] {
+            let file = object::File::parse(placeholder.as_slice()).unwrap();
+            assert!(file.section_by_name(".symtab").is_some() && file.segments().next().is_none());
+        }
+        // With no GPU to rescue, nothing is added.
+        plug_in(&project, &[100306, 90010]);
+        assert_eq!(record(&project, &load(form)).1[0].len(), 1);
+    }
 }
 
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn it_is_left_out_only_for_a_runtime_with_kpack() {
+fn it_serves_even_a_runtime_with_kpack_unless_that_is_assumed() {
     let project = packed("lld");
-    let gets_it = |flags: &str| {
+    project.sh("echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0; cp $ROCM/lib/libamdhip64.so.7 fat/lib");
+    for (flags, kind) in
+        [("", "fat"), ("--assume-runtime", "split"), ("--assume-runtime --compat", "fat")]
+    {
         project.ok(&format!("pack fat --output packed {flags}"));
-        has_resolver(&project.path("packed/lib/libcase.so"))
-    };
-    assert!(gets_it("") && !gets_it("--assume-runtime") && gets_it("--assume-runtime --compat"));
-    project.sh("cp $ROCM/lib/libamdhip64.so.7 fat/lib");
-    assert!(!gets_it("") && gets_it("--compat"));
-    project.sh("cp old/libamdhip64.so.7 fat/bin");
-    assert!(gets_it(""));
+        let command = format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load("packed"));
+        assert_eq!(record(&project, &command).0, format!("{kind}\n{kind}\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn each_bundle_reaches_hip_in_its_own_form() {
+    let project = with_recorder(Project::new("cmake"));
+    let native = bundle_for(&["gfx90a", "gfx1100"], 0);
+    let spirv = bundle(
+        &[("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 9000)), ("gfx90a", code(2, 9000))],
+        PAGE,
+    );
+    project.write("level.toml", "archive.level = 5");
+    link_bundles(&project, &[&native, &ccob(&native, 3, false), &spirv]);
+    let original = record(&project, &load("fat")).1;
+    for (flags, expected) in [
+        ("", [false, true, false]),
+        ("--config none.toml", [false; 3]),
+        ("--config zstd.toml", [true, true, false]),
+        ("--config level.toml", [true, true, false]),
+    ] {
+        project.ok(&format!("pack fat --output packed {flags}"));
+        assert_serves(&record(&project, &load("packed")).1, &original, "gfx");
+        let is_compressed =
+            |index| project.read(format!("recorded/{index:03}")).starts_with(b"CCOB");
+        assert_eq!([0, 1, 2].map(is_compressed), expected, "{flags}");
+    }
 }
 
 #[test]
@@ -291,11 +361,12 @@ fn archives_are_compressed_only_where_hip_can_read_that() {
     for (case, major, flags, scheme, needs_6_2) in [
         ("lld", 5, "", "none", false),
         ("lld", 6, "", "none", false),
-        ("lld", 7, "", "zstd-per-kernel", false),
-        ("compressed", 6, "", "zstd-per-kernel", false),
+        ("lld", 7, "", "none", false),
+        ("compressed", 6, "", "bundles", false),
         ("lld", 6, "--assume-runtime", "zstd-per-kernel", false),
-        ("lld", 6, "--config zstd.toml", "zstd-per-kernel", true),
-        ("lld", 7, "--config none.toml", "none", false),
+        ("lld", 6, "--config zstd.toml", "bundles", true),
+        ("lld", 7, "--assume-runtime --compat", "none", false),
+        ("compressed", 7, "--config none.toml", "none", false),
     ] {
         assert_eq!(project.sh(&pack(case, major, flags)).contains("need 6.2 or later"), needs_6_2);
         let archive =
@@ -334,12 +405,12 @@ fn spirv_is_a_package_that_every_family_depends_on() {
     project.sh("mkdir packed; for it in parts/*/; do cp -a $it. packed; done; echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0
         kpack-build verify packed --against fat --targets gfx90a; kpack-build doctor packed --gpu gfx1201; kpack-build unpack packed --output again");
     let expected =
-        [[("gfx90a".to_owned(), code(2, 9000)), ("amdgcnspirv".to_owned(), code(1, 9000))]];
+        [[("amdgcnspirv".to_owned(), code(1, 9000)), ("gfx90a".to_owned(), code(2, 9000))]];
     for tree in ["packed", "again"] {
-        assert!(
-            record(&project, &format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load(tree))).1
-                == expected
-        );
+        let mut recorded =
+            record(&project, &format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load(tree))).1;
+        recorded[0].sort();
+        assert!(recorded == expected);
     }
     assert_eq!(
         outcome(&project.json("pack fat --output bare --assume-runtime"), "lib/libcase.so")["reason"],
@@ -422,7 +493,7 @@ fn amds_comgr_finds_the_right_code() {
     record(&project, &load("packed"));
     for (index, bundle) in oracle::bundles(&project.path("fat/lib/libcase.so")).iter().enumerate() {
         for device in ["gfx90a:sramecc+:xnack-", "gfx90a:sramecc-:xnack+"] {
-            project.sh(&format!("./comgr recorded/{index} amdgcn-amd-amdhsa--{device} >found"));
+            project.sh(&format!("./comgr recorded/{index:03} amdgcn-amd-amdhsa--{device} >found"));
             assert!(
                 Some(&project.read("found")) == oracle::choose(bundle, device),
                 "{index} {device}"
@@ -448,7 +519,7 @@ fn debians_real_runtime_accepts_what_it_would_refuse() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn cmake_adds_it_unless_the_runtime_that_it_found_has_kpack() {
+fn cmake_adds_it_unless_the_runtime_is_assumed() {
     let project = with_recorder(Project::from_template("cmake", "cmake-library"));
     project.sh("cp -a $ROCM rocm");
     let gets_it = |flags: &str| {
@@ -456,9 +527,9 @@ fn cmake_adds_it_unless_the_runtime_that_it_found_has_kpack() {
         project.sh("cmake --build build; cmake --install build --strip --prefix prefix");
         has_resolver(&project.path("prefix/lib/libsaxpy.so"))
     };
-    assert!(!gets_it("") && gets_it("-DKPACK_COMPAT=ON") && !gets_it("-DKPACK_COMPAT=OFF"));
+    assert!(gets_it("") && !gets_it("-DKPACK_ASSUME_RUNTIME=ON") && gets_it("-DKPACK_COMPAT=ON"));
     project.sh("cp old/libhip_stub.so rocm/lib/libamdhip64.so.7");
-    assert!(!gets_it("-DKPACK_ASSUME_RUNTIME=ON") && gets_it("-DKPACK_ASSUME_RUNTIME=OFF"));
+    assert!(gets_it("-DKPACK_ASSUME_RUNTIME=OFF -DKPACK_COMPAT=OFF"));
 
     project.sh("echo 'int main() {}' >app.c; cc app.c -Wl,--no-as-needed $PWD/prefix/lib/lib*.so -Wl,-rpath,$PWD/prefix/lib,-rpath-link,old -o app");
     let library = project.sh("ls build/src/lib*.so");
