@@ -5,6 +5,11 @@
 #define NAME(start, unit) JOIN(start, unit)
 #define OWN(start) NAME(start, UNIT)
 
+// Each rebuild has another value, which changes the code and not its size.
+#ifndef BUILD
+#define BUILD 0
+#endif
+
 enum { THREADS = 8 };
 
 __device__ int OWN(offset_);
@@ -22,7 +27,7 @@ __device__ int NAME(scale_, CALLS)(int);
 
 __global__ void OWN(kernel_)(int* out) {
   int thread = __builtin_amdgcn_workitem_id_x();
-  out[thread] = NAME(scale_, CALLS)(thread) + OWN(offset_);
+  out[thread] = NAME(scale_, CALLS)(thread) + OWN(offset_) + BUILD;
 #ifdef MANAGED
   out[thread] += OWN(managed_);
 #endif
