@@ -1,6 +1,6 @@
 //! `librocm_kpack` and the resolver, on rocSPARSE's code.
 
-use crate::corpus::ROCSPARSE;
+use crate::corpus::{ROCSPARSE, cached};
 use crate::measure::{Contender, files, run, scratch};
 use crate::{Options, repository};
 use std::cell::LazyCell;
@@ -14,6 +14,14 @@ const BUILD: &str = r#"cmake -S "$0/kpack-build/runtime" -B ../runtime-build -DB
     cc -O2 -pthread "$0/tests/bench/loader.c" -o loader
     
     cc "$0/tests/bench/dlopen.c" -o dlopen"#;
+
+/// Makes fifty copies of a small library for Debian's HIP, and packs them.
+const FIFTY: &str = r#"mkdir fat; cc "$0/tests/bench/dlopen.c" -o dlopen
+    clang++-22 -w -x hip -nogpuinc -nogpulib --no-offload-new-driver -O1 -fPIC -DUNIT=1 -c "$0/tests/launch/unit.hip" \
+      --offload-arch=gfx90a --offload-arch=gfx942 --offload-arch=gfx1030 --offload-arch=gfx1100
+    cc -shared unit.o -lamdhip64 -o libunit.so
+    for number in $(seq 50); do cp libunit.so fat/lib$number.so; done
+    "$1" pack fat --output packed --quiet"#;
 
 struct Setup {
     folder: PathBuf,
@@ -64,6 +72,29 @@ pub fn cases(options: &Options) {
             .flatten()
             .collect()
     });
+    options.case("runtime fifty small libraries", || {
+        let folder = cached("fifty", |folder| {
+            let program = env!("CARGO_BIN_EXE_kpack-build");
+            run(Command::new("sh")
+                .args(["-ec", FIFTY])
+                .arg(repository())
+                .arg(program)
+                .current_dir(folder));
+        });
+        let mut contenders = Vec::new();
+        for (tree, mappings) in
+            [("packed", "100"), ("packed", "20000"), ("fat", "100"), ("fat", "20000")]
+        {
+            let libraries = Vec::from_iter(
+                (1..=50).map(|number| folder.join(format!("{tree}/lib{number}.so"))),
+            );
+            let arguments = Vec::from_iter(libraries.iter().map(|path| path as &dyn AsRef<_>));
+            let label = format!("`dlopen`, {tree}, after {mappings} mappings");
+            let contender = Contender::new(&label, folder.join("dlopen"), &arguments);
+            contenders.push(contender.env("MAPPINGS", mappings).timing_itself());
+        }
+        contenders
+    });
     options.case("runtime start-up", || {
         let start = |label: &str, tree: &Path| {
             let library =
@@ -71,8 +102,10 @@ pub fn cases(options: &Options) {
             Contender::new(label, setup.folder.join("dlopen"), &[&library]).timing_itself()
         };
         // Debian's rocSPARSE needs HIP 5, for which `pack` writes no zstd. With no GPU, HIP reads no bundle.
-        let zstd =
-            ROCSPARSE.packed_by("resolver", r#"pack "$1" --output "$2"; rm "$2"/usr/lib/kpack/*"#);
+        let zstd = ROCSPARSE.packed_by(
+            "resolver",
+            r#"pack "$1" --output "$2" --assume-runtime --compat; rm "$2"/usr/lib/kpack/*"#,
+        );
         for (archive, _) in files(&ROCSPARSE.packed().join("usr/lib/kpack")) {
             let _ = fs::hard_link(
                 &archive,

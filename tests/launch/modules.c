@@ -1,9 +1,10 @@
 // Has HIP load every bundle of any library, and prints how many it loaded and how long the steps took. Each further
 // argument is a library whose `run_1` launches a kernel. Link it with -rdynamic and the HIP runtime.
+// MAX_MODULES in the environment limits how many bundles it loads.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -41,15 +42,14 @@ int main(int argc, char** argv) {
   int sum = run ? run() : 0;
   double launching = milliseconds_since_last_call();
 
+  if (getenv("MAX_MODULES") && atoi(getenv("MAX_MODULES")) < count) count = atoi(getenv("MAX_MODULES"));
   int loaded = 0;
-  unsigned long digest = 0;
   for (int at = 0; at < count; at++) {
     unsigned attributes[64] = {0};
     loaded += hipFuncGetAttributes(attributes, modules[at].kernel) == 0;
-    for (int word = 0; word < 64; word++) digest = digest * 31 + attributes[word];
   }
-  printf("loaded %d of %d, attributes %lx, sum %d; dlopen %.1f ms, hipInit %.1f ms, launch %.1f ms, loading %.1f ms\n", loaded,
-         count, digest, sum, opening, starting, launching, milliseconds_since_last_call());
+  printf("loaded %d of %d, sum %d; dlopen %.1f ms, hipInit %.1f ms, launch %.1f ms, loading %.1f ms\n", loaded,
+         count, sum, opening, starting, launching, milliseconds_since_last_call());
   fflush(stdout);
   _exit(loaded < count);
 }
