@@ -8,7 +8,7 @@ use crate::fs::Input;
 use kpack_format::bundle::EntryKind;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId};
-use kpack_resolver::forecast::{Forecast, ServedObject, Use};
+use kpack_resolver::forecast::{Forecast, Use};
 use kpack_wire::verdict::{self, State};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -23,6 +23,14 @@ pub(crate) struct Installation {
     archives: Vec<(InstalledArchive, Result<Arc<OpenArchive>>)>,
     /// For a binary with the resolver, what that makes of the archives.
     forecast: Option<Forecast>,
+}
+
+/// One code object that the resolver hands to HIP.
+pub(crate) struct ServedCode<'a> {
+    pub target: TargetId,
+    pub archive: &'a InstalledArchive,
+    /// Its ordinal in that archive, and its offset in the frame.
+    pub place: (u32, u64),
 }
 
 /// Whether one binary has its code for one GPU.
@@ -58,14 +66,18 @@ impl Installation {
         Self { binary: binary.source.clone(), marker: split.marker.clone(), archives, forecast }
     }
 
-    /// If the binary has the resolver: for each bundle, the objects that HIP gets, with their archives.
-    pub fn served(&self) -> Option<Vec<Vec<(TargetId, &InstalledArchive, &ServedObject)>>> {
+    /// If the binary has the resolver: for each bundle, the objects that HIP gets.
+    pub fn served(&self) -> Option<Vec<Vec<ServedCode<'_>>>> {
         let mut bundles = Vec::new();
         for objects in &self.forecast.as_ref()?.bundles {
             let mut bundle = Vec::new();
             for object in objects {
                 if let Some(target) = EntryKind::of(&object.entry_id).target() {
-                    bundle.push((target.clone(), &self.archives[object.archive].0, object));
+                    bundle.push(ServedCode {
+                        target: target.clone(),
+                        archive: &self.archives[object.archive].0,
+                        place: (object.ordinal, object.frame_offset),
+                    });
                 }
             }
             bundles.push(bundle);

@@ -61,7 +61,7 @@ impl Packer {
         self
     }
 
-    /// Adds the resolver even where the HIP runtime has kpack, or is assumed to.
+    /// Adds the resolver even where the HIP runtime is assumed to have kpack.
     pub fn compat(&mut self, on: bool) -> &mut Self {
         self.options.compat = on;
         self

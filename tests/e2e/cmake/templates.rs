@@ -204,5 +204,5 @@ fn shipping_the_build_folder() {
     project.sh(&crate::support::documented("docs/cmake.md", "kpack-build split build/bin"));
     project.sh("rm -r build; mkdir user; tar -xf app-host.tar.gz -C user; tar -xf app-rdna2.tar.gz -C user");
     assert_eq!(split_in(&project, "user").len(), 2);
-    assert_runs(&project, "user/saxpy-test", "fat");
+    assert_runs(&project, "user/saxpy-test", "resolved");
 }

@@ -113,7 +113,7 @@ impl<'a> Patient<'a> {
             Holding::Split(split, _) if split.needs.resolver.is_some() => {
                 let served = installed.and_then(Installation::served).unwrap_or_default();
                 for (index, objects) in (0..).zip(served) {
-                    bundles.insert(index, objects.into_iter().map(|(target, ..)| target).collect());
+                    bundles.insert(index, objects.into_iter().map(|code| code.target).collect());
                 }
                 (&split.needs, split.wrappers.clone())
             }

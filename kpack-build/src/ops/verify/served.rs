@@ -125,9 +125,8 @@ impl<'a> Served<'a> {
         let mut bundles = Vec::new();
         for objects in served {
             // An archive that is not on the shelf has been reported as damaged.
-            let intact = objects.into_iter().filter_map(|(target, archive, object)| {
-                let hashes = &shelf.0.get(&archive.real)?.hashes;
-                Some((target, *hashes.get(&(object.ordinal, object.frame_offset))?))
+            let intact = objects.into_iter().filter_map(|code| {
+                Some((code.target, *shelf.0.get(&code.archive.real)?.hashes.get(&code.place)?))
             });
             bundles.push(intact.collect());
         }
