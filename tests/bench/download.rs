@@ -21,7 +21,8 @@ rest = ['gfx117*', 'gfx125*', 'gfx8*']";
 /// Splits `source` for an assumed HIP 7, whatever it links, so that the resolver may have zstd.
 fn split(source: Source, manifest: &str, flags: &str) -> PathBuf {
     let folder = scratch("download");
-    fs::write(folder.join("kpack.toml"), manifest).unwrap();
+    // A level alone chooses zstd.
+    fs::write(folder.join("kpack.toml"), format!("archive.level = 3\n{manifest}")).unwrap();
     let script = format!(
         r#"cp -a "$1" fat; for it in $(find fat -type f -name 'librocsparse.so*'); do
             for at in $(head -c 20000000 $it | grep -aob libamdhip64.so.5 | cut -d: -f1); do printf 7 | dd of=$it bs=1 seek=$((at + 15)) conv=notrunc; done

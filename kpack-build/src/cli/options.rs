@@ -103,7 +103,7 @@ pub(crate) struct Packing {
     /// Fail if a binary that is not excluded would stay fat
     #[arg(long)]
     strict: bool,
-    /// Add the resolver even if the HIP runtime has kpack, or is assumed to
+    /// With --assume-runtime, add the resolver all the same, and keep AMD's archives
     #[arg(long)]
     compat: bool,
     /// Assume that the HIP runtime has kpack: add no resolver, and split Windows binaries

@@ -101,7 +101,7 @@ impl Build {
         self
     }
 
-    /// Adds the resolver even where the HIP runtime has kpack, or is assumed to. For the crate's own
+    /// Adds the resolver even where the HIP runtime is assumed to have kpack. For the crate's own
     /// binaries, see `cargo kpack install --compat`.
     pub fn compat(&mut self, on: bool) -> &mut Self {
         self.compat = on;
