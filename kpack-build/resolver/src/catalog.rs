@@ -177,11 +177,15 @@ impl<'a, P: Pages> Catalog<'a, P> {
 
     /// Several archives hold the same generic code, so only the first object with an ID counts.
     fn unite(&self, first: Bundle<'a>, second: Bundle<'a>) -> Option<Bundle<'a>> {
-        let is_new = |object: &&Object<'_>| !has_id(first.objects, object.id);
-        let count = first.objects.len() + second.objects.iter().filter(is_new).count();
-        if count == second.objects.len() {
+        // A stored bundle serves whole if it has all the code so far. Stripped code has another size.
+        let is_in_second = |object: &Object<'_>| {
+            second.objects.iter().any(|other| other.id == object.id && other.size == object.size)
+        };
+        if first.objects.iter().all(is_in_second) {
             return Some(second);
         }
+        let is_new = |object: &&Object<'_>| !has_id(first.objects, object.id);
+        let count = first.objects.len() + second.objects.iter().filter(is_new).count();
         if count == first.objects.len() {
             return Some(first);
         }

@@ -202,6 +202,21 @@ fn a_compressed_bundles_hash_follows_all_its_code() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
+fn generic_code_with_debug_data_wins_over_a_stripped_copy() {
+    let project = with_recorder(Project::new("cmake"));
+    project.sh("mkdir -p fat/lib; for it in 'a gfx1100' 'b gfx11-generic'; do set -- $it
+            clang++-22 -w -x hip -nogpuinc -nogpulib --no-offload-new-driver -g -fPIC -DUNIT=$1 --offload-arch=$2 -c $REPOSITORY/tests/zoo/unit.hip -o $1.o
+        done
+        echo 'int check_host(void) { return 0; }' >check.c; cc -shared -fPIC check.c a.o b.o -Lold -lhip_stub -o fat/lib/libcase.so
+        kpack-build split fat --output parts --debug separate
+        mkdir packed; for it in host gfx1100 gfx11-generic gfx11-generic-debug; do cp -a parts/$it/. packed; done");
+    let original = record(&project, &load("fat")).1;
+    let recorded = record(&project, &load("packed")).1;
+    assert!(recorded[0] != original[0] && recorded[1] == original[1]);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
 fn unloading_frees_everything() {
     let project = packed("lld");
     project.sh("cc $REPOSITORY/tests/runtime/reload.c -Wl,--no-as-needed -Lold -lhip_stub -o reload; kpack-build pack fat --output zstd --config zstd.toml");
