@@ -120,6 +120,16 @@ fn with_one_descriptor_and_little_data_memory() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
+fn mapped_frames_take_no_data_memory() {
+    let project = with_situations(with_recorder(Project::new("cmake")));
+    let entries = [("gfx90a", code(1, 6_000_000)), ("gfx1100", code(2, 6_000_000))];
+    link_bundles(&project, &[&bundle(&entries, PAGE)]);
+    project.ok("pack fat --output packed --config zstd.toml");
+    assert_as_fat(&project, "ulimit -d 4000; exec ./situations plain TREE/lib/libcase.so");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
 fn a_lack_of_memory_is_named_and_the_library_still_loads() {
     let project = with_situations(with_recorder(Project::new("cmake")));
     link_bundles(&project, &[&bundle(&[("gfx90a", code(1, 1_000_000))], PAGE)[..]; 40]);

@@ -50,8 +50,6 @@ pub struct Placement {
     form: Form,
     /// It is 0 until this pass has placed the bundle.
     start: u64,
-    /// The end of what is written for a compressed bundle, as the last pass has measured it.
-    end: u64,
 }
 
 /// What the layout keeps of each archive.
@@ -227,7 +225,6 @@ impl<'a> Layout<'a> {
                 code_size += place.size;
             }
         }
-        self.region.allow_writing(position);
         for mapping in self.mappings.iter_mut().filter(|mapping| mapping.part_end > 0) {
             mapping.part_position = (position + page - 1) & !(page - 1);
             position = mapping.part_position + mapping.part_end - mapping.part_start;
@@ -261,7 +258,6 @@ impl<'a> Layout<'a> {
         let version = CompressedHeader::version_for(decoded_size.max(most_stored));
 
         self.region.align(OBJECT_ALIGNMENT);
-        self.region.allow_writing(self.placements.get(index)?.end);
         let start = self.region.position;
         self.region.advance(CompressedHeader::size(version));
         let stream_start = self.region.position;
@@ -292,7 +288,7 @@ impl<'a> Layout<'a> {
         }
         .write(&mut self.region);
         self.region.position = end;
-        *self.placements.get_mut(index)? = Placement { form: Form::Compressed, start, end };
+        self.placements.get_mut(index)?.start = start;
         Some(())
     }
 

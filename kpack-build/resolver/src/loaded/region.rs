@@ -57,7 +57,6 @@ impl<'a> Region<'a> {
         self.size = self.position + self.page;
         self.base = sys::reserve(self.size as usize)?;
         self.position = self.page - 16;
-        self.allow_writing(self.page);
         self.write_number(self.base as u64, 8);
         self.write_number(self.size, 8);
         Ok(())
@@ -81,12 +80,17 @@ impl<'a> Region<'a> {
         self.fault = self.fault.or(result.err());
     }
 
-    /// Makes the pages from here up to `end` the ones that can be written.
-    pub fn allow_writing(&mut self, end: u64) {
-        self.protect();
-        if self.is_filling() {
-            let start = self.position & !(self.page - 1);
-            self.writable = self.base + start as usize..self.base + end as usize;
+    /// Makes sure that the next `size` bytes can be written.
+    fn allow_writing(&mut self, size: u64) {
+        let start = self.base + self.position as usize;
+        let end = start + size as usize;
+        if self.is_filling() && size > 0 && (start < self.writable.start || end > self.writable.end)
+        {
+            self.protect();
+            let within_page = self.page - 1;
+            let first_page = self.position & !within_page;
+            let last_page = (self.position + size + within_page) & !within_page;
+            self.writable = self.base + first_page as usize..self.base + last_page as usize;
             // SAFETY: the first pass has shown that the pages lie in the region.
             self.check(unsafe { sys::set_writable(self.writable.clone(), true) });
         }
@@ -112,8 +116,9 @@ impl<'a> Region<'a> {
         self.is_filling().then_some(self.base + start as usize)
     }
 
-    /// Advances by `size` bytes, which must be writable, and returns them. The pass that measures gets none.
+    /// Advances by `size` bytes, and returns them for writing. The pass that measures gets none.
     fn take(&mut self, size: u64) -> &'a mut [u8] {
+        self.allow_writing(size);
         match self.advance(size) {
             // SAFETY: the first pass has shown that they lie in the region, and nothing else borrows them.
             Some(address) => unsafe {
