@@ -54,6 +54,9 @@ fn under_a_name_that_no_longer_leads_to_the_binary() {
     let project = with_situations(packed("lld"));
     // An interpreter has the name of its script.
     assert_as_fat(&project, "printf '#!TREE/bin/pie\n' >script; chmod +x script; ./script");
+    project.sh("chmod 755 .; mkdir -p users/bin; mkdir -m 700 users/lib; cp script users/bin");
+    let (_, recorded) = record(&project, &format!("chmod 777 recorded; {NOBODY} users/bin/script"));
+    assert_serves(&recorded, &record(&project, "fat/bin/pie").1, "gfx");
     // An earlier constructor changes the folder that a relative name starts from.
     project.write("away.c", "int chdir(const char*); __attribute__((constructor)) static void go(void) { chdir(\"away\"); }");
     project.sh("mkdir away; ln -s ../recorded ../comgr-cache ../machine away; cc -shared -fPIC away.c -o old/libaway.so

@@ -40,9 +40,13 @@ impl<'a, 'c> Search<'a, 'c> {
             }
         }
 
-        // Any other name may lead elsewhere by now, or be that of a script.
-        let is_certain = matches!(loaded_name, Some(LoadedName::Library([b'/', ..])));
-        if !is_certain && search.is_conclusive && search.catalog.archives().next().is_none() {
+        let may_be_elsewhere = match loaded_name {
+            Some(LoadedName::Library([b'/', ..])) => false,
+            // The working folder may have changed.
+            Some(LoadedName::Library(_)) => search.is_conclusive,
+            Some(LoadedName::Program(_)) | None => true,
+        };
+        if may_be_elsewhere && search.catalog.archives().next().is_none() {
             match process.mapped_path(address) {
                 Some(path) => search.search_beside(path),
                 None if loaded_name.is_none() => {
