@@ -323,6 +323,23 @@ fn a_gpu_with_its_package_works_beside_any_other() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
+fn only_plain_spirv_stands_in_for_a_missing_package() {
+    let project = with_recorder(Project::new("cmake"));
+    let spirv = ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 9000));
+    let plain = bundle(&[spirv, ("gfx1036", code(2, 9000)), ("gfx1100", code(3, 9000))], PAGE);
+    link_bundles(&project, &[&plain, &ccob(&plain, 2, false)]);
+    project.sh("kpack-build pack fat --output packed; rm packed/lib/kpack/*gfx1036*");
+    plug_in(&project, &[100306, 110000, 120000]);
+    let recorded = record(&project, &load("packed")).1;
+    let has_entry =
+        |gpu| Vec::from_iter(recorded.iter().map(|it| oracle::choose(it, gpu).is_some()));
+    assert_eq!(has_entry("gfx1036"), [false, true]);
+    // SPIR-V is all that the fat binary had for this one.
+    assert_eq!(has_entry("gfx1200"), [false, false]);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
 fn it_serves_even_a_runtime_with_kpack_unless_that_is_assumed() {
     let project = packed("lld");
     project.sh("echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0; cp $ROCM/lib/libamdhip64.so.7 fat/lib");

@@ -3,6 +3,7 @@
 //! A bundle that one archive stores whole is used where it lies, in a mapping of that archive. Any other gets
 //! a new header, whose entries lead to the code of several archives.
 
+use super::machine::GpuKind;
 use super::placeholder;
 use super::region::{ArchiveFile, FIRST_BUNDLE_SPAN, Region};
 use super::sys::Catalog;
@@ -70,7 +71,7 @@ struct Layout<'a> {
     bundles: &'a [Bundle<'a>],
     placements: &'a mut [Placement],
     mappings: &'a mut [Mapping],
-    gpus: &'a [&'a [u8]],
+    gpus: &'a [GpuKind<'a>],
     group_size: u64,
     min_mapped_frame: u64,
     mapped_frames: usize,
@@ -91,7 +92,7 @@ impl Placed<'_> {
 /// Lays out the bundles of `catalog` for a machine with these `gpus`.
 pub fn build<'a>(
     catalog: &Catalog<'a>,
-    gpus: &'a [&'a [u8]],
+    gpus: &'a [GpuKind<'a>],
     page: u64,
 ) -> Result<Placed<'a>, Fault> {
     let mut layout = Layout::new(catalog, gpus, page).ok_or(Fault::NO_MEMORY)?;
@@ -106,7 +107,7 @@ pub fn build<'a>(
 }
 
 impl<'a> Layout<'a> {
-    fn new(catalog: &Catalog<'a>, gpus: &'a [&'a [u8]], page: u64) -> Option<Self> {
+    fn new(catalog: &Catalog<'a>, gpus: &'a [GpuKind<'a>], page: u64) -> Option<Self> {
         let arena = catalog.arena;
         let archive_count = catalog.archives().count();
         let files = arena.slice::<ArchiveFile<'_>>(archive_count)?;
@@ -374,7 +375,7 @@ fn frames<'a>(bundle: &Bundle<'a>) -> impl Iterator<Item = &'a Object<'a>> + use
 }
 
 /// The size of the plain header of `bundle`, with its padding.
-fn header_size(bundle: &Bundle<'_>, gpus: &[&[u8]]) -> u64 {
+fn header_size(bundle: &Bundle<'_>, gpus: &[GpuKind<'_>]) -> u64 {
     let mut size = START_SIZE;
     for gpu in placeholder::needed(bundle, gpus) {
         size += entry_size(placeholder::ID_PREFIX) + gpu.len() as u64;
@@ -386,7 +387,7 @@ fn header_size(bundle: &Bundle<'_>, gpus: &[&[u8]]) -> u64 {
 }
 
 /// The size of what [`Layout::write_front`] writes.
-fn front_size(bundle: &Bundle<'_>, gpus: &[&[u8]]) -> u64 {
+fn front_size(bundle: &Bundle<'_>, gpus: &[GpuKind<'_>]) -> u64 {
     let placeholders = placeholder::needed(bundle, gpus).count() as u64;
     header_size(bundle, gpus).next_multiple_of(OBJECT_ALIGNMENT) + placeholders * placeholder::SIZE
 }

@@ -8,22 +8,30 @@ use kpack_wire::text::split_after_last;
 /// The most kinds of GPU that are told apart.
 const MAX_KINDS: usize = 16;
 
-/// The name of each processor, once.
-pub fn gpus<'a>(process: &Process<'a>) -> Option<&'a [&'a [u8]]> {
-    let names = process.arena.slice::<&[u8]>(MAX_KINDS)?;
+/// One kind of GPU.
+#[derive(Clone, Copy, Default)]
+pub struct GpuKind<'a> {
+    pub name: &'a [u8],
+    /// Whether the binary has code for it in a package that is not installed.
+    pub lacks_package: bool,
+}
+
+/// Each kind, once.
+pub fn gpus<'a>(process: &Process<'a>) -> Option<&'a mut [GpuKind<'a>]> {
+    let kinds = process.arena.slice::<GpuKind<'_>>(MAX_KINDS)?;
     let mut count = 0;
     kfd::for_each_gpu(process, |gpu| {
         let mut buffer = [0; _];
         let Some(name) = gpu.version().name(&mut buffer) else { return };
-        if !names.contains(&name)
-            && let Some(place) = names.get_mut(count)
+        if kinds.iter().all(|kind| kind.name != name)
+            && let Some(place) = kinds.get_mut(count)
             && let Some(name) = process.arena.join(&[name])
         {
-            *place = name;
+            place.name = name;
             count += 1;
         }
     });
-    names.get(..count)
+    kinds.get_mut(..count)
 }
 
 impl<'a> Topology for Process<'a> {

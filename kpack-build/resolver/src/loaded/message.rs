@@ -3,7 +3,7 @@
 use super::sys::{self, Catalog};
 use crate::catalog::Fault;
 use kpack_wire::text::decimal;
-use kpack_wire::verdict::{DAMAGED, Verdict, advice, hint};
+use kpack_wire::verdict::{DAMAGED, advice, hint};
 
 /// Says that `path` has a `fault`. `problem` follows the path, and the cause follows that.
 pub fn report(path: &[u8], problem: &[u8], fault: Fault) {
@@ -36,9 +36,13 @@ pub fn unknown_location(binary: &[u8]) {
     sys::warn(&[b"kpack: ", binary, problem]);
 }
 
-/// Names the package to install, if some package has the code that `binary` lacks for `gpu`.
-pub fn missing_package(catalog: &Catalog<'_>, binary: &[u8], gpu: &[u8]) -> Option<()> {
-    let Verdict::Missing(processor) = catalog.judge(gpu) else { return None };
+/// Names the package to install for the code of `processor`, which `binary` needs on `gpu`.
+pub fn missing_package(
+    catalog: &Catalog<'_>,
+    binary: &[u8],
+    gpu: &[u8],
+    processor: &[u8],
+) -> Option<()> {
     let marker = catalog.marker;
     let package =
         [marker.package_prefix().unwrap_or_default(), marker.packages().get(processor).str()?];

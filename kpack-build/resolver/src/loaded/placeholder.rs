@@ -4,6 +4,7 @@
 //! placeholder lets HIP go on. It is an ELF file that HIP accepts and that no GPU can load, so a launch on its
 //! GPU returns an error, as it does with no entry. The code object of an empty source file would make HIP abort.
 
+use super::machine::GpuKind;
 use crate::catalog::Bundle;
 use kpack_wire::bundle::{Output, processor_of};
 use kpack_wire::verdict::processors_for;
@@ -72,15 +73,17 @@ pub fn write(output: &mut impl Output) {
 }
 
 /// Those of `gpus` that need a placeholder in `bundle`: the ones without code, if another has code.
-pub fn needed<'a>(
-    bundle: &Bundle<'_>,
-    gpus: &[&'a [u8]],
-) -> impl Iterator<Item = &'a [u8]> + Clone {
+pub fn needed<'a>(bundle: &Bundle<'_>, gpus: &[GpuKind<'a>]) -> impl Iterator<Item = &'a [u8]> {
     let rescues = gpus.len() > 1 && gpus.iter().any(|gpu| has_code(bundle, gpu));
-    gpus.iter().copied().filter(move |gpu| rescues && !has_code(bundle, gpu))
+    gpus.iter().filter(move |gpu| rescues && !has_code(bundle, gpu)).map(|gpu| gpu.name)
 }
 
-fn has_code(bundle: &Bundle<'_>, gpu: &[u8]) -> bool {
-    let usable = processors_for(gpu);
-    bundle.objects.iter().any(|object| usable.contains(&processor_of(object.id)))
+fn has_code(bundle: &Bundle<'_>, gpu: &GpuKind<'_>) -> bool {
+    let [own, generic, spirv] = processors_for(gpu.name);
+    bundle.objects.iter().any(|object| {
+        let processor = processor_of(object.id);
+        // HIP 6.4 and 7.0 find no SPIR-V in a compressed bundle, so that cannot stand in for a missing package.
+        let takes_spirv = !(gpu.lacks_package && object.place.is_zstd);
+        processor == own || processor == generic || (processor == spirv && takes_spirv)
+    })
 }

@@ -1,6 +1,7 @@
 //! Turns the split wrappers of a loaded binary into fat ones.
 
 use super::layout;
+use super::machine::GpuKind;
 use super::process::{Arguments, Process};
 use super::search::Search;
 use super::sys::{self, Arena, Catalog};
@@ -8,6 +9,7 @@ use super::{machine, message, region};
 use crate::catalog::Fault;
 use kpack_wire::descriptor::READ_ONLY_WRAPPERS;
 use kpack_wire::marker::Marker;
+use kpack_wire::verdict::Verdict;
 use kpack_wire::wrapper;
 
 /// A loaded binary, as its descriptor gives it.
@@ -64,9 +66,12 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
     let Search { binary: name, is_conclusive, .. } =
         Search::run(&mut catalog, &process, binary.bias, binary.marker.as_ptr() as usize);
     let gpus = machine::gpus(&process).unwrap_or_default();
-    if is_conclusive {
-        for gpu in gpus {
-            message::missing_package(&catalog, name, gpu);
+    for gpu in &mut *gpus {
+        if let Verdict::Missing(processor) = catalog.judge(gpu.name) {
+            gpu.lacks_package = true;
+            if is_conclusive {
+                message::missing_package(&catalog, name, gpu.name, processor);
+            }
         }
     }
 
@@ -87,7 +92,7 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
 unsafe fn serve<'a>(
     binary: &Binary<'_>,
     catalog: &Catalog<'a>,
-    gpus: &'a [&'a [u8]],
+    gpus: &'a [GpuKind<'a>],
     page: usize,
 ) -> Result<(), Fault> {
     let placed = layout::build(catalog, gpus, page as u64)?;

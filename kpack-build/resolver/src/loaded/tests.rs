@@ -3,6 +3,7 @@
 
 extern crate std;
 
+use super::machine::GpuKind;
 use super::sys::{Arena, Catalog, File};
 use super::{layout, placeholder, region};
 use crate::catalog::Fault;
@@ -160,7 +161,9 @@ fn serve(
     let folder = tempfile::tempdir().unwrap();
     let paths = PROCESSORS.map(|processor| folder.path().join(processor));
     let marker = Marker { kernel_name: "x".into(), ..Marker::default() }.to_bytes();
-    let gpus = Vec::from_iter(gpus.iter().map(|gpu| gpu.as_bytes()));
+    let gpus = Vec::from_iter(
+        gpus.iter().map(|gpu| GpuKind { name: gpu.as_bytes(), lacks_package: false }),
+    );
     let arena = Arena::new();
     let mut catalog = Catalog::new(&arena, kpack_wire::marker::Marker::new(&marker), bundle_count);
     let mut results = Vec::new();
