@@ -193,3 +193,21 @@ fn shards_that_were_linked_in_another_order() {
         assert!(!sandbox.path("artifacts/x_gfx90a").exists());
     }
 }
+
+#[test]
+fn a_host_whose_marker_cannot_list_the_other_shard_is_refused() {
+    let sandbox = Sandbox::with_sample();
+    for target in ["gfx1030", "gfx1201"] {
+        sandbox.ok(&format!("split fat --targets {target} --output {target}"));
+        // As `sstrip` does, this takes the section headers away.
+        let path = format!("{target}/host/{}", crate::support::LIBRARY);
+        let mut binary = sandbox.read(&path);
+        binary[0x28..0x30].fill(0);
+        binary[0x3c..0x40].fill(0);
+        sandbox.write(path, binary);
+    }
+    assert_has(
+        &sandbox.fails("merge gfx1030 gfx1201 --output merged"),
+        "the archives of another shard",
+    );
+}

@@ -96,7 +96,7 @@ fn shards_of_one_family_merge() {
     sandbox.ok("split a -o one --assume-runtime");
     assert_has(
         &sandbox.fails("merge one two -o other"),
-        "it cannot load the shared archives of another shard",
+        "it cannot be made to load the archives of another shard",
     );
 }
 

@@ -242,3 +242,13 @@ fn an_original_that_lacks_binaries_is_not_passed_over() {
         serde_json::json!([LIBRARY])
     );
 }
+
+#[test]
+fn an_archive_that_the_resolver_would_never_open() {
+    let sandbox = packed("");
+    sandbox.shell("$KPACK prune packed --targets gfx942 --output small; cp packed/lib/kpack/*gfx90a* small/lib/kpack");
+    assert_has(
+        &sandbox.fails("verify small"),
+        "gfx90a.kpack: its binary's marker does not list it",
+    );
+}

@@ -59,8 +59,20 @@ impl Installation {
         let mut archives: Vec<_> = archives.iter().map(|it| (it.clone(), open(it))).collect();
         let uses = forecast.iter().flat_map(|forecast| &forecast.archives);
         for ((installed, archive), used) in archives.iter_mut().zip(uses) {
-            if archive.is_ok() && *used == Use::Refused {
-                *archive = Err(Error::at(&installed.real, "the resolver takes it for damaged"));
+            let is_listed = |label: &Processor| {
+                let marker = &split.marker;
+                marker.packages.is_empty()
+                    || marker.packages.keys().any(|it| label == marker.label(it))
+            };
+            let cause = match used {
+                Use::Refused => "the resolver takes it for damaged",
+                Use::PassedOver if !installed.processor().is_some_and(is_listed) => {
+                    "its binary's marker does not list it, so the resolver never opens it"
+                }
+                Use::Served | Use::PassedOver => continue,
+            };
+            if archive.is_ok() {
+                *archive = Err(Error::at(&installed.real, cause));
             }
         }
         Self { binary: binary.source.clone(), marker: split.marker.clone(), archives, forecast }

@@ -129,15 +129,18 @@ fn plan_markers<'a>(merger: &'a Merger<'_>) -> Result<HashMap<&'a Path, Edit>> {
     let plan = |(path, packages): (&'a PathBuf, &BTreeMap<_, _>)| {
         let (input, split) = (&merger.files[path].input, merger.files[path].split()?);
         let shared = merger.shared[path].clone();
-        let is_needed = shared != split.marker.shared;
+        // The resolver opens only the archives that the marker lists.
+        let lists_others =
+            split.needs.resolver.is_some() && !packages.keys().eq(split.marker.packages.keys());
+        let is_needed = lists_others || shared != split.marker.shared;
         let edit = match split.plan_update(
             input,
             Marker { packages: packages.clone(), shared, ..split.marker.clone() },
         ) {
             Ok(edit) if is_needed && (edit.is_none() || !split.needs.runs_anywhere) => {
-                Err(Error::at(&input.source, "it cannot load the shared archives of another shard")
+                Err(Error::at(&input.source, "it cannot be made to load the archives of another shard")
                     .of_kind(ErrorKind::Conflict)
-                    .with_ways(&["Split every shard with the same settings."]))
+                    .with_ways(&["Split every shard with the same settings, and sign or fully strip only after the merge."]))
             }
             edit => edit,
         };
