@@ -16,6 +16,7 @@ mod faults;
 mod installing;
 mod left_fat;
 mod loose;
+mod losses;
 mod manifest;
 mod merge;
 mod ownership;

@@ -78,7 +78,10 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
     }?;
     let scratch = writer.scratch()?;
     let tree = scratch.path().join("tree");
-    unzip(&source, &distribution, &tree)?;
+    source
+        .members
+        .par_iter()
+        .try_for_each(|member| scan::unzip(&source, member, &tree.join(&member.name)))?;
     let pruned = packer.prune_in_place(&tree).map_err(|it| it.relocated(&tree, path))?;
 
     let record = format!("{}/RECORD", distribution.dist_info);

@@ -1,0 +1,31 @@
+//! No command loses a file of the user's, or reports what it has not done.
+
+use crate::support::synthetic::version;
+use crate::support::{Sandbox, assert_has, wheels};
+
+/// A wheel for two GPUs in `dist`.
+fn with_wheel(more: &str) -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("fat/demo/libx.so", version(0));
+    sandbox.write(
+        "fat/demo-1.0.dist-info/METADATA",
+        "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
+    );
+    sandbox.write(
+        "fat/demo-1.0.dist-info/WHEEL",
+        "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
+    );
+    sandbox.write("fat/demo-1.0.dist-info/RECORD", "");
+    wheels::zip(&sandbox, more);
+    (sandbox, format!("dist/{}", wheels::DEMO))
+}
+
+#[test]
+fn a_pruned_wheel_keeps_a_data_folder_of_any_spelling() {
+    let (sandbox, wheel) = with_wheel("wheel.writestr('Demo-1.0.data/scripts/tool', 'text')");
+    sandbox.ok(&format!("prune {wheel} --targets gfx90a --in-place"));
+    assert_has(
+        &sandbox.shell(&format!("/usr/bin/python3 -m zipfile -l {wheel}")),
+        "Demo-1.0.data/scripts/tool",
+    );
+}
