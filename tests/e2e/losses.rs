@@ -29,3 +29,18 @@ fn a_pruned_wheel_keeps_a_data_folder_of_any_spelling() {
         "Demo-1.0.data/scripts/tool",
     );
 }
+
+#[test]
+fn pruning_a_wheel_leaves_its_split_wheels_alone() {
+    let (sandbox, wheel) = with_wheel("");
+    sandbox.ok(&format!("wheel {wheel} --output out"));
+    let before = sandbox.snapshot("out");
+    assert_has(
+        &sandbox.fails(&format!("prune {wheel} --targets gfx90a --output out")),
+        "--overwrite",
+    );
+    assert_eq!(sandbox.snapshot("out"), before);
+    sandbox.ok(&format!("prune {wheel} --targets gfx90a --output out --overwrite"));
+    sandbox.ok(&format!("prune {wheel} --targets gfx1100 --output out"));
+    assert_eq!(sandbox.files("out").len(), before.len());
+}

@@ -9,7 +9,7 @@ use super::write::{self, Data, NewMember};
 use super::{output, scan};
 use crate::binary::Split;
 use crate::error::{At, Error, Result};
-use crate::fs::{parent, resolve, scratch_folder};
+use crate::fs::{RECORD, parent, resolve, scratch_folder};
 use crate::ops::pack::{Packer, output_is_input};
 use crate::ops::prune::Pruned;
 use crate::output::{Layout, Mode, TreeWriter};
@@ -71,11 +71,10 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
         return Err(output_is_input(path));
     }
     let mode = Mode { overwrite: packer.mode.overwrite || output.is_none(), ..packer.mode };
-    let mut writer = if output.is_some() {
-        output::open(&folder, &[&distribution], &convention, mode)
-    } else {
-        TreeWriter::open(Layout::folder(&folder), mode)
-    }?;
+    let mut layout = Layout::folder(&folder);
+    // With a record of its own, it takes no split wheel of the same name for its earlier output.
+    layout.record = output.map(|_| folder.join(format!("{RECORD}-pruned")));
+    let mut writer = TreeWriter::open(layout, mode)?;
     let scratch = writer.scratch()?;
     let tree = scratch.path().join("tree");
     source
