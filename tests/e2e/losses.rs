@@ -44,3 +44,18 @@ fn pruning_a_wheel_leaves_its_split_wheels_alone() {
     sandbox.ok(&format!("prune {wheel} --targets gfx1100 --output out"));
     assert_eq!(sandbox.files("out").len(), before.len());
 }
+
+#[test]
+fn presets_take_only_whole_folder_names() {
+    let sandbox = Sandbox::with_sample();
+    let own = [
+        "work/miopen/db_tuning/mine_gfx90a68.db.txt",
+        "work/myrocblas/library/run_gfx1100.dat",
+        "work/rocblas/library-notes/timings_gfx90a.dat",
+    ];
+    for path in own.into_iter().chain(["work/rocblas/library/Tensile_gfx90a.dat"]) {
+        sandbox.write(format!("fat/{path}"), "results");
+    }
+    sandbox.ok("prune fat --in-place --targets gfx942");
+    assert_eq!(sandbox.files("fat/work"), own.map(|path| &path["work/".len()..]));
+}

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 /// A path that contains the first string and matches the expression belongs to the target that the
-/// group captures. `ARCH` stands for a name, and `FEATURES` for what may follow it.
+/// group captures. A string with a slash must be whole folder names. `ARCH` stands for a name, and `FEATURES` for what may follow it.
 type Rule = (&'static str, &'static str);
 
 const TENSILE_FILE: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:co|hsaco|dat)$";
@@ -56,6 +56,20 @@ struct Matcher {
     expression: String,
     /// The expression is compiled on first use, since most runs never see a path with the needle.
     compiled: OnceLock<Regex>,
+}
+
+impl Matcher {
+    fn has_needle(&self, path: &str) -> bool {
+        let is_whole = |(start, needle): (usize, &str)| {
+            (start == 0 || path[..start].ends_with('/'))
+                && path[start + needle.len()..].starts_with('/')
+        };
+        if self.needle.contains('/') {
+            path.match_indices(self.needle).any(is_whole)
+        } else {
+            path.contains(self.needle)
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -137,7 +151,7 @@ impl Databases {
 
     /// The processor or built-in family that `path` is for, and the preset that says so.
     pub fn find(&self, path: &str) -> Option<(Audience, Option<&'static str>)> {
-        self.0.iter().filter(|it| path.contains(it.needle)).find_map(|matcher| {
+        self.0.iter().filter(|it| it.has_needle(path)).find_map(|matcher| {
             let regex = matcher
                 .compiled
                 .get_or_init(|| Regex::new(&matcher.expression).expect("presets are valid"));
