@@ -59,3 +59,11 @@ fn presets_take_only_whole_folder_names() {
     sandbox.ok("prune fat --in-place --targets gfx942");
     assert_eq!(sandbox.files("fat/work"), own.map(|path| &path["work/".len()..]));
 }
+
+#[test]
+fn the_record_is_not_written_through_a_link() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.shell("echo precious >mine; ln -s mine .kpack-record-out.new; ln mine .kpack-record-out.journal.new");
+    sandbox.ok("pack fat --output out");
+    assert_eq!(sandbox.read("mine"), b"precious\n");
+}

@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice, ByteVec};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 /// What was at a path when a run had written it.
@@ -75,7 +75,11 @@ impl Record {
     pub fn write(&self, file: &Path) -> io::Result<()> {
         let unfinished = with_suffix(file, ".new");
         fs::create_dir_all(parent(file))?;
-        fs::write(&unfinished, rmp_serde::to_vec(self).expect("plain data always encodes"))
+        // What lies under that name may be a link to another file.
+        let _ = fs::remove_file(&unfinished);
+        let bytes = rmp_serde::to_vec(self).expect("plain data always encodes");
+        File::create_new(&unfinished)
+            .and_then(|mut new| new.write_all(&bytes))
             .and_then(|()| fs::rename(&unfinished, file))
             .inspect_err(|_| drop(fs::remove_file(&unfinished)))
     }
