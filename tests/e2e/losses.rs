@@ -67,3 +67,18 @@ fn the_record_is_not_written_through_a_link() {
     sandbox.ok("pack fat --output out");
     assert_eq!(sandbox.read("mine"), b"precious\n");
 }
+
+#[test]
+fn a_record_that_outlives_its_files_removes_nothing() {
+    for emptying in ["rm -r out; mkdir out", "rm -r out/*"] {
+        for moving in ["mv fat/NOTES out", "cp fat/NOTES out; rm fat/NOTES"] {
+            let sandbox = Sandbox::with_sample();
+            sandbox.shell(&format!("echo notes >fat/NOTES; $KPACK pack fat -o out; sleep 0.05; {emptying}; {moving}; $KPACK pack fat -o out"));
+            assert_eq!(sandbox.read("out/NOTES"), b"notes\n");
+        }
+    }
+    // In a whole copy of the output, the file is still ours.
+    let sandbox = Sandbox::with_sample();
+    sandbox.shell("echo notes >fat/NOTES; $KPACK pack fat -o out; cp -a out copy; rm -r out fat/NOTES; mv copy out; $KPACK pack fat -o out");
+    assert!(!sandbox.path("out/NOTES").exists());
+}

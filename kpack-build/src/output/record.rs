@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 /// What was at a path when a run had written it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +43,17 @@ pub(super) struct Written {
     pub sources: BTreeSet<String>,
     /// For an archive, the binaries that need it.
     pub binaries: BTreeSet<Name>,
+    /// The [`identity`] of the file that was written. A record of the last release has none.
+    #[serde(default)]
+    pub identity: Option<u128>,
+}
+
+/// What tells the file at `path` from any other with the same content, and survives a rename: its inode, and its
+/// time of birth, since inodes are used again.
+pub(super) fn identity(path: &Path) -> Option<u128> {
+    let metadata = path.symlink_metadata().ok()?;
+    let inode = Stat::new(&metadata).inode.map(|(_device, inode)| inode);
+    Some(kpack_format::hash(format!("{inode:?} {:?}", metadata.created().ok()).as_bytes()))
 }
 
 /// A path from the output folder, in bytes, since it need not be UTF-8.
@@ -54,6 +66,9 @@ pub(super) struct Record {
     written: BTreeMap<Name, Written>,
     /// The folders in which the run makes temporary files.
     pub busy: Vec<Name>,
+    /// Whether all that it lists is there, once that has been asked.
+    #[serde(skip)]
+    is_whole: OnceLock<bool>,
 }
 
 impl Record {
@@ -124,8 +139,19 @@ impl Record {
     }
 
     /// Whether the record lists `path`, and the file there is still the one that was written.
+    ///
+    /// An equal file that is another one counts only in a whole copy of the output. Where the output was emptied
+    /// or deleted, it is the user's, and may be their only copy. An archive is ours by its content.
     pub fn lists_unchanged(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|it| it.is_at(path))
+        let Some(written) = self.get(path).filter(|written| written.is_at(path)) else {
+            return false;
+        };
+        let all_exist =
+            || self.written.keys().all(|name| self.path(name).symlink_metadata().is_ok());
+        written.identity.is_none()
+            || !written.binaries.is_empty()
+            || written.identity == identity(path)
+            || *self.is_whole.get_or_init(all_exist)
     }
 
     /// Adds `path` to the record. The entry keeps its earlier sources, since their trees need the file too.

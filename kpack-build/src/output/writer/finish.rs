@@ -4,7 +4,7 @@ use super::{Finished, TreeWriter, is_equal};
 use crate::error::Result;
 use crate::fs::{self, Lock, Staged};
 use crate::output::publish::{self, Output};
-use crate::output::record::{Content, Name};
+use crate::output::record::{Content, Name, identity};
 use crate::output::removal::{Removals, ThisRun};
 use crate::report::text::count;
 use rayon::prelude::*;
@@ -74,7 +74,10 @@ impl TreeWriter {
         let mut next = self.with_folders(self.record.clone());
         for output in &outputs {
             if let Some(content) = output.content {
-                next.add(&output.path, self.written(content, output.binaries.clone()));
+                let mut written = self.written(content, output.binaries.clone());
+                written.identity =
+                    identity(output.staged.as_ref().map_or(&output.path, Staged::path));
+                next.add(&output.path, written);
             }
         }
         let is_idle = outputs.iter().all(|it| it.staged.is_none());

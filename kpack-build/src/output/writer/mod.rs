@@ -106,6 +106,7 @@ impl TreeWriter {
             content,
             sources: [self.layout.source.clone().unwrap_or_default()].into(),
             binaries,
+            identity: None,
         }
     }
 
@@ -133,6 +134,7 @@ impl TreeWriter {
                 content: Content::Proven,
                 sources: BTreeSet::new(),
                 binaries: self.binary_names(part),
+                identity: None,
             };
             self.record.add(path, written);
         }
