@@ -1,6 +1,6 @@
 //! No command loses a file of the user's, or reports what it has not done.
 
-use crate::support::synthetic::version;
+use crate::support::synthetic::{PAGE, bundle, ccob, library, version, words};
 use crate::support::{Sandbox, assert_has, wheels};
 
 /// A wheel for two GPUs in `dist`.
@@ -81,4 +81,33 @@ fn a_record_that_outlives_its_files_removes_nothing() {
     let sandbox = Sandbox::with_sample();
     sandbox.shell("echo notes >fat/NOTES; $KPACK pack fat -o out; cp -a out copy; rm -r out fat/NOTES; mv copy out; $KPACK pack fat -o out");
     assert!(!sandbox.path("out/NOTES").exists());
+}
+
+#[test]
+fn too_little_memory_is_an_error_that_names_the_file() {
+    let sandbox = Sandbox::new();
+    let targets = ["gfx90a", "gfx942", "gfx950", "gfx1100"];
+    let large = bundle(&targets.map(|target| (target, vec![1; 40 << 20])), PAGE);
+    let padded = |bundle: Vec<u8>| [bundle, vec![0; 4 * PAGE]].concat();
+    sandbox.write("large/libx.so", library(&[padded(ccob(&large, 3, false))]));
+    // Both of its headers claim 8 GiB that are not there.
+    let mut lying = bundle(&[("gfx1100", vec![1; 9]), ("gfx90a", vec![1; 9])], PAGE);
+    let size_at = memchr::memmem::rfind(&lying, b"hipv4").unwrap() - 16;
+    lying[size_at..][..8].copy_from_slice(&words(&[8 << 30]));
+    let mut lying = ccob(&lying, 3, false);
+    lying[16..24].copy_from_slice(&words(&[9 << 30]));
+    sandbox.write("lying/libx.so", library(&[padded(lying)]));
+    sandbox.write("kpack.toml", "families.every = ['gfx*']");
+    for (command, cause) in [
+        ("prune lying --targets gfx90a", "ends early"),
+        ("prune large --targets gfx90a,gfx942,gfx950", "memory"),
+        ("pack large", "memory"),
+    ] {
+        let script = format!("ulimit -d 110000; exec $KPACK {command} --output out --jobs 1");
+        let error = crate::support::run_failing(
+            sandbox.command("sh").args(["-c", &script]).env("KPACK", crate::support::PROGRAM),
+        );
+        assert_has(&error, "libx.so: ");
+        assert_has(&error, cause);
+    }
 }

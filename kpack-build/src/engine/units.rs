@@ -163,7 +163,10 @@ impl<'a> Maker<'a> {
         if unit.objects[draft.count()] == object {
             draft.push(&code.bytes, hash, debug_size(&*code.bytes));
         } else {
-            gathered.early.insert(object, (code.bytes.to_vec(), hash));
+            let mut copy = Vec::new();
+            copy.try_reserve_exact(code.bytes.len()).map_err(kpack_format::Error::from)?;
+            copy.extend_from_slice(&code.bytes);
+            gathered.early.insert(object, (copy, hash));
         }
         while let Some(next) = unit.objects.get(draft.count()) {
             let Some((bytes, hash)) = gathered.early.remove(next) else {

@@ -80,11 +80,11 @@ impl Ccob {
             }
             false => encoder.compress(plain, true)?,
         };
-        Ok(self.with_stream(&stream, plain))
+        self.with_stream(&stream, plain)
     }
 
     /// A bundle of this version and method whose `stream` decodes to `plain`.
-    pub(super) fn with_stream(&self, stream: &[u8], plain: &[u8]) -> Vec<u8> {
+    pub(super) fn with_stream(&self, stream: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
         let header = CompressedHeader {
             version: self.version,
             method: if self.zlib { METHOD_ZLIB } else { METHOD_ZSTD },
@@ -94,8 +94,9 @@ impl Ccob {
         };
         let mut bytes = Bytes::default();
         header.write(&mut bytes);
+        bytes.0.try_reserve_exact(stream.len())?;
         bytes.0.extend(stream);
-        bytes.0
+        Ok(bytes.0)
     }
 
     /// Version 1 stores no compressed size.

@@ -128,7 +128,7 @@ impl Bundle {
         let Some(ccob) = self.ccob.as_ref().filter(|_| self.lacks_hash()) else { return Ok(bytes) };
         let mut plain = Vec::new();
         read_into(&mut ccob.decoder(source)?, ccob.decoded_size, &mut plain)?;
-        Ok(ccob.with_stream(&bytes[(ccob.stream.start - self.range.start) as usize..], &plain))
+        ccob.with_stream(&bytes[(ccob.stream.start - self.range.start) as usize..], &plain)
     }
 
     /// Whether it holds SPIR-V.

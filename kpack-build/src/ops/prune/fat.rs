@@ -44,13 +44,14 @@ fn prune_bundle(
         )
     };
     let mut sizes: Vec<u64> = entries.iter().map(|it| it.size).collect();
-    let largest = shape(&sizes);
-    let mut plain = Vec::with_capacity(largest.size as usize);
-    plain.resize(largest.header.len(), 0);
+    // The bundle grows with the code that is really there, since a header can claim any size.
+    let mut plain = vec![0; shape(&sizes).header.len()];
     for (entry, size) in entries.iter().zip(&mut sizes) {
         let code = reader.read(entry, scratch)?;
         let code = if config.debug == Some(DebugData::Strip) { strip(code) } else { code.into() };
-        plain.resize(plain.len().next_multiple_of(ALIGNMENT as usize), 0);
+        let start = plain.len().next_multiple_of(ALIGNMENT as usize);
+        plain.try_reserve(start - plain.len() + code.len()).map_err(kpack_format::Error::from)?;
+        plain.resize(start, 0);
         plain.extend(&*code);
         *size = code.len() as u64;
     }
