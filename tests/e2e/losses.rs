@@ -111,3 +111,14 @@ fn too_little_memory_is_an_error_that_names_the_file() {
         assert_has(&error, cause);
     }
 }
+
+#[test]
+fn prune_names_a_binary_that_it_could_only_copy() {
+    let sandbox = Sandbox::new();
+    // The pruned bundle would have a page of padding before each object.
+    let entries = ["gfx90a", "gfx942", "gfx1100"].map(|target| (target, vec![1; 100]));
+    sandbox.write("fat/libx.so", library(&[bundle(&entries, 8)]));
+    let printed = sandbox.ok("prune fat --targets gfx90a,gfx942 --output out");
+    assert!(printed.starts_with("Left whole: libx.so"), "{printed}");
+    assert_eq!(sandbox.snapshot("out"), sandbox.snapshot("fat"));
+}

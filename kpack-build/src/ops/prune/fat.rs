@@ -13,6 +13,9 @@ use std::io::{Seek, SeekFrom, Write};
 /// Each round reads bundles on every core until it has about this much code, and then writes them.
 const ROUND_SIZE: u64 = 32 << 20;
 
+/// The highest level of zstd that needs no unusual amount of memory.
+const HIGH_LEVEL: i32 = 19;
+
 pub(super) fn kept<'a>(bundle: &'a Bundle, config: &Config) -> impl Iterator<Item = &'a Entry> {
     bundle.entries.iter().filter(|entry| entry.target().is_some_and(|it| config.targets.keeps(it)))
 }
@@ -67,14 +70,43 @@ fn prune_bundle(
     Ok(bundle.in_same_form(plain, &mut Encoder::new(compression, 1)?)?)
 }
 
+/// What became of a binary.
+pub(super) enum Rewritten {
+    Pruned,
+    /// It is an unchanged copy, since its pruned bundles would be larger than its own.
+    Copied,
+}
+
 /// Fills the empty file `new` with the binary `input`, which is open as `old`.
 pub(super) fn write(
+    input: &Input,
+    binary: (&Fat, &Rewriter),
+    config: &Config,
+    old: &File,
+    mut new: &File,
+) -> Result<Rewritten> {
+    // The originals may have been compressed harder.
+    let mut hardest = config.clone();
+    hardest.level = hardest.level.max(HIGH_LEVEL);
+    for config in [config, &hardest] {
+        if write_if_it_fits(input, binary, config, old, new)? {
+            return Ok(Rewritten::Pruned);
+        }
+        new.set_len(0)?;
+        new.rewind()?;
+    }
+    copy_whole(&input.open()?, input.stat.size, new)?;
+    Ok(Rewritten::Copied)
+}
+
+/// Returns whether the pruned bundles fit the section of the old ones.
+fn write_if_it_fits(
     input: &Input,
     (fat, rewriter): (&Fat, &Rewriter),
     config: &Config,
     old: &File,
     mut new: &File,
-) -> Result<()> {
+) -> Result<bool> {
     let (section, mut rest) = (rewriter.section(), fat.bundles.as_slice());
     let (mut starts, mut end) = (Vec::new(), section.start);
     while !rest.is_empty() {
@@ -104,17 +136,13 @@ pub(super) fn write(
         }
     }
     if end > section.end {
-        // The pruned bundles do not fit the section, as when the originals were compressed harder. The binary
-        // then stays as it is.
-        new.set_len(0)?;
-        new.rewind()?;
-        return copy_whole(&input.open()?, input.stat.size, new);
+        return Ok(false);
     }
     // comgr reads 4,096 bytes at the start of any bundle.
     let end = starts.last().map_or(end, |last| end.max(last.1 + ALIGNMENT).min(section.end));
     rewriter.shrink(&starts, end).apply(old, new)?;
     match Host::examine(new, Format::of(new)?) {
-        Ok(Some(Host::Fat(pruned))) if pruned.wrappers == fat.wrappers => Ok(()),
+        Ok(Some(Host::Fat(pruned))) if pruned.wrappers == fat.wrappers => Ok(true),
         _ => Err(Error::at(
             &input.source,
             "its headers are damaged or unusual, so that the pruned form would not load",

@@ -1,6 +1,6 @@
 //! Decides what becomes of each file of a tree.
 
-use super::fat;
+use super::fat::{self, Rewritten};
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, Edit, Fat, Format, Holding, Reason, Split};
 use crate::config::{Audience, Config, DebugData, HOST};
@@ -241,11 +241,12 @@ pub(in crate::ops) fn prune(
     writer.rewrite(&files, |input, old, new| {
         match changes.fat.get(input.path.as_path()).map(|it| &it.content) {
             Some(Holding::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
-                fat::write(input, (binary, rewriter), config, old, new)?;
-                binaries.lock().unwrap().insert(
-                    portable(&input.path),
-                    (input.stat.size, new.metadata().at(&input.source)?.len()),
-                );
+                let rewritten = fat::write(input, (binary, rewriter), config, old, new)?;
+                let size = new.metadata().at(&input.source)?.len();
+                binaries
+                    .lock()
+                    .unwrap()
+                    .insert(portable(&input.path), (rewritten, input.stat.size, size));
                 Ok(())
             }
             _ => {
@@ -255,7 +256,18 @@ pub(in crate::ops) fn prune(
         }
     })?;
     writer.finish()?;
-    pruned.binaries = binaries.into_inner().unwrap();
+    for (path, (rewritten, before, after)) in binaries.into_inner().unwrap() {
+        match rewritten {
+            Rewritten::Pruned => {
+                pruned.binaries.insert(path, (before, after));
+            }
+            Rewritten::Copied => {
+                pruned
+                    .left_whole
+                    .insert(path, "its pruned bundles would be larger than its own".into());
+            }
+        }
+    }
     let (before, after) =
         pruned.binaries.values().fold((0, 0), |sums, it| (sums.0 + it.0, sums.1 + it.1));
     pruned.bytes_after =
