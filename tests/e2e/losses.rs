@@ -122,3 +122,19 @@ fn prune_names_a_binary_that_it_could_only_copy() {
     assert!(printed.starts_with("Left whole: libx.so"), "{printed}");
     assert_eq!(sandbox.snapshot("out"), sandbox.snapshot("fat"));
 }
+
+#[test]
+fn prune_names_the_files_of_earlier_runs_that_it_removes() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.shell("echo notes >fat/NOTES; $KPACK prune fat -o out --targets gfx942; rm fat/NOTES");
+    assert_has(&sandbox.ok("prune fat -o out --targets gfx942"), "out/NOTES");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn prune_names_a_lost_capability() {
+    let sandbox = Sandbox::with_sample();
+    let printed = sandbox.shell("chmod 755 .; cp $KPACK .; chown -R 65534 fat; setcap cap_sys_nice+ep fat/bin/sample
+        setpriv --reuid 65534 --regid 65534 --clear-groups ./kpack-build prune fat --in-place --targets gfx942");
+    assert_has(&printed, "1 extended attribute could not be kept");
+}

@@ -25,6 +25,9 @@ pub struct Pruned {
     pub binaries: BTreeMap<String, (u64, u64)>,
     /// The size of each archive and database file that was left out.
     pub removed: BTreeMap<String, u64>,
+    /// The files of earlier runs that were removed from the output.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<String>,
     /// The binaries that keep code which should have gone, each with the cause.
     pub left_whole: BTreeMap<String, String>,
     /// Remarks, such as that a target matched no code, or that a binary has no code left.
@@ -255,7 +258,9 @@ pub(in crate::ops) fn prune(
             }
         }
     })?;
-    writer.finish()?;
+    let finished = writer.finish()?;
+    pruned.notes.extend(finished.notes);
+    pruned.stale = finished.removed.iter().map(|path| path.display().to_string()).collect();
     for (path, (rewritten, before, after)) in binaries.into_inner().unwrap() {
         match rewritten {
             Rewritten::Pruned => {
@@ -291,6 +296,10 @@ impl fmt::Display for Pruned {
                 count(self.removed.len(), "file"),
                 size(self.removed.values().sum())
             )?;
+        }
+        if !self.stale.is_empty() {
+            writeln!(f, "Removed {} of earlier runs:", count(self.stale.len(), "file"))?;
+            short_table(f, &Vec::from_iter(self.stale.iter().map(|path| [path.clone()])), &[])?;
         }
         self.left_whole.iter().try_for_each(|(path, cause)| {
             writeln!(f, "Left whole: {}: {}.", OneLine(path), OneLine(cause))
