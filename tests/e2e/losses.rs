@@ -1,6 +1,7 @@
 //! No command loses a file of the user's, or reports what it has not done.
 
 use crate::support::synthetic::{PAGE, bundle, ccob, library, version, words};
+use crate::support::tools::ZOO;
 use crate::support::{Sandbox, assert_has, wheels};
 
 /// A wheel for two GPUs in `dist`.
@@ -137,4 +138,33 @@ fn prune_names_a_lost_capability() {
     let printed = sandbox.shell("chmod 755 .; cp $KPACK .; chown -R 65534 fat; setcap cap_sys_nice+ep fat/bin/sample
         setpriv --reuid 65534 --regid 65534 --clear-groups ./kpack-build prune fat --in-place --targets gfx942");
     assert_has(&printed, "1 extended attribute could not be kept");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_rerun_finishes_an_interrupted_prune() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("fat/lib/rocblas/library/T_gfx90a.dat", "code");
+    sandbox.shell("ln fat/lib/libsample.so.1.0 fat/lib/hard.so; cd fat/lib/rocblas/library; ln -s T_gfx90a.dat link; ln -s link more");
+    let prune = "prune tree --in-place --targets gfx942 --jobs 1";
+    let names = || sandbox.shell("cd tree; find . ! -type d -printf '%p %n\\n' | sort");
+    sandbox.shell(&format!("cp -a fat tree; $KPACK {prune}"));
+    let expected = names();
+    for fault in ["kill", "full"] {
+        for at in 1.. {
+            sandbox.shell("rm -r tree; cp -a fat tree");
+            let mut faulty = sandbox.kpack(prune);
+            faulty
+                .env("LD_PRELOAD", ZOO.join("obj/fault.so"))
+                .env("FAULT", fault)
+                .env("FAULT_AT", at.to_string());
+            let has_finished = crate::support::output(&mut faulty).status.success();
+            sandbox.ok(prune);
+            assert_eq!(names(), expected, "{fault} at {at}");
+            if has_finished {
+                assert!(at > 3);
+                break;
+            }
+        }
+    }
 }

@@ -237,7 +237,14 @@ pub(in crate::ops) fn prune(
         } else {
             actions.unchanged
         };
-        files.push(PlannedFile::new(&HOST, input, action, Part::Data));
+        // Binaries are published in their own turn, which a rerun can finish for hard links too.
+        let is_changed = changes.fat.contains_key(path) || changes.markers.contains_key(path);
+        files.push(PlannedFile::new(
+            &HOST,
+            input,
+            action,
+            if is_changed { Part::Fat } else { Part::Data },
+        ));
     }
     let (files, binaries) = (writer.plan(files, &[])?, Mutex::new(BTreeMap::new()));
     writer.copy(&files, drop)?;

@@ -8,8 +8,9 @@ use crate::output::record::{Content, Name, identity};
 use crate::output::removal::{Removals, ThisRun};
 use crate::report::text::count;
 use rayon::prelude::*;
+use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 impl TreeWriter {
     /// Publishes the files, removes what they make stale, and brings the record up to date.
@@ -89,6 +90,8 @@ impl TreeWriter {
         publish::publish(outputs, &self.layout)?;
         // A path that was in the way now holds a new file, which must stay.
         let gone: HashSet<&PathBuf> = in_the_way.iter().collect();
+        // A symlink is known by its target, so after a kill no rerun could tell that a dangling one should go.
+        self.left_out.sort_by_cached_key(|path| Reverse(links_to_follow(path)));
         for path in removals.paths.iter().chain(&self.left_out).filter(|it| !gone.contains(it)) {
             publish::remove(path)?;
             fs::remove_empty_folders(path, |it| {
@@ -117,4 +120,10 @@ impl TreeWriter {
         self.lock.iter_mut().for_each(Lock::keep_folders);
         self.folders.finish()
     }
+}
+
+/// How many symlinks lead from `path` to a file, as far as the system would follow them.
+fn links_to_follow(path: &Path) -> usize {
+    let next = |link: &PathBuf| Some(fs::parent(link).join(link.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), next).skip(1).take(40).count()
 }
