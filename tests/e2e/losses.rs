@@ -168,3 +168,12 @@ fn a_rerun_finishes_an_interrupted_prune() {
         }
     }
 }
+
+#[test]
+fn prune_refuses_a_split_library_without_its_tree() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.ok("pack fat --output packed");
+    let error = sandbox.fails("prune packed/lib/libsample.so.1.0 --targets gfx942 --output out");
+    assert_has(&error, "it is split, so its code is in other files");
+    assert!(!sandbox.path("out").exists());
+}

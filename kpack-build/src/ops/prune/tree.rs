@@ -187,6 +187,10 @@ pub(in crate::ops) fn prune(
             && (file.is_ok() || (!excluded.contains(input.path.as_path()) && is_binary(input)))
     });
     let code = code.map(|(_, file)| file).collect::<Result<Vec<_>>>()?;
+    if !tree.is_folder() && code.iter().any(|file| file.marker().is_some()) {
+        return Err(Error::at(tree.path(), "it is split, so its code is in other files")
+            .with_ways(&["Prune the folder that holds both it and its archives."]));
+    }
     let mut changes = Changes {
         has_code_left: audiences.iter().flatten().count() > dropped.len(),
         found: audiences
