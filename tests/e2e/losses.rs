@@ -177,3 +177,17 @@ fn prune_refuses_a_split_library_without_its_tree() {
     assert_has(&error, "it is split, so its code is in other files");
     assert!(!sandbox.path("out").exists());
 }
+
+#[test]
+fn what_an_interrupted_run_left_does_not_move_the_archives() {
+    let sandbox = Sandbox::new();
+    sandbox.write("fat/a/b/liba.so", version(0));
+    sandbox.write("fat/c/libc.so", version(1));
+    sandbox.shell("cp -a fat whole; $KPACK pack whole --in-place");
+    for left in ["lib", "lib/kpack a/lib/kpack"] {
+        sandbox.shell(&format!(
+            "rm -rf tree; cp -a fat tree; cd tree; mkdir -p {left}; $KPACK pack . --in-place"
+        ));
+        assert_eq!(sandbox.snapshot("tree"), sandbox.snapshot("whole"));
+    }
+}

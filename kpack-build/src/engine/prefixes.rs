@@ -45,14 +45,25 @@ impl ArchiveDirs {
         }
         let (mut found, folder) = (self.found.lock().unwrap(), parent(binary));
         if !found.contains_key(folder) {
-            let has = |path: &Path| {
-                self.tree.as_ref().is_some_and(|tree| tree.join(path).symlink_metadata().is_ok())
-            };
+            let has =
+                |path: &Path| self.tree.as_ref().is_some_and(|tree| is_users(&tree.join(path)));
             let dir = self.named.clone().unwrap_or_else(|| default_dir(folder, has));
             let real = self.tree.as_ref().map(|tree| real_archive_dir(tree, &dir)).transpose()?;
             found.insert(folder.to_owned(), real.unwrap_or(dir));
         }
         Ok(found[folder].clone())
+    }
+}
+
+/// Whether `path` is there, and is more than what a run makes for its archives. Otherwise an earlier or
+/// interrupted run would change where the archives go.
+fn is_users(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => match path.read_dir() {
+            Ok(entries) => entries.flatten().any(|entry| entry.file_name() != "kpack"),
+            Err(_) => true,
+        },
+        metadata => metadata.is_ok(),
     }
 }
 
