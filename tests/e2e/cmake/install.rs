@@ -271,3 +271,18 @@ fn file_lists(cmake: &str) {
     project.sh("rm -r root/usr/share; kpack-build split root --config src/kpack.toml -o out --file-lists cli");
     assert_eq!(project.read("cli/mi.list"), project.read("lists/mi.list"));
 }
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn kpack_targets_takes_the_manifests_families() {
+    use crate::support::synthetic::{bundle_for, library};
+    let project =
+        Project::with_lists("cmake", "include(KPack)\ninstall(FILES libx.so DESTINATION lib)");
+    project.write("src/libx.so", library(&[bundle_for(&["gfx1100", "gfx1101", "gfx1201"], 0)]));
+    project.write("src/kpack.toml", "families.rdna3 = ['gfx1100', 'gfx1201']");
+    project.configure("-DKPACK_TARGETS=rdna3");
+    project.sh(
+        "cmake --install build --prefix $PWD/out; kpack-build doctor out --gpu gfx1100,gfx1201",
+    );
+    assert!(!project.ok("inspect out").contains("gfx1101"));
+}

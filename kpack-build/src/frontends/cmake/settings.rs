@@ -141,7 +141,8 @@ impl Settings {
     pub fn config(&self, prefix: Option<&Path>) -> Result<Config> {
         let mut config = self.manifest().map_or_else(|| Ok(Config::default()), Config::load)?;
         if !self.targets.is_empty() {
-            config.set_targets(self.targets.parse()?);
+            let targets = config.families.targets(&self.targets)?;
+            config.set_targets(targets);
         }
         if !self.debug.is_empty() {
             config.set_debug(self.debug.parse().at("KPACK_DEBUG")?);
