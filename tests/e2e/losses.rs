@@ -191,3 +191,13 @@ fn what_an_interrupted_run_left_does_not_move_the_archives() {
         assert_eq!(sandbox.snapshot("tree"), sandbox.snapshot("whole"));
     }
 }
+
+#[test]
+fn unpack_writes_nothing_in_a_dry_run() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.ok("pack fat --output packed");
+    let result = kpack_build::Packer::default()
+        .dry_run(true)
+        .unpack(sandbox.path("packed"), sandbox.path("out"));
+    assert!(result.is_err() && !sandbox.path("out").exists());
+}

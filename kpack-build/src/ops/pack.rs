@@ -115,6 +115,9 @@ impl Packer {
     /// of the archives that are there. Of the settings, only `jobs` and `overwrite` count.
     pub fn unpack(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Unpacked> {
         let (tree, output) = (tree.as_ref(), output.as_ref());
+        if self.mode.dry_run {
+            return Err(Error::settings("unpacking has no dry run"));
+        }
         with_threads(self.jobs, || unpack(tree, output, self.mode.overwrite))
     }
 
