@@ -252,3 +252,10 @@ fn an_archive_that_the_resolver_would_never_open() {
         "gfx90a.kpack: its binary's marker does not list it",
     );
 }
+
+#[test]
+fn a_folder_from_split_is_known_without_its_index() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.shell("$KPACK split fat --output parts; mkdir copy; cp -a parts/* copy");
+    assert_has(&sandbox.ok("verify copy --against fat"), "No problems");
+}

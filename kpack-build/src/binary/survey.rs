@@ -4,7 +4,8 @@ use super::code_file::{CodeFile, Holding};
 use super::format::Format;
 use super::library::{Library, open_archive};
 use super::loose::Loose;
-use crate::config::Excludes;
+use super::split::Split;
+use crate::config::{Excludes, HOST};
 use crate::error::{At, Result};
 use crate::fs::{INDEX, Input, Kind, Tree, entries, is_reserved};
 use rayon::prelude::*;
@@ -28,6 +29,21 @@ fn examine_in<'a>(
     files.filter(|(_, file)| !matches!(file, Ok(CodeFile { content: Holding::None, .. }))).collect()
 }
 
+/// An output of `split` has an index, unless a copy has dropped that hidden file. The markers under `host` then
+/// tell: each names its binary from there, and names the other folders as packages.
+fn is_output_of_split(folder: &Path) -> bool {
+    if folder.join(INDEX).is_file() {
+        return true;
+    }
+    let host = folder.join(&HOST);
+    let names_a_folder = |entry: walkdir::DirEntry| {
+        let Some(marker) = Split::marker_of(entry.path()) else { return false };
+        host.join(&marker.kernel_name) == entry.path()
+            && marker.packages.values().any(|package| folder.join(package).is_dir())
+    };
+    walkdir::WalkDir::new(&host).into_iter().flatten().any(names_a_folder)
+}
+
 /// The files of a tree, of one file, or of an output of `split` as if all its packages were installed.
 pub(crate) struct Survey {
     pub inputs: Vec<Input>,
@@ -37,9 +53,8 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// An output of `split` is known by its index.
     pub fn new(path: &Path, skip: Option<&Path>) -> Result<Self> {
-        if path.join(INDEX).is_file() {
+        if is_output_of_split(path) {
             return Self::of_packages(path);
         }
         let tree = Tree::new(path)?;
