@@ -140,9 +140,8 @@ fn binaries_that_are_installed_as_symlinks() {
         assert_has(&project.ok(&format!("verify {tree}")), "Checked 1 split binary");
     }
     // Only the resolver looks beside the link.
-    project.sh(
-        "kpack-build split fat -o linked --assume-runtime; ! kpack-build doctor site --gpu gfx90a",
-    );
+    project.ok("split fat -o linked --assume-runtime");
+    assert_has(&project.sh_fails("kpack-build doctor site --gpu gfx90a >&2"), "gfx90a: not ready");
 }
 
 #[test]
