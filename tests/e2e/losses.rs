@@ -7,16 +7,7 @@ use crate::support::{Sandbox, assert_has, wheels};
 /// A wheel for two GPUs in `dist`.
 fn with_wheel(more: &str) -> (Sandbox, String) {
     let sandbox = Sandbox::new();
-    sandbox.write("fat/demo/libx.so", version(0));
-    sandbox.write(
-        "fat/demo-1.0.dist-info/METADATA",
-        "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n",
-    );
-    sandbox.write(
-        "fat/demo-1.0.dist-info/WHEEL",
-        "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
-    );
-    sandbox.write("fat/demo-1.0.dist-info/RECORD", "");
+    wheels::members(&sandbox, &["demo/libx.so"], &["gfx90a", "gfx1100"]);
     wheels::zip(&sandbox, more);
     (sandbox, format!("dist/{}", wheels::DEMO))
 }

@@ -1,6 +1,8 @@
 //! The install hook, against each way in which CMake installs.
 
 use super::{fat, project, split_in};
+use crate::support::project::Project;
+use crate::support::synthetic::{bundle_for, library};
 use crate::support::{assert_has, oracle, text};
 use std::path::Path;
 
@@ -275,7 +277,6 @@ fn file_lists(cmake: &str) {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn kpack_targets_takes_the_manifests_families() {
-    use crate::support::synthetic::{bundle_for, library};
     let project =
         Project::with_lists("cmake", "include(KPack)\ninstall(FILES libx.so DESTINATION lib)");
     project.write("src/libx.so", library(&[bundle_for(&["gfx1100", "gfx1101", "gfx1201"], 0)]));
