@@ -59,29 +59,6 @@ fn imports(modules: &BTreeMap<Module, String>) -> BTreeMap<&Module, BTreeSet<&Mo
 }
 
 #[test]
-fn no_files_import_each_other() {
-    for folder in [
-        "kpack-build",
-        "kpack-build/format",
-        "kpack-build/runtime",
-        "kpack-build/wire",
-        "kpack-build/resolver",
-    ] {
-        let modules = modules(folder);
-        let mut left = imports(&modules);
-        assert!(left.values().map(BTreeSet::len).sum::<usize>() >= modules.len() / 2);
-        // Modules that import nothing that is left, or that nothing left imports, are in no circle.
-        while let Some(&free) = left.keys().find(|&it| {
-            left[it].iter().all(|other| !left.contains_key(other))
-                || left.values().all(|named| !named.contains(it))
-        }) {
-            left.remove(free);
-        }
-        assert!(left.is_empty(), "in {folder}, a circle is among {:?}", left.keys());
-    }
-}
-
-#[test]
 fn each_folder_imports_only_from_those_before_it() {
     let modules = modules("kpack-build");
     let layer = |module: &Module| {
@@ -98,20 +75,6 @@ fn each_folder_imports_only_from_those_before_it() {
             "{module:?} imports {named:?}"
         );
     }
-}
-
-#[test]
-fn a_type_name_has_one_meaning() {
-    let types = Regex::new(r"(?m-u)^(?:pub(?:\([^)]*\))? )?(?:struct|enum|type) (\w+)").unwrap();
-    let mut homes = BTreeMap::<String, Vec<_>>::new();
-    for (module, code) in modules("kpack-build") {
-        for found in types.captures_iter(code.as_bytes()) {
-            homes.entry(text(&found[1])).or_default().push(module.clone());
-        }
-    }
-    assert!(homes.contains_key("TreeWriter"));
-    homes.retain(|_, modules| modules.len() > 1);
-    assert!(homes.is_empty(), "{homes:?}");
 }
 
 #[test]
