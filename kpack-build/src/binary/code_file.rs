@@ -8,7 +8,7 @@ use super::installation::Installation;
 use super::library::{Library, OpenArchive, read_entries};
 use super::parsed::ResolverAge;
 use super::split::Split;
-use super::stream::{self, Wanted};
+use super::stream::{self, ObjectToRead};
 use crate::binary::reason::Reason;
 use crate::error::{At, Error, Result};
 use crate::fs::Input;
@@ -226,7 +226,7 @@ impl CodeFile {
                 format!("the code object is from another file, {}", object.origin.source.display());
             return Err(Error::at(&self.input.source, cause));
         }
-        let Wanted { bundle, entry, .. } = match &object.place {
+        let ObjectToRead { bundle, entry, .. } = match &object.place {
             Place::Archive(path, entry) => return self.library.open(path)?.read(entry).at(path),
             Place::Bundle(_) => self
                 .wanted(object)
@@ -237,10 +237,10 @@ impl CodeFile {
         Ok(code)
     }
 
-    fn wanted(&self, object: &CodeObject) -> Option<Wanted<'_>> {
+    fn wanted(&self, object: &CodeObject) -> Option<ObjectToRead<'_>> {
         let Place::Bundle(entry) = object.place else { return None };
         let bundle = self.bundles().get(object.bundle as usize)?;
-        Some(Wanted { input: &self.input, bundle, entry: bundle.entries.get(entry)? })
+        Some(ObjectToRead { input: &self.input, bundle, entry: bundle.entries.get(entry)? })
     }
 
     /// The bytes of debug data in each of `objects`. Only compressed bundles, and archives that do not record
@@ -249,9 +249,11 @@ impl CodeFile {
         let file = self.input.open()?;
         let known = |object: &CodeObject| match (&object.place, self.wanted(object)) {
             (Place::Archive(_, entry), _) => entry.debug_size,
-            (_, Some(Wanted { bundle, entry, .. })) if !bundle.is_compressed() => Some(debug_size(
-                ReadCache::new(&file).range(bundle.range.start + entry.offset, entry.size),
-            )),
+            (_, Some(ObjectToRead { bundle, entry, .. })) if !bundle.is_compressed() => {
+                Some(debug_size(
+                    ReadCache::new(&file).range(bundle.range.start + entry.offset, entry.size),
+                ))
+            }
             _ => None,
         };
         let sizes: Vec<OnceLock<u64>> =

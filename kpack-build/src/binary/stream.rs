@@ -16,7 +16,7 @@ const MIN_IN_WORK: usize = 2;
 
 /// A code object to read.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Wanted<'a> {
+pub(crate) struct ObjectToRead<'a> {
     pub input: &'a Input,
     pub bundle: &'a Bundle,
     pub entry: &'a Entry,
@@ -60,7 +60,7 @@ struct State<'a> {
 ///
 /// While `is_full` says that the caller holds too many early results, no thread runs further ahead.
 pub(crate) fn for_each<S>(
-    wanted: &[Wanted<'_>],
+    wanted: &[ObjectToRead<'_>],
     is_full: impl Fn() -> bool + Sync,
     new_state: impl Fn() -> Result<S> + Sync,
     visit: impl Fn(&mut S, usize, &[u8]) -> Result<()> + Sync,
@@ -97,7 +97,11 @@ pub(crate) fn for_each<S>(
 }
 
 impl<'a> Run<'a> {
-    fn read<'b>(&mut self, wanted: &Wanted<'a>, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+    fn read<'b>(
+        &mut self,
+        wanted: &ObjectToRead<'a>,
+        scratch: &'b mut Vec<u8>,
+    ) -> Result<&'b [u8]> {
         let source = &wanted.input.source;
         let mut reader = match self.reader.take() {
             Some(reader) => reader,
@@ -128,7 +132,7 @@ impl State<'_> {
     }
 
     /// By how many bytes `held` would grow if a thread took the object `next`.
-    fn growth(&self, next: &Wanted<'_>) -> u64 {
+    fn growth(&self, next: &ObjectToRead<'_>) -> u64 {
         let at_hand = self.buffer_for(next.entry.size).map_or(0, |at| self.spare[at].len() as u64);
         next.entry.size.saturating_sub(at_hand)
             + if self.ready.is_empty() { window(next.bundle) } else { 0 }
@@ -139,7 +143,7 @@ impl<'a> Queue<'a> {
     /// The run of the next object, and a buffer for that object.
     fn take(
         &self,
-        wanted: &[Wanted<'a>],
+        wanted: &[ObjectToRead<'a>],
         is_full: impl Fn() -> bool,
     ) -> Option<(Box<Run<'a>>, Vec<u8>)> {
         let next_of = |state: &State<'_>| state.ready.keys().next().copied().unwrap_or(state.next);
@@ -169,8 +173,9 @@ impl<'a> Queue<'a> {
             Some((_, run)) => run,
             None => {
                 let (start, bundle) = (state.next, object.bundle);
-                let in_stream =
-                    |it: &&Wanted<'_>| bundle.is_compressed() && std::ptr::eq(it.bundle, bundle);
+                let in_stream = |it: &&ObjectToRead<'_>| {
+                    bundle.is_compressed() && std::ptr::eq(it.bundle, bundle)
+                };
                 state.next += 1 + wanted[start + 1..].iter().take_while(in_stream).count();
                 Box::new(Run { objects: start..state.next, reader: None, window: window(bundle) })
             }
@@ -213,7 +218,7 @@ impl<'a> Queue<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Wanted, for_each};
+    use super::{ObjectToRead, for_each};
     use crate::binary::code_file::{CodeFile, Holding};
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -225,7 +230,7 @@ mod tests {
         let file = CodeFile::open(sample).unwrap();
         let Holding::Fat(fat) = &file.content else { panic!("the sample is fat") };
         let bundles = vec![fat.bundles[0].clone(); 500];
-        let wanted = bundles.iter().map(|bundle| Wanted {
+        let wanted = bundles.iter().map(|bundle| ObjectToRead {
             input: &file.input,
             bundle,
             entry: &bundle.entries[1],

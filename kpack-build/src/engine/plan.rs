@@ -4,7 +4,7 @@ use super::item::{Item, Role};
 use super::loading::{self, ArchiveForm};
 use super::options::Options;
 use super::scheme::{DEBUG_DIR, Scheme, Shared, stem};
-use crate::binary::stream::Wanted;
+use crate::binary::stream::ObjectToRead;
 use crate::binary::{Fat, Loader, Rewriter};
 use crate::config::{Config, DebugData, HOST, PackageName};
 use crate::error::{At, Error, Result};
@@ -24,9 +24,9 @@ const MAX_PROCESSORS: usize = 256;
 pub(super) struct Plan<'a> {
     pub binaries: Vec<Binary<'a>>,
     /// Every bundle of every binary.
-    pub bundles: Vec<Kept<'a>>,
+    pub bundles: Vec<PlannedBundle<'a>>,
     /// The code that is kept, in the order in which it is read.
-    pub objects: Vec<Wanted<'a>>,
+    pub objects: Vec<ObjectToRead<'a>>,
     /// The pieces to compress. Each is compressed once, however many archives store it.
     pub units: Vec<Unit>,
     pub archives: Vec<ArchivePlan>,
@@ -52,7 +52,7 @@ pub(super) struct Binary<'a> {
 
 /// What is kept of one bundle.
 #[derive(Debug)]
-pub(super) struct Kept<'a> {
+pub(super) struct PlannedBundle<'a> {
     pub binary: usize,
     /// Its position in the binary, which its wrappers hold.
     pub index: u32,
@@ -270,7 +270,12 @@ impl<'a> Plan<'a> {
         for (index, bundle) in (0..).zip(&fat.bundles) {
             let objects = self.add_objects(input, bundle, &options.config);
             let compression = compressions[index as usize];
-            self.bundles.push(Kept { binary: self.binaries.len(), index, compression, objects });
+            self.bundles.push(PlannedBundle {
+                binary: self.binaries.len(),
+                index,
+                compression,
+                objects,
+            });
         }
         let bundles = first..self.bundles.len();
         let objects = self.bundles[first..].iter().flat_map(|bundle| &bundle.objects);
@@ -309,7 +314,7 @@ impl<'a> Plan<'a> {
         let mut objects: Vec<_> = kept.iter().map(|(target, _)| (*target, 0)).collect();
         for index in reading_order {
             objects[index].1 = self.objects.len();
-            self.objects.push(Wanted { input, bundle, entry: kept[index].1 });
+            self.objects.push(ObjectToRead { input, bundle, entry: kept[index].1 });
         }
         objects
     }

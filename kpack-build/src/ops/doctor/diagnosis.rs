@@ -1,7 +1,7 @@
 //! One verdict for each GPU.
 
 use super::runtime::Runtimes;
-use super::status::{Patient, Status};
+use super::status::{ExaminedBinary, Status};
 use crate::binary::survey::Survey;
 use crate::binary::{Holding, Installation, ResolverAge, Runtime};
 use crate::config::{Excludes, Family, Targets};
@@ -96,13 +96,13 @@ pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis>
     let mut runtimes = Runtimes::new(&survey.inputs);
     let binaries = files
         .iter()
-        .filter_map(|file| Patient::new(file, &mut runtimes).transpose())
+        .filter_map(|file| ExaminedBinary::new(file, &mut runtimes).transpose())
         .collect::<Result<Vec<_>>>()?;
     if binaries.is_empty() && diagnosis.problems.is_empty() {
         return Err(Error::at(tree, "it has no HIP binary"));
     }
     for (gpu, verdict) in gpus.iter().zip(&mut diagnosis.gpus) {
-        let finding = |it: &Patient<'_>| {
+        let finding = |it: &ExaminedBinary<'_>| {
             Ok(Finding { path: it.file.input.path.clone(), status: it.status(gpu)? })
         };
         verdict.binaries = binaries.iter().map(finding).collect::<Result<_>>()?;

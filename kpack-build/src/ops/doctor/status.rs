@@ -85,7 +85,7 @@ impl fmt::Display for Status {
 }
 
 /// A fat or split binary, with all that decides its status.
-pub(super) struct Patient<'a> {
+pub(super) struct ExaminedBinary<'a> {
     pub file: &'a CodeFile,
     pub hip: Hip,
     /// Whether it is split, and has no resolver.
@@ -97,7 +97,7 @@ pub(super) struct Patient<'a> {
     bundles: BTreeMap<u32, BTreeSet<TargetId>>,
 }
 
-impl<'a> Patient<'a> {
+impl<'a> ExaminedBinary<'a> {
     /// `None` for a file that is no binary.
     pub fn new(file: &'a CodeFile, runtimes: &mut Runtimes) -> Result<Option<Self>> {
         let (installed, mut bundles) = (file.installation(), BTreeMap::<_, BTreeSet<_>>::new());

@@ -7,7 +7,7 @@ use crate::config::{Excludes, HOST, PackageName, Targets};
 use crate::engine::parse_name;
 use crate::error::{At, Error, Result};
 use crate::fs::{INDEX, Kind, Tree, entries, is_reserved, same_entry};
-use crate::ops::verify::served::Shelf;
+use crate::ops::verify::served::IntactArchives;
 use crate::report::Index;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -48,7 +48,7 @@ fn read_code(shard: &Path) -> Result<HashMap<PathBuf, CodeFile>> {
         .flat_map(|it| it.built(false))
         .filter_map(|(processor, _)| processor.parse().ok());
     let faults = installation::faults(&installed, &Targets::exactly(&Vec::from_iter(built)));
-    match faults.into_iter().next().or_else(|| Shelf::read(&files).1.into_iter().next()) {
+    match faults.into_iter().next().or_else(|| IntactArchives::read(&files).1.into_iter().next()) {
         Some(fault) => Err(fault),
         None => Ok(files.into_iter().map(|it| (it.input.source.clone(), it)).collect()),
     }

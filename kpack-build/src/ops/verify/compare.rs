@@ -1,6 +1,6 @@
 //! Compares a tree with its fat original.
 
-use super::served::{Served, Shelf, devices};
+use super::served::{IntactArchives, Served, devices};
 use crate::binary::CodeFile;
 use crate::binary::survey::Survey;
 use crate::config::{Config, Targets};
@@ -28,7 +28,7 @@ pub(super) fn compare_trees(
     tree: &Survey,
     files: &[CodeFile],
     original: &Survey,
-    shelf: &Shelf,
+    intact: &IntactArchives,
     config: &Config,
 ) -> Result<Vec<Comparison>> {
     let is_single = !tree.is_folder && !original.is_folder;
@@ -55,7 +55,7 @@ pub(super) fn compare_trees(
     let code = binaries.iter().map(|old| {
         (
             old.input.path.clone(),
-            by_path.get(&key(&old.input)).map(|new| compare(new, old, shelf, config.targets())),
+            by_path.get(&key(&old.input)).map(|new| compare(new, old, intact, config.targets())),
         )
     });
     let mut comparisons: Vec<_> = code.collect();
@@ -81,7 +81,7 @@ pub(super) fn compare_trees(
 fn compare(
     file: &CodeFile,
     original: &CodeFile,
-    shelf: &Shelf,
+    intact: &IntactArchives,
     targets: &Targets,
 ) -> Result<Match> {
     let fault = |cause: String| Error::at(&file.input.source, cause);
@@ -90,8 +90,8 @@ fn compare(
     }
     let stripped = Mutex::default();
     let (now, before) = (
-        Served::of(file, shelf, targets, &stripped)?,
-        Served::of(original, shelf, targets, &stripped)?,
+        Served::of(file, intact, targets, &stripped)?,
+        Served::of(original, intact, targets, &stripped)?,
     );
     let stripped = stripped.into_inner().unwrap();
     if now.wrappers() != before.wrappers() {

@@ -1,7 +1,7 @@
 //! Checks a whole tree.
 
 use super::compare::{Match, compare_trees};
-use super::served::{self, Shelf};
+use super::served::{self, IntactArchives};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Holding, installation};
 use crate::config::Config;
@@ -50,7 +50,7 @@ pub fn verify(
     let (tree, targets) = (tree.as_ref(), config.targets());
     let survey = Survey::new(tree, None)?;
     let (files, mut problems) = Problem::sift(survey.installed(&config.exclude)?);
-    let (shelf, unreadable) = Shelf::read(&files);
+    let (intact, unreadable) = IntactArchives::read(&files);
     problems.extend(unreadable.into_iter().map(Problem::of_archive));
     let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
     problems.extend(installation::faults(&installed, targets).into_iter().map(Problem::of_archive));
@@ -61,7 +61,7 @@ pub fn verify(
     }
     let mut has_code = false;
     for checked in
-        files.par_iter().map(|file| served::check(file, &shelf, targets)).collect::<Vec<_>>()
+        files.par_iter().map(|file| served::check(file, &intact, targets)).collect::<Vec<_>>()
     {
         checked
             .map(|it| has_code |= it)
@@ -77,7 +77,7 @@ pub fn verify(
     let (mut compared, mut same_files, mut not_compared) = (0, 0, Vec::new());
     if let Some(against) = against {
         let originals = Survey::new(against, Some(&crate::fs::resolve(tree)?))?;
-        let comparisons = compare_trees(&survey, &files, &originals, &shelf, config)?;
+        let comparisons = compare_trees(&survey, &files, &originals, &intact, config)?;
         if comparisons.is_empty() {
             problems.push(Problem::new(
                 ProblemKind::NothingChecked,
@@ -100,7 +100,7 @@ pub fn verify(
     }
     let fat_binaries = files.iter().filter(|file| file.is_fat()).count();
     // A device package has only archives.
-    let has_only_archives = shelf.len() > 0 && fat_binaries == 0;
+    let has_only_archives = intact.len() > 0 && fat_binaries == 0;
     if installed.is_empty()
         && !has_only_archives
         && compared + same_files == 0
@@ -125,7 +125,7 @@ pub fn verify(
         binaries,
         fat_binaries,
         wrappers,
-        archives: shelf.len(),
+        archives: intact.len(),
         compared,
         same_files,
         not_compared,

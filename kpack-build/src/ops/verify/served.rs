@@ -15,29 +15,28 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// The intact archives, by real path. Each is decoded once, however many binaries use it.
-pub(crate) struct Shelf(HashMap<PathBuf, Shelved>);
+pub(crate) struct IntactArchives(HashMap<PathBuf, IntactArchive>);
 
-struct Shelved {
+struct IntactArchive {
     archive: Arc<OpenArchive>,
     /// The hash of each object, by its ordinal and its offset in the frame.
     hashes: HashMap<(u32, u64), u128>,
 }
 
-impl Shelf {
+impl IntactArchives {
     /// Also returns the fault of each archive that is not intact.
     pub fn read(files: &[CodeFile]) -> (Self, Vec<Error>) {
         let paths: BTreeMap<&Path, &CodeFile> = files
             .iter()
             .flat_map(|file| file.archives().into_iter().map(move |path| (path, file)))
             .collect();
-        let (shelf, faults) =
-            paths.into_par_iter().partition_map(|(path, file)| {
-                match Shelved::read(path, &file.library) {
-                    Ok(shelved) => rayon::iter::Either::Left((path.to_owned(), shelved)),
-                    Err(error) => rayon::iter::Either::Right(error),
-                }
-            });
-        (Self(shelf), faults)
+        let (intact, faults) = paths.into_par_iter().partition_map(|(path, file)| {
+            match IntactArchive::read(path, &file.library) {
+                Ok(read) => rayon::iter::Either::Left((path.to_owned(), read)),
+                Err(error) => rayon::iter::Either::Right(error),
+            }
+        });
+        (Self(intact), faults)
     }
 
     pub fn len(&self) -> usize {
@@ -45,7 +44,7 @@ impl Shelf {
     }
 }
 
-impl Shelved {
+impl IntactArchive {
     fn read(path: &Path, library: &Library) -> Result<Self> {
         let archive = library.open(path)?;
         archive.check_bundle_headers().at(path)?;
@@ -74,21 +73,21 @@ pub(crate) enum Served<'a> {
 
 pub(crate) struct SplitCode<'a> {
     split: &'a Split,
-    archives: Vec<(&'a InstalledArchive, &'a Shelved)>,
+    archives: Vec<(&'a InstalledArchive, &'a IntactArchive)>,
 }
 
 impl<'a> Served<'a> {
     /// For a fat binary, `stripped` gets the hash of each object without its debug data, by the object's own.
     pub fn of(
         file: &'a CodeFile,
-        shelf: &'a Shelf,
+        intact: &'a IntactArchives,
         targets: &Targets,
         stripped: &Mutex<HashMap<u128, u128>>,
     ) -> Result<Self> {
         let fat = match &file.content {
             Holding::Fat(fat) => fat,
             Holding::Split(split, installed) => {
-                return Ok(Self::of_split(file, split, installed, shelf));
+                return Ok(Self::of_split(file, split, installed, intact));
             }
             _ => return Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
         };
@@ -117,18 +116,18 @@ impl<'a> Served<'a> {
         file: &CodeFile,
         split: &'a Split,
         installed: &'a [InstalledArchive],
-        shelf: &'a Shelf,
+        intact: &'a IntactArchives,
     ) -> Self {
         let Some(served) = file.installation().and_then(Installation::served) else {
-            return Self::Loaded(SplitCode::new(split, installed, shelf));
+            return Self::Loaded(SplitCode::new(split, installed, intact));
         };
         let mut bundles = Vec::new();
         for objects in served {
-            // An archive that is not on the shelf has been reported as damaged.
-            let intact = objects.into_iter().filter_map(|code| {
-                Some((code.target, *shelf.0.get(&code.archive.real)?.hashes.get(&code.place)?))
+            // An archive that is not intact has been reported as damaged.
+            let hashes = objects.into_iter().filter_map(|code| {
+                Some((code.target, *intact.0.get(&code.archive.real)?.hashes.get(&code.place)?))
             });
-            bundles.push(intact.collect());
+            bundles.push(hashes.collect());
         }
         Self::Bundles { wrappers: split.wrappers.clone(), bundles }
     }
@@ -165,9 +164,13 @@ impl<'a> Served<'a> {
 }
 
 impl<'a> SplitCode<'a> {
-    fn new(split: &'a Split, installed: &'a [InstalledArchive], shelf: &'a Shelf) -> Self {
+    fn new(
+        split: &'a Split,
+        installed: &'a [InstalledArchive],
+        intact: &'a IntactArchives,
+    ) -> Self {
         let archives =
-            installed.iter().filter_map(|it| Some((it, shelf.0.get(&it.real)?))).collect();
+            installed.iter().filter_map(|it| Some((it, intact.0.get(&it.real)?))).collect();
         Self { split, archives }
     }
 
@@ -190,7 +193,7 @@ impl<'a> SplitCode<'a> {
         let mut open: Vec<_> = self
             .archives
             .iter()
-            .filter_map(|(it, shelved)| Some(((it.search_path, place(it)?), *shelved)))
+            .filter_map(|(it, read)| Some(((it.search_path, place(it)?), *read)))
             .collect();
         open.sort_by_key(|(order, _)| *order);
         let archives: Vec<_> = open.iter().map(|(_, it)| &*it.archive).collect();
@@ -205,10 +208,10 @@ impl<'a> SplitCode<'a> {
 }
 
 /// Checks that each wrapper of a split binary leads to its code. Returns whether any `chosen` device gets some.
-pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<bool> {
+pub(super) fn check(file: &CodeFile, intact: &IntactArchives, chosen: &Targets) -> Result<bool> {
     let Holding::Split(split, installed) = &file.content else { return Ok(false) };
     let fault = |cause: String| Err(Error::at(&file.input.source, cause));
-    let code = SplitCode::new(split, installed, shelf);
+    let code = SplitCode::new(split, installed, intact);
     // An archive that is missing or damaged has been reported as that.
     let is_readable = !installed.is_empty() && code.archives.len() == installed.len();
     for (wrapper, index) in split.wrappers.iter().enumerate() {
@@ -220,7 +223,7 @@ pub(super) fn check(file: &CodeFile, shelf: &Shelf, chosen: &Targets) -> Result<
         }
     }
 
-    let served = Served::of_split(file, split, installed, shelf);
+    let served = Served::of_split(file, split, installed, intact);
     let mut reachable = false;
     for device in devices(&served.targets(), chosen)? {
         let first = served.hashes(&device);
