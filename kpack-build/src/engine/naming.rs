@@ -98,7 +98,8 @@ fn digest(
             text.extend(format!("{target}={:032x};", hashes[*object]).bytes());
         }
     }
-    // Two archives with one name must have the same contents, so the grouping and the debug mode count too.
+    // Two archives with one name must hold the same code, so the grouping and the debug mode count too. The
+    // level of compression does not, so their bytes may differ.
     shared
         .iter()
         .for_each(|(processor, label)| text.extend(format!("{processor}>{label};").bytes()));

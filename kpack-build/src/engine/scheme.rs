@@ -1,4 +1,4 @@
-//! How archives are named and shared. Every difference between ours and AMD's way is decided here.
+//! Whether each binary has archives of its own or many share them, and the names and paths that follow.
 
 use super::prefixes::ArchiveDirs;
 use crate::config::Audience;

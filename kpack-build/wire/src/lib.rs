@@ -1,5 +1,5 @@
-//! The bytes of markers, archives and bundles. `kpack-format` and the resolver both read and write them
-//! through this crate, so they cannot disagree.
+//! The bytes of markers, archives and bundles. `kpack-format` and the resolver both read them, and write
+//! bundles, through this crate. Only `kpack-format` writes markers and tables of contents, with serde.
 //!
 //! The resolver has no allocator, no relocations and no way to panic. So nothing here allocates or
 //! indexes, and no constant that it uses holds a pointer.
