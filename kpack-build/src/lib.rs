@@ -59,5 +59,7 @@ pub use ops::pack::Packer;
 pub use ops::prune::Pruned;
 pub use ops::unpack::Unpacked;
 pub use ops::verify::{Verification, verify};
-pub use report::{ArchiveReport, FileReport, Outcome, Package, Problem, ProblemKind, Report};
+pub use report::{
+    ArchiveReport, FileReport, Outcome, Package, Problem, ProblemKind, Report, SideEffects,
+};
 pub use {cc, cmake};

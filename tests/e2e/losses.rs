@@ -184,11 +184,33 @@ fn what_an_interrupted_run_left_does_not_move_the_archives() {
 }
 
 #[test]
-fn unpack_writes_nothing_in_a_dry_run() {
-    let sandbox = Sandbox::with_sample();
-    sandbox.ok("pack fat --output packed");
-    let result = kpack_build::Packer::default()
-        .dry_run(true)
-        .unpack(sandbox.path("packed"), sandbox.path("out"));
-    assert!(result.is_err() && !sandbox.path("out").exists());
+fn a_dry_run_of_any_command_reports_the_same_and_changes_nothing() {
+    for command in ["prune fat --targets gfx942", "unpack packed", "merge parts"] {
+        let sandbox = Sandbox::with_sample();
+        sandbox.write("fat/lib/rocblas/library/Tensile_gfx90a.dat", "code");
+        sandbox.shell(&format!(
+            "echo notes >fat/NOTES; $KPACK pack fat -o packed; $KPACK split fat -o parts; $KPACK {command} --output out
+            rm fat/NOTES packed/NOTES parts/host/NOTES"
+        ));
+        let before = sandbox.snapshot("");
+        let mut report = sandbox.json(&format!("{command} --output out --dry-run"));
+        let printed = sandbox.ok(&format!("{command} --output out --dry-run"));
+        assert!(printed.starts_with("Would ") && printed.contains("/NOTES"), "{printed}");
+        assert_eq!(sandbox.snapshot(""), before);
+        assert_eq!(report.as_object_mut().unwrap().remove("dry_run"), Some(true.into()));
+        assert_eq!(report, sandbox.json(&format!("{command} --output out")));
+    }
+}
+
+#[test]
+fn a_dry_run_of_prune_in_place_lists_each_file_that_would_go() {
+    let (sandbox, wheel) =
+        with_wheel("wheel.writestr('demo/rocblas/library/T_gfx1100.dat', 'code')");
+    sandbox.write("fat/demo/rocblas/library/T_gfx1100.dat", "code");
+    let before = sandbox.snapshot("");
+    for tree in ["fat", &wheel] {
+        let printed = sandbox.ok(&format!("prune {tree} --targets gfx90a --in-place --dry-run"));
+        assert_has(&printed, "demo/rocblas/library/T_gfx1100.dat");
+        assert_eq!(sandbox.snapshot(""), before);
+    }
 }

@@ -66,6 +66,9 @@ pub(super) enum Command {
         /// Replace files in the output folder that are not from an earlier run
         #[arg(long)]
         overwrite: bool,
+        /// Print what would be written and removed, but change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Write host wheels, and one device wheel per GPU family
     Wheel {
@@ -128,6 +131,9 @@ pub(super) enum Command {
         /// Replace different files of the same name
         #[arg(long)]
         overwrite: bool,
+        /// Print what would be written and removed, but change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Join the outputs of `split` from builds for different GPUs
     Merge {
@@ -143,6 +149,9 @@ pub(super) enum Command {
         /// Replace files in the output folder that are not from an earlier run
         #[arg(long)]
         overwrite: bool,
+        /// Print what would be written and removed, but change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// The tools of AMD's rocm-kpack, with their flags and layouts
     #[command(subcommand)]

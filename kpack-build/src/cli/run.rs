@@ -79,11 +79,17 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
         Command::Split { tree, output, packing } => {
             packing.run(common, &output, |it| it.split(tree, &output))?
         }
-        Command::Prune { places: Places { tree, output, .. }, selection, debug, overwrite } => {
+        Command::Prune {
+            places: Places { tree, output, .. },
+            selection,
+            debug,
+            overwrite,
+            dry_run,
+        } => {
             let mut config = selection.config(Path::new(""))?;
             config.debug = debug.or(config.debug);
             let mut packer = Packer::new(config);
-            packer.overwrite(overwrite);
+            packer.overwrite(overwrite).dry_run(dry_run);
             common.print(&match output {
                 _ if is_wheel(&tree) => wheel::prune(&packer, &tree, output.as_deref())?,
                 Some(output) => packer.prune(tree, output)?,
@@ -99,9 +105,13 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
             init(tree.as_deref(), template.as_deref(), output, common)?
         }
         Command::Completions { shell } => print(help::completions(shell))?,
-        Command::Merge { shards, output, keep_first, overwrite } => common.print(
-            &Packer::default().overwrite(overwrite).merge(&shards, &output, &keep_first)?,
-        )?,
+        Command::Merge { shards, output, keep_first, overwrite, dry_run } => {
+            common.print(&Packer::default().overwrite(overwrite).dry_run(dry_run).merge(
+                &shards,
+                &output,
+                &keep_first,
+            )?)?
+        }
         Command::Rocm(tool) => return tool.run(common),
         Command::Doctor { tree, gpu } => {
             let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
@@ -115,9 +125,9 @@ fn run(command: Command, common: &Common) -> Result<ExitCode> {
                 return Ok(ExitCode::FAILURE);
             }
         }
-        Command::Unpack { tree, output, overwrite } => {
-            common.print(&Packer::default().overwrite(overwrite).unpack(tree, output)?)?
-        }
+        Command::Unpack { tree, output, overwrite, dry_run } => common.print(
+            &Packer::default().overwrite(overwrite).dry_run(dry_run).unpack(tree, output)?,
+        )?,
         Command::Man => print(&help::manual_page()?)?,
         Command::Cmake(command) => return command.run(common.quiet),
         Command::Verify { tree, against, selection } => {

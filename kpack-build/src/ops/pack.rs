@@ -112,13 +112,10 @@ impl Packer {
     }
 
     /// Writes one tree to `output` in which the split binaries of `tree` are fat again, with the code
-    /// of the archives that are there. Of the settings, only `jobs` and `overwrite` count.
+    /// of the archives that are there. Of the settings, only `jobs`, `overwrite` and `dry_run` count.
     pub fn unpack(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Unpacked> {
         let (tree, output) = (tree.as_ref(), output.as_ref());
-        if self.mode.dry_run {
-            return Err(Error::settings("unpacking has no dry run"));
-        }
-        with_threads(self.jobs, || unpack(tree, output, self.mode.overwrite))
+        with_threads(self.jobs, || unpack(tree, output, self.mode))
     }
 
     /// Writes one tree to `output` that has only the code of the `targets`. Fat binaries stay fat, split
@@ -143,7 +140,7 @@ impl Packer {
 
     /// Joins `shards`, which are outputs of [`split`](Self::split) from builds for different GPUs. The first
     /// shard gives the host binaries. A host file that a glob of `keep_first` matches may differ between the
-    /// shards. Of the settings, only `jobs` and `overwrite` count.
+    /// shards. Of the settings, only `jobs`, `overwrite` and `dry_run` count.
     pub fn merge(
         &self,
         shards: &[impl AsRef<Path>],
@@ -152,10 +149,10 @@ impl Packer {
     ) -> Result<Merged> {
         let (shards, output): (Vec<_>, _) =
             (shards.iter().map(|it| it.as_ref().to_owned()).collect(), output.as_ref());
-        if shards.is_empty() || self.mode.dry_run {
-            return Err(Error::settings("a merge needs at least one shard, and has no dry run"));
+        if shards.is_empty() {
+            return Err(Error::settings("a merge needs at least one shard"));
         }
-        with_threads(self.jobs, || merge(&shards, output, keep_first, self.mode.overwrite))
+        with_threads(self.jobs, || merge(&shards, output, keep_first, self.mode))
     }
 
     /// Packs `tree` into another folder.

@@ -6,6 +6,7 @@ use crate::config::{HOST, Targets};
 use crate::error::{At, Error, ErrorKind, OneLine, Result};
 use crate::fs::{Tree, portable, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
+use crate::report::SideEffects;
 use crate::report::text as summary;
 use kpack_format::bundle::{ALIGNMENT, Shape};
 use kpack_wire::bundle::rank;
@@ -26,13 +27,18 @@ pub struct Unpacked {
     pub binaries: BTreeMap<String, u64>,
     /// The packages that are not installed, and whose code the binaries therefore lack.
     pub left_out: BTreeSet<String>,
+    /// What else the run did.
+    #[serde(flatten)]
+    pub effects: SideEffects,
 }
 
 impl fmt::Display for Unpacked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Unpacked {}.", summary::count(self.binaries.len(), "binary"))?;
+        let verb = self.effects.verb("Unpacked", "Would unpack");
+        writeln!(f, "{verb} {}.", summary::count(self.binaries.len(), "binary"))?;
         let rows = self.binaries.iter().map(|(path, &bytes)| [path.clone(), summary::size(bytes)]);
         summary::short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
+        self.effects.fmt(f)?;
         if self.left_out.is_empty() {
             return Ok(());
         }
@@ -44,7 +50,7 @@ impl fmt::Display for Unpacked {
     }
 }
 
-pub(super) fn unpack(tree: &Path, output: &Path, overwrite: bool) -> Result<Unpacked> {
+pub(super) fn unpack(tree: &Path, output: &Path, mode: Mode) -> Result<Unpacked> {
     let (tree, output) = (Tree::new(tree)?, resolve(output)?);
     if tree.is_folder() && output == tree.root {
         return Err(Error::at(&tree.root, "the output is the input")
@@ -69,17 +75,29 @@ pub(super) fn unpack(tree: &Path, output: &Path, overwrite: bool) -> Result<Unpa
         };
         PlannedFile::new(&HOST, input, action, Part::Data)
     });
-    let mut writer =
-        TreeWriter::open(Layout::tree(&output).of(&tree), Mode { overwrite, dry_run: false })?;
+    let mut writer = TreeWriter::open(Layout::tree(&output).of(&tree), mode)?;
     let files = writer.plan(files.collect(), &[])?;
     writer.copy(&files, drop)?;
-    writer.rewrite(&files, |input, old, new| write(by_path[input.path.as_path()], old, new))?;
-    writer.finish()?;
+    let sizes = Mutex::new(BTreeMap::new());
+    writer.rewrite_or_rehearse(&files, |input, old, new| {
+        write(by_path[input.path.as_path()], old, new)?;
+        sizes
+            .lock()
+            .unwrap()
+            .insert(&by_path[input.path.as_path()].input.path, new.metadata()?.len());
+        Ok(())
+    })?;
+    let effects = writer.finish()?.into_effects();
 
-    let sized = |path: &Path| {
-        Ok((portable(path), output.join(path).metadata().at(output.join(path))?.len()))
-    };
-    Ok(Unpacked { binaries: by_path.into_keys().map(sized).collect::<Result<_>>()?, left_out })
+    // Hard links are rewritten once, and reported under each name.
+    let sizes = sizes.into_inner().unwrap();
+    let mut binaries = BTreeMap::new();
+    for file in &files {
+        if let Some(&size) = sizes.get(&file.input.path) {
+            binaries.extend(file.names().map(|name| (portable(&name.path), size)));
+        }
+    }
+    Ok(Unpacked { binaries, left_out, effects })
 }
 
 /// Fails, before anything is written, unless the split `binaries` of `tree` can get their code back.

@@ -53,7 +53,7 @@ impl<'a> PlannedFile<'a> {
         Self { package, input, action, part, links: Vec::new() }
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &'a Input> + use<'a, '_> {
+    pub fn names(&self) -> impl Iterator<Item = &'a Input> + use<'a, '_> {
         std::iter::once(self.input).chain(self.links.iter().copied())
     }
 }

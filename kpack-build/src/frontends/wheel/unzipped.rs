@@ -82,6 +82,9 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
         .par_iter()
         .try_for_each(|member| scan::unzip(&source, member, &tree.join(&member.name)))?;
     let pruned = packer.prune_in_place(&tree).map_err(|it| it.relocated(&tree, path))?;
+    if mode.dry_run {
+        return Ok(pruned);
+    }
 
     let record = format!("{}/RECORD", distribution.dist_info);
     let kept = source

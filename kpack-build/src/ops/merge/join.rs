@@ -7,8 +7,8 @@ use crate::config::{HOST, PackageName};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Input, Kind, copy_whole, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
-use crate::report::Index;
 use crate::report::text::{count, size, table};
+use crate::report::{Index, SideEffects};
 use kpack_format::archive::set_identity;
 use kpack_format::{Marker, Processor};
 use kpack_wire::verdict::processors_for;
@@ -26,6 +26,9 @@ pub struct Merged {
     pub shards: usize,
     /// The packages of the result.
     pub packages: BTreeMap<PackageName, MergedPackage>,
+    /// What else the run did.
+    #[serde(flatten)]
+    pub effects: SideEffects,
 }
 
 /// The size of one package of a merge.
@@ -43,7 +46,7 @@ pub(crate) fn merge(
     shards: &[PathBuf],
     output: &Path,
     keep_first: &[String],
-    overwrite: bool,
+    mode: Mode,
 ) -> Result<Merged> {
     let output = resolve(output)?;
     let mut merger = Merger::default();
@@ -100,7 +103,7 @@ pub(crate) fn merge(
         }
     }
 
-    let mut writer = TreeWriter::open(layout, Mode { overwrite, dry_run: false })?;
+    let mut writer = TreeWriter::open(layout, mode)?;
     let roots: Vec<_> = merger.packages.iter().map(|package| (package, Path::new(""))).collect();
     let files = writer.plan(files, &roots)?;
     writer.copy(&files, drop)?;
@@ -120,8 +123,8 @@ pub(crate) fn merge(
     index.packages = packages.iter().map(|(name, it)| (name.clone(), it.bytes)).collect();
     add_downloads(&mut index, &merger.built);
     writer.add_index(index)?;
-    writer.finish()?;
-    Ok(Merged { shards: shards.len(), packages })
+    let effects = writer.finish()?.into_effects();
+    Ok(Merged { shards: shards.len(), packages, effects })
 }
 
 /// The edits that give the host binaries every shard's processors, by path.
@@ -169,13 +172,15 @@ impl fmt::Display for Merged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "Merged {} into {}:",
+            "{} {} into {}:",
+            self.effects.verb("Merged", "Would merge"),
             count(self.shards, "shard"),
             count(self.packages.len(), "package")
         )?;
         let rows = self.packages.iter().map(|(name, &MergedPackage { files, bytes })| {
             [name.to_string(), count(files, "file"), size(bytes)]
         });
-        table(f, &rows.collect::<Vec<_>>(), &[1, 2])
+        table(f, &rows.collect::<Vec<_>>(), &[1, 2])?;
+        self.effects.fmt(f)
     }
 }

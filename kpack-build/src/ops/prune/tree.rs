@@ -8,7 +8,8 @@ use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
 use crate::error::{At, Error, OneLine, Result};
 use crate::fs::{Input, Kind, Tree, portable};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter, finish_hard_links};
-use crate::report::text::{count, short_table, size};
+use crate::report::SideEffects;
+use crate::report::text::{count, short_table, size, table};
 use kpack_format::TargetId;
 use kpack_format::installed::InstalledArchive;
 use serde::Serialize;
@@ -25,9 +26,6 @@ pub struct Pruned {
     pub binaries: BTreeMap<String, (u64, u64)>,
     /// The size of each archive and database file that was left out.
     pub removed: BTreeMap<String, u64>,
-    /// The files of earlier runs that were removed from the output.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub stale: Vec<String>,
     /// The binaries that keep code which should have gone, each with the cause.
     pub left_whole: BTreeMap<String, String>,
     /// Remarks, such as that a target matched no code, or that a binary has no code left.
@@ -36,6 +34,9 @@ pub struct Pruned {
     pub bytes_before: u64,
     /// The size of the output.
     pub bytes_after: u64,
+    /// What else the run did.
+    #[serde(flatten)]
+    pub effects: SideEffects,
 }
 
 /// What changes, by path in the tree.
@@ -148,14 +149,11 @@ pub(in crate::ops) fn prune(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
     }
-    if mode.dry_run {
-        return Err(Error::settings("pruning has no dry run"));
-    }
     let (actions, skipped) =
         (layout.actions, Some(layout.output.clone()).filter(|it| *it != tree.root));
     let mut writer = TreeWriter::open(layout, mode)?;
     let mut inputs = tree.inputs(skipped.as_deref())?;
-    if actions.changed == Action::Replace {
+    if actions.changed == Action::Replace && !mode.dry_run {
         finish_hard_links(&mut inputs)?;
     }
     let excluded = exclusions(&inputs, config);
@@ -252,7 +250,7 @@ pub(in crate::ops) fn prune(
     }
     let (files, binaries) = (writer.plan(files, &[])?, Mutex::new(BTreeMap::new()));
     writer.copy(&files, drop)?;
-    writer.rewrite(&files, |input, old, new| {
+    writer.rewrite_or_rehearse(&files, |input, old, new| {
         match changes.fat.get(input.path.as_path()).map(|it| &it.content) {
             Some(Holding::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
                 let rewritten = fat::write(input, (binary, rewriter), config, old, new)?;
@@ -269,9 +267,7 @@ pub(in crate::ops) fn prune(
             }
         }
     })?;
-    let finished = writer.finish()?;
-    pruned.notes.extend(finished.notes);
-    pruned.stale = finished.removed.iter().map(|path| path.display().to_string()).collect();
+    pruned.effects = writer.finish()?.into_effects();
     for (path, (rewritten, before, after)) in binaries.into_inner().unwrap() {
         match rewritten {
             Rewritten::Pruned => {
@@ -294,28 +290,26 @@ pub(in crate::ops) fn prune(
 impl fmt::Display for Pruned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.binaries.is_empty() {
-            writeln!(f, "Pruned {}:", count(self.binaries.len(), "fat binary"))?;
+            let verb = self.effects.verb("Pruned", "Would prune");
+            writeln!(f, "{verb} {}:", count(self.binaries.len(), "fat binary"))?;
             let rows = self.binaries.iter().map(|(path, &(before, after))| {
                 [path.clone(), size(before), "->".into(), size(after)]
             });
             short_table(f, &rows.collect::<Vec<_>>(), &[1, 3])?;
         }
         if !self.removed.is_empty() {
-            writeln!(
-                f,
-                "Removed {} for other GPUs, {}.",
-                count(self.removed.len(), "file"),
-                size(self.removed.values().sum())
-            )?;
-        }
-        if !self.stale.is_empty() {
-            writeln!(f, "Removed {} of earlier runs:", count(self.stale.len(), "file"))?;
-            short_table(f, &Vec::from_iter(self.stale.iter().map(|path| [path.clone()])), &[])?;
+            let verb = self.effects.verb("Removed", "Would remove");
+            let files = count(self.removed.len(), "file");
+            writeln!(f, "{verb} {files} for other GPUs, {}.", size(self.removed.values().sum()))?;
+            if self.effects.dry_run {
+                table(f, &Vec::from_iter(self.removed.keys().map(|path| [path.clone()])), &[])?;
+            }
         }
         self.left_whole.iter().try_for_each(|(path, cause)| {
             writeln!(f, "Left whole: {}: {}.", OneLine(path), OneLine(cause))
         })?;
         writeln!(f, "Before: {}. After: {}.", size(self.bytes_before), size(self.bytes_after))?;
+        self.effects.fmt(f)?;
         self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
     }
 }

@@ -62,7 +62,7 @@ impl TreeWriter {
             )
         }));
         notes.extend(self.journal.note.take());
-        Ok(Finished { removed, notes })
+        Ok(Finished { removed, notes, dry_run: self.mode.dry_run })
     }
 
     fn commit(

@@ -16,7 +16,7 @@ use crate::binary::InUse;
 use crate::config::HOST;
 use crate::error::{At, Result};
 use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
-use crate::report::{Index, Report};
+use crate::report::{Index, Report, SideEffects};
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
@@ -55,9 +55,15 @@ pub(crate) struct Finished {
     /// The files of earlier runs that are gone.
     pub removed: Vec<PathBuf>,
     pub notes: Vec<String>,
+    dry_run: bool,
 }
 
 impl Finished {
+    pub fn into_effects(self) -> SideEffects {
+        let stale = self.removed.iter().map(|path| path.display().to_string()).collect();
+        SideEffects { dry_run: self.dry_run, stale, warnings: self.notes }
+    }
+
     pub fn add_to(self, mut report: Report) -> Report {
         report.removed = self.removed;
         report.notes.extend(self.notes);
@@ -195,6 +201,25 @@ impl TreeWriter {
             let ready = stage::regular(file, &self.layout, |old, new| fill(file.input, old, new))?;
             self.add_staged(file, ready);
             Ok(())
+        })
+    }
+
+    /// Like [`rewrite`](Self::rewrite), for a `fill` that also learns what the report needs. So it runs in a dry
+    /// run too, on a temporary file with no name.
+    pub fn rewrite_or_rehearse(
+        &self,
+        files: &[PlannedFile<'_>],
+        fill: impl Fn(&Input, &File, &File) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if !self.mode.dry_run {
+            return self.rewrite(files, fill);
+        }
+        let changed = files
+            .par_iter()
+            .filter(|file| matches!(file.action, Action::Rewrite | Action::Replace));
+        changed.try_for_each(|file| {
+            let new = tempfile::tempfile().at(std::env::temp_dir())?;
+            fill(file.input, &file.input.open()?, &new).at(&file.input.source)
         })
     }
 
