@@ -6,6 +6,10 @@
 //! With the feature `std`, the module `forecast` runs the same code for a binary that is not loaded.
 #![no_std]
 #![allow(unsafe_code, reason = "it makes system calls, and changes the binary that it is in")]
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code, reason = "a forecast needs only part of the catalog")
+)]
 
 #[cfg(feature = "std")]
 extern crate std;
