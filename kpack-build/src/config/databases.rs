@@ -11,7 +11,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 /// A path that contains the first string and matches the expression belongs to the target that the
-/// group captures. A string with a slash must be whole folder names. `ARCH` stands for a name, and `FEATURES` for what may follow it.
+/// group captures. A string with a slash must be whole folder names. `ARCH` stands for a name, and
+/// `FEATURES` for what may follow it.
 type Rule = (&'static str, &'static str);
 
 const TENSILE_FILE: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:co|hsaco|dat)$";

@@ -80,11 +80,9 @@ pub(super) fn unpack(tree: &Path, output: &Path, mode: Mode) -> Result<Unpacked>
     writer.copy(&files, drop)?;
     let sizes = Mutex::new(BTreeMap::new());
     writer.rewrite_or_rehearse(&files, |input, old, new| {
-        write(by_path[input.path.as_path()], old, new)?;
-        sizes
-            .lock()
-            .unwrap()
-            .insert(&by_path[input.path.as_path()].input.path, new.metadata()?.len());
+        let binary = by_path[input.path.as_path()];
+        write(binary, old, new)?;
+        sizes.lock().unwrap().insert(&binary.input.path, new.metadata()?.len());
         Ok(())
     })?;
     let effects = writer.finish()?.into_effects();

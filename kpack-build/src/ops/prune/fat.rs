@@ -85,10 +85,14 @@ pub(super) fn write(
     old: &File,
     mut new: &File,
 ) -> Result<Rewritten> {
-    // The originals may have been compressed harder.
+    // The originals may have been compressed harder. The level matters to no other bundle.
     let mut hardest = config.clone();
-    hardest.level = hardest.level.max(HIGH_LEVEL);
-    for config in [config, &hardest] {
+    hardest.level = HIGH_LEVEL;
+    let mut attempts = vec![config];
+    if config.level < HIGH_LEVEL && binary.0.bundles.iter().any(Bundle::is_compressed) {
+        attempts.push(&hardest);
+    }
+    for config in attempts {
         if write_if_it_fits(input, binary, config, old, new)? {
             return Ok(Rewritten::Pruned);
         }

@@ -227,26 +227,20 @@ pub(in crate::ops) fn prune(
         let bytes =
             if input.stat.inode.is_none_or(|it| inodes.insert(it)) { input.stat.size } else { 0 };
         pruned.bytes_before += bytes;
+        let is_changed = changes.fat.contains_key(path) || changes.markers.contains_key(path);
         let action = if dropped.contains(path)
             || (changes.unwanted.contains(source) && !changes.wanted.contains(source))
         {
             pruned.removed.insert(portable(path), bytes);
             actions.left_out
-        } else if input.stat.kind == Kind::File
-            && (changes.fat.contains_key(path) || changes.markers.contains_key(path))
-        {
+        } else if input.stat.kind == Kind::File && is_changed {
             actions.changed
         } else {
             actions.unchanged
         };
         // Binaries are published in their own turn, which a rerun can finish for hard links too.
-        let is_changed = changes.fat.contains_key(path) || changes.markers.contains_key(path);
-        files.push(PlannedFile::new(
-            &HOST,
-            input,
-            action,
-            if is_changed { Part::Fat } else { Part::Data },
-        ));
+        let part = if is_changed { Part::Fat } else { Part::Data };
+        files.push(PlannedFile::new(&HOST, input, action, part));
     }
     let (files, binaries) = (writer.plan(files, &[])?, Mutex::new(BTreeMap::new()));
     writer.copy(&files, drop)?;
