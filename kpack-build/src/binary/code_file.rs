@@ -3,10 +3,10 @@
 use super::elf::debug_size;
 use super::fat::Fat;
 use super::format::Format;
-use super::host::Host;
+use super::image;
 use super::installation::Installation;
 use super::library::{Library, OpenArchive, read_entries};
-use super::parsed::ResolverAge;
+use super::runtime::ResolverAge;
 use super::split::Split;
 use super::stream::{self, ObjectToRead};
 use crate::binary::reason::Reason;
@@ -19,9 +19,9 @@ use kpack_format::{Marker, Processor, TargetId};
 use object::ReadCache;
 use serde::Serialize;
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
-
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 /// A fat or split binary, a standalone bundle, an archive, or a file that is none of these.
 ///
@@ -38,18 +38,43 @@ use std::path::{Path, PathBuf};
 pub struct CodeFile {
     pub(crate) input: Input,
     format: Format,
-    pub(crate) content: Holding,
+    pub(crate) code: DeviceCode,
+    /// For a split binary, the archives that its marker leads to.
+    pub(crate) installed: Vec<InstalledArchive>,
     pub(crate) library: Arc<Library>,
     installation: OnceLock<Installation>,
 }
 
+/// The form in which a file holds device code. Every command classifies files by this.
 #[derive(Debug)]
-pub(crate) enum Holding {
+pub(crate) enum DeviceCode {
     None,
     Fat(Fat),
-    Split(Split, Vec<InstalledArchive>),
+    Split(Split),
+    /// The file is one or more bundles.
     Bundles(Vec<Bundle>),
     Archive,
+}
+
+impl DeviceCode {
+    /// Reads the headers of `file`.
+    pub fn of(file: &File, format: Format) -> Result<Self> {
+        match format {
+            Format::Archive => return Ok(Self::Archive),
+            Format::Bundle => {
+                let scan = bundle::scan(file, 0..file.metadata()?.len())?;
+                return Ok(Self::Bundles(scan.bundles));
+            }
+            _ => {}
+        }
+        let Some(parsed) = image::parse(file, format, false)? else {
+            return Ok(Self::None);
+        };
+        match Split::new(file, &parsed)? {
+            Some(split) => Ok(Self::Split(split)),
+            None => Ok(Self::Fat(Fat::new(file, parsed)?)),
+        }
+    }
 }
 
 /// One code object of a [`CodeFile`].
@@ -96,24 +121,44 @@ impl CodeFile {
 
     pub(crate) fn new(input: Input, library: &Arc<Library>) -> Result<Self> {
         let file = input.open()?;
-        let read = || -> Result<_> {
-            let format = Format::of(&file)?;
-            let content = match (format, Host::examine(&file, format)?) {
-                (_, Some(Host::Fat(fat))) => Holding::Fat(fat),
-                (_, Some(Host::Split(split))) => {
-                    let archives = library.archives(&split.marker, &input);
-                    Holding::Split(split, archives)
-                }
-                (Format::Bundle, _) => {
-                    Holding::Bundles(bundle::scan(&file, 0..input.stat.size)?.bundles)
-                }
-                (Format::Archive, _) => Holding::Archive,
-                _ => Holding::None,
-            };
-            Ok((format, content))
+        let format = Format::of(&file).at(&input.source)?;
+        Self::of_open(input, &file, format, library)
+    }
+
+    /// Like [`new`](Self::new), for an `input` that is open as `file`.
+    pub(crate) fn of_open(
+        input: Input,
+        file: &File,
+        format: Format,
+        library: &Arc<Library>,
+    ) -> Result<Self> {
+        let code = DeviceCode::of(file, format).at(&input.source)?;
+        let installed = match &code {
+            DeviceCode::Split(split) => library.archives(&split.marker, &input),
+            _ => Vec::new(),
         };
-        let (format, content) = read().at(&input.source)?;
-        Ok(Self { input, format, content, library: library.clone(), installation: OnceLock::new() })
+        Ok(Self {
+            input,
+            format,
+            code,
+            installed,
+            library: library.clone(),
+            installation: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn fat(&self) -> Option<&Fat> {
+        match &self.code {
+            DeviceCode::Fat(fat) => Some(fat),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn split(&self) -> Option<&Split> {
+        match &self.code {
+            DeviceCode::Split(split) => Some(split),
+            _ => None,
+        }
     }
 
     /// What kind of file it is.
@@ -123,34 +168,37 @@ impl CodeFile {
 
     /// Whether it is a binary with its device code inside.
     pub fn is_fat(&self) -> bool {
-        matches!(self.content, Holding::Fat(_))
+        self.fat().is_some()
     }
 
     /// For a fat binary, what keeps it from being split.
     pub fn obstacle(&self) -> Option<&Reason> {
-        if let Holding::Fat(fat) = &self.content { fat.rewriter.as_ref().err() } else { None }
+        self.fat()?.rewriter.as_ref().err()
     }
 
     /// The marker of a split binary.
     pub fn marker(&self) -> Option<&Marker> {
-        if let Holding::Split(split, _) = &self.content { Some(&split.marker) } else { None }
+        Some(&self.split()?.marker)
     }
 
     /// The real paths of the archives that its code is in: a split binary's, or the file itself.
     pub fn archives(&self) -> Vec<&Path> {
-        match &self.content {
-            Holding::Split(_, archives) => archives.iter().map(|it| it.real.as_path()).collect(),
-            Holding::Archive => vec![&self.input.source],
+        match &self.code {
+            DeviceCode::Split(_) => {
+                self.installed.iter().map(|archive| archive.real.as_path()).collect()
+            }
+            DeviceCode::Archive => vec![&self.input.source],
             _ => Vec::new(),
         }
     }
 
     /// For a split binary, what is installed of its code.
     pub(crate) fn installation(&self) -> Option<&Installation> {
-        let Holding::Split(split, archives) = &self.content else { return None };
+        let split = self.split()?;
         Some(
-            self.installation
-                .get_or_init(|| Installation::new(&self.input, split, archives, &self.library)),
+            self.installation.get_or_init(|| {
+                Installation::new(&self.input, split, &self.installed, &self.library)
+            }),
         )
     }
 
@@ -162,9 +210,9 @@ impl CodeFile {
                 .flat_map(Installation::whole)
                 .any(|(_, it)| it.is_compressed())
         };
-        let command = match &self.content {
-            Holding::Fat(fat) if fat.bundles.iter().any(Bundle::lacks_hash) => "prune",
-            Holding::Split(split, _)
+        let command = match &self.code {
+            DeviceCode::Fat(fat) if fat.bundles.iter().any(Bundle::lacks_hash) => "prune",
+            DeviceCode::Split(split)
                 if split.needs.resolver == Some(ResolverAge::Unhashed)
                     && has_compressed_archive() =>
             {
@@ -181,18 +229,18 @@ impl CodeFile {
     /// Notes that the binary is loaded through the symlink `link`. The resolver then looks for archives beside
     /// the link too.
     pub(super) fn follow(&mut self, link: &Path) {
-        if let Holding::Split(split, archives) = &mut self.content
+        if let DeviceCode::Split(split) = &self.code
             && split.needs.runs_anywhere
         {
             let mut more = self.library.archives_from(&split.marker, crate::fs::parent(link));
-            more.retain(|new| archives.iter().all(|it| it.real != new.real));
-            archives.extend(more);
+            more.retain(|new| self.installed.iter().all(|old| old.real != new.real));
+            self.installed.extend(more);
         }
     }
 
-    fn bundles(&self) -> &[Bundle] {
-        match &self.content {
-            Holding::Fat(Fat { bundles, .. }) | Holding::Bundles(bundles) => bundles,
+    pub(crate) fn bundles(&self) -> &[Bundle] {
+        match &self.code {
+            DeviceCode::Fat(Fat { bundles, .. }) | DeviceCode::Bundles(bundles) => bundles,
             _ => &[],
         }
     }

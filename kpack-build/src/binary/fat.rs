@@ -2,8 +2,9 @@
 
 use super::edit::Edit;
 use super::image::Image;
-use super::parsed::{Needs, Parsed};
+use super::image::Parsed;
 use super::region::Region;
+use super::runtime::Needs;
 use super::split::Split;
 use super::wrapper::Wrapper;
 use crate::binary::reason::Reason;

@@ -1,8 +1,8 @@
 //! Lets the fuzz targets reach the planners without a tree and a compressor.
 
+use super::code_file::DeviceCode;
 use super::fat::Loader;
 use super::format::Format;
-use super::host::Host;
 use kpack_format::Marker;
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 use std::fs::File;
@@ -11,7 +11,7 @@ use std::fs::File;
 pub fn rewrite(old: &File, new: &File) {
     plan_unpacking(old);
     let format = Format::of(old).unwrap();
-    let Ok(Some(Host::Fat(fat))) = Host::examine(old, format) else { return };
+    let Ok(DeviceCode::Fat(fat)) = DeviceCode::of(old, format) else { return };
     let marker = Marker {
         search_paths: vec!["kpack".into()],
         kernel_name: "x".into(),
@@ -49,7 +49,7 @@ fn is_sound(file: &File) -> bool {
 }
 
 fn plan_unpacking(file: &File) {
-    if let Ok(Some(Host::Split(split))) = Host::examine(file, Format::of(file).unwrap())
+    if let Ok(DeviceCode::Split(split)) = DeviceCode::of(file, Format::of(file).unwrap())
         && split.wrappers.iter().all(Option::is_some)
     {
         let _ = super::image::plan_unpacking(file, 4096, &vec![0; split.wrappers.len()]);

@@ -1,12 +1,13 @@
-//! Chooses between ELF and PE.
+//! What ELF and PE have in common, and the choice between them.
 
 use super::edit::Edit;
 use super::elf::{self, ElfImage};
 use super::format::Format;
-use super::parsed::Parsed;
 use super::pe::{self, PeImage};
 use super::reason::Reason;
-
+use super::region::Region;
+use super::runtime::Needs;
+use super::wrapper::Wrapper;
 use crate::error::{Error, Result};
 use std::fs::File;
 
@@ -14,6 +15,40 @@ use std::fs::File;
 pub(super) enum Image {
     Elf(Box<ElfImage>),
     Pe(Box<PeImage>),
+}
+
+/// What the parser of a host format finds. `I` is all that a rewrite needs to know.
+pub(super) struct Parsed<I> {
+    pub bundles: Option<Region>,
+    pub marker: Option<Region>,
+    pub wrappers: Vec<Wrapper>,
+    pub needs: Needs,
+    pub image: Result<I, Reason>,
+}
+
+impl<I> Parsed<I> {
+    /// Device code that cannot even be listed.
+    pub fn opaque(reason: Reason) -> Self {
+        Self {
+            bundles: None,
+            marker: None,
+            wrappers: Vec::new(),
+            needs: Needs::default(),
+            image: Err(reason),
+        }
+    }
+
+    pub fn map<J>(self, convert: impl FnOnce(Box<I>) -> J) -> Parsed<J> {
+        let Self { bundles, marker, wrappers, needs, image } = self;
+        Parsed { bundles, marker, wrappers, needs, image: image.map(|it| convert(Box::new(it))) }
+    }
+}
+
+/// Whether a binary whose headers cannot be read uses HIP device code.
+pub(super) fn mentions_hip(file: &File) -> Result<bool> {
+    let signs: [&[u8]; 3] =
+        [b"__hipRegisterFatBinary", b"__CLANG_OFFLOAD_BUNDLE__", b"kpack_search_paths"];
+    crate::fs::contains_any(file, &signs)
 }
 
 /// `None` for a file without HIP device code.

@@ -1,7 +1,7 @@
 //! Which archives some binaries may still need.
 
+use super::code_file::DeviceCode;
 use super::format::Format;
-use super::host::Host;
 use crate::error::Result;
 use kpack_format::Marker;
 use std::collections::HashSet;
@@ -40,15 +40,15 @@ impl InUse {
             let file = File::open(path)?;
             let format = Format::of(&file)?;
             if matches!(format, Format::Elf | Format::Pe) {
-                Host::examine(&file, format)
+                DeviceCode::of(&file, format)
             } else {
-                Ok(None)
+                Ok(DeviceCode::None)
             }
         };
         match examine() {
-            Ok(Some(Host::Split(split))) => Self::of_marker(&split.marker),
-            Ok(Some(Host::Fat(fat))) if !fat.bundles.is_empty() => Self::default(),
-            Ok(None) => Self::default(),
+            Ok(DeviceCode::Split(split)) => Self::of_marker(&split.marker),
+            Ok(DeviceCode::Fat(fat)) if !fat.bundles.is_empty() => Self::default(),
+            Ok(DeviceCode::None) => Self::default(),
             _ => Self::unreadable(path),
         }
     }

@@ -1,7 +1,7 @@
 //! Tells by their kernels' names whether two builds for different GPUs have their bundles in one order.
 //! If not, one build's wrappers would get the other's kernels of another translation unit.
 
-use super::code_file::{CodeFile, Holding};
+use super::code_file::{CodeFile, DeviceCode};
 use crate::error::Result;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
@@ -38,9 +38,9 @@ impl Kernels {
 
     /// Reads the names from the largest code object of each bundle of a fat or split binary.
     pub fn of(file: &CodeFile) -> Result<Self> {
-        let wrappers = match &file.content {
-            Holding::Fat(fat) => fat.wrappers.iter().copied().map(Some).collect(),
-            Holding::Split(split, _) => split.wrappers.clone(),
+        let wrappers = match &file.code {
+            DeviceCode::Fat(fat) => fat.wrappers.iter().copied().map(Some).collect(),
+            DeviceCode::Split(split) => split.wrappers.clone(),
             _ => Vec::new(),
         };
         let mut objects = file.code_objects()?;

@@ -1,13 +1,39 @@
 //! GPU code that no wrapper registers with HIP. Packing cannot move it, so every report counts it.
 
 use super::format::Format;
-use super::found::{LooseKind, bundles_in};
 use super::{elf, pe};
 use crate::error::Result;
+use kpack_format::bundle::{Bundle, MAGIC};
+use kpack_format::{ReadAt, TargetId};
+use kpack_wire::bundle::COMPRESSED_MAGIC;
+use memchr::memmem;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
+use std::ops::Range;
+
+const PIECE_SIZE: u64 = 256 << 10;
+
+/// Where GPU code lies that no wrapper registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LooseKind {
+    /// The file is a code object, or holds only bundles.
+    File,
+    /// A binary has bundles among its data, as for `hipModuleLoadData`.
+    Embedded,
+    /// An object file or static library was compiled with `-fgpu-rdc`.
+    Relocatable,
+}
+
+pub(super) struct Found {
+    pub kind: LooseKind,
+    pub target: TargetId,
+    /// The bytes that it takes in the file.
+    pub size: u64,
+}
 
 /// The GPU code of one file that no wrapper registers with HIP.
 #[derive(Clone, Debug, Serialize)]
@@ -16,7 +42,7 @@ pub struct Loose {
     /// Where it lies.
     pub kind: LooseKind,
     /// The size in the file of each piece, by target.
-    pub targets: BTreeMap<kpack_format::TargetId, Vec<u64>>,
+    pub targets: BTreeMap<TargetId, Vec<u64>>,
 }
 
 impl Loose {
@@ -53,4 +79,38 @@ impl fmt::Display for LooseKind {
             Self::Relocatable => "code for -fgpu-rdc that is not linked yet",
         })
     }
+}
+
+/// The code of the bundles anywhere in `range`. A magic that begins no valid bundle is passed over.
+pub(super) fn bundles_in(file: &File, mut range: Range<u64>, kind: LooseKind) -> Vec<Found> {
+    let (mut found, mut piece) = (Vec::new(), Vec::new());
+    while range.start + MAGIC.len() as u64 <= range.end {
+        piece.resize((range.end - range.start).min(PIECE_SIZE) as usize, 0);
+        if file.fill_at(&mut piece, range.start).is_err() {
+            break;
+        }
+        let mut starts: Vec<usize> = memmem::find_iter(&piece, MAGIC)
+            .chain(memmem::find_iter(&piece, COMPRESSED_MAGIC))
+            .collect();
+        starts.sort_unstable();
+        let mut end = range.start;
+        for start in starts.into_iter().map(|at| range.start + at as u64) {
+            if start >= end
+                && let Ok(Some(bundle)) = Bundle::parse(file, start..range.end)
+            {
+                end = bundle.range.end;
+                // Compressed objects get their share of the bundle.
+                let decoded = bundle.entries.iter().map(|it| it.size).sum::<u64>().max(end - start);
+                let share = |size: u64| {
+                    (u128::from(size) * u128::from(end - start) / u128::from(decoded)) as u64
+                };
+                found.extend(bundle.entries.iter().filter_map(|it| {
+                    Some(Found { kind, target: it.target()?.clone(), size: share(it.size) })
+                }));
+            }
+        }
+        // A magic may span two pieces.
+        range.start = end.max(range.start + (piece.len() - MAGIC.len() + 1) as u64);
+    }
+    found
 }

@@ -1,12 +1,40 @@
 //! Whether the HIP runtime that a binary will meet can load it once it is split.
 
-use super::parsed::Needs;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::contains_any;
 use serde::Serialize;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+
+/// What a binary asks of the HIP runtime.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Needs {
+    /// The shared libraries that it links.
+    pub libraries: Vec<String>,
+    /// Its DT_RPATH, which comes before `LD_LIBRARY_PATH`, and its DT_RUNPATH, which comes after.
+    pub search_paths: [Vec<String>; 2],
+    /// Whether the binary has the resolver, and so needs no kpack in the runtime.
+    pub runs_anywhere: bool,
+    /// The resolver that it has.
+    pub resolver: Option<ResolverAge>,
+}
+
+impl Needs {
+    pub fn has_old_resolver(&self) -> bool {
+        self.resolver.is_some_and(|age| age != ResolverAge::Current)
+    }
+}
+
+/// Which release has put the resolver into a binary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResolverAge {
+    /// The first resolver, which gives HIP compressed bundles without a hash.
+    Unhashed,
+    /// Any other release than this one.
+    Other,
+    Current,
+}
 
 /// The first HIP release series that can have kpack.
 pub(crate) const FIRST_MAJOR: u32 = 7;

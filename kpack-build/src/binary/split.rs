@@ -2,8 +2,9 @@
 
 use super::edit::Edit;
 use super::format::Format;
+use super::image::Parsed;
 use super::image::{self, Image};
-use super::parsed::{Needs, Parsed, ResolverAge};
+use super::runtime::{Needs, ResolverAge};
 use super::wrapper::Wrapper;
 use crate::error::{At, Error, Result};
 use crate::fs::Input;

@@ -219,7 +219,7 @@ impl<'a> Queue<'a> {
 #[cfg(test)]
 mod tests {
     use super::{ObjectToRead, for_each};
-    use crate::binary::code_file::{CodeFile, Holding};
+    use crate::binary::code_file::{CodeFile, DeviceCode};
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     #[test]
@@ -228,7 +228,7 @@ mod tests {
         const ROOM: usize = 10;
         let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/sample/tree/bin/sample");
         let file = CodeFile::open(sample).unwrap();
-        let Holding::Fat(fat) = &file.content else { panic!("the sample is fat") };
+        let DeviceCode::Fat(fat) = &file.code else { panic!("the sample is fat") };
         let bundles = vec![fat.bundles[0].clone(); 500];
         let wanted = bundles.iter().map(|bundle| ObjectToRead {
             input: &file.input,

@@ -1,6 +1,6 @@
 //! Finds the files with device code in a tree.
 
-use super::code_file::{CodeFile, Holding};
+use super::code_file::{CodeFile, DeviceCode};
 use super::format::Format;
 use super::library::{Library, open_archive};
 use super::loose::Loose;
@@ -26,7 +26,7 @@ fn examine_in<'a>(
         .par_iter()
         .filter(|input| input.stat.size > 0)
         .map(|it| (it, CodeFile::new(it.clone(), library)));
-    files.filter(|(_, file)| !matches!(file, Ok(CodeFile { content: Holding::None, .. }))).collect()
+    files.filter(|(_, file)| !matches!(file, Ok(CodeFile { code: DeviceCode::None, .. }))).collect()
 }
 
 /// An output of `split` has an index, unless a copy has dropped that hidden file. The markers under `host` then
@@ -119,7 +119,7 @@ impl Survey {
             };
 
             match &file {
-                Ok(CodeFile { content: Holding::Archive, .. })
+                Ok(CodeFile { code: DeviceCode::Archive, .. })
                     if is_mere_magic(input) && open_archive(&input.source).is_err() =>
                 {
                     None

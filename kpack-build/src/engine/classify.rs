@@ -5,7 +5,7 @@ use super::item::{Adopted, AlreadySplit, Item, Role};
 use super::loading;
 use super::options::Options;
 use super::scheme::Scheme;
-use crate::binary::{Format, Host, Installation, Library, Loader, Loose, Reason};
+use crate::binary::{DeviceCode, Format, Installation, Library, Loader, Loose, Reason};
 use crate::config::{Config, DebugData};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
@@ -118,9 +118,10 @@ fn examine(
     if format == Format::Archive {
         return Ok(Some((Role::Archive(Vec::new()), None)));
     }
-    let role = match Host::examine(&file, format) {
-        Ok(None) => Role::Plain,
-        Ok(Some(Host::Split(split))) => {
+    let role = match DeviceCode::of(&file, format) {
+        _ if format == Format::Bundle => Role::Plain,
+        Ok(DeviceCode::None | DeviceCode::Archive | DeviceCode::Bundles(_)) => Role::Plain,
+        Ok(DeviceCode::Split(split)) => {
             let installed =
                 Installation::new(input, &split, &library.archives(&split.marker, input), library);
             Role::Split(Box::new(AlreadySplit {
@@ -132,7 +133,7 @@ fn examine(
         }
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
-        Ok(Some(Host::Fat(fat))) => {
+        Ok(DeviceCode::Fat(fat)) => {
             let loader = loading::loader(&fat, options);
             Role::Fat(Box::new(fat), loader)
         }

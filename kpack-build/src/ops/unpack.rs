@@ -1,7 +1,7 @@
 //! Makes fat binaries of split ones.
 
 use crate::binary::survey::examine;
-use crate::binary::{CodeFile, CodeObject, Format, Holding, Host, installation, plan_unpacking};
+use crate::binary::{CodeFile, CodeObject, DeviceCode, Format, installation, plan_unpacking};
 use crate::config::{HOST, Targets};
 use crate::error::{At, Error, ErrorKind, OneLine, Result};
 use crate::fs::{Tree, portable, resolve};
@@ -118,7 +118,7 @@ fn check(tree: &Path, binaries: &[CodeFile]) -> Result<BTreeSet<String>> {
 /// Writes into `new` the split binary `file`, with the code of the archives that are installed.
 fn write(file: &CodeFile, old: &File, new: &File) -> Result<()> {
     let input = &file.input;
-    let Holding::Split(split, _) = &file.content else {
+    let DeviceCode::Split(split) = &file.code else {
         return Err(Error::at(&input.source, "it changed while it was read"));
     };
     let indices: Option<Vec<u32>> = split.wrappers.iter().copied().collect();
@@ -159,8 +159,8 @@ fn write(file: &CodeFile, old: &File, new: &File) -> Result<()> {
         headers.iter().try_for_each(|(start, header)| write(*start, header))?;
         file.read_each(&objects, |index, code| write(places[index], code))
     })?;
-    match Host::examine(new, Format::of(new)?) {
-        Ok(Some(Host::Fat(fat))) if fat.wrappers.len() == indices.len() => Ok(()),
+    match DeviceCode::of(new, Format::of(new)?) {
+        Ok(DeviceCode::Fat(fat)) if fat.wrappers.len() == indices.len() => Ok(()),
         _ => Err(Error::at(
             &input.source,
             "its headers are damaged or unusual, so that the fat form would not load",

@@ -2,7 +2,7 @@
 
 use super::headers::{Headers, Section};
 use super::image::BUNDLE_SECTION;
-use crate::binary::found::{Found, LooseKind, bundles_in};
+use crate::binary::loose::{Found, LooseKind, bundles_in};
 use kpack_format::ReadAt;
 use kpack_format::TargetId;
 use kpack_format::bundle::{EntryKind, MAGIC};

@@ -1,8 +1,9 @@
 //! Finds a binary's bundles, wrappers and marker, and what would keep it from being rewritten.
 
-use crate::binary::parsed::{Needs, Parsed, mentions_hip};
+use crate::binary::image::{Parsed, mentions_hip};
 use crate::binary::reason::Reason;
 use crate::binary::region::{Region, overlap};
+use crate::binary::runtime::Needs;
 use crate::binary::table::Words;
 use crate::binary::wrapper::{self, POINTER, Wrapper};
 use crate::error::{Error, Result};

@@ -1,6 +1,6 @@
 //! Gathers what a build has made into one tree of hard links, which the engine reads as its input.
 
-use crate::binary::{CodeFile, Format, Holding, Runtime};
+use crate::binary::{CodeFile, DeviceCode, Format, Runtime};
 use crate::config::DebugData;
 use crate::engine::Options;
 use crate::error::{At, Result};
@@ -26,7 +26,7 @@ fn identity(stat: &Stat) -> impl serde::Serialize + use<> {
 /// Whether a build script has split `input` in another way than `options` ask for.
 fn was_split_otherwise(input: &Input, options: &Options) -> bool {
     let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else { return false };
-    let Holding::Split(split, _) = &file.content else { return false };
+    let DeviceCode::Split(split) = &file.code else { return false };
     let has_debug_data = || {
         let archives = file.installation();
         let mut entries = archives.iter().flat_map(|it| it.whole()).flat_map(|it| it.1.entries());

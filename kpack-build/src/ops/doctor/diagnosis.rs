@@ -3,7 +3,7 @@
 use super::runtime::Runtimes;
 use super::status::{ExaminedBinary, Status};
 use crate::binary::survey::Survey;
-use crate::binary::{Holding, Installation, ResolverAge, Runtime};
+use crate::binary::{DeviceCode, Installation, ResolverAge, Runtime};
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
 use crate::report::Problem;
@@ -124,7 +124,7 @@ pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis>
     }
     for binary in split() {
         let path = binary.file.input.path.display();
-        if let Holding::Split(split, _) = &binary.file.content
+        if let DeviceCode::Split(split) = &binary.file.code
             && split.needs.resolver == Some(ResolverAge::Unhashed)
             && binary.file.missing_hash().is_none()
         {

@@ -2,7 +2,7 @@
 
 use super::runtime::{Hip, Runtimes};
 use crate::binary::installation::Verdict;
-use crate::binary::{CodeFile, Holding, Installation, Runtime};
+use crate::binary::{CodeFile, DeviceCode, Installation, Runtime};
 use crate::error::Result;
 use kpack_format::target::is_generic;
 use kpack_format::{Marker, TargetId, lookup};
@@ -101,8 +101,8 @@ impl<'a> ExaminedBinary<'a> {
     /// `None` for a file that is no binary.
     pub fn new(file: &'a CodeFile, runtimes: &mut Runtimes) -> Result<Option<Self>> {
         let (installed, mut bundles) = (file.installation(), BTreeMap::<_, BTreeSet<_>>::new());
-        let (needs, wrappers) = match &file.content {
-            Holding::Fat(fat) => {
+        let (needs, wrappers) = match &file.code {
+            DeviceCode::Fat(fat) => {
                 bundles.extend((0..).zip(
                     fat.bundles.iter().map(|it| {
                         it.entries.iter().filter_map(|it| it.target().cloned()).collect()
@@ -110,14 +110,14 @@ impl<'a> ExaminedBinary<'a> {
                 ));
                 (&fat.needs, fat.wrappers.iter().copied().map(Some).collect())
             }
-            Holding::Split(split, _) if split.needs.resolver.is_some() => {
+            DeviceCode::Split(split) if split.needs.resolver.is_some() => {
                 let served = installed.and_then(Installation::served).unwrap_or_default();
                 for (index, objects) in (0..).zip(served) {
                     bundles.insert(index, objects.into_iter().map(|code| code.target).collect());
                 }
                 (&split.needs, split.wrappers.clone())
             }
-            Holding::Split(split, _) => {
+            DeviceCode::Split(split) => {
                 for (_, archive) in installed.into_iter().flat_map(Installation::whole) {
                     for index in 0..split.bundles().min(split.wrappers.len() as u32) {
                         let key = Marker::key(&split.marker.kernel_name, index);

@@ -2,7 +2,7 @@
 
 use crate::binary::Split;
 use crate::binary::open_archive;
-use crate::binary::{CodeFile, Holding, Kernels};
+use crate::binary::{CodeFile, DeviceCode, Kernels};
 use crate::config::PackageName;
 use crate::engine::parse_name;
 use crate::error::{At, Error, ErrorKind, Result};
@@ -31,7 +31,7 @@ pub(super) struct Chosen<'a> {
 
 impl Chosen<'_> {
     pub fn split(&self) -> Option<&Split> {
-        if let Holding::Split(split, _) = &self.binary.as_ref()?.0.content {
+        if let DeviceCode::Split(split) = &self.binary.as_ref()?.0.code {
             Some(split)
         } else {
             None

@@ -1,6 +1,6 @@
 //! Writes a fat binary with smaller bundles in the place of its own.
 
-use crate::binary::{Fat, Format, Host, Rewriter, strip};
+use crate::binary::{DeviceCode, Fat, Format, Rewriter, strip};
 use crate::config::{Config, DebugData};
 use crate::error::{At, Error, Result};
 use crate::fs::{Input, copy_whole};
@@ -145,8 +145,8 @@ fn write_if_it_fits(
     // comgr reads 4,096 bytes at the start of any bundle.
     let end = starts.last().map_or(end, |last| end.max(last.1 + ALIGNMENT).min(section.end));
     rewriter.shrink(&starts, end).apply(old, new)?;
-    match Host::examine(new, Format::of(new)?) {
-        Ok(Some(Host::Fat(pruned))) if pruned.wrappers == fat.wrappers => Ok(true),
+    match DeviceCode::of(new, Format::of(new)?) {
+        Ok(DeviceCode::Fat(pruned)) if pruned.wrappers == fat.wrappers => Ok(true),
         _ => Err(Error::at(
             &input.source,
             "its headers are damaged or unusual, so that the pruned form would not load",

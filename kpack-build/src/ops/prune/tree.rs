@@ -2,7 +2,7 @@
 
 use super::fat::{self, Rewritten};
 use crate::binary::survey::examine;
-use crate::binary::{CodeFile, Edit, Fat, Format, Holding, Reason, Split};
+use crate::binary::{CodeFile, DeviceCode, Edit, Fat, Format, Reason, Split};
 use crate::config::{Audience, Config, DebugData, HOST};
 use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
 use crate::error::{At, Error, OneLine, Result};
@@ -56,8 +56,8 @@ struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     fn add(&mut self, file: &'a CodeFile, is_excluded: bool, config: &Config) -> Result<()> {
-        match &file.content {
-            Holding::Fat(binary) if !is_excluded => {
+        match &file.code {
+            DeviceCode::Fat(binary) if !is_excluded => {
                 let entries = binary.bundles.iter().flat_map(|it| &it.entries);
                 self.found.extend(entries.filter_map(|it| it.target().cloned()));
                 let keeps_code =
@@ -76,8 +76,8 @@ impl<'a> Changes<'a> {
                     _ => {}
                 }
             }
-            Holding::Split(..) if is_excluded => self.wanted.extend(file.archives()),
-            Holding::Split(split, archives) => self.add_split(file, split, archives, config)?,
+            DeviceCode::Split(..) if is_excluded => self.wanted.extend(file.archives()),
+            DeviceCode::Split(split) => self.add_split(file, split, &file.installed, config)?,
             _ => {}
         }
         Ok(())
@@ -245,8 +245,8 @@ pub(in crate::ops) fn prune(
     let (files, binaries) = (writer.plan(files, &[])?, Mutex::new(BTreeMap::new()));
     writer.copy(&files, drop)?;
     writer.rewrite_or_rehearse(&files, |input, old, new| {
-        match changes.fat.get(input.path.as_path()).map(|it| &it.content) {
-            Some(Holding::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
+        match changes.fat.get(input.path.as_path()).map(|it| &it.code) {
+            Some(DeviceCode::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
                 let rewritten = fat::write(input, (binary, rewriter), config, old, new)?;
                 let size = new.metadata().at(&input.source)?.len();
                 binaries

@@ -3,7 +3,7 @@
 use super::compare::{Match, compare_trees};
 use super::served::{self, IntactArchives};
 use crate::binary::survey::Survey;
-use crate::binary::{CodeFile, Holding, installation};
+use crate::binary::{CodeFile, DeviceCode, installation};
 use crate::config::Config;
 use crate::error::{Error, OneLine, Result};
 use crate::fs::portable;
@@ -116,7 +116,7 @@ pub fn verify(
     }
 
     let wrappers = |file: &CodeFile| {
-        if let Holding::Split(it, _) = &file.content { it.wrappers.len() } else { 0 }
+        if let DeviceCode::Split(it) = &file.code { it.wrappers.len() } else { 0 }
     };
     problems.sort_by_cached_key(Problem::to_string);
     problems.dedup_by_key(|it| it.to_string());

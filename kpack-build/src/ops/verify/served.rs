@@ -1,7 +1,7 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
 use crate::binary::{
-    CodeFile, Holding, Installation, Library, OpenArchive, Split, read_entries, strip,
+    CodeFile, DeviceCode, Installation, Library, OpenArchive, Split, read_entries, strip,
 };
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
@@ -84,10 +84,10 @@ impl<'a> Served<'a> {
         targets: &Targets,
         stripped: &Mutex<HashMap<u128, u128>>,
     ) -> Result<Self> {
-        let fat = match &file.content {
-            Holding::Fat(fat) => fat,
-            Holding::Split(split, installed) => {
-                return Ok(Self::of_split(file, split, installed, intact));
+        let fat = match &file.code {
+            DeviceCode::Fat(fat) => fat,
+            DeviceCode::Split(split) => {
+                return Ok(Self::of_split(file, split, &file.installed, intact));
             }
             _ => return Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
         };
@@ -209,7 +209,8 @@ impl<'a> SplitCode<'a> {
 
 /// Checks that each wrapper of a split binary leads to its code. Returns whether any `chosen` device gets some.
 pub(super) fn check(file: &CodeFile, intact: &IntactArchives, chosen: &Targets) -> Result<bool> {
-    let Holding::Split(split, installed) = &file.content else { return Ok(false) };
+    let Some(split) = file.split() else { return Ok(false) };
+    let installed = &file.installed;
     let fault = |cause: String| Err(Error::at(&file.input.source, cause));
     let code = SplitCode::new(split, installed, intact);
     // An archive that is missing or damaged has been reported as that.
