@@ -44,21 +44,30 @@ fn it_verifies_and_unpacks() {
 }
 
 #[test]
-fn it_can_be_packed_over() {
-    let artifacts =
-        "rocm split_artifacts --artifact-dir artifact --artifact-prefix x_lib --output-dir";
-    for (command, output) in
-        [("pack fat -o", "packed"), ("split fat -o", "packages"), (artifacts, "artifacts")]
-    {
+fn it_is_packed_over_only_with_overwrite() {
+    for (command, output) in [("pack fat -o", "packed"), ("split fat -o", "packages")] {
         let sandbox = released();
         sandbox.write(format!("fat/{LIBRARY}"), version(0));
-        sandbox.shell(
-            "mkdir artifact; cp -a fat artifact/stage; echo stage >artifact/artifact_manifest.txt",
-        );
-        sandbox.ok(&format!("{command} {output}"));
-        sandbox.ok(&format!("{command} fresh"));
-        assert_eq!(sandbox.snapshot(output), sandbox.snapshot("fresh"), "{command}");
+        let before = sandbox.snapshot(output);
+        assert_has(&sandbox.fails(&format!("{command} {output}")), "--overwrite");
+        assert_eq!(sandbox.snapshot(output), before, "{command}");
+        sandbox.ok(&format!("{command} {output} --overwrite"));
+        sandbox.ok(&format!("verify {output} --against fat"));
     }
+}
+
+#[test]
+fn its_artifacts_can_be_split_over() {
+    let command =
+        "rocm split_artifacts --artifact-dir artifact --artifact-prefix x_lib --output-dir";
+    let sandbox = released();
+    sandbox.write(format!("fat/{LIBRARY}"), version(0));
+    sandbox.shell(
+        "mkdir artifact; cp -a fat artifact/stage; echo stage >artifact/artifact_manifest.txt",
+    );
+    sandbox.ok(&format!("{command} artifacts"));
+    sandbox.ok(&format!("{command} fresh"));
+    assert_eq!(sandbox.snapshot("artifacts"), sandbox.snapshot("fresh"));
 }
 
 #[test]

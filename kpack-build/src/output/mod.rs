@@ -2,7 +2,6 @@
 //!
 //! Every command that leaves files for the user does so through a [`TreeWriter`].
 
-mod evidence;
 mod folders;
 mod journal;
 mod layout;

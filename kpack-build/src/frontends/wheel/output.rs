@@ -1,9 +1,8 @@
 //! Hands the wheels to the tree writer.
 
 use super::convention::Convention;
-use super::metadata::{Distribution, names};
+use super::metadata::Distribution;
 use super::report::WheelFile;
-use super::source::Source;
 use crate::config::HOST;
 use crate::error::Result;
 use crate::fs::{Input, Kind, RECORD, Staged, Tree, join, parent};
@@ -22,29 +21,7 @@ pub(super) fn open(
     layout.record = Some(output.join(RECORD));
     layout.source =
         convention.replaces_earlier.then(|| joined(hosts.iter().map(|it| &it.stem), " "));
-    let mut writer = TreeWriter::open(layout, mode)?;
-
-    hosts.iter().for_each(|host| adopt_earlier(&mut writer, host, convention));
-    Ok(writer)
-}
-
-/// Without a record, the metadata of a host wheel in the output still proves which wheels an earlier run wrote.
-fn adopt_earlier(writer: &mut TreeWriter, host: &Distribution, convention: &Convention) {
-    let output = writer.layout.output.clone();
-    let path = output.join(convention.file_name(&host.stem));
-    let earlier =
-        (!writer.is_recorded(&path)).then(|| Distribution::read(&Source::open(&path).ok()?).ok());
-    let devices =
-        earlier.flatten().map(|it| it.devices(&convention.device_prefix)).unwrap_or_default();
-    let files = devices.iter().map(|device| convention.file_name(&names(device, &host.tags).0));
-    for path in files.map(|name| output.join(name)).chain((!devices.is_empty()).then_some(path)) {
-        for file in files_of(&path).unwrap_or_default() {
-            writer.adopt(&join(&path, &file.path), &Part::Data);
-        }
-        if convention.replaces_earlier {
-            writer.supersede(path);
-        }
-    }
+    TreeWriter::open(layout, mode)
 }
 
 /// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.

@@ -4,14 +4,12 @@ use super::{TreeWriter, is_equal};
 use crate::config::PackageName;
 use crate::error::{At, Result};
 use crate::fs::{self, Kind, Lock};
-use crate::output::evidence;
 use crate::output::folders::Folders;
 use crate::output::planned::{Action, Part, PlannedFile, join_hard_links};
 use crate::output::publish;
 use crate::output::record::{Content, Record, Written};
 use crate::output::refusals::occupied;
 use crate::output::stage;
-use kpack_format::installed::Finder;
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -61,7 +59,7 @@ impl TreeWriter {
 
     /// Makes the checks that are possible before any work. Only the `existing` folders can hold a file that is
     /// in the way.
-    fn check(&mut self, files: &[PlannedFile<'_>], existing: &HashSet<PathBuf>) -> Result<()> {
+    fn check(&self, files: &[PlannedFile<'_>], existing: &HashSet<PathBuf>) -> Result<()> {
         let written =
             files.par_iter().filter(|it| matches!(it.action, Action::Copy | Action::Rewrite));
         let names = written.filter(|it| matches!(it.input.stat.kind, Kind::File | Kind::Symlink));
@@ -70,16 +68,6 @@ impl TreeWriter {
             names.map(|(file, name)| (file, name, stage::destination(&self.layout, file, name)));
         let places: Vec<_> =
             places.filter(|(.., path)| existing.contains(fs::parent(path))).collect();
-
-        let finder = Finder::default();
-        let unlisted = places.par_iter().filter(|(.., path)| self.record.get(path).is_none());
-        let split_forms = unlisted.filter_map(|(file, name, path)| {
-            Some((path, *name, evidence::split_form(file, path, &self.layout, &finder)?))
-        });
-        for (path, name, archives) in split_forms.collect::<Vec<_>>() {
-            self.adopt(path, &Part::Data);
-            archives.iter().for_each(|it| self.adopt(it, &Part::Archive(vec![&name.path])));
-        }
 
         let guard = self.guard();
         let refusal = places.par_iter().find_map_first(|(file, name, path)| match file.action {
