@@ -133,20 +133,20 @@ impl Item {
         let archive_of = |binaries: &[usize]| {
             Part::Archive(binaries.iter().flat_map(|&it| items[it].names(items)).collect())
         };
-        let actions = layout.actions;
-        let (action, part) = match &self.original(items).role {
-            Role::Plain | Role::Link(_) => (actions.unchanged, Part::Data),
-            Role::Fat(..) => (actions.changed, Part::Fat),
-            Role::LeftFat(_) => (actions.unchanged, Part::Fat),
-            Role::Split(it) if it.edit.is_some() => {
-                (actions.changed, Part::Split(&it.split.marker))
-            }
-            Role::Split(it) => (actions.unchanged, Part::Split(&it.split.marker)),
-            Role::Archive(binaries) if binaries.is_empty() => (actions.unchanged, Part::Data),
-            Role::Archive(binaries) => (actions.unchanged, archive_of(binaries)),
-            Role::Superseded(binary) => (actions.left_out, archive_of(&[*binary])),
 
-            Role::Dropped => (actions.left_out, Part::Data),
+        let (action, part) = match &self.original(items).role {
+            Role::Plain | Role::Link(_) => (layout.for_unchanged(), Part::Data),
+            Role::Fat(..) => (layout.for_changed(), Part::Fat),
+            Role::LeftFat(_) => (layout.for_unchanged(), Part::Fat),
+            Role::Split(it) if it.edit.is_some() => {
+                (layout.for_changed(), Part::Split(&it.split.marker))
+            }
+            Role::Split(it) => (layout.for_unchanged(), Part::Split(&it.split.marker)),
+            Role::Archive(binaries) if binaries.is_empty() => (layout.for_unchanged(), Part::Data),
+            Role::Archive(binaries) => (layout.for_unchanged(), archive_of(binaries)),
+            Role::Superseded(binary) => (layout.for_left_out(), archive_of(&[*binary])),
+
+            Role::Dropped => (layout.for_left_out(), Part::Data),
         };
         PlannedFile::new(&self.package, &self.input, action, part)
     }

@@ -14,6 +14,8 @@ pub(crate) struct Options {
     pub assume_runtime: bool,
     /// Whether to add the resolver even with `assume_runtime`.
     pub compat: bool,
+    /// Whether a target that is no known GPU is a failure, since the run would delete the code that was meant.
+    pub refuses_misspelt_targets: bool,
     /// The HIP runtime that the build found.
     pub runtime_library: Option<PathBuf>,
     /// The name of the Python distribution, if the packages become wheels.

@@ -32,7 +32,7 @@ pub(crate) fn run(
     writer: &mut TreeWriter,
 ) -> Result<Report> {
     let config = &options.config;
-    let in_place = writer.layout.actions.changed == Action::Replace;
+    let in_place = writer.layout.is_in_place();
     if in_place && !writer.is_dry_run() {
         finish_hard_links(&mut inputs)?;
     }
@@ -46,7 +46,7 @@ pub(crate) fn run(
         writer.layout.has_packages() || options.wheel.is_some() || options.package_prefix.is_some();
     already_split::plan_updates(&mut items, options, renames)?;
     let plan = Plan::new(&items, options, scheme)?;
-    if writer.layout.is_durable && !plan.dropped.is_empty() {
+    if options.refuses_misspelt_targets && !plan.dropped.is_empty() {
         config.targets.check_spelling(&plan.targets())?;
     }
     let runtime = probe(&items, &plan, options)?;

@@ -71,7 +71,7 @@ pub fn extract(
         let names: Vec<_> =
             objects.iter().map(|object| file_name(&file, object, &mut taken)).collect();
         file.read_each(&objects, |index, code| {
-            writer.add_bytes(writer.layout.output.join(&names[index]), &Part::Data, code)
+            writer.add_bytes(writer.layout.output().join(&names[index]), &Part::Data, code)
         })?;
         files.extend(
             names.into_iter().zip(objects).map(|(path, object)| ExtractedFile { path, object }),
@@ -102,8 +102,10 @@ fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) 
 
 /// A writer for loose files in `folder`. It keeps no record, and removes nothing.
 pub(crate) fn open_folder(folder: &Path, overwrite: bool) -> Result<TreeWriter> {
-    let mut writer =
-        TreeWriter::open(Layout::folder(&resolve(folder)?), Mode { overwrite, dry_run: false })?;
+    let mut writer = TreeWriter::open(
+        Layout::loose_files(&resolve(folder)?),
+        Mode { overwrite, dry_run: false },
+    )?;
     writer.plan(Vec::new(), &[(&HOST, Path::new(""))])?;
     Ok(writer)
 }

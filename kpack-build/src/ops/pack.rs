@@ -92,23 +92,24 @@ impl Packer {
     /// Writes one tree to `output`: host binaries, archives, and everything else as it was.
     pub fn pack(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Report> {
         let tree = Tree::new(tree.as_ref())?;
-        self.pack_into(&tree, Layout::tree(&resolve(output.as_ref())?).of(&tree))
+        self.pack_into(&tree, Layout::tree(&tree, &resolve(output.as_ref())?))
     }
 
     /// Replaces the fat binaries of `tree` and adds their archives to it. If it is interrupted,
     /// every binary still finds its code, and a second run finishes the job.
     pub fn pack_in_place(&self, tree: impl AsRef<Path>) -> Result<Report> {
         let tree = Tree::new(tree.as_ref())?;
-        let mut layout = Layout::in_place(&tree.root);
-        (layout.is_durable, layout.is_prefix) = (true, !tree.is_folder());
-        self.pack_installed(layout, || tree.inputs(None))
+        let mut packer = self.clone();
+        packer.options.refuses_misspelt_targets = true;
+        let layout = Layout::in_place(&tree);
+        packer.pack_installed(layout, || tree.inputs(None))
     }
 
     /// Writes `output/host` and one `output/<package>` per family. Laid over each other, they give
     /// the tree of [`pack`](Self::pack).
     pub fn split(&self, tree: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Report> {
         let tree = Tree::new(tree.as_ref())?;
-        self.pack_into(&tree, Layout::packages(&resolve(output.as_ref())?, Path::new("")).of(&tree))
+        self.pack_into(&tree, Layout::packages(&tree, &resolve(output.as_ref())?))
     }
 
     /// Writes one tree to `output` in which the split binaries of `tree` are fat again, with the code
@@ -126,15 +127,14 @@ impl Packer {
             return Err(output_is_input(&tree.root));
         }
         with_threads(self.jobs, || {
-            prune(&tree, Layout::tree(&output).of(&tree), &self.options.config, self.mode)
+            prune(&tree, Layout::tree(&tree, &output), &self.options.config, self.mode)
         })
     }
 
     /// Like [`prune`](Self::prune), in `tree` itself.
     pub fn prune_in_place(&self, tree: impl AsRef<Path>) -> Result<Pruned> {
         let tree = Tree::new(tree.as_ref())?;
-        let mut layout = Layout::in_place(&tree.root);
-        layout.is_durable = true;
+        let layout = Layout::in_place(&tree);
         with_threads(self.jobs, || prune(&tree, layout, &self.options.config, self.mode))
     }
 
@@ -157,24 +157,24 @@ impl Packer {
 
     /// Packs `tree` into another folder.
     pub(crate) fn pack_into(&self, tree: &Tree, layout: Layout) -> Result<Report> {
-        if tree.is_folder() && layout.output == tree.root {
+        if tree.is_folder() && layout.output() == tree.root {
             return Err(output_is_input(&tree.root));
         }
         // With a single file as input, the symlinks beside it are not copied, so they do not affect the
         // archives' folder.
         let dirs = ArchiveDirs::new(tree.is_folder().then_some(&tree.root), &self.options.config);
-        let was_there = layout.output.exists();
+        let was_there = layout.output().exists();
         let mut report = with_threads(self.jobs, || {
-            let inputs = tree.inputs(Some(&layout.output))?;
+            let inputs = tree.inputs(Some(layout.output()))?;
             self.pack_files(&Scheme::PerBinary(dirs), &tree.root, layout.clone(), || Ok(inputs))
         })?;
-        if was_there && tree.is_folder() && layout.output.starts_with(&tree.root) {
+        if was_there && tree.is_folder() && layout.output().starts_with(&tree.root) {
             report.notes.push(format!(
                 "{} is the output, so it is not part of the input",
-                layout.output.display()
+                layout.output().display()
             ));
         }
-        if was_there && !self.mode.overwrite && !self.mode.dry_run {
+        if was_there && !self.mode.overwrite && !layout.overwrites() && !self.mode.dry_run {
             report.notes.extend(other_files(&report, &layout));
         }
         Ok(report)
@@ -186,7 +186,7 @@ impl Packer {
         layout: Layout,
         inputs: impl FnOnce() -> Result<Vec<Input>> + Send,
     ) -> Result<Report> {
-        let tree = layout.output.clone();
+        let tree = layout.output().to_owned();
         let scheme = Scheme::PerBinary(ArchiveDirs::new(Some(&tree), &self.options.config));
         with_threads(self.jobs, || self.pack_files(&scheme, &tree, layout, inputs))
     }
@@ -244,7 +244,7 @@ impl fmt::Debug for Packer {
 
 /// For an install with packing turned off: removes the archives that an earlier install wrote for `inputs`.
 pub(crate) fn leave_fat(layout: Layout, inputs: &[Input]) -> Result<()> {
-    if inputs.is_empty() || !layout.record.as_ref().is_some_and(|it| it.exists()) {
+    if inputs.is_empty() || !layout.has_record() {
         return Ok(());
     }
     let markers: Vec<_> = inputs.iter().map(|it| Split::marker_of(&it.source)).collect();

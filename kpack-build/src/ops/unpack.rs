@@ -75,7 +75,7 @@ pub(super) fn unpack(tree: &Path, output: &Path, mode: Mode) -> Result<Unpacked>
         };
         PlannedFile::new(&HOST, input, action, Part::Data)
     });
-    let mut writer = TreeWriter::open(Layout::tree(&output).of(&tree), mode)?;
+    let mut writer = TreeWriter::open(Layout::tree(&tree, &output), mode)?;
     let files = writer.plan(files.collect(), &[])?;
     writer.copy(&files, drop)?;
     let sizes = Mutex::new(BTreeMap::new());

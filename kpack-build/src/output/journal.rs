@@ -2,7 +2,6 @@
 //! remove. The next run checks that list against the files, and updates the record.
 
 use super::layout::Layout;
-use super::planned::Action;
 use super::record::{Record, journal_of};
 use crate::error::{At, Result};
 use crate::fs::RECORD;
@@ -38,7 +37,7 @@ impl Journal {
         };
         if let Some(interrupted) = interrupted {
             // In place, some temporary files are still needed to finish hard links. They are swept later.
-            record.recover(interrupted, !dry_run && layout.actions.changed != Action::Replace)?;
+            record.recover(interrupted, !dry_run && !layout.is_in_place())?;
             if journal.record.is_some() {
                 journal.commit(Some(&record))?;
             }

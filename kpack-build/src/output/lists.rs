@@ -1,11 +1,11 @@
 //! Writes a report's file lists into a folder that other projects may use too.
 
-use super::layout::{Layout, record_in};
+use super::layout::Layout;
 use super::planned::Part;
 use super::writer::{Mode, TreeWriter};
 use crate::config::HOST;
 use crate::error::Result;
-use crate::fs::{portable, resolve};
+use crate::fs::resolve;
 use crate::report::Report;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,9 +20,7 @@ pub(crate) fn write_file_lists(
     overwrite: bool,
 ) -> Result<()> {
     let (folder, output) = (resolve(folder)?, resolve(output)?);
-    let mut layout = Layout::folder(&folder);
-    layout.record = Some(record.unwrap_or_else(|| record_in(&folder, "lists")));
-    layout.source = Some(portable(&pathdiff::diff_paths(&output, &folder).unwrap_or(output)) + "/");
+    let layout = Layout::file_lists(&folder, &output, record);
     let mut writer = TreeWriter::open(layout, Mode { overwrite, dry_run: false })?;
     writer.plan(Vec::new(), &[(&HOST, Path::new(""))])?;
 

@@ -1,7 +1,7 @@
 //! Puts files in place in an order that is safe to interrupt: data and archives, then the binaries
 //! that need them, then the index, and only then the removal of what they replaced.
 
-use super::layout::Layout;
+use super::layout::{Layout, Placement};
 use super::planned::Part;
 use super::record::{Content, Name};
 use crate::error::{At, Result};
@@ -52,8 +52,10 @@ pub(super) fn publish(mut outputs: Vec<Output>, layout: &Layout) -> Result<()> {
     let indexes = late.split_off(late.partition_point(|it| it.turn == Turn::Binary));
     indexes.iter().try_for_each(|index| remove(&index.path))?;
 
-    let above =
-        outputs.iter().filter(|_| layout.is_durable).flat_map(|it| parent(&it.path).ancestors());
+    let above = outputs
+        .iter()
+        .filter(|_| layout.placement == Placement::OnlyCopy)
+        .flat_map(|it| parent(&it.path).ancestors());
     let folders: BTreeSet<PathBuf> =
         above.filter(|it| it.starts_with(&layout.output)).map(Path::to_owned).collect();
     outputs.into_par_iter().with_min_len(256).try_for_each(rename)?;

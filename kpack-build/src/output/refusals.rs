@@ -1,12 +1,11 @@
 //! Refuses an output that would cost the user a file.
 
-use super::layout::Layout;
 use super::record::Record;
 use crate::error::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
 pub(super) struct Guard<'a> {
-    pub layout: &'a Layout,
+    pub protected: &'a [PathBuf],
     pub record: &'a Record,
     pub overwrite: bool,
 }
@@ -48,7 +47,7 @@ impl Guard<'_> {
 
     /// Checks that a folder may be made at `path`. Returns whether a file of our own must be removed first.
     pub fn check_folder(&self, path: &Path) -> Result<bool> {
-        if self.layout.is_in_input(path) {
+        if self.protected.iter().any(|it| path.starts_with(it)) {
             return Err(occupied(path, "the output would be written into the input")
                 .with_ways(&["Choose another output folder."]));
         }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 /// What the choice needs to know of this run.
 pub(super) struct ThisRun<'a> {
     pub layout: &'a Layout,
+    pub protected: &'a [PathBuf],
     /// The files and folders that it writes, or leaves in place as its own.
     pub outputs: &'a HashSet<Name>,
     /// The archives that the run's already split inputs need.
@@ -51,7 +52,9 @@ impl ThisRun<'_> {
             }
         }
         let is_ours = |path: &Path| {
-            is_real(parent(path)) && !self.layout.is_in_input(path) && record.lists_unchanged(path)
+            is_real(parent(path))
+                && !self.protected.iter().any(|it| path.starts_with(it))
+                && record.lists_unchanged(path)
         };
         let candidates: Vec<_> =
             candidates.into_par_iter().filter(|(path, ..)| is_ours(path)).collect();

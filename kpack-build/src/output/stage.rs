@@ -1,6 +1,6 @@
 //! Makes the output of one planned file under a temporary name.
 
-use super::layout::Layout;
+use super::layout::{Layout, Placement};
 use super::planned::{Action, PlannedFile};
 use super::record::Content;
 use crate::error::{At, Error, ErrorKind, Result};
@@ -40,7 +40,7 @@ pub(super) fn close(
 ) -> Result<Ready> {
     let content = layout.record.as_ref().map(|_| digest(file)).transpose()?.map(Content::File);
     let lost = access.map(|it| it.apply(file)).transpose()?.unwrap_or_default();
-    if layout.is_durable {
+    if layout.placement == Placement::OnlyCopy {
         file.sync_all()?;
     }
     Ok(Ready { staged, content, lost })

@@ -98,22 +98,9 @@ impl Install {
                 &mut packer.options.config,
             )?;
         }
-        // An install replaces what is there, like any other.
-        packer.overwrite(true);
-        let mut layout = match (self.split, destdir) {
-            (false, _) => Layout::folder(&resolve(&under_destdir(destdir, &prefix))?),
-            (true, None) => Layout::packages(&resolve(&prefix)?, Path::new("")),
-            (true, Some(destdir)) => {
-                Layout::packages(&resolve(destdir)?, &under_destdir(Some("".as_ref()), &prefix))
-            }
-        };
         let records = workspace.records_dir();
-        layout.record =
-            Some(records.join(key(&layout.output.as_os_str())).with_extension("record"));
-        layout.is_prefix = true;
-        // Each choice of packages and programs is a source of its own, since installs add up.
-        layout.source = self.split.then(|| key(&(self.cargo.selection(), prefix.as_os_str())));
-        let output = layout.output.clone();
+        let layout = self.layout(&prefix, destdir, &records)?;
+        let output = layout.output().to_owned();
         let stage = Stage::new(&workspace.stage_dir(), &files)?;
         if !common.json && !self.packing.needs_report() && stage.is_installed(&packer, &layout)? {
             return common.print(&format!("{} is up to date.\n", OneLine(output.display())));
@@ -127,5 +114,23 @@ impl Install {
             Some(&records),
         )?;
         common.print(&report)
+    }
+
+    /// `records` is our folder in the build.
+    fn layout(&self, prefix: &Path, destdir: Option<&Path>, records: &Path) -> Result<Layout> {
+        let record_of =
+            |output: &Path| records.join(key(&output.as_os_str())).with_extension("record");
+        if !self.split {
+            let output = resolve(&under_destdir(destdir, prefix))?;
+            return Ok(Layout::install(&output, record_of(&output)));
+        }
+        let output = resolve(destdir.unwrap_or(prefix))?;
+        let below = match destdir {
+            Some(_) => under_destdir(Some(Path::new("")), prefix),
+            None => PathBuf::new(),
+        };
+        // Each choice of packages and programs is a source of its own, since installs add up.
+        let source = key(&(self.cargo.selection(), prefix.as_os_str()));
+        Ok(Layout::install_packages(&output, &below, record_of(&output), source))
     }
 }

@@ -63,7 +63,7 @@ impl<'a> Stage<'a> {
             .map(|it| Some(identity(&Stat::new(&Path::new(it).symlink_metadata().ok()?))));
         Ok(key(&(
             (Vec::from_iter(inputs), Vec::from_iter(outputs)),
-            (layout.root(&crate::config::HOST).as_os_str(), &layout.source),
+            layout.fingerprint(),
             (options.config.fingerprint(), options.strict, options.assume_runtime, options.compat),
             Runtime::of_libraries(options.runtime_library.as_deref())?,
         )))
@@ -105,7 +105,7 @@ impl<'a> Stage<'a> {
             };
             of(&linked)
                 .chain(of(&unpacked))
-                .chain([&linked, &unpacked].map(|it| (it.clone(), layout.output.clone())))
+                .chain([&linked, &unpacked].map(|it| (it.clone(), layout.output().to_owned())))
         };
         let mut report = pack().map_err(|error| {
             places().fold(error, |error, (copy, own)| error.relocated(&copy, &own))

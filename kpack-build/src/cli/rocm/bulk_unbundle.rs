@@ -72,7 +72,7 @@ impl BulkUnbundle {
         let names: Vec<String> = ids.iter().zip(&objects).enumerate().map(name).collect();
         let writer = crate::ops::extract::open_folder(folder, true)?;
         file.read_each(&objects, |index, code| {
-            writer.add_bytes(writer.layout.output.join(&names[index]), &Part::Data, code)
+            writer.add_bytes(writer.layout.output().join(&names[index]), &Part::Data, code)
         })?;
         writer.finish()?;
         Ok(names)

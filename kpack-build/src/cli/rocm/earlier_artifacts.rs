@@ -31,7 +31,7 @@ pub(super) fn take_in(
         path == generic
             || (rest.is_some_and(|it| it.starts_with("gfx")) && !path.is_symlink() && path.is_dir())
     };
-    for folder in entries(&writer.layout.output)?.into_iter().filter(|path| is_named(path)) {
+    for folder in entries(&writer.layout.output())?.into_iter().filter(|path| is_named(path)) {
         if !writer.is_recorded(&folder.join(MANIFEST)) {
             // A run for another prefix may be writing in this folder.
             let Ok(inputs) = Tree::new(&folder).and_then(|tree| tree.inputs(None)) else {
@@ -39,7 +39,7 @@ pub(super) fn take_in(
             };
             match own_files(&inputs, name, config, folder == generic) {
                 Some(files) => files.iter().for_each(|it| writer.adopt(&it.source, &Part::Data)),
-                None => writer.layout.inputs.push(folder.clone()),
+                None => writer.protect(folder.clone()),
             }
         }
         if is_first {

@@ -54,8 +54,7 @@ impl PackTree {
             ..Shared::default()
         });
         // Like AMD's tool, a run only adds to the output.
-        let mut layout = Layout::tree(&output);
-        layout.inputs.push(tree.root.clone());
+        let layout = Layout::added_tree(&tree, &output);
         // AMD's tool replaces only the binaries.
         let is_wanted = |input: &Input| match input.stat.kind {
             _ if output.join(&input.path).symlink_metadata().is_err() => true,

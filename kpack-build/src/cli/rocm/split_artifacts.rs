@@ -114,9 +114,8 @@ impl SplitArtifacts {
             only_these: !processors.is_empty(),
             processors,
         };
-        let mut layout = Layout::artifacts(&resolve(&self.output_dir)?, name);
-        layout.inputs.push(tree.clone());
-        let output = layout.output.clone();
+        let layout = Layout::artifacts(&tree, &resolve(&self.output_dir)?, name);
+        let output = layout.output().to_owned();
         let mut writer =
             TreeWriter::open(layout, Mode { overwrite: self.overwrite, dry_run: false })?;
         earlier_artifacts::take_in(&mut writer, name, &config, is_first)?;

@@ -44,9 +44,8 @@ impl Build {
             None => Tree::new(&root)?.inputs(Some(&resolve(&state_dir()?)?))?,
         };
         let name = crate::fs::key(&root.as_os_str());
-        let mut layout = Layout::in_place(&root);
-        (layout.record, layout.is_prefix) =
-            (Some(state_dir()?.join(&name).with_extension("record")), true);
+        let record = state_dir()?.join(&name).with_extension("record");
+        let layout = Layout::installed(&root, Some(record));
         let report = match self.variables().enable {
             true => Some(self.split(layout, &inputs)?),
             false => crate::ops::pack::leave_fat(layout, &inputs).map(|()| None)?,
@@ -80,7 +79,7 @@ impl Build {
     }
 
     fn split(&self, layout: Layout, inputs: &[Input]) -> Result<Report> {
-        let root = &layout.output.clone();
+        let root = &layout.output().to_owned();
         let mut packer = Packer::new(self.load_config()?);
         packer.assume_runtime(self.variables().assume_runtime.unwrap_or(self.assume_runtime));
         packer.compat(self.variables().compat.unwrap_or(self.compat));

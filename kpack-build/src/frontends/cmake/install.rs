@@ -71,10 +71,9 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
         return Ok(ExitCode::from(AGAIN));
     }
 
-    let mut layout = Layout::in_place(&installed.root);
-    layout.is_prefix = true;
     // CPack installs into a new folder each time.
-    layout.record = session.is_none().then(|| file_for(state, &installed.root, "record"));
+    let record = session.is_none().then(|| file_for(state, &installed.root, "record"));
+    let layout = Layout::installed(&installed.root, record);
     let package_prefix = session.as_ref().and_then(|it| it.package_prefix(component));
     let report = settings
         .as_ref()

@@ -5,7 +5,7 @@ use super::metadata::Distribution;
 use super::report::WheelFile;
 use crate::config::HOST;
 use crate::error::Result;
-use crate::fs::{Input, Kind, RECORD, Staged, Tree, join, parent};
+use crate::fs::{Input, Kind, Staged, Tree, join, parent};
 use crate::output::{Layout, Mode, Part, TreeWriter};
 use crate::report::text::joined;
 use std::path::{Path, PathBuf};
@@ -17,11 +17,8 @@ pub(super) fn open(
     convention: &Convention,
     mode: Mode,
 ) -> Result<TreeWriter> {
-    let mut layout = Layout::folder(output);
-    layout.record = Some(output.join(RECORD));
-    layout.source =
-        convention.replaces_earlier.then(|| joined(hosts.iter().map(|it| &it.stem), " "));
-    TreeWriter::open(layout, mode)
+    let source = convention.replaces_earlier.then(|| joined(hosts.iter().map(|it| &it.stem), " "));
+    TreeWriter::open(Layout::wheels(output, source), mode)
 }
 
 /// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.
@@ -38,7 +35,7 @@ pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, wheels: &[WheelFile])
     let mut files = Vec::new();
     for WheelFile { file: name, package, .. } in wheels {
         // A member that is left over would not be in the wheel's RECORD.
-        writer.supersede(writer.layout.output.join(name));
+        writer.supersede(writer.layout.output().join(name));
         let members = files_of(&scratch.join(name))?.into_iter();
         files.extend(
             members.map(|it| {
@@ -50,6 +47,11 @@ pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, wheels: &[WheelFile])
     writer.plan(Vec::new(), &folders)?;
     files.iter().try_for_each(|(path, source, is_host)| {
         let part = if *is_host { Part::Index } else { Part::Data };
-        writer.add(writer.layout.output.join(path), &part, Some(Staged::at(source.clone())?), None)
+        writer.add(
+            writer.layout.output().join(path),
+            &part,
+            Some(Staged::at(source.clone())?),
+            None,
+        )
     })
 }

@@ -120,8 +120,7 @@ fn pack(
     if source.members.iter().any(schemes::is_header) {
         packer.options.config.exclude.add("*.data/headers/**").expect("it is a glob");
     }
-    let report =
-        packer.dry_run(false).pack_files(&scheme, &root, Layout::in_place(&root), || Ok(inputs))?;
+    let report = packer.pack_files(&scheme, &root, Layout::scratch(&root), || Ok(inputs))?;
 
     // A member that was unpacked but not changed is copied from the input, like any other.
     let split: HashSet<&Path> = report

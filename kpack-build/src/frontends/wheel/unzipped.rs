@@ -9,10 +9,10 @@ use super::write::{self, Data, NewMember};
 use super::{output, scan};
 use crate::binary::Split;
 use crate::error::{At, Error, Result};
-use crate::fs::{RECORD, parent, resolve, scratch_folder};
+use crate::fs::{parent, resolve, scratch_folder};
 use crate::ops::pack::{Packer, output_is_input};
 use crate::ops::prune::Pruned;
-use crate::output::{Layout, Mode, TreeWriter};
+use crate::output::{Layout, TreeWriter};
 use rayon::prelude::*;
 use std::path::Path;
 
@@ -70,10 +70,11 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
     if output.is_some() && folder.join(&file) == resolve(path)? {
         return Err(output_is_input(path));
     }
-    let mode = Mode { overwrite: packer.mode.overwrite || output.is_none(), ..packer.mode };
-    let mut layout = Layout::folder(&folder);
-    // With a record of its own, it takes no split wheel of the same name for its earlier output.
-    layout.record = output.map(|_| folder.join(format!("{RECORD}-pruned")));
+    let mode = packer.mode;
+    let layout = match output {
+        Some(_) => Layout::pruned_wheel(&folder),
+        None => Layout::wheel_in_place(&folder),
+    };
     let mut writer = TreeWriter::open(layout, mode)?;
     let scratch = writer.scratch()?;
     let tree = scratch.path().join("tree");

@@ -5,7 +5,7 @@ use super::shards::Merger;
 use crate::binary::Edit;
 use crate::config::{HOST, PackageName};
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::{Input, Kind, copy_whole, resolve};
+use crate::fs::{Kind, copy_whole, resolve};
 use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
 use crate::report::text::{count, size, table};
 use crate::report::{Index, SideEffects};
@@ -62,10 +62,7 @@ pub(crate) fn merge(
     }
     check_closure(&merger.files, &merger.shared)?;
 
-    let mut layout = Layout::packages(&output, Path::new(""));
-    // One merge makes the whole output, whichever shards it joins.
-    layout.source = Some("merge".into());
-    layout.root = Some(Input::new(resolve(&shards[0].join(&HOST))?, PathBuf::new())?);
+    let layout = Layout::merged(resolve(&shards[0].join(&HOST))?, &output)?;
     let mut index = std::mem::take(&mut merger.index);
     let edits = plan_markers(&merger)?;
     // Hard links to one binary share its archives.

@@ -7,7 +7,7 @@ use crate::config::{Audience, Config, DebugData, HOST};
 use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
 use crate::error::{At, Error, OneLine, Result};
 use crate::fs::{Input, Kind, Tree, portable};
-use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter, finish_hard_links};
+use crate::output::{Layout, Mode, Part, PlannedFile, TreeWriter, finish_hard_links};
 use crate::report::SideEffects;
 use crate::report::text::{count, short_table, size, table};
 use kpack_format::TargetId;
@@ -149,11 +149,10 @@ pub(in crate::ops) fn prune(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
     }
-    let (actions, skipped) =
-        (layout.actions, Some(layout.output.clone()).filter(|it| *it != tree.root));
+    let skipped = Some(layout.output().to_owned()).filter(|it| *it != tree.root);
     let mut writer = TreeWriter::open(layout, mode)?;
     let mut inputs = tree.inputs(skipped.as_deref())?;
-    if actions.changed == Action::Replace && !mode.dry_run {
+    if writer.layout.is_in_place() && !writer.is_dry_run() {
         finish_hard_links(&mut inputs)?;
     }
     let excluded = exclusions(&inputs, config);
@@ -232,11 +231,11 @@ pub(in crate::ops) fn prune(
             || (changes.unwanted.contains(source) && !changes.wanted.contains(source))
         {
             pruned.removed.insert(portable(path), bytes);
-            actions.left_out
+            writer.layout.for_left_out()
         } else if input.stat.kind == Kind::File && is_changed {
-            actions.changed
+            writer.layout.for_changed()
         } else {
-            actions.unchanged
+            writer.layout.for_unchanged()
         };
         // Binaries are published in their own turn, which a rerun can finish for hard links too.
         let part = if is_changed { Part::Fat } else { Part::Data };

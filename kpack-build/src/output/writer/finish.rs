@@ -41,6 +41,7 @@ impl TreeWriter {
             paths.filter(|_| !self.record.is_empty()).map(|it| self.record.name(it)).collect();
         let run = ThisRun {
             layout: &self.layout,
+            protected: &self.protected,
             outputs: &names,
             in_use: &self.in_use,
             superseded: &self.superseded,

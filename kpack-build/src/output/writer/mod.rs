@@ -6,7 +6,7 @@ mod plan;
 
 use super::folders::Folders;
 use super::journal::Journal;
-use super::layout::Layout;
+use super::layout::{Layout, Placement};
 use super::planned::{Action, Part, PlannedFile};
 use super::publish::{Output, Turn};
 use super::record::{Content, Name, Record, Written};
@@ -37,6 +37,8 @@ pub(crate) struct TreeWriter {
     pub layout: Layout,
     mode: Mode,
     record: Record,
+    /// The real folders that nothing is written into.
+    protected: Vec<PathBuf>,
     in_use: InUse,
     superseded: HashSet<PathBuf>,
     /// In place, the inputs that the run leaves out.
@@ -74,12 +76,13 @@ impl Finished {
 impl TreeWriter {
     /// Waits until no other run is writing to the output.
     pub fn open(layout: Layout, mut mode: Mode) -> Result<Self> {
-        // In place, the only new files are archives, whose names hold a digest of their code.
-        mode.overwrite |= layout.actions.changed == Action::Replace;
+        mode.overwrite |= layout.overwrites();
+        mode.dry_run &= layout.placement != Placement::Scratch;
         let lock = (!mode.dry_run).then(|| Lock::new(&layout.locked_folder())).transpose()?;
         let (journal, record) = Journal::open(&layout, mode.dry_run)?;
         let (in_use, superseded, left_out, lost, outputs, folders) = Default::default();
         Ok(Self {
+            protected: layout.protected_folders(),
             layout,
             mode,
             record,
@@ -99,7 +102,7 @@ impl TreeWriter {
     }
 
     fn guard(&self) -> Guard<'_> {
-        Guard { layout: &self.layout, record: &self.record, overwrite: self.mode.overwrite }
+        Guard { protected: &self.protected, record: &self.record, overwrite: self.mode.overwrite }
     }
 
     fn binary_names(&self, part: &Part<'_>) -> BTreeSet<Name> {
@@ -144,6 +147,11 @@ impl TreeWriter {
             };
             self.record.add(path, written);
         }
+    }
+
+    /// Keeps the run from writing or removing anything in the real `folder`.
+    pub fn protect(&mut self, folder: PathBuf) {
+        self.protected.push(folder);
     }
 
     /// Makes the run remove our own files at or below `path`, unless it writes them again.
