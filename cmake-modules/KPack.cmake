@@ -46,6 +46,18 @@ set(KPACK_ARCHIVE_DIR "" CACHE STRING "The archives' folder, from the install pr
 set(KPACK_DEBUG "$ENV{KPACK_DEBUG}" CACHE STRING "What becomes of GPU debug data: keep, strip or separate")
 set(KPACK_FILE_LISTS "" CACHE PATH "Where to write one list of installed paths per package")
 
+# The settings that go to the program: the keywords of kpack_configure() that take no value, one, or a list.
+set_property(GLOBAL PROPERTY _KPACK_SWITCHES STRICT ASSUME_RUNTIME COMPAT)
+set_property(GLOBAL PROPERTY _KPACK_VALUES CONFIG ARCHIVE_DIR FILE_LISTS DEBUG)
+set_property(GLOBAL PROPERTY _KPACK_LISTS TARGETS)
+
+# Sets `switches`, `values` and `lists` to those keywords.
+macro(_kpack_get_keywords)
+  get_property(switches GLOBAL PROPERTY _KPACK_SWITCHES)
+  get_property(values GLOBAL PROPERTY _KPACK_VALUES)
+  get_property(lists GLOBAL PROPERTY _KPACK_LISTS)
+endmacro()
+
 # Stores a call's keywords for the end of the project's directory.
 macro(_kpack_remember command flags values lists)
   cmake_parse_arguments(PARSE_ARGV 0 arg "${flags}" "${values}" "${lists}")
@@ -64,8 +76,8 @@ endmacro()
 
 # See the top of this file.
 function(kpack_configure)
-  _kpack_remember(kpack_configure "STRICT;ASSUME_RUNTIME;COMPAT;REQUIRED"
-                  "CONFIG;ARCHIVE_DIR;FILE_LISTS;DEBUG" "TARGETS")
+  _kpack_get_keywords()
+  _kpack_remember(kpack_configure "${switches};REQUIRED" "${values}" "${lists}")
 endfunction()
 
 # Takes the processors to package from the project's GPU targets, unless they are known already.
@@ -156,13 +168,18 @@ function(_kpack_write_settings helper state uses_hip)
   endif()
   get_property(named_processors DIRECTORY PROPERTY KPACK_NAMED_PROCESSORS)
   get_cmake_property(components COMPONENTS)
+  # Any other separator could be part of a value.
+  string(ASCII 30 separator)
+  set(settings "")
+  _kpack_get_keywords()
+  foreach(keyword ${switches} ${values} ${lists})
+    string(APPEND settings "${keyword}=${KPACK_${keyword}}${separator}")
+  endforeach()
   execute_process(
-    COMMAND "${helper}" cmake configure "${state}" "--named-processors=${named_processors}"
-            "--system=${CMAKE_SYSTEM_NAME}" "--compat=${KPACK_COMPAT}" "--debug=${KPACK_DEBUG}"
-            "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--project=${PROJECT_NAME}"
+    COMMAND "${helper}" cmake configure "${state}" "--settings=${settings}"
+            "--system=${CMAKE_SYSTEM_NAME}" "--named-processors=${named_processors}"
+            "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--name=${PROJECT_NAME}"
             "--libdir=${CMAKE_INSTALL_LIBDIR}" "--uses-hip=${uses_hip}" "--runtime-places=${runtime_places}"
-            "--config=${KPACK_CONFIG}" "--archive-dir=${KPACK_ARCHIVE_DIR}" "--targets=${KPACK_TARGETS}"
-            "--file-lists=${KPACK_FILE_LISTS}" "--strict=${KPACK_STRICT}" "--assume-runtime=${KPACK_ASSUME_RUNTIME}"
             "--processors=${KPACK_PROCESSORS}" "--host-components=${KPACK_HOST_COMPONENTS}"
             "--components=${components}" "--install-message=${CMAKE_INSTALL_MESSAGE}"
     RESULT_VARIABLE result OUTPUT_VARIABLE manifest ERROR_VARIABLE error ENCODING UTF-8)
@@ -187,8 +204,8 @@ function(_kpack_finish turns_left)
   if(is_packaged)
     _kpack_note_processors()
   endif()
-  foreach(keyword CONFIG ARCHIVE_DIR FILE_LISTS DEBUG TARGETS STRICT ASSUME_RUNTIME COMPAT REQUIRED
-                  PROCESSORS HOST_COMPONENTS)
+  _kpack_get_keywords()
+  foreach(keyword ${switches} ${values} ${lists} REQUIRED PROCESSORS HOST_COMPONENTS)
     if(NOT KPACK_${keyword})
       get_property(KPACK_${keyword} DIRECTORY PROPERTY KPACK_${keyword})
     endif()

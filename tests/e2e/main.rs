@@ -29,6 +29,7 @@ mod reruns;
 mod resolver;
 mod rocm;
 mod runtime;
+mod settings;
 mod shared;
 mod snapshots;
 mod support;

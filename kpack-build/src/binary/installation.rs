@@ -112,6 +112,12 @@ impl Installation {
             .filter_map(|(installed, archive)| Some((installed, &**archive.as_ref().ok()?)))
     }
 
+    /// Whether any archive has debug data, or is too old to say.
+    pub fn may_have_debug_data(&self) -> bool {
+        let mut entries = self.whole().flat_map(|(_, archive)| archive.entries());
+        entries.any(|(_, _, entry)| entry.debug_size != Some(0))
+    }
+
     /// The archives that a loader opens for `processor`. An archive without a processor in its name serves
     /// every target that it lists.
     fn of<'a>(&'a self, processor: &[u8]) -> impl Iterator<Item = &'a Result<Arc<OpenArchive>>> {

@@ -1,9 +1,10 @@
 //! The commands and their flags.
 
-use super::options::{Common, Packing, Selection};
+use super::common::Common;
+use super::flags;
 use super::rocm::Tool;
 use super::templates;
-use crate::config::{DebugData, Targets};
+use crate::config::Targets;
 use crate::frontends::cmake::Hook;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
@@ -38,39 +39,28 @@ pub(super) struct Places {
 #[derive(Debug, Subcommand)]
 pub(super) enum Command {
     /// Write one tree: host binaries, archives, and everything else as it was
+    #[command(args = flags::all())]
     Pack {
         #[command(flatten)]
         places: Places,
-        #[command(flatten)]
-        packing: Packing,
     },
     /// Write DIR/host, and one folder in DIR per GPU family
+    #[command(args = flags::all())]
     Split {
         /// An install tree, or one binary
         tree: PathBuf,
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
-        #[command(flatten)]
-        packing: Packing,
     },
     /// Remove the code of other GPUs: fat binaries stay fat, and split ones lose their other archives
+    #[command(args = flags::only(&["config", "targets", "debug", "dry-run", "overwrite"]))]
     Prune {
         #[command(flatten)]
         places: Places,
-        #[command(flatten)]
-        selection: Selection,
-        /// Keep or strip the debug data inside GPU code
-        #[arg(long, value_name = "keep|strip", ignore_case = true)]
-        debug: Option<DebugData>,
-        /// Replace files in the output folder that are not from an earlier run
-        #[arg(long)]
-        overwrite: bool,
-        /// Print what would be written and removed, but change nothing
-        #[arg(long)]
-        dry_run: bool,
     },
     /// Write host wheels, and one device wheel per GPU family
+    #[command(args = flags::all())]
     Wheel {
         /// The wheels of one release, for all its platforms
         #[arg(required = true, value_name = "WHEEL")]
@@ -78,40 +68,30 @@ pub(super) enum Command {
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
-        #[command(flatten)]
-        packing: Packing,
     },
     /// Check that every split binary finds intact code
+    #[command(args = flags::only(&["config", "targets"]))]
     Verify {
         /// A packed tree, an output of `split`, or one binary or archive
         tree: PathBuf,
         /// Also check that each device gets the same bytes as from this fat original
         #[arg(long, value_name = "FAT_TREE")]
         against: Option<PathBuf>,
-        #[command(flatten)]
-        selection: Selection,
     },
     /// Show targets and sizes
+    #[command(args = flags::only(&["targets"]))]
     Inspect {
         /// A tree, a fat or split binary, a bundle or an archive
         path: PathBuf,
-        /// Only these targets, globs or families, and the generic code that serves them
-        #[arg(long, value_name = "A,B")]
-        targets: Option<Targets>,
     },
     /// Write code objects to files of their own
+    #[command(args = flags::only(&["targets", "dry-run", "overwrite"]))]
     Extract {
         /// A tree, a fat or split binary, a bundle or an archive
         path: PathBuf,
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
-        /// Only these targets, globs or families, and the generic code that serves them
-        #[arg(long, value_name = "A,B")]
-        targets: Option<Targets>,
-        /// Replace different files of the same name
-        #[arg(long)]
-        overwrite: bool,
     },
     /// Say which binaries can load on this machine's GPUs, and what is missing
     Doctor {
@@ -122,20 +102,16 @@ pub(super) enum Command {
         gpu: Vec<Targets>,
     },
     /// Write a tree whose split binaries are fat again
+    #[command(args = flags::only(flags::WRITING))]
     Unpack {
         /// A packed tree, or one binary
         tree: PathBuf,
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
-        /// Replace different files of the same name
-        #[arg(long)]
-        overwrite: bool,
-        /// Print what would be written and removed, but change nothing
-        #[arg(long)]
-        dry_run: bool,
     },
     /// Join the outputs of `split` from builds for different GPUs
+    #[command(args = flags::only(flags::WRITING))]
     Merge {
         /// Outputs of `split`. The first gives the host binaries
         #[arg(required = true, value_name = "SHARD")]
@@ -146,17 +122,12 @@ pub(super) enum Command {
         /// Take these host files from the first shard even if another's differ
         #[arg(long, value_name = "GLOB")]
         keep_first: Vec<String>,
-        /// Replace files in the output folder that are not from an earlier run
-        #[arg(long)]
-        overwrite: bool,
-        /// Print what would be written and removed, but change nothing
-        #[arg(long)]
-        dry_run: bool,
     },
     /// The tools of AMD's rocm-kpack, with their flags and layouts
     #[command(subcommand)]
     Rocm(Tool),
     /// Write a first kpack.toml, or a starter project
+    #[command(args = flags::only(&["dry-run"]))]
     Init {
         /// Propose families for the code in this tree
         tree: Option<PathBuf>,
@@ -173,4 +144,17 @@ pub(super) enum Command {
     Man,
     #[command(subcommand, hide = true)]
     Cmake(Hook),
+}
+
+impl Command {
+    pub fn reads_manifest(&self) -> bool {
+        matches!(
+            self,
+            Self::Pack { .. }
+                | Self::Split { .. }
+                | Self::Prune { .. }
+                | Self::Wheel { .. }
+                | Self::Verify { .. }
+        )
+    }
 }

@@ -2,9 +2,10 @@
 
 mod arguments;
 pub mod cargo;
+mod common;
+mod flags;
 mod help;
 mod init;
-mod options;
 mod rocm;
 mod run;
 mod templates;

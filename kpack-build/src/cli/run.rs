@@ -1,19 +1,21 @@
 //! Runs each command.
 
 use super::arguments::{Cli, Command, Places};
-use super::options::{Common, exit_code};
-use super::{help, templates};
-use crate::config::{Config, Targets};
-use crate::error::{At, Error, Result};
-use crate::frontends::wheel::{self, as_tree, is_wheel};
-use crate::ops::doctor::doctor;
-use crate::ops::extract::extract;
+use super::common::{Common, exit_code, write_file_lists};
+use super::{flags, help, templates};
+use crate::config::{Config, Given, Settings, Targets};
+use crate::error::{At, Error, OneLine, Result};
+use crate::frontends::cmake::{modules, script};
+use crate::frontends::wheel::{self, Convention, as_tree, is_wheel};
+use crate::ops::extract::extract_with;
 use crate::ops::inspect::inspect;
-use crate::ops::pack::Packer;
-use crate::ops::verify::{Verification, verify};
+use crate::ops::merge::merge;
+use crate::ops::unpack::unpack;
+use crate::ops::verify::{Verification, verify_with};
+use crate::ops::{doctor, pack, prune};
 use crate::report::text::{print, warn};
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -21,144 +23,171 @@ use std::process::ExitCode;
 
 /// Runs `kpack-build`. The exit code is 0, 1 for a failure, or 2 for wrong usage.
 pub fn main() -> ExitCode {
-    let Cli { command, cmake_dir, common } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { command, cmake_dir, common } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut given = Given::default();
+    flags::read(&matches, &mut given);
     let result = match command {
-        Some(command) => common.with_threads(|| run(command, &common)),
-        None if cmake_dir => print_cmake_dir().map(|()| ExitCode::SUCCESS),
+        Some(command) => common.run(|| run(command, given, &common)),
+        None if cmake_dir => print_cmake_dir(),
         None => Cli::command().error(ErrorKind::MissingSubcommand, "a command is needed").exit(),
     };
     exit_code(result)
 }
 
-fn print_cmake_dir() -> Result<()> {
-    print(
-        format!(
-            "{}\n",
-            crate::frontends::cmake::script::path(&crate::frontends::cmake::modules::folder()?)
-        )
-        .as_bytes(),
-    )
+fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> {
+    // These commands have flags of their own, or get their settings from CMake.
+    let command = match command {
+        Command::Rocm(tool) => return tool.run(given, common),
+        Command::Cmake(hook) => return hook.run(common.quiet),
+        command => command,
+    };
+    if command.reads_manifest() {
+        given.read_manifest(Path::new(""))?;
+    }
+    let settings = &flags::resolve(given)?;
+    match command {
+        Command::Pack { places: Places { tree, output, .. } } => {
+            let report = common.with_progress(|on_progress| match &output {
+                Some(output) => pack::pack(settings, &tree, output, on_progress),
+                None => pack::pack_in_place(settings, &tree, on_progress),
+            })?;
+            write_file_lists(settings, &report, output.as_ref().unwrap_or(&tree))?;
+            common.print(&report)?;
+        }
+        Command::Split { tree, output } => {
+            let report = common
+                .with_progress(|on_progress| pack::split(settings, &tree, &output, on_progress))?;
+            write_file_lists(settings, &report, &output)?;
+            common.print(&report)?;
+        }
+        Command::Wheel { wheels, output } => {
+            let report = common.with_progress(|on_progress| {
+                wheel::split(settings, &wheels, &output, Convention::own, on_progress)
+            })?;
+            write_file_lists(settings, &report.contents, &output)?;
+            common.print(&report)?;
+        }
+        Command::Prune { places: Places { tree, output, .. } } => {
+            let pruned = match output {
+                _ if is_wheel(&tree) => wheel::prune(settings, &tree, output.as_deref())?,
+                Some(output) => prune::prune(settings, &tree, &output)?,
+                None => prune::prune_in_place(settings, &tree)?,
+            };
+            common.print(&pruned)?;
+        }
+        Command::Unpack { tree, output } => common.print(&unpack(settings, &tree, &output)?)?,
+        Command::Merge { shards, output, keep_first } => {
+            common.print(&merge(settings, &shards, &output, &keep_first)?)?;
+        }
+        Command::Extract { path, output } => {
+            common.print(&extract_with(settings, &path, &output)?)?
+        }
+        Command::Inspect { path } => {
+            common.print(&as_tree(&path, |tree| inspect(tree, &settings.targets), |_, _| {})?)?;
+        }
+        Command::Verify { tree, against } => {
+            return verify(settings, &tree, against.as_deref(), common);
+        }
+        Command::Doctor { tree, gpu } => return doctor(tree.as_deref(), gpu, common),
+        Command::Init { tree, template, output } => {
+            init(settings, tree.as_deref(), template.as_deref(), output, common)?;
+        }
+        Command::Completions { shell } => print(help::completions(shell))?,
+        Command::Man => print(help::manual_page()?)?,
+        Command::Rocm(_) | Command::Cmake(_) => unreachable!("they have run already"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_cmake_dir() -> Result<ExitCode> {
+    print(format!("{}\n", script::path(&modules::folder()?)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn verify(
+    settings: &Settings,
+    tree: &Path,
+    against: Option<&Path>,
+    common: &Common,
+) -> Result<ExitCode> {
+    let relocate = |verification: &mut Verification, rename: &dyn Fn(Error) -> Error| {
+        for problem in &mut verification.problems {
+            problem.error = rename(problem.error.clone());
+        }
+    };
+    let check = |tree: &Path| match against {
+        Some(against) => {
+            as_tree(against, |against| verify_with(settings, tree, Some(against)), relocate)
+        }
+        None => verify_with(settings, tree, None),
+    };
+    let verification = as_tree(tree, check, relocate)?;
+    let mut code = ExitCode::SUCCESS;
+    for problem in &verification.problems {
+        code = exit_code(Err(problem.error.clone()));
+    }
+    common.print(&verification)?;
+    Ok(code)
+}
+
+fn doctor(tree: Option<&Path>, gpus: Vec<Targets>, common: &Common) -> Result<ExitCode> {
+    let named = Targets(gpus.into_iter().flat_map(|targets| targets.0).collect());
+    let named = if named.0.is_empty() { None } else { Some(&named) };
+    let diagnosis = match tree {
+        Some(tree) => as_tree(tree, |tree| doctor::doctor(Some(tree), named), |_, _| {})?,
+        None => doctor::doctor(None, named)?,
+    };
+    common.print(&diagnosis)?;
+    Ok(if diagnosis.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn init(
+    settings: &Settings,
     tree: Option<&Path>,
     template: Option<&str>,
     output: Option<PathBuf>,
     common: &Common,
 ) -> Result<()> {
     let output = output.unwrap_or_else(|| template.unwrap_or(Config::FILE_NAME).into());
-    if let Some(name) = template {
-        templates::write(name, &output)?;
-    } else {
-        let text = tree.map_or_else(
-            || Ok(templates::manifest().to_owned()),
-            |it| as_tree(it, super::init::manifest, |_, _| {}),
-        )?;
-        if output == Path::new("-") {
-            return print(text.as_bytes());
+    let files = match (template, tree) {
+        (Some(name), _) => templates::files(name, &output),
+        (None, Some(tree)) => {
+            vec![(output.clone(), as_tree(tree, super::init::manifest, |_, _| {})?)]
         }
-        File::create_new(&output)
-            .and_then(|mut file| file.write_all(text.as_bytes()))
-            .at(&output)
-            .map_err(|it| it.with_ways(&["To print the manifest instead, pass `{output} -`."]))?;
+        (None, None) => vec![(output.clone(), templates::manifest().to_owned())],
+    };
+    if template.is_none() && output == Path::new("-") {
+        return print(&files[0].1);
     }
-    if !common.quiet {
+    for (path, _) in &files {
+        if path.symlink_metadata().is_ok() {
+            let ways: &[&str] = match template {
+                Some(_) => &[],
+                None => &["To print the manifest instead, pass `{output} -`."],
+            };
+            return Err(Error::at(path, "it is there already").with_ways(ways));
+        }
+    }
+    for (path, text) in &files {
+        if settings.dry_run {
+            print(format!("Would write {}.\n", OneLine(path.display())))?;
+        } else {
+            write_new(path, text)?;
+        }
+    }
+    if !common.quiet && !settings.dry_run {
         warn(format_args!("Wrote {}.", output.display()));
     }
     Ok(())
 }
 
-fn run(command: Command, common: &Common) -> Result<ExitCode> {
-    match command {
-        Command::Pack { places: Places { tree, output, .. }, packing } => {
-            packing.run(common, output.as_ref().unwrap_or(&tree), |packer| match &output {
-                Some(output) => packer.pack(&tree, output),
-                None => packer.pack_in_place(&tree),
-            })?
-        }
-        Command::Split { tree, output, packing } => {
-            packing.run(common, &output, |it| it.split(tree, &output))?
-        }
-        Command::Prune {
-            places: Places { tree, output, .. },
-            selection,
-            debug,
-            overwrite,
-            dry_run,
-        } => {
-            let mut config = selection.config(Path::new(""))?;
-            config.debug = debug.or(config.debug);
-            let mut packer = Packer::new(config);
-            packer.overwrite(overwrite).dry_run(dry_run);
-            common.print(&match output {
-                _ if is_wheel(&tree) => wheel::prune(&packer, &tree, output.as_deref())?,
-                Some(output) => packer.prune(tree, output)?,
-                None => packer.prune_in_place(tree)?,
-            })?
-        }
-        Command::Wheel { wheels, output, packing } => {
-            let report = packing.packer(common, Path::new(""))?.split_wheels(&wheels, &output)?;
-            packing.write_file_lists(&report.contents, "", &output, None)?;
-            common.print(&report)?
-        }
-        Command::Init { tree, template, output } => {
-            init(tree.as_deref(), template.as_deref(), output, common)?
-        }
-        Command::Completions { shell } => print(help::completions(shell))?,
-        Command::Merge { shards, output, keep_first, overwrite, dry_run } => {
-            common.print(&Packer::default().overwrite(overwrite).dry_run(dry_run).merge(
-                &shards,
-                &output,
-                &keep_first,
-            )?)?
-        }
-        Command::Rocm(tool) => return tool.run(common),
-        Command::Doctor { tree, gpu } => {
-            let named = Targets(gpu.into_iter().flat_map(|targets| targets.0).collect());
-            let named = Some(&named).filter(|it| !it.0.is_empty());
-            let diagnosis = tree.map_or_else(
-                || doctor(None, named),
-                |it| as_tree(&it, |tree| doctor(Some(tree), named), |_, _| {}),
-            )?;
-            common.print(&diagnosis)?;
-            if !diagnosis.is_healthy() {
-                return Ok(ExitCode::FAILURE);
-            }
-        }
-        Command::Unpack { tree, output, overwrite, dry_run } => common.print(
-            &Packer::default().overwrite(overwrite).dry_run(dry_run).unpack(tree, output)?,
-        )?,
-        Command::Man => print(&help::manual_page()?)?,
-        Command::Cmake(command) => return command.run(common.quiet),
-        Command::Verify { tree, against, selection } => {
-            let config = selection.config(Path::new(""))?;
-            let relocate = |it: &mut Verification, rename: &dyn Fn(Error) -> Error| {
-                it.problems.iter_mut().for_each(|it| it.error = rename(it.error.clone()))
-            };
-            let check = |tree: &Path| match &against {
-                Some(against) => {
-                    as_tree(against, |against| verify(tree, Some(against), &config), relocate)
-                }
-                None => verify(tree, None, &config),
-            };
-            let verification = as_tree(&tree, check, relocate)?;
-            verification
-                .problems
-                .iter()
-                .for_each(|problem| _ = exit_code(Err(problem.error.clone())));
-            common.print(&verification)?;
-            if !verification.problems.is_empty() {
-                return Ok(ExitCode::FAILURE);
-            }
-        }
-        Command::Inspect { path, targets } => common.print(&as_tree(
-            &path,
-            |tree| inspect(tree, &targets.unwrap_or_default()),
-            |_, _| {},
-        )?)?,
-        Command::Extract { path, output, targets, overwrite } => {
-            common.print(&extract(path, output, &targets.unwrap_or_default(), overwrite)?)?;
-        }
+fn write_new(path: &Path, text: &str) -> Result<()> {
+    fs_err::create_dir_all(crate::fs::parent(path))?;
+    File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).at(path)?;
+    if text.starts_with("#!") {
+        crate::fs::set_mode(path, 0o755)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

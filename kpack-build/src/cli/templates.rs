@@ -1,10 +1,8 @@
 //! The starter projects, which travel inside the program.
 
-use crate::error::{Error, Result};
-use fs_err as fs;
 use include_dir::{Dir, include_dir};
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 static TEMPLATES: Dir<'_> = include_dir!("$KPACK_ASSETS/templates");
 
@@ -20,27 +18,20 @@ fn files_below(dir: &'static Dir<'static>) -> Vec<&'static include_dir::File<'st
     dir.files().chain(dir.dirs().flat_map(files_below)).collect()
 }
 
-/// Writes the template `name` into `folder`, which must have none of its files.
-pub(crate) fn write(name: &str, folder: &Path) -> Result<()> {
-    let files = files_below(&TEMPLATES).into_iter().filter_map(|file| {
-        let (path, text) = (file.path().to_str()?, file.contents_utf8()?);
-        let path = path.strip_prefix(name)?.strip_prefix('/')?;
+/// The path in `folder` and the text of each file of the template `name`.
+pub(crate) fn files(name: &str, folder: &Path) -> Vec<(PathBuf, String)> {
+    let mut files = Vec::new();
+    for file in files_below(&TEMPLATES) {
+        let Ok(path) = file.path().strip_prefix(name) else { continue };
         // `cargo package` leaves out any folder that holds a Cargo.toml.
-        Some((folder.join(path.replace("Cargo.toml.in", "Cargo.toml")), text))
-    });
-    if let Some((path, _)) = files.clone().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        return Err(Error::at(path, "it is there already"));
-    }
-    for (path, text) in files {
-        let patch =
-            text.contains("\n[workspace]\n").then(own_sources).flatten().unwrap_or_default();
-        fs::create_dir_all(crate::fs::parent(&path))?;
-        fs::write(&path, [text, patch.as_str()].concat())?;
-        if text.starts_with("#!") {
-            crate::fs::set_mode(&path, 0o755)?;
+        let path = path.to_string_lossy().replace("Cargo.toml.in", "Cargo.toml");
+        let mut text = String::from_utf8_lossy(file.contents()).into_owned();
+        if text.contains("\n[workspace]\n") {
+            text += &own_sources().unwrap_or_default();
         }
+        files.push((folder.join(path), text));
     }
-    Ok(())
+    files
 }
 
 /// The patch that points a starter project at this program's own sources, since no registry may have their

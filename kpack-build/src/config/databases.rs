@@ -6,6 +6,7 @@ use super::suggest::suggest;
 use crate::fs::portable;
 use globset::GlobBuilder;
 use regex::bytes::Regex;
+use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -160,5 +161,16 @@ impl Databases {
                 regex.captures(path.as_bytes())?.iter().skip(1).flatten().next()?.as_bytes();
             Some((audience(str::from_utf8(captured).ok()?)?, matcher.preset))
         })
+    }
+}
+
+impl Serialize for Databases {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut rules = Vec::new();
+        for matcher in &self.0 {
+            rules.push(matcher.preset.unwrap_or(&matcher.expression));
+        }
+        rules.dedup();
+        serializer.collect_seq(rules)
     }
 }

@@ -1,4 +1,5 @@
 use globset::{GlobBuilder, GlobMatcher};
+use serde::{Serialize, Serializer};
 use std::path::Path;
 
 /// Globs, from the tree's root, for the binaries that stay fat.
@@ -18,10 +19,6 @@ impl Excludes {
         Ok(())
     }
 
-    pub fn patterns(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|glob| glob.glob().glob())
-    }
-
     pub fn matches(&self, path: &Path) -> bool {
         self.0.iter().any(|glob| covers(glob, path))
     }
@@ -36,4 +33,10 @@ impl Excludes {
 /// A pattern that matches a folder matches all that is in it.
 fn covers(glob: &GlobMatcher, path: &Path) -> bool {
     path.ancestors().any(|it| !it.as_os_str().is_empty() && glob.is_match(it))
+}
+
+impl Serialize for Excludes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|glob| glob.glob().glob()))
+    }
 }

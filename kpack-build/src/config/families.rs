@@ -4,6 +4,7 @@ use super::names::{ALL, Audience, HOST, PackageName};
 use super::targets::{Pattern, Targets};
 use crate::error::{Error, Result};
 use kpack_format::{Processor, TargetId};
+use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
@@ -24,7 +25,7 @@ pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 10] {
 }
 
 /// The user's families, by package name.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Families(BTreeMap<PackageName, Vec<Pattern>>);
 
 impl Families {

@@ -1,79 +1,34 @@
-//! The text form of the settings.
+//! A manifest, whether it was read from `kpack.toml` or made by a program.
 
-use super::settings::{Config, DEFAULT_LEVEL, DebugData, archive_dir, check_level};
-use super::suggest::suggest;
-use super::targets::Pattern;
+use super::databases::Databases;
+use super::exclude::Excludes;
+use super::families::Families;
+use super::given::{Value, Values};
+use super::settings::{DebugData, Method, parse_archive_dir, parse_level};
+use super::targets::{Pattern, Targets};
 use crate::error::{At, Error, Result};
 use kpack_format::archive::Compression;
-use serde::Deserialize;
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::path::Path;
-use toml::Spanned;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
 
-/// Settings for kpack-build.
-#[derive(Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "kpack.toml"))]
-#[serde(deny_unknown_fields)]
-struct Manifest {
-    /// Keep only these targets, globs or families, and the generic code that serves them.
-    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
-    targets: Option<Spanned<Vec<Spanned<String>>>>,
-    /// Binaries that stay fat, as globs from the tree's root.
-    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
-    exclude: Option<Vec<Spanned<String>>>,
-    archive: Option<Archive>,
-    /// Package names, each with the processors, globs or families in it.
-    #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Vec<String>>>"))]
-    families: Option<BTreeMap<Spanned<String>, Vec<Spanned<String>>>>,
-    /// Loose per-target files that move with their target.
-    #[cfg_attr(test, schemars(with = "Option<Vec<Database>>"))]
-    databases: Option<Vec<Spanned<Database>>>,
-}
-
-/// Either a preset or a pattern.
-#[derive(Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields, expecting = "a table")]
-struct Database {
-    /// The layout of one of AMD's libraries.
-    #[cfg_attr(test, schemars(with = "Option<String>", extend("enum" = super::databases::presets().collect::<Vec<_>>())))]
-    preset: Option<Spanned<String>>,
-    /// A glob from the tree's root, with `{target}` where the target is named.
-    #[cfg_attr(test, schemars(with = "Option<String>"))]
-    pattern: Option<Spanned<String>>,
-}
-
-/// Where and how code is stored.
-#[derive(Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields, expecting = "a table")]
-struct Archive {
-    /// The archives' folder, from the tree's root.
-    #[cfg_attr(test, schemars(with = "Option<String>"))]
-    dir: Option<Spanned<String>>,
-    compression: Option<Method>,
-    debug: Option<DebugData>,
-    /// The zstd level. The default is 3. Without `compression`, it also chooses "zstd".
-    #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *super::settings::LEVELS.start(), max = *super::settings::LEVELS.end())))]
-    level: Option<Spanned<i32>>,
-}
-
-/// By default, each bundle keeps the form that it had. "zstd" saves disk, but "none" gives the smallest
-/// xz-compressed deb or rpm.
-#[derive(Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-enum Method {
-    Zstd,
-    None,
-}
-
-/// A cause, and the place in the text that has it.
-struct Fault(String, Range<usize>);
-
-fn check<T, U>(value: &Spanned<T>, rule: impl FnOnce(&T) -> Result<U, String>) -> Result<U, Fault> {
-    rule(value.get_ref()).map_err(|cause| Fault(cause, value.span()))
+/// What to split, and how to store and package it. The default is that of an empty `kpack.toml`.
+///
+/// ```
+/// let mut config = kpack_build::Config::parse(r#"families.rdna3 = ["gfx110X-all"]"#)?;
+/// config.set_targets("gfx11*,gfx90a".parse()?).set_archive_dir("lib64/kpack")?;
+///
+/// // The same family, without any TOML.
+/// kpack_build::Config::default().add_family("rdna3", ["gfx110X-all"])?.add_exclude("bin/tests")?;
+/// # Ok::<(), kpack_build::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub(super) targets: Targets,
+    pub(super) exclude: Excludes,
+    pub(crate) families: Families,
+    pub(super) databases: Databases,
+    /// The settings that are one word or number.
+    pub(super) values: Values,
 }
 
 impl Config {
@@ -94,119 +49,103 @@ impl Config {
 
     /// Reads the `kpack.toml` in `folder` if there is one, and gives the default otherwise.
     pub fn discover(folder: impl AsRef<Path>) -> Result<Self> {
-        let path = folder.as_ref().join(Self::FILE_NAME);
-        if path.symlink_metadata().is_ok() { Self::load(path) } else { Ok(Self::default()) }
+        match Self::find(folder.as_ref()) {
+            Some(path) => Self::load(path),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// A dangling symlink counts, so that it is reported.
+    pub(super) fn find(folder: &Path) -> Option<PathBuf> {
+        let path = folder.join(Self::FILE_NAME);
+        path.symlink_metadata().is_ok().then_some(path)
     }
 
     /// Reads the text of a manifest.
     pub fn parse(text: &str) -> Result<Self> {
-        Ok(Self { text: text.to_owned(), ..parse(text)? })
+        super::syntax::parse(text)
     }
-}
 
-fn parse(text: &str) -> Result<Config> {
-    let manifest = toml::from_str(text)
-        .map_err(|error| Fault(reword(error.message()), error.span().unwrap_or(0..0)));
-    manifest
-        .and_then(Manifest::into_config)
-        .map_err(|Fault(cause, span)| Error::settings(cause).pointing(text, span.start))
-}
-
-/// Replaces serde's list of every valid word with the nearest one, which helps more.
-fn reword(message: &str) -> String {
-    let mut words = message.split('`').skip(1).step_by(2);
-    let what = match message.split_once(" `") {
-        Some(("unknown field", _)) => "key",
-        Some(("unknown variant", _)) => "value",
-        _ => return message.replace("a sequence", "a list in [ ]"),
-    };
-    let word = words.next().unwrap_or_default();
-    // A key after a table's header belongs to that table.
-    if what == "key" && ["targets", "exclude"].contains(&word) {
-        return format!("`{word}` must come before the first [table]");
+    /// Gives the setting `name` a word or a number.
+    pub(super) fn set(&mut self, name: &str, value: impl Serialize) {
+        let text = match serde_json::json!(value) {
+            serde_json::Value::String(word) => word,
+            other => other.to_string(),
+        };
+        self.values.insert(name.to_owned(), Value::new(text));
     }
-    format!("unknown {what} `{word}`{}", suggest(word, words))
-}
 
-impl Manifest {
-    fn into_config(self) -> Result<Config, Fault> {
-        let mut config = Config::default();
-        let archive = self.archive.unwrap_or_default();
-        for pattern in self.exclude.iter().flatten() {
-            check(pattern, |text| config.exclude.add(text))?;
-        }
-        if let Some(dir) = &archive.dir {
-            config.archive_dir = Some(check(dir, |text| archive_dir(text))?);
-        }
-        let method = archive.compression.or(archive.level.as_ref().map(|_| Method::Zstd));
-        let level = archive
-            .level
-            .map_or(Ok(DEFAULT_LEVEL), |it| check(&it, |&level| check_level(level)))?;
-        (config.level, config.debug) = (level, archive.debug);
-        config.compression = method.map(|method| match method {
-            Method::Zstd => Compression::Zstd { level },
-            Method::None => Compression::None,
-        });
-
-        for database in self.databases.iter().flatten() {
-            match database.get_ref() {
-                Database { preset: Some(name), pattern: None } => {
-                    check(name, |it| config.databases.add_preset(it))?
-                }
-                Database { preset: None, pattern: Some(glob) } => {
-                    check(glob, |it| config.databases.add_pattern(it))?
-                }
-                _ => {
-                    return Err(Fault(
-                        "a database has either a `preset` or a `pattern`".into(),
-                        database.span(),
-                    ));
-                }
-            }
-        }
-
-        // In the order of the text, so that an overlap is blamed on the later line.
-        let mut families: Vec<_> = self.families.iter().flatten().collect();
-        families.sort_by_key(|(name, _)| name.span().start);
-        for (name, members) in families {
-            let family = check(name, |name| match name.as_str() {
-                "targets" | "exclude" => {
-                    Err(format!("`{name}` must come before the first [table]"))
-                }
-                _ if members.is_empty() => Err(format!("the family `{name}` is empty")),
-                _ => config.families.declare(name),
-            })?;
-            for member in members {
-                check(member, |text| config.families.add_member(&family, Pattern::parse(text)?))?;
-            }
-        }
-        if let Some(targets) = &self.targets {
-            if targets.get_ref().is_empty() {
-                return Err(Fault(
-                    "`targets` is empty; leave it out to keep all".into(),
-                    targets.span(),
-                ));
-            }
-            for target in targets.get_ref() {
-                config.targets.0.extend(check(target, |text| config.families.patterns(text))?);
-            }
-        }
-        Ok(config)
+    /// The targets to keep.
+    pub fn targets(&self) -> &Targets {
+        &self.targets
     }
-}
 
-#[cfg(test)]
-mod tests {
-    /// After a change to the types, run this with `UPDATE_SCHEMA=1`.
-    #[test]
-    fn the_published_schema_is_that_of_the_types() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/kpack.schema.json");
-        let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-        let schema =
-            format!("{:#}\n", generator.into_root_schema_for::<super::Manifest>().as_value());
-        if std::env::var_os("UPDATE_SCHEMA").is_some() {
-            std::fs::write(path, &schema).unwrap();
+    /// Keeps only `targets`, whatever the manifest says.
+    pub fn set_targets(&mut self, targets: Targets) -> &mut Self {
+        self.targets = targets;
+        self
+    }
+
+    /// Chooses what becomes of GPU debug data, whatever the manifest says.
+    pub fn set_debug(&mut self, debug: DebugData) -> &mut Self {
+        self.set("debug", debug);
+        self
+    }
+
+    /// Puts the archives in `dir`, from the tree's root.
+    pub fn set_archive_dir(&mut self, dir: &str) -> Result<&mut Self> {
+        parse_archive_dir(dir)?;
+        self.set("archive-dir", dir);
+        Ok(self)
+    }
+
+    /// Stores code in this way, in place of the form that each bundle had.
+    pub fn set_compression(&mut self, compression: Compression) -> Result<&mut Self> {
+        if let Compression::Zstd { level } = compression {
+            self.set("level", parse_level(&level.to_string())?);
+            self.set("compression", Method::Zstd);
+        } else {
+            self.set("compression", Method::None);
         }
-        assert_eq!(std::fs::read_to_string(path).unwrap(), schema);
+        Ok(self)
+    }
+
+    /// Adds the package `name`, which holds these processors, globs or built-in families.
+    pub fn add_family(
+        &mut self,
+        name: &str,
+        members: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<&mut Self> {
+        let mut families = self.families.clone();
+        let family = families.declare(name).map_err(Error::settings)?;
+        let mut is_empty = true;
+        for member in members {
+            let pattern = Pattern::parse(member.as_ref()).map_err(Error::settings)?;
+            families.add_member(&family, pattern).map_err(Error::settings)?;
+            is_empty = false;
+        }
+        if is_empty {
+            return Err(Error::settings(format!("the family `{name}` is empty")));
+        }
+        self.families = families;
+        Ok(self)
+    }
+
+    /// Leaves the binaries fat that `glob` matches, from the tree's root.
+    pub fn add_exclude(&mut self, glob: &str) -> Result<&mut Self> {
+        self.exclude.add(glob).map_err(Error::settings)?;
+        Ok(self)
+    }
+
+    /// Moves the per-target files of one of AMD's libraries, such as `rocblas`, with their targets.
+    pub fn add_database_preset(&mut self, name: &str) -> Result<&mut Self> {
+        self.databases.add_preset(name).map_err(Error::settings)?;
+        Ok(self)
+    }
+
+    /// Moves the files that `pattern` matches with their targets. It is a glob with `{target}` in it.
+    pub fn add_database_pattern(&mut self, pattern: &str) -> Result<&mut Self> {
+        self.databases.add_pattern(pattern).map_err(Error::settings)?;
+        Ok(self)
     }
 }

@@ -1,7 +1,7 @@
 //! Which device packages there are, and what each needs.
 
 use super::names::{Audience, HOST, PackageName};
-use super::settings::Config;
+use super::settings::Settings;
 use crate::error::{Error, Result};
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,7 +44,7 @@ pub(crate) fn add_debug_package(
     }
 }
 
-impl Config {
+impl Settings {
     /// The packages that serve some processor of `coverage`, of a family, or of `declared`.
     pub(crate) fn packages(
         &self,
@@ -104,7 +104,7 @@ mod tests {
             .iter()
             .map(|it| it.split(' ').map(|it| it.parse().unwrap()).collect())
             .collect();
-        let packages = Config::default().packages(&coverage, &[]).unwrap().into_iter();
+        let packages = Settings::default().packages(&coverage, &[]).unwrap().into_iter();
         packages
             .map(|(name, it)| {
                 format!(

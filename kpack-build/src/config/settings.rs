@@ -1,44 +1,168 @@
-//! The settings that `kpack.toml` holds.
+//! The settings of a run. This is the one place that says what each of them means.
 
 use super::databases::Databases;
 use super::exclude::Excludes;
 use super::families::Families;
-use super::targets::{Pattern, Targets};
+use super::given::{Given, MANIFEST, Values, is_true};
+use super::targets::Targets;
 use crate::error::{Error, Result};
-use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+use camino::{Utf8Component, Utf8Path};
 use kpack_format::Marker;
 use kpack_format::archive::Compression;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 
-/// What to split, and how to store and package it. The default is that of an empty `kpack.toml`.
-///
-/// ```
-/// let mut config = kpack_build::Config::parse(r#"families.rdna3 = ["gfx110X-all"]"#)?;
-/// config.set_targets("gfx11*,gfx90a".parse()?).set_archive_dir("lib64/kpack")?;
-///
-/// // The same family, without any TOML.
-/// kpack_build::Config::default().add_family("rdna3", ["gfx110X-all"])?.add_exclude("bin/tests")?;
-/// # Ok::<(), kpack_build::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub(crate) targets: Targets,
-    pub(crate) exclude: Excludes,
-    /// With `None`, the front end chooses.
-    pub(crate) archive_dir: Option<Utf8PathBuf>,
+const DEFAULT_LEVEL: i32 = 3;
+pub(super) const LEVELS: RangeInclusive<i32> = -7..=22;
+
+/// Everything that the user has chosen for one run. The fields that are serialised make up the
+/// [`fingerprint`](Self::fingerprint), so only those that cannot change a file's bytes are skipped.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Settings {
+    pub targets: Targets,
+    pub exclude: Excludes,
+    pub families: Families,
+    pub databases: Databases,
+    /// With `None`, the place of each binary decides.
+    pub archive_dir: Option<PathBuf>,
     /// With `None`, each bundle keeps the form that it had.
-    pub(crate) compression: Option<Compression>,
+    pub compression: Option<Method>,
     /// The zstd level.
-    pub(crate) level: i32,
-    /// With `None`, the front end chooses.
-    pub(crate) debug: Option<DebugData>,
-    pub(crate) families: Families,
-    pub(crate) databases: Databases,
-    /// The text of the manifest, from which an install can tell that the settings have changed.
-    pub(super) text: String,
+    pub level: i32,
+    pub debug: DebugData,
+    /// Whether `debug` is a choice, and not merely the default.
+    pub is_debug_chosen: bool,
+    pub loading: Loading,
+    /// Whether a binary that would stay fat, and is not excluded, is a failure.
+    pub strict: bool,
+    /// Whether files may be replaced that no earlier run is known to have written.
+    #[serde(skip)]
+    pub overwrite: bool,
+    #[serde(skip)]
+    pub dry_run: bool,
+    /// The folder for the lists of each package's files.
+    #[serde(skip)]
+    pub file_lists: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn resolve(given: &Given) -> Result<Self> {
+        let manifest = &given.manifest;
+        let mut values = Unread(given.values());
+        // The front end has read the manifest.
+        values.path(MANIFEST);
+
+        let mut exclude = manifest.exclude.clone();
+        if !values.switch_or("enable", true) {
+            exclude.add("**").map_err(Error::settings)?;
+        }
+        let targets = values.parse("targets", |list| manifest.families.targets(list))?;
+        let level = values.parse("level", parse_level)?;
+        let compression = values.parse("compression", Method::parse)?;
+        let debug = values.parse("debug", DebugData::from_str)?;
+        let loading = match (values.switch("assume-runtime"), values.switch("compat")) {
+            (false, _) => Loading::Resolver,
+            (true, false) => Loading::Runtime,
+            (true, true) => Loading::Either,
+        };
+        let settings = Self {
+            targets: targets.unwrap_or_else(|| manifest.targets.clone()),
+            exclude,
+            families: manifest.families.clone(),
+            databases: manifest.databases.clone(),
+            archive_dir: values.parse("archive-dir", parse_archive_dir)?,
+            compression: compression.or(level.map(|_| Method::Zstd)),
+            level: level.unwrap_or(DEFAULT_LEVEL),
+            debug: debug.unwrap_or_default(),
+            is_debug_chosen: debug.is_some(),
+            loading,
+            strict: values.switch("strict"),
+            overwrite: values.switch("overwrite"),
+            dry_run: values.switch("dry-run"),
+            file_lists: values.path("file-lists"),
+        };
+        values.refuse_rest()?;
+        log::debug!("settings: {}", serde_json::json!(settings));
+        Ok(settings)
+    }
+
+    /// How code is stored wherever it is compressed.
+    pub fn zstd(&self) -> Compression {
+        Compression::Zstd { level: self.level }
+    }
+
+    /// Text that differs whenever a binary would be split in another way.
+    pub fn fingerprint(&self) -> String {
+        crate::fs::key(&(env!("CARGO_PKG_VERSION"), kpack_wire::descriptor::MAGIC, self))
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::resolve(&Given::default()).expect("no value is given, so none is wrong")
+    }
+}
+
+/// The given values that no setting has taken yet.
+struct Unread(Values);
+
+impl Unread {
+    fn parse<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.0.remove(name).map(|value| value.parse(parse)).transpose()
+    }
+
+    fn path(&mut self, name: &str) -> Option<PathBuf> {
+        Some(self.0.remove(name)?.text.into())
+    }
+
+    fn switch(&mut self, name: &str) -> bool {
+        self.switch_or(name, false)
+    }
+
+    fn switch_or(&mut self, name: &str, default: bool) -> bool {
+        match self.0.remove(name) {
+            Some(value) => is_true(&value.text.to_string_lossy()),
+            None => default,
+        }
+    }
+
+    /// A front end that misspells a name must not be ignored.
+    fn refuse_rest(self) -> Result<()> {
+        match self.0.keys().next() {
+            Some(name) => Err(Error::settings(format!("there is no setting `{name}`"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// What finds the archives of the split binaries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) enum Loading {
+    /// The resolver. A binary that cannot have one is split only if a HIP with kpack is found.
+    Resolver,
+    /// The HIP runtime, which is assumed to have kpack.
+    Runtime,
+    /// The resolver, from archives that a HIP with kpack can read too.
+    Either,
+}
+
+/// By default, each bundle keeps the form that it had. "zstd" saves disk, but "none" gives the smallest
+/// xz-compressed deb or rpm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Method {
+    Zstd,
+    None,
+}
+
+impl Method {
+    fn parse(text: &str) -> Result<Self> {
+        parse_word(text, "zstd or none")
+    }
 }
 
 /// What becomes of the debug data inside GPU code objects, which no `strip` of the host binary reaches.
@@ -61,140 +185,41 @@ impl FromStr for DebugData {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let word = text.trim().to_ascii_lowercase();
-        Self::deserialize(word.as_str().into_deserializer()).map_err(
-            |_: serde::de::value::Error| {
-                Error::settings(format!("{text:?} is not keep, strip or separate"))
-            },
-        )
+        parse_word(text, "keep, strip or separate")
     }
 }
 
-pub(super) const DEFAULT_LEVEL: i32 = 3;
-pub(super) const LEVELS: RangeInclusive<i32> = -7..=22;
+/// Reads one of the `choices`, in any letter case.
+fn parse_word<T: for<'de> Deserialize<'de>>(text: &str, choices: &str) -> Result<T> {
+    let word = text.trim().to_ascii_lowercase();
+    let parsed: Result<T, serde::de::value::Error> = T::deserialize(word.into_deserializer());
+    parsed.map_err(|_| Error::settings(format!("{text:?} is not {choices}")))
+}
 
-pub(super) fn check_level(level: i32) -> Result<i32, String> {
-    match LEVELS.contains(&level) {
-        true => Ok(level),
-        false => Err(format!("the level must be from {} to {}", LEVELS.start(), LEVELS.end())),
+pub(super) fn parse_level(text: &str) -> Result<i32> {
+    match text.parse() {
+        Ok(level) if LEVELS.contains(&level) => Ok(level),
+        _ => Err(Error::settings(format!(
+            "the level must be from {} to {}",
+            LEVELS.start(),
+            LEVELS.end()
+        ))),
     }
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            targets: Targets::default(),
-            exclude: Excludes::default(),
-            archive_dir: None,
-            compression: None,
-            level: DEFAULT_LEVEL,
-            debug: None,
-            families: Families::default(),
-            databases: Databases::default(),
-            text: String::new(),
-        }
-    }
-}
-
-impl Config {
-    /// The targets to keep.
-    pub fn targets(&self) -> &Targets {
-        &self.targets
-    }
-
-    /// Keeps only `targets`, whatever the manifest says.
-    pub fn set_targets(&mut self, targets: Targets) -> &mut Self {
-        self.targets = targets;
-        self
-    }
-
-    /// Chooses what becomes of GPU debug data, whatever the manifest says.
-    pub fn set_debug(&mut self, debug: DebugData) -> &mut Self {
-        self.debug = Some(debug);
-        self
-    }
-
-    /// Puts the archives in `dir`, from the tree's root.
-    pub fn set_archive_dir(&mut self, dir: &str) -> Result<&mut Self> {
-        self.archive_dir = Some(archive_dir(dir).map_err(Error::settings)?);
-        Ok(self)
-    }
-
-    /// Stores code in this way, in place of the form that each bundle had.
-    pub fn set_compression(&mut self, compression: Compression) -> Result<&mut Self> {
-        if let Compression::Zstd { level } = compression {
-            self.level = check_level(level).map_err(Error::settings)?;
-        }
-        self.compression = Some(compression);
-        Ok(self)
-    }
-
-    /// Adds the package `name`, which holds these processors, globs or built-in families.
-    pub fn add_family(
-        &mut self,
-        name: &str,
-        members: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> Result<&mut Self> {
-        let members = members.into_iter().map(|it| Pattern::parse(it.as_ref()));
-        let members = members.collect::<Result<Vec<_>, _>>().map_err(Error::settings)?;
-        if members.is_empty() {
-            return Err(Error::settings(format!("the family `{name}` is empty")));
-        }
-        let mut families = self.families.clone();
-        let family = families.declare(name).map_err(Error::settings)?;
-        members
-            .into_iter()
-            .try_for_each(|it| families.add_member(&family, it))
-            .map_err(Error::settings)?;
-        self.families = families;
-        Ok(self)
-    }
-
-    /// Leaves the binaries fat that `glob` matches, from the tree's root.
-    pub fn add_exclude(&mut self, glob: &str) -> Result<&mut Self> {
-        self.exclude.add(glob).map_err(Error::settings)?;
-        Ok(self)
-    }
-
-    /// Moves the per-target files of one of AMD's libraries, such as `rocblas`, with their targets.
-    pub fn add_database_preset(&mut self, name: &str) -> Result<&mut Self> {
-        self.databases.add_preset(name).map_err(Error::settings)?;
-        Ok(self)
-    }
-
-    /// Moves the files that `pattern` matches with their targets. It is a glob with `{target}` in it.
-    pub fn add_database_pattern(&mut self, pattern: &str) -> Result<&mut Self> {
-        self.databases.add_pattern(pattern).map_err(Error::settings)?;
-        Ok(self)
-    }
-
-    /// Text that differs whenever a binary would be split in another way.
-    pub(crate) fn fingerprint(&self) -> String {
-        let targets: Vec<_> = self.targets.0.iter().map(|pattern| &pattern.text).collect();
-        let archive_dir = self.archive_dir.as_ref().map(|dir| dir.as_str());
-        let excludes: Vec<_> = self.exclude.patterns().collect();
-        crate::fs::key(&(
-            env!("CARGO_PKG_VERSION"),
-            kpack_wire::descriptor::MAGIC,
-            &self.text,
-            targets,
-            archive_dir,
-            excludes,
-            self.debug,
-        ))
-    }
-}
-
-pub(super) fn archive_dir(text: &str) -> Result<Utf8PathBuf, String> {
+pub(super) fn parse_archive_dir(text: &str) -> Result<PathBuf> {
     let text = text.trim().replace('\\', "/");
+    let refuse = |rule: &str| Error::settings(format!("the archive folder {text:?} must {rule}"));
     if text.contains([':', '\0']) || text.contains(Marker::PLACEHOLDER) {
-        return Err(format!("the archive folder {text:?} must not hold `:` or `@GFXARCH@`"));
+        return Err(refuse("not hold `:` or `@GFXARCH@`"));
     }
-    let components = Utf8Path::new(&text).components().filter(|it| *it != Utf8Component::CurDir);
-    if !components.clone().all(|component| matches!(component, Utf8Component::Normal(_))) {
-        return Err(format!(
-            "the archive folder {text:?} must be a path inside the tree, such as lib/kpack"
-        ));
+    let mut dir = PathBuf::new();
+    for component in Utf8Path::new(&text).components() {
+        match component {
+            Utf8Component::Normal(name) => dir.push(name),
+            Utf8Component::CurDir => {}
+            _ => return Err(refuse("be a path inside the tree, such as lib/kpack")),
+        }
     }
-    Ok(components.collect())
+    Ok(dir)
 }

@@ -7,12 +7,15 @@ use crate::error::{Error, Result};
 use globset::{Glob, GlobMatcher};
 use kpack_format::target::{generic_of, is_generic, known_processors, served_by};
 use kpack_format::{Processor, TargetId};
+use serde::Serialize;
 use std::collections::BTreeSet;
 
 /// A target ID, a glob, or a built-in family.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
 pub(crate) struct Pattern {
     pub text: String,
+    #[serde(skip)]
     kind: Form,
 }
 
@@ -144,7 +147,7 @@ fn exact(text: &str) -> Result<TargetId, String> {
 /// A choice of GPU targets. The default is all of them.
 ///
 /// It parses from a list such as `gfx90a:xnack-,gfx11*,gfx120X-all`, separated by `,`, `;` or spaces.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Targets(pub(crate) Vec<Pattern>);
 
 impl Targets {

@@ -1,7 +1,7 @@
 //! What a run does for the binaries of its input that are split already.
 
 use super::item::{Adopted, Item, Role};
-use super::options::Options;
+use super::job::Job;
 use crate::binary::installation;
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
@@ -18,18 +18,17 @@ pub(super) fn faults(items: &[Item]) -> Vec<Error> {
 
 /// Plans the edits that renew each binary's resolver. With `renames`, its marker then also names the packages
 /// that this run puts its archives in.
-pub(super) fn plan_updates(items: &mut [Item], options: &Options, renames: bool) -> Result<()> {
+pub(super) fn plan_updates(items: &mut [Item], job: &Job<'_>, renames: bool) -> Result<()> {
     items.par_iter_mut().try_for_each(|item| {
         let Role::Split(binary) = &mut item.role else { return Ok(()) };
         let old = &binary.split.marker;
         let mut marker = old.clone();
         if renames {
             for (processor, package) in &mut marker.packages {
-                let new = Adopted::package_of(old, old.label(processor), &options.config);
+                let new = Adopted::package_of(old, old.label(processor), job.settings);
                 *package = new.at(&item.input.source)?.into();
             }
-            marker.wheel = options.wheel.clone();
-            marker.package_prefix = options.package_prefix.clone();
+            job.delivery.describe(&mut marker);
         }
         binary.edit = binary.split.plan_update(&item.input, marker)?;
         Ok(())

@@ -1,8 +1,8 @@
 //! The one pass over the device code: it is read, hashed, compressed and stored.
 
 use super::appender::{Appender, Memory};
+use super::job::Progress;
 use super::loading::ArchiveForm;
-use super::options::Progress;
 use super::plan::{ArchivePlan, Plan};
 use super::units::{EncodedUnit, Encoders, Maker, Sample};
 use crate::binary::{debug_size, stream};

@@ -2,11 +2,11 @@
 
 use super::databases;
 use super::item::{Adopted, AlreadySplit, Item, Role};
+use super::job::Job;
 use super::loading;
-use super::options::Options;
 use super::scheme::Scheme;
 use crate::binary::{DeviceCode, Format, Installation, Library, Loader, Loose, Reason};
-use crate::config::{Config, DebugData};
+use crate::config::{DebugData, Settings};
 use crate::error::{At, Result};
 use crate::fs::{Input, Kind};
 use rayon::prelude::*;
@@ -17,22 +17,22 @@ use std::path::{Path, PathBuf};
 pub(super) fn classify(
     inputs: Vec<Input>,
     tree: &Path,
-    options: &Options,
+    job: &Job<'_>,
     scheme: &Scheme,
 ) -> Result<Vec<Item>> {
-    let config = &options.config;
-    let excluded = exclusions(&inputs, config);
-    let audiences = databases::audiences(&inputs, &excluded, &config.databases, scheme);
+    let settings = job.settings;
+    let excluded = exclusions(&inputs, settings);
+    let audiences = databases::audiences(&inputs, &excluded, &settings.databases, scheme);
     let (mut items, mut is_excluded) = (Vec::with_capacity(inputs.len()), Vec::new());
     for ((input, audience), excluded) in inputs.into_iter().zip(audiences).zip(excluded) {
         match audience {
             None => items.push(Item::new(input, Role::Plain)),
-            Some(it) if !config.targets.keeps_files_for(&it) => {
+            Some(it) if !settings.targets.keeps_files_for(&it) => {
                 items.push(Item { audience: Some(it), ..Item::new(input, Role::Dropped) })
             }
             Some(audience) => {
                 for audience in scheme.recipients(audience) {
-                    let package = config.families.package_of(&audience)?;
+                    let package = settings.families.package_of(&audience)?;
                     items.push(Item {
                         package,
                         audience: Some(audience),
@@ -50,7 +50,7 @@ pub(super) fn classify(
     let roles: Vec<Result<_>> = items
         .par_iter()
         .zip(&excluded)
-        .map(|(item, &excluded)| examine(item, excluded, &library, options))
+        .map(|(item, &excluded)| examine(item, excluded, &library, job))
         .collect();
     for (item, examined) in items.iter_mut().zip(roles) {
         if let Some(examined) = examined? {
@@ -59,20 +59,20 @@ pub(super) fn classify(
     }
     let reasons: Vec<_> = (0..items.len())
         .into_par_iter()
-        .map(|index| reason_to_stay(&items, index, config, scheme))
+        .map(|index| reason_to_stay(&items, index, settings, scheme))
         .collect();
     for (item, reason) in items.iter_mut().zip(reasons) {
         if let Some(reason) = reason? {
             item.role = Role::LeftFat(reason);
         }
     }
-    adopt_archives(&mut items, tree, config)?;
+    adopt_archives(&mut items, tree, settings)?;
     Ok(items)
 }
 
 /// Excluding `libx.so` excludes the `libx.so.1.2` that it leads to.
-pub(crate) fn exclusions(inputs: &[Input], config: &Config) -> Vec<bool> {
-    let matches = |input: &Input| config.exclude.matches(&input.path);
+pub(crate) fn exclusions(inputs: &[Input], settings: &Settings) -> Vec<bool> {
+    let matches = |input: &Input| settings.exclude.matches(&input.path);
     let symlinks = inputs.iter().filter(|input| input.stat.kind == Kind::Symlink && matches(input));
     let linked: HashSet<PathBuf> =
         symlinks.filter_map(|input| input.source.canonicalize().ok()).collect();
@@ -102,7 +102,7 @@ fn examine(
     item: &Item,
     excluded: bool,
     library: &Library,
-    options: &Options,
+    job: &Job<'_>,
 ) -> Result<Option<(Role, Option<Loose>)>> {
     let input = &item.input;
     // A database file moves as it is, even if it is a fat binary.
@@ -134,7 +134,7 @@ fn examine(
         // Excluding a damaged binary is the way to get past it.
         _ if excluded => Role::LeftFat(Reason::Excluded),
         Ok(DeviceCode::Fat(fat)) => {
-            let loader = loading::loader(&fat, options);
+            let loader = loading::loader(&fat, job);
             Role::Fat(Box::new(fat), loader)
         }
         Err(error) => return Err(error.or_at(&input.source)),
@@ -145,7 +145,7 @@ fn examine(
 fn reason_to_stay(
     items: &[Item],
     index: usize,
-    config: &Config,
+    settings: &Settings,
     scheme: &Scheme,
 ) -> Result<Option<Reason>> {
     let Role::Fat(fat, loader) = &items[index].role else { return Ok(None) };
@@ -161,28 +161,28 @@ fn reason_to_stay(
     if targets.peek().is_none() {
         return Ok(Some(Reason::unsupported("its bundles are empty")));
     }
-    if !scheme.serves_other_builds() && !targets.any(|target| config.targets.keeps(target)) {
+    if !scheme.serves_other_builds() && !targets.any(|target| settings.targets.keeps(target)) {
         return Ok(Some(Reason::NoSelectedTarget));
     }
     // The real digest is not known yet, so the marker is tried with the longest one.
     let marker = scheme.marker(
         &items[index].names(items),
         u64::MAX,
-        config.debug == Some(DebugData::Separate),
+        settings.debug == DebugData::Separate,
     )?;
     Ok(rewriter.rewrite(&marker, *loader).err())
 }
 
 /// Puts the archives of binaries that are already split into their packages. CMake's list of installed files
 /// does not have those archives, so they are added to the items.
-fn adopt_archives(items: &mut Vec<Item>, tree: &Path, config: &Config) -> Result<()> {
+fn adopt_archives(items: &mut Vec<Item>, tree: &Path, settings: &Settings) -> Result<()> {
     let mut adopted = BTreeMap::new();
     for (index, item) in items.iter_mut().enumerate() {
         let Role::Split(split) = &mut item.role else { continue };
         for archive in split.installed.archives() {
             if let Ok(path) = archive.real.strip_prefix(tree) {
                 let adoption =
-                    Adopted::new(&split.split.marker, archive, config).at(&item.input.source)?;
+                    Adopted::new(&split.split.marker, archive, settings).at(&item.input.source)?;
                 adopted
                     .entry(path.to_owned())
                     .or_insert((adoption.package.clone(), Vec::new()))

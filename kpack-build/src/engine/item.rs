@@ -1,7 +1,7 @@
 //! An input, and what is to become of it.
 
 use crate::binary::{Edit, Fat, Installation, Loader, Loose, Reason, Split};
-use crate::config::{Audience, Config, HOST, PackageName};
+use crate::config::{Audience, HOST, PackageName, Settings};
 use crate::error::{Error, Result};
 use crate::fs::Input;
 use crate::output::{Layout, Part, PlannedFile};
@@ -64,14 +64,14 @@ pub(super) struct Adopted {
 }
 
 impl Adopted {
-    pub fn new(marker: &Marker, archive: &InstalledArchive, config: &Config) -> Result<Self> {
+    pub fn new(marker: &Marker, archive: &InstalledArchive, settings: &Settings) -> Result<Self> {
         let Some(label) = archive.processor() else {
             return Ok(Self { processors: Vec::new(), package: HOST.clone(), debug_of: None });
         };
         let processors =
             marker.processors_in(label).into_iter().map(str::parse).collect::<Result<_, _>>()?;
         let (package, is_debug) =
-            (Self::package_of(marker, label, config)?, archive.search_path < marker.debug_paths);
+            (Self::package_of(marker, label, settings)?, archive.search_path < marker.debug_paths);
         Ok(Self {
             processors,
             package: if is_debug { package.debug() } else { package.clone() },
@@ -81,8 +81,8 @@ impl Adopted {
 
     /// The package of the archive with this `label`. If the families put a shared archive's processors into
     /// different packages, the archive becomes a package of its own, and those packages depend on it.
-    pub fn package_of(marker: &Marker, label: &str, config: &Config) -> Result<PackageName> {
-        let package = |name: &str| config.families.package_of(&name.parse::<Processor>()?.into());
+    pub fn package_of(marker: &Marker, label: &str, settings: &Settings) -> Result<PackageName> {
+        let package = |name: &str| settings.families.package_of(&name.parse::<Processor>()?.into());
         let mut packages = marker
             .processors_in(label)
             .into_iter()

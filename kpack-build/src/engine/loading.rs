@@ -1,9 +1,10 @@
 //! Which binaries get the resolver, and how their code is stored so that their HIP can read it.
 
 use super::item::Item;
-use super::options::Options;
+use super::job::{Delivery, Job};
 use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
 use crate::binary::{Fat, Loader};
+use crate::config::{Loading, Method};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
 use kpack_format::archive::Compression;
@@ -20,24 +21,24 @@ pub(super) enum ArchiveForm {
 }
 
 /// The HIP runtimes in the tree, and the one that the build found.
-pub(super) fn runtimes<'a>(items: &'a [Item], options: &'a Options) -> Vec<&'a Path> {
+pub(super) fn runtimes<'a>(items: &'a [Item], job: &'a Job<'_>) -> Vec<&'a Path> {
     let files = items
         .iter()
         .map(|item| &item.input)
         .filter(|input| input.stat.kind == Kind::File && input.is_on_disk());
     let own = files.map(|input| input.source.as_path()).filter(|path| is_runtime(path));
-    own.chain(options.runtime_library.as_deref()).collect()
+    own.chain(job.runtime_library.as_deref()).collect()
 }
 
 /// Chooses what will find the archives of `fat`. Even a HIP with kpack does not get the work unasked, since it
 /// gives one GPU's code to all.
-pub(super) fn loader(fat: &Fat, options: &Options) -> Loader {
-    let is_left_out = options.assume_runtime && !options.compat;
+pub(super) fn loader(fat: &Fat, job: &Job<'_>) -> Loader {
+    let is_left_out = job.settings.loading == Loading::Runtime;
     if fat.can_have_resolver() && !is_left_out { Loader::Resolver } else { Loader::Runtime }
 }
 
-pub(super) fn form(loader: Loader, options: &Options) -> ArchiveForm {
-    if loader == Loader::Runtime || options.assume_runtime {
+pub(super) fn form(loader: Loader, job: &Job<'_>) -> ArchiveForm {
+    if loader == Loader::Runtime || job.settings.loading != Loading::Resolver {
         ArchiveForm::Objects
     } else {
         ArchiveForm::Bundles
@@ -49,19 +50,20 @@ pub(super) fn compressions(
     path: &Path,
     fat: &Fat,
     loader: Loader,
-    options: &Options,
+    job: &Job<'_>,
 ) -> Result<Vec<Compression>> {
-    let zstd = Compression::Zstd { level: options.config.level };
+    let zstd = job.settings.zstd();
     if loader == Loader::Runtime {
         // The loader decompresses, so HIP never sees the form.
-        return Ok(vec![options.config.compression.unwrap_or(zstd); fat.bundles.len()]);
+        let is_plain = job.settings.compression == Some(Method::None);
+        return Ok(vec![if is_plain { Compression::None } else { zstd }; fat.bundles.len()]);
     }
     let major = fat.needs.hip().map(|(_, major)| major);
-    let compresses_plain = match options.config.compression {
-        Some(Compression::None) => return Ok(vec![Compression::None; fat.bundles.len()]),
+    let compresses_plain = match job.settings.compression {
+        Some(Method::None) => return Ok(vec![Compression::None; fat.bundles.len()]),
         Some(_) => true,
         // A wheel is only deflated, which leaves plain code much larger.
-        None => options.wheel.is_some() && major >= Some(FIRST_MAJOR),
+        None => matches!(job.delivery, Delivery::Wheels(_)) && major >= Some(FIRST_MAJOR),
     };
     if compresses_plain
         && matches!(major, Some(..6))
@@ -78,7 +80,7 @@ pub(super) fn compressions(
         compressions.push(if is_compressed { zstd } else { Compression::None });
     }
     // An archive of objects has one form for all, and every HIP reads plain code.
-    if form(loader, options) == ArchiveForm::Objects && compressions.contains(&Compression::None) {
+    if form(loader, job) == ArchiveForm::Objects && compressions.contains(&Compression::None) {
         compressions.fill(Compression::None);
     }
     Ok(compressions)

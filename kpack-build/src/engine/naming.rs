@@ -1,8 +1,8 @@
 //! The digest of each binary's code, and the markers and archive paths that follow from it.
 
 use super::item::Item;
+use super::job::Job;
 use super::loading::ArchiveForm;
-use super::options::Options;
 use super::plan::{Binary, Plan};
 use super::scheme::Scheme;
 use crate::binary::Edit;
@@ -26,7 +26,7 @@ pub(super) fn name(
     plan: &Plan<'_>,
     scheme: &Scheme,
     hashes: &[u128],
-    options: &Options,
+    job: &Job<'_>,
 ) -> Result<Named> {
     let mut maps = vec![(BTreeMap::new(), BTreeMap::new()); plan.binaries.len()];
     for archive in plan.archives.iter().filter(|it| !it.is_debug) {
@@ -57,12 +57,8 @@ pub(super) fn name(
                     plan.has_debug_archives(),
                 )?
             };
-            let full = Marker {
-                packages,
-                wheel: options.wheel.clone(),
-                package_prefix: options.package_prefix.clone(),
-                ..bare.clone()
-            };
+            let mut full = Marker { packages, ..bare.clone() };
+            job.delivery.describe(&mut full);
             let rewrite =
                 |marker| binary.rewriter.rewrite(&marker, binary.loader).map(|edit| (marker, edit));
             rewrite(full)

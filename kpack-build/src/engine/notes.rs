@@ -3,7 +3,7 @@
 use super::archives::Stored;
 use super::item::Item;
 use super::plan::Plan;
-use crate::config::{Config, DebugData};
+use crate::config::{DebugData, Settings};
 use crate::fs::Kind;
 use crate::report::Report;
 use crate::report::text::size;
@@ -11,9 +11,9 @@ use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Notes on settings that have no effect. A pattern that matches nothing is usually misspelt.
-pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> Vec<String> {
+pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, settings: &Settings) -> Vec<String> {
     let paths = items.iter().map(|item| item.input.path.as_path());
-    let excludes = config
+    let excludes = settings
         .exclude
         .unused(paths)
         .into_iter()
@@ -29,7 +29,7 @@ pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> V
     let files =
         items.iter().filter(|item| item.audience.is_none() && item.input.stat.kind == Kind::File);
     for (preset, number) in
-        config.databases.unused().tally(files.map(|item| item.input.path.as_path()))
+        settings.databases.unused().tally(files.map(|item| item.input.path.as_path()))
     {
         let files = crate::report::text::count(number, "file");
         notes.push(format!(
@@ -43,7 +43,7 @@ pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> V
         .flat_map(|it| it.archives.values())
         .flat_map(|it| &it.processors)
         .collect();
-    if old.iter().any(|&it| !config.targets.keeps(&it.clone().into())) {
+    if old.iter().any(|&it| !settings.targets.keeps(&it.clone().into())) {
         notes.push("`targets` does not apply to binaries that are already split; `split` sorts their archives by package".into());
     }
     let mut entries = items
@@ -51,16 +51,14 @@ pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, config: &Config) -> V
         .filter_map(Item::already_split)
         .flat_map(|it| it.installed.whole())
         .flat_map(|it| it.1.entries());
-    if config.debug == Some(DebugData::Strip)
-        && entries.any(|(.., entry)| entry.debug_size > Some(0))
-    {
+    if settings.debug == DebugData::Strip && entries.any(|(.., entry)| entry.debug_size > Some(0)) {
         notes.push(
             "`debug` does not apply to binaries that are already split; unpack them first".into(),
         );
     }
     if old.is_empty() && items.iter().any(Item::is_hip) {
         let found = plan.targets();
-        notes.extend(config.targets.notes(&found).chain(config.families.notes(&found)));
+        notes.extend(settings.targets.notes(&found).chain(settings.families.notes(&found)));
     }
     notes
 }

@@ -2,7 +2,7 @@
 
 use super::item::Item;
 use super::plan::Plan;
-use crate::config::{Audience, Config, Coverage, DevicePackage, PackageName, add_debug_package};
+use crate::config::{Audience, Coverage, DevicePackage, PackageName, Settings, add_debug_package};
 use crate::error::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,16 +29,16 @@ pub(super) fn devices(
     items: &[Item],
     plan: &Plan<'_>,
     coverage: &Coverage,
-    config: &Config,
+    settings: &Settings,
 ) -> Result<BTreeMap<PackageName, DevicePackage>> {
-    let mut devices = config.packages(coverage, &[])?;
+    let mut devices = settings.packages(coverage, &[])?;
     let adopted =
         || items.iter().filter_map(Item::already_split).flat_map(|it| it.archives.values());
     for archive in adopted().filter(|it| it.debug_of.is_none() && it.processors.len() > 1) {
         let mut users: BTreeSet<PackageName> = archive
             .processors
             .iter()
-            .map(|it| config.families.package_of(&it.clone().into()))
+            .map(|it| settings.families.package_of(&it.clone().into()))
             .collect::<Result<_>>()?;
         // A package may need the shared archive only for the generic code in it.
         users.extend(

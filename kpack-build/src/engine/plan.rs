@@ -1,12 +1,12 @@
 //! Which code object goes in which archive under which keys. It reads no file.
 
 use super::item::{Item, Role};
+use super::job::Job;
 use super::loading::{self, ArchiveForm};
-use super::options::Options;
 use super::scheme::{DEBUG_DIR, Scheme, Shared, stem};
 use crate::binary::stream::ObjectToRead;
 use crate::binary::{Fat, Loader, Rewriter};
-use crate::config::{Config, DebugData, HOST, PackageName};
+use crate::config::{DebugData, HOST, PackageName, Settings};
 use crate::error::{At, Error, Result};
 use crate::fs::{Input, portable};
 use kpack_format::archive::Compression;
@@ -100,14 +100,14 @@ pub(super) struct ArchivePlan {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(items: &'a [Item], options: &Options, scheme: &Scheme) -> Result<Self> {
-        let config = &options.config;
-        let mut plan = Self { debug: config.debug.unwrap_or_default(), ..Self::default() };
+    pub fn new(items: &'a [Item], job: &Job<'_>, scheme: &Scheme) -> Result<Self> {
+        let settings = job.settings;
+        let mut plan = Self { debug: settings.debug, ..Self::default() };
         for (index, item) in items.iter().enumerate() {
             if let Role::Fat(fat, loader) = &item.role
                 && let Ok(rewriter) = &fat.rewriter
             {
-                plan.add_binary(index, &item.input, fat, rewriter, *loader, options)?;
+                plan.add_binary(index, &item.input, fat, rewriter, *loader, job)?;
             }
         }
         if let Some(binary) = plan.binaries.iter().find(|it| it.processors.len() > MAX_PROCESSORS) {
@@ -117,8 +117,8 @@ impl<'a> Plan<'a> {
             ));
         }
         plan.archives = match scheme {
-            Scheme::PerBinary(_) => plan.own_archives(options, scheme)?,
-            Scheme::Shared(shared) => plan.shared_archives(shared, config)?,
+            Scheme::PerBinary(_) => plan.own_archives(job, scheme)?,
+            Scheme::Shared(shared) => plan.shared_archives(shared, settings)?,
         };
         plan.choose_units();
         Ok(plan)
@@ -162,12 +162,12 @@ impl<'a> Plan<'a> {
         self.bundles[range.clone()].iter().any(|bundle| bundle.compression != Compression::None)
     }
 
-    fn own_archives(&self, options: &Options, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
+    fn own_archives(&self, job: &Job<'_>, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
         let mut archives = Vec::new();
         for (index, binary) in self.binaries.iter().enumerate() {
             let (group, folder) =
                 (stem(&binary.input.path), scheme.archive_dir(&binary.input.path)?);
-            for (package, processors) in groups(binary, &options.config)? {
+            for (package, processors) in groups(binary, job.settings)? {
                 let archive =
                     self.archive(binary.bundles.clone(), &processors).at(&binary.input.source)?;
                 // AMD's loader never asks for this name.
@@ -199,7 +199,7 @@ impl<'a> Plan<'a> {
         Ok(archives)
     }
 
-    fn shared_archives(&self, shared: &Shared, config: &Config) -> Result<Vec<ArchivePlan>> {
+    fn shared_archives(&self, shared: &Shared, settings: &Settings) -> Result<Vec<ArchivePlan>> {
         let found = self
             .binaries
             .iter()
@@ -238,7 +238,7 @@ impl<'a> Plan<'a> {
                 archive.binaries.iter().map(|&it| shared.prefix_of(&self.binaries[it].input.path));
             if let Some(prefix) = prefixes.min_by_key(|it| portable(it)) {
                 let (package, folder) = (
-                    config.families.package_of(&processor.clone().into())?,
+                    settings.families.package_of(&processor.clone().into())?,
                     prefix.join(Shared::DIR),
                 );
                 archives.push(ArchivePlan { package, group: group.clone(), folder, ..archive });
@@ -263,12 +263,12 @@ impl<'a> Plan<'a> {
         fat: &'a Fat,
         rewriter: &'a Rewriter,
         loader: Loader,
-        options: &Options,
+        job: &Job<'_>,
     ) -> Result<()> {
-        let compressions = loading::compressions(&input.source, fat, loader, options)?;
+        let compressions = loading::compressions(&input.source, fat, loader, job)?;
         let first = self.bundles.len();
         for (index, bundle) in (0..).zip(&fat.bundles) {
-            let objects = self.add_objects(input, bundle, &options.config);
+            let objects = self.add_objects(input, bundle, job.settings);
             let compression = compressions[index as usize];
             self.bundles.push(PlannedBundle {
                 binary: self.binaries.len(),
@@ -287,7 +287,7 @@ impl<'a> Plan<'a> {
             fat,
             rewriter,
             loader,
-            form: loading::form(loader, options),
+            form: loading::form(loader, job),
             kernel_name,
             bundles,
             processors,
@@ -299,12 +299,12 @@ impl<'a> Plan<'a> {
         &mut self,
         input: &'a Input,
         bundle: &'a Bundle,
-        config: &Config,
+        settings: &Settings,
     ) -> Vec<(&'a TargetId, usize)> {
         let mut kept: Vec<(&TargetId, &Entry)> = Vec::new();
         for entry in &bundle.entries {
             match entry.target() {
-                Some(target) if config.targets.keeps(target) => kept.push((target, entry)),
+                Some(target) if settings.targets.keeps(target) => kept.push((target, entry)),
                 Some(target) => *self.dropped.entry(target).or_default() += entry.size,
                 None => {}
             }
@@ -357,11 +357,11 @@ impl<'a> Plan<'a> {
 /// The package and processors of each archive of `binary`.
 fn groups<'a>(
     binary: &Binary<'a>,
-    config: &Config,
+    settings: &Settings,
 ) -> Result<Vec<(PackageName, Vec<&'a Processor>)>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &processor in &binary.processors {
-        let package = config.families.package_of(&processor.clone().into())?;
+        let package = settings.families.package_of(&processor.clone().into())?;
         let is_alone = binary.form == ArchiveForm::Objects || *processor == Processor::SPIRV;
         groups.entry((package, is_alone.then_some(processor))).or_default().push(processor);
     }

@@ -1,6 +1,6 @@
 //! The folder that each binary's archives go in.
 
-use crate::config::Config;
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::fs::{parent, resolve};
 use std::collections::HashMap;
@@ -23,8 +23,8 @@ pub(crate) struct ArchiveDirs {
 }
 
 impl ArchiveDirs {
-    pub fn new(tree: Option<&Path>, config: &Config) -> Self {
-        let named = config.archive_dir.clone().map(Into::into);
+    pub fn new(tree: Option<&Path>, settings: &Settings) -> Self {
+        let named = settings.archive_dir.clone();
         Self {
             tree: tree.map(Path::to_owned),
             named,
@@ -35,7 +35,7 @@ impl ArchiveDirs {
 
     /// All archives go in `dir`, which has no symlink on its way.
     pub fn fixed(dir: PathBuf) -> Self {
-        Self { named: Some(dir), ..Self::new(None, &Config::default()) }
+        Self { tree: None, named: Some(dir), subtrees: Vec::new(), found: Mutex::default() }
     }
 
     /// The archives' folder of `binary`, as a path in the tree that is free of symlinks.

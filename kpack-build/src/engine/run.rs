@@ -2,8 +2,8 @@
 
 use super::archives::Body;
 use super::item::{AlreadySplit, Item, Role};
+use super::job::{Delivery, Job, MisspeltTargets, Progress};
 use super::naming::Named;
-use super::options::{Options, Progress};
 use super::plan::Plan;
 use super::scheme::Scheme;
 use super::{
@@ -11,7 +11,7 @@ use super::{
 };
 
 use crate::binary::{Loader, Reason, Runtime};
-use crate::config::HOST;
+use crate::config::{HOST, Loading};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Access, Input};
 use crate::output::{Action, Part, TreeWriter, finish_hard_links};
@@ -25,44 +25,41 @@ use std::path::Path;
 
 /// Stages the packed form of `inputs`, whose paths start from the real folder `tree`, in `writer`.
 pub(crate) fn run(
-    options: &Options,
-    scheme: &Scheme,
-    tree: &Path,
+    job: &Job<'_>,
     mut inputs: Vec<Input>,
     writer: &mut TreeWriter,
 ) -> Result<Report> {
-    let config = &options.config;
+    let (settings, scheme, tree) = (job.settings, &job.scheme, job.tree);
     let in_place = writer.layout.is_in_place();
     if in_place && !writer.is_dry_run() {
         finish_hard_links(&mut inputs)?;
     }
-    let mut items = classify::classify(inputs, tree, options, scheme)?;
+    let mut items = classify::classify(inputs, tree, job, scheme)?;
     superseded::mark(&mut items, tree, scheme, in_place)?;
     let faults = already_split::faults(&items);
-    if let Some(fault) = faults.first().filter(|_| options.strict) {
+    if let Some(fault) = faults.first().filter(|_| job.settings.strict) {
         return Err(fault.clone());
     }
-    let renames =
-        writer.layout.has_packages() || options.wheel.is_some() || options.package_prefix.is_some();
-    already_split::plan_updates(&mut items, options, renames)?;
-    let plan = Plan::new(&items, options, scheme)?;
-    if options.refuses_misspelt_targets && !plan.dropped.is_empty() {
-        config.targets.check_spelling(&plan.targets())?;
+    let renames = writer.layout.has_packages() || job.delivery != Delivery::Folders;
+    already_split::plan_updates(&mut items, job, renames)?;
+    let plan = Plan::new(&items, job, scheme)?;
+    if job.misspelt_targets == MisspeltTargets::Refuse && !plan.dropped.is_empty() {
+        settings.targets.check_spelling(&plan.targets())?;
     }
-    let runtime = probe(&items, &plan, options)?;
+    let runtime = probe(&items, &plan, job)?;
     if let Some(binary) = plan.binaries.iter().find(|it| !it.fat.can_have_resolver())
-        && !options.assume_runtime
+        && settings.loading == Loading::Resolver
         && !writer.is_dry_run()
     {
         runtime.require().at(&binary.input.source)?;
     }
-    if options.strict {
+    if job.settings.strict {
         refuse_left_fat(&items)?;
     }
     refuse_taken_names(&items, &plan, scheme)?;
 
     let coverage = packages::coverage(&items, &plan);
-    let devices = packages::devices(&items, &plan, &coverage, config)?;
+    let devices = packages::devices(&items, &plan, &coverage, settings)?;
     // A family that only generic code serves has no file, but is still a package.
     let roots = devices.keys().chain([&HOST]).map(|package| (package, Path::new("")));
     let folders: Vec<_> =
@@ -73,7 +70,7 @@ pub(crate) fn run(
     let copies = files.iter().filter(|it| it.action == Action::Copy && !writer.is_dry_run());
     let sizes =
         copies.map(|it| it.input.stat.size).chain(plan.objects.iter().map(|it| it.entry.size));
-    let progress = Progress::new(options, sizes.sum());
+    let progress = Progress::new(job.on_progress, sizes.sum());
     let layout = Some(&writer.layout).filter(|_| !writer.is_dry_run());
     let (stored, copied) = rayon::join(
         || archives::write(&plan, layout, &progress),
@@ -81,7 +78,7 @@ pub(crate) fn run(
     );
     let mut stored = copied.and(stored)?;
 
-    let named = naming::name(&items, &plan, scheme, &stored.hashes, options)?;
+    let named = naming::name(&items, &plan, scheme, &stored.hashes, job)?;
     let sizes: Vec<u64> = stored.archives.iter().map(|archive| archive.size).collect();
     let edits: HashMap<&Path, _> =
         plan.binaries.iter().zip(&named.edits).map(|it| (it.0.input.path.as_path(), it)).collect();
@@ -108,7 +105,7 @@ pub(crate) fn run(
     let mut report = account::account(&items, &plan, &named, &sizes, devices);
     (report.runtime, report.coverage, report.dry_run) = (runtime, coverage, writer.is_dry_run());
     report.notes =
-        [notes::on_settings(&items, &plan, config), notes::on_sizes(&plan, &stored, &report)]
+        [notes::on_settings(&items, &plan, settings), notes::on_sizes(&plan, &stored, &report)]
             .concat();
     report.notes.extend(already_split::notes(&items));
     report.notes.extend(faults.iter().map(Error::first_line));
@@ -150,14 +147,14 @@ fn add_archives(
     )
 }
 
-fn probe(items: &[Item], plan: &Plan<'_>, options: &Options) -> Result<Runtime> {
+fn probe(items: &[Item], plan: &Plan<'_>, job: &Job<'_>) -> Result<Runtime> {
     if plan.binaries.is_empty() {
         return Ok(Runtime::Unknown);
     }
     let binaries = plan.binaries.iter().filter(|it| it.loader == Loader::Runtime);
     Runtime::probe(
         binaries.map(|it| (it.input.source.as_path(), &it.fat.needs)),
-        loading::runtimes(items, options),
+        loading::runtimes(items, job),
     )
 }
 

@@ -2,12 +2,11 @@
 
 use crate::binary::Format;
 use crate::binary::{CodeFile, CodeObject};
-use crate::config::HOST;
-use crate::config::Targets;
+use crate::config::{Given, Settings, Targets};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{portable, resolve};
 use crate::ops::inspect::chosen_objects;
-use crate::output::{Layout, Mode, Part, TreeWriter};
+use crate::output::{Layout, Part, TreeWriter};
 use crate::report::text::{count, size};
 use serde::Serialize;
 use std::collections::HashSet;
@@ -25,6 +24,9 @@ const MAX_TARGET: usize = 80;
 pub struct Extraction {
     /// The code objects.
     pub files: Vec<ExtractedFile>,
+    /// Whether nothing was written.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
 }
 
 /// One extracted code object.
@@ -47,14 +49,20 @@ pub fn extract(
     targets: &Targets,
     overwrite: bool,
 ) -> Result<Extraction> {
-    let (path, output) = (path.as_ref(), output.as_ref());
+    let mut given = Given::default();
+    given.manifest.set_targets(targets.clone());
+    given.switch("overwrite", overwrite);
+    extract_with(&Settings::resolve(&given)?, path.as_ref(), output.as_ref())
+}
+
+pub(crate) fn extract_with(settings: &Settings, path: &Path, output: &Path) -> Result<Extraction> {
     let mut work = Vec::new();
     for file in crate::binary::survey::Survey::new(path, Some(&resolve(output)?))?.distinct()? {
         if file.marker().is_some() && file.archives().is_empty() {
             return Err(Error::at(&file.input.source, "it is split, and its archives are missing")
                 .of_kind(ErrorKind::MissingArchive));
         }
-        work.push((chosen_objects(&file, targets)?, file));
+        work.push((chosen_objects(&file, &settings.targets)?, file));
     }
     if work.iter().all(|(objects, _)| objects.is_empty()) {
         let cause = if work.is_empty() {
@@ -65,7 +73,7 @@ pub fn extract(
         return Err(Error::at(path, cause));
     }
 
-    let writer = open_folder(output, overwrite)?;
+    let writer = TreeWriter::open_folder(Layout::loose_files(&resolve(output)?), settings)?;
     let (mut taken, mut files) = (HashSet::new(), Vec::new());
     for (objects, file) in work {
         let names: Vec<_> =
@@ -78,7 +86,7 @@ pub fn extract(
         );
     }
     writer.finish()?;
-    Ok(Extraction { files })
+    Ok(Extraction { files, dry_run: settings.dry_run })
 }
 
 /// A free file name for `object`. Its parts come from the input, so any character that could form a path is
@@ -100,20 +108,11 @@ fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) 
     names.find(|name| taken.insert(name.to_lowercase())).expect("the numbers do not end").into()
 }
 
-/// A writer for loose files in `folder`. It keeps no record, and removes nothing.
-pub(crate) fn open_folder(folder: &Path, overwrite: bool) -> Result<TreeWriter> {
-    let mut writer = TreeWriter::open(
-        Layout::loose_files(&resolve(folder)?),
-        Mode { overwrite, dry_run: false },
-    )?;
-    writer.plan(Vec::new(), &[(&HOST, Path::new(""))])?;
-    Ok(writer)
-}
-
 impl fmt::Display for Extraction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.files.iter().map(|file| file.object.size).sum();
-        writeln!(f, "Extracted {}, {}:", count(self.files.len(), "code object"), size(bytes))?;
+        let verb = if self.dry_run { "Would extract" } else { "Extracted" };
+        writeln!(f, "{verb} {}, {}:", count(self.files.len(), "code object"), size(bytes))?;
         let rows =
             self.files.iter().map(|it| [it.path.display().to_string(), size(it.object.size)]);
         crate::report::text::short_table(f, &rows.collect::<Vec<_>>(), &[1])

@@ -5,6 +5,7 @@ pub(crate) mod extract;
 pub(crate) mod inspect;
 pub(crate) mod merge;
 pub(crate) mod pack;
+pub(crate) mod packer;
 pub(crate) mod prune;
 pub(crate) mod unpack;
 pub(crate) mod verify;

@@ -2,10 +2,10 @@
 
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, CodeObject, DeviceCode, Format, installation, plan_unpacking};
-use crate::config::{HOST, Targets};
+use crate::config::{HOST, Settings, Targets};
 use crate::error::{At, Error, ErrorKind, OneLine, Result};
 use crate::fs::{Tree, portable, resolve};
-use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
+use crate::output::{Action, Layout, Part, PlannedFile, TreeWriter};
 use crate::report::SideEffects;
 use crate::report::text as summary;
 use kpack_format::bundle::{ALIGNMENT, Shape};
@@ -50,7 +50,7 @@ impl fmt::Display for Unpacked {
     }
 }
 
-pub(super) fn unpack(tree: &Path, output: &Path, mode: Mode) -> Result<Unpacked> {
+pub(crate) fn unpack(settings: &Settings, tree: &Path, output: &Path) -> Result<Unpacked> {
     let (tree, output) = (Tree::new(tree)?, resolve(output)?);
     if tree.is_folder() && output == tree.root {
         return Err(Error::at(&tree.root, "the output is the input")
@@ -75,7 +75,7 @@ pub(super) fn unpack(tree: &Path, output: &Path, mode: Mode) -> Result<Unpacked>
         };
         PlannedFile::new(&HOST, input, action, Part::Data)
     });
-    let mut writer = TreeWriter::open(Layout::tree(&tree, &output), mode)?;
+    let mut writer = TreeWriter::open(Layout::tree(&tree, &output), settings)?;
     let files = writer.plan(files.collect(), &[])?;
     writer.copy(&files, drop)?;
     let sizes = Mutex::new(BTreeMap::new());

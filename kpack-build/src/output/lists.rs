@@ -2,36 +2,44 @@
 
 use super::layout::Layout;
 use super::planned::Part;
-use super::writer::{Mode, TreeWriter};
-use crate::config::HOST;
+use super::writer::TreeWriter;
+use crate::config::Settings;
 use crate::error::Result;
 use crate::fs::resolve;
 use crate::report::Report;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// Writes the lists of the tree at `prefix`, which a run has left in `output`. Without a `record` in a
-/// build folder, the lists have one of their own beside them.
-pub(crate) fn write_file_lists(
-    report: &Report,
-    prefix: &str,
-    [folder, output]: [&Path; 2],
-    record: Option<PathBuf>,
-    overwrite: bool,
-) -> Result<()> {
-    let (folder, output) = (resolve(folder)?, resolve(output)?);
-    let layout = Layout::file_lists(&folder, &output, record);
-    let mut writer = TreeWriter::open(layout, Mode { overwrite, dry_run: false })?;
-    writer.plan(Vec::new(), &[(&HOST, Path::new(""))])?;
+/// One list of paths for each package.
+pub(crate) struct FileLists<'a> {
+    /// Where the lists go.
+    pub folder: &'a Path,
+    /// What each line begins with, such as `/usr`.
+    pub prefix: &'a str,
+    /// Where the run has left its output.
+    pub output: &'a Path,
+    /// For an install, a file in its build folder. Otherwise the record lies beside the lists.
+    pub record: Option<PathBuf>,
+}
 
-    // A package that has lost its code keeps an empty list, since the packaging still reads it.
-    let mut lists: BTreeMap<_, _> =
-        writer.earlier_files().into_iter().map(|it| (it, String::new())).collect();
-    lists.extend(
-        report.file_lists(prefix).into_iter().map(|(name, text)| (folder.join(name), text)),
-    );
-    lists
-        .into_iter()
-        .try_for_each(|(path, text)| writer.add_bytes(path, &Part::Data, text.as_bytes()))?;
-    writer.finish().map(drop)
+impl FileLists<'_> {
+    pub fn write(self, report: &Report, settings: &Settings) -> Result<()> {
+        let folder = resolve(self.folder)?;
+        let layout = Layout::file_lists(&folder, &resolve(self.output)?, self.record);
+        let writer = TreeWriter::open_folder(layout, settings)?;
+
+        // A package that has lost its code keeps an empty list, since the packaging still reads it.
+        let mut lists = BTreeMap::new();
+        for path in writer.earlier_files() {
+            lists.insert(path, String::new());
+        }
+        for (name, text) in report.file_lists(self.prefix) {
+            lists.insert(folder.join(name), text);
+        }
+        for (path, text) in lists {
+            writer.add_bytes(path, &Part::Data, text.as_bytes())?;
+        }
+        writer.finish()?;
+        Ok(())
+    }
 }

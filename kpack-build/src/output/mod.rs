@@ -17,6 +17,6 @@ mod writer;
 
 pub(crate) use layout::Layout;
 pub(crate) use links::finish_hard_links;
-pub(crate) use lists::write_file_lists;
+pub(crate) use lists::FileLists;
 pub(crate) use planned::{Action, Part, PlannedFile};
-pub(crate) use writer::{Mode, TreeWriter};
+pub(crate) use writer::TreeWriter;

@@ -150,7 +150,7 @@ fn init_proposes_the_families_of_a_tree() {
         names,
         ["host", "cdna2", "cdna3", "gfx11-generic", "rdna2", "rdna3", "rdna3.5", "rdna4"]
     );
-    assert_has(&sandbox.fails("init"), "kpack.toml: File exists");
+    assert_has(&sandbox.fails("init"), "kpack.toml: it is there already");
 
     // The examples in its comments are valid too.
     let uncomment = |line: &str| {

@@ -1,6 +1,6 @@
 //! Runs Cargo, and takes what it built from its messages.
 
-use crate::cli::options::Common;
+use crate::cli::common::Common;
 use crate::config::Config;
 use crate::error::{At, Error, Result};
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};

@@ -2,8 +2,6 @@
 
 use super::build::Built;
 use crate::binary::Needs;
-use crate::config::Config;
-use crate::engine::real_archive_dir;
 use crate::error::{Error, Result};
 use crate::frontends::build_script::listing::{LISTING_VARIABLE, Listing, link_name};
 use crate::fs::{Input, Kind, parent, portable, resolve, same_entry};
@@ -115,21 +113,13 @@ fn run_time_files(Listing { prefix, files }: &Listing) -> impl Iterator<Item = (
         .map(move |it| (folder.join(it), prefix.join(it)))
 }
 
-/// Gives `files` and the archives the paths that they will really have in `prefix`, where `lib` may
+/// Gives `files` the paths that they will really have in `prefix`, where `lib` may
 /// be a symlink.
-pub(super) fn follow_symlinks(
-    prefix: &Path,
-    files: &mut [Input],
-    config: &mut Config,
-) -> Result<()> {
+pub(super) fn follow_symlinks(prefix: &Path, files: &mut [Input]) -> Result<()> {
     for input in files {
         if let Ok(folder) = resolve(&prefix.join(parent(&input.path)))?.strip_prefix(prefix) {
             input.path = folder.join(input.path.file_name().unwrap_or_default());
         }
     }
-    let archive_dir = real_archive_dir(
-        prefix,
-        config.archive_dir.as_ref().map_or("lib/kpack".as_ref(), |it| it.as_std_path()),
-    )?;
-    config.set_archive_dir(&portable(&archive_dir)).map(drop)
+    Ok(())
 }

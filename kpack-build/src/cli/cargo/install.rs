@@ -3,13 +3,14 @@
 use super::stage::Stage;
 use super::{build, files, rustc};
 use crate::binary::runtime::{Runtime, runtime_near, sdk_runtime};
-use crate::cli::options::{Common, Packing, exit_code};
-use crate::config::Variables;
+use crate::cli::common::{Common, exit_code};
+use crate::cli::flags;
+use crate::config::{Given, Loading};
+use crate::engine::real_archive_dir;
 use crate::error::{At, OneLine, Result};
-use crate::fs::key;
-use crate::fs::{resolve, under_destdir};
-use crate::output::Layout;
-use clap::{Args, Parser, Subcommand};
+use crate::fs::{Lock, key, resolve, under_destdir};
+use crate::output::{FileLists, Layout};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -34,7 +35,7 @@ enum CargoCommand {
 
 // `--debug` is Cargo's here.
 #[derive(Args, Debug)]
-#[command(mut_arg("gpu_debug", |it| it.long("gpu-debug")))]
+#[command(args = flags::all(), mut_arg(flags::id("debug"), |flag| flag.long("gpu-debug")))]
 struct Install {
     /// Where the tree will be used
     #[arg(long, value_name = "DIR")]
@@ -45,9 +46,6 @@ struct Install {
     /// Write `host` and one folder per GPU family, in the DESTDIR or else in the prefix
     #[arg(long)]
     split: bool,
-
-    #[command(flatten)]
-    packing: Packing,
     #[command(flatten)]
     cargo: build::Flags,
 }
@@ -57,62 +55,69 @@ pub fn main() -> ExitCode {
     if let Some(result) = rustc::act_as_rustc() {
         return exit_code(result);
     }
-    let Cargo::Kpack { command: CargoCommand::Install(install), common } = Cargo::parse();
-    exit_code(common.with_threads(|| install.run(&common)).map(|()| ExitCode::SUCCESS))
+    let matches = Cargo::command().get_matches();
+    let Cargo::Kpack { command: CargoCommand::Install(install), common } =
+        Cargo::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut given = Given::default();
+    given.read_variables(|_| {});
+    flags::read(&matches, &mut given);
+    exit_code(common.run(|| install.run(given, &common)).map(|()| ExitCode::SUCCESS))
 }
 
 impl Install {
-    fn run(&self, common: &Common) -> Result<()> {
+    fn run(&self, mut given: Given, common: &Common) -> Result<()> {
         let workspace = self.cargo.workspace()?;
-        let variables = Variables::read(drop);
-        let mut packing = self.packing.clone();
-        packing.or_else(variables.config.map(PathBuf::from), variables.archive_dir);
-        packing.debug = packing.debug.or(variables.debug?);
-        let mut packer = packing.packer(common, &workspace.manifest_dir)?;
-        packer.options.assume_runtime |= variables.assume_runtime == Some(true);
-        if !variables.enable {
-            packer.options.config.exclude.add("**").expect("it is a glob");
-        }
-        packer.options.compat |= variables.compat == Some(true);
-        let (options, target) = (&mut packer.options, self.cargo.target()?);
-        if variables.enable && target.contains("windows") {
-            options.runtime_library = sdk_runtime();
+        let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
+        let destdir = self.destdir.as_deref().filter(|text| !text.is_empty()).map(Path::new);
+        let records = workspace.records_dir();
+        let layout = self.layout(&prefix, destdir, &records)?;
+        let output = layout.output();
+
+        // A manifest that the user names is found from the current folder.
+        let folder = if given.names_manifest() { Path::new("") } else { &workspace.manifest_dir };
+        given.read_manifest(folder)?;
+        let is_enabled = given.is_enabled();
+        let settings = flags::resolve(given)?;
+
+        let target = self.cargo.target()?;
+        let mut runtime_library = None;
+        if is_enabled && target.contains("windows") {
+            runtime_library = sdk_runtime();
             // A refusal should not cost a whole build first.
-            if !options.assume_runtime && !packer.mode.dry_run {
-                Runtime::of_libraries(options.runtime_library.as_deref())?.require()?;
+            if settings.loading == Loading::Resolver && !settings.dry_run {
+                Runtime::of_libraries(runtime_library.as_deref())?.require()?;
             }
         }
         let built = self.cargo.build(&workspace, &target, common)?;
-        let mut linked = built.scripts.iter().flat_map(|it| &it.linked_paths);
-        let found =
-            linked.find_map(|it| runtime_near(it.as_str().trim_start_matches("native=").as_ref()));
-        options.runtime_library = options.runtime_library.take().or(found);
-        let mut files = files::files(&built)?;
+        let runtime_library = runtime_library.or_else(|| linked_runtime(&built));
 
-        let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
-        let destdir = self.destdir.as_deref().filter(|it| !it.is_empty()).map(Path::new);
+        let mut files = files::files(&built)?;
+        let mut archive_dir = None;
         if !self.split {
-            files::follow_symlinks(
-                &resolve(&under_destdir(destdir, &prefix))?,
-                &mut files,
-                &mut packer.options.config,
-            )?;
+            files::follow_symlinks(output, &mut files)?;
+            let dir = settings.archive_dir.as_deref().unwrap_or(Path::new("lib/kpack"));
+            archive_dir = Some(real_archive_dir(output, dir)?);
         }
-        let records = workspace.records_dir();
-        let layout = self.layout(&prefix, destdir, &records)?;
-        let output = layout.output().to_owned();
-        let stage = Stage::new(&workspace.stage_dir(), &files)?;
-        if !common.json && !self.packing.needs_report() && stage.is_installed(&packer, &layout)? {
+        let stage = Stage {
+            _lock: Lock::new(&workspace.stage_dir())?,
+            folder: resolve(&workspace.stage_dir())?,
+            files: &files,
+            settings: &settings,
+            layout: &layout,
+            archive_dir,
+            runtime_library,
+        };
+        let needs_report = common.json || settings.dry_run || settings.file_lists.is_some();
+        if !needs_report && stage.is_installed()? {
             return common.print(&format!("{} is up to date.\n", OneLine(output.display())));
         }
-        let report = stage.install(&packer, layout)?;
-        drop(packer);
-        self.packing.write_file_lists(
-            &report,
-            &prefix.to_string_lossy(),
-            &output,
-            Some(&records),
-        )?;
+        let report = common.with_progress(|on_progress| stage.install(on_progress))?;
+        if let Some(folder) = &settings.file_lists {
+            let name = key(&resolve(folder)?.as_os_str());
+            let record = Some(records.join(name).with_extension("lists"));
+            let prefix = &prefix.to_string_lossy();
+            FileLists { folder, prefix, output, record }.write(&report, &settings)?;
+        }
         common.print(&report)
     }
 
@@ -133,4 +138,10 @@ impl Install {
         let source = key(&(self.cargo.selection(), prefix.as_os_str()));
         Ok(Layout::install_packages(&output, &below, record_of(&output), source))
     }
+}
+
+/// The HIP runtime in a folder that a build script has told the linker of.
+fn linked_runtime(built: &build::Built) -> Option<PathBuf> {
+    let mut folders = built.scripts.iter().flat_map(|script| &script.linked_paths);
+    folders.find_map(|folder| runtime_near(folder.as_str().trim_start_matches("native=").as_ref()))
 }

@@ -1,21 +1,122 @@
 //! Gathers what a build has made into one tree of hard links, which the engine reads as its input.
 
-use crate::binary::{CodeFile, DeviceCode, Format, Runtime};
-use crate::config::DebugData;
-use crate::engine::Options;
+use crate::binary::{CodeFile, Format, Installation, Runtime};
+use crate::config::{DebugData, Loading, Settings};
+use crate::engine::{ArchiveDirs, Job, OnProgress, Scheme};
 use crate::error::{At, Result};
 use crate::fs::{Input, Lock, Stat, Tree, copy_entry, create_folders, key, parent};
-use crate::ops::pack::Packer;
+use crate::ops::pack::pack_into;
+use crate::ops::unpack::unpack;
 use crate::output::Layout;
 use crate::report::Report;
 use fs_err as fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// The file that says what the last install was.
+const STAMP: &str = "stamp";
+
 pub(super) struct Stage<'a> {
-    folder: PathBuf,
-    files: &'a [Input],
-    _lock: Lock,
+    /// Our real folder in the build.
+    pub folder: PathBuf,
+    pub _lock: Lock,
+    pub files: &'a [Input],
+    pub settings: &'a Settings,
+    pub layout: &'a Layout,
+    /// In a prefix that is there already, the archives' folder without symlinks on its way.
+    pub archive_dir: Option<PathBuf>,
+    pub runtime_library: Option<PathBuf>,
+}
+
+impl Stage<'_> {
+    /// Whether the last install was this one, and what it wrote is still there.
+    pub fn is_installed(&self) -> Result<bool> {
+        let stamp = fs::read(self.folder.join(STAMP)).unwrap_or_default();
+        match serde_json::from_slice::<(String, Vec<String>)>(&stamp) {
+            Ok((state, outputs)) => Ok(state == self.state(&outputs)?),
+            Err(_) => Ok(false),
+        }
+    }
+
+    pub fn install(&self, on_progress: &OnProgress) -> Result<Report> {
+        let scratch = tempfile::tempdir_in(&self.folder).at(&self.folder)?;
+        let linked = scratch.path().join("linked");
+        let unpacked = scratch.path().join("unpacked");
+        for input in self.files {
+            let staged = linked.join(&input.path);
+            create_folders(parent(&staged))?;
+            fs::hard_link(&input.source, &staged).or_else(|_| copy_entry(input, &staged))?;
+        }
+
+        // Messages name the user's own files, and not these copies.
+        let mut result = self.pack(&linked, &unpacked, on_progress);
+        for tree in [&linked, &unpacked] {
+            let files = self.files.iter().map(|input| (tree.join(&input.path), &*input.source));
+            for (copy, original) in files.chain([(tree.clone(), self.layout.output())]) {
+                result = result.map_err(|error| error.relocated(&copy, original));
+                if let Ok(report) = &mut result {
+                    report.relocate(&copy, original);
+                }
+            }
+        }
+        let report = result?;
+        if !report.dry_run {
+            self.write_stamp(&report)?;
+        }
+        Ok(report)
+    }
+
+    /// Packs the tree `linked`. If its binaries must be split again, they are first made fat in `unpacked`.
+    fn pack(&self, linked: &Path, unpacked: &Path, on_progress: &OnProgress) -> Result<Report> {
+        let mut tree = Tree::new(linked)?;
+        if self.files.iter().any(|input| was_split_otherwise(input, self.settings)) {
+            unpack(&Settings::default(), linked, unpacked)?;
+            tree = Tree::new(unpacked)?;
+        }
+        let runtime_library = self.runtime_library.clone();
+        let mut job = Job { runtime_library, on_progress, ..Job::new(self.settings, &tree.root) };
+        if let Some(dir) = &self.archive_dir {
+            job.scheme = Scheme::PerBinary(ArchiveDirs::fixed(dir.clone()));
+        }
+        pack_into(job, &tree, self.layout)
+    }
+
+    fn write_stamp(&self, report: &Report) -> Result<()> {
+        let mut outputs = Vec::new();
+        for package in &report.packages {
+            let root = self.layout.root(&package.name);
+            for file in &package.files {
+                outputs.push(root.join(file).to_string_lossy().into_owned());
+            }
+        }
+        let stamp = serde_json::json!([self.state(&outputs)?, outputs]);
+        Ok(fs::write(self.folder.join(STAMP), stamp.to_string())?)
+    }
+
+    /// A digest of the inputs, the settings, and the files that are now at `outputs`.
+    fn state(&self, outputs: &[String]) -> Result<String> {
+        let mut input_states = Vec::new();
+        for input in self.files {
+            input_states.push((
+                input.path.as_os_str(),
+                input.source.as_os_str(),
+                identity(&input.stat),
+            ));
+        }
+        let mut output_states = Vec::new();
+        for output in outputs {
+            let metadata = Path::new(output).symlink_metadata().ok();
+            output_states.push(metadata.map(|metadata| identity(&Stat::new(&metadata))));
+        }
+        Ok(key(&(
+            input_states,
+            output_states,
+            self.layout.fingerprint(),
+            self.settings.fingerprint(),
+            &self.archive_dir,
+            Runtime::of_libraries(self.runtime_library.as_deref())?,
+        )))
+    }
 }
 
 /// What changes whenever a file does.
@@ -23,104 +124,24 @@ fn identity(stat: &Stat) -> impl serde::Serialize + use<> {
     (stat.size, stat.modified_key(), stat.mode, stat.inode)
 }
 
-/// Whether a build script has split `input` in another way than `options` ask for.
-fn was_split_otherwise(input: &Input, options: &Options) -> bool {
+/// Whether a build script has split `input` in another way than `settings` ask for.
+fn was_split_otherwise(input: &Input, settings: &Settings) -> bool {
+    if input.stat.size == 0 {
+        return false;
+    }
     let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else { return false };
-    let DeviceCode::Split(split) = &file.code else { return false };
-    let has_debug_data = || {
-        let archives = file.installation();
-        let mut entries = archives.iter().flat_map(|it| it.whole()).flat_map(|it| it.1.entries());
-        entries.any(|(.., entry)| entry.debug_size != Some(0))
-    };
-    let has_other_loader = match split.needs.runs_anywhere {
-        true => options.assume_runtime && !options.compat,
-        false => options.compat || !options.assume_runtime && file.format() == Format::Elf,
-    };
-    has_other_loader
-        || match options.config.debug {
-            Some(DebugData::Strip) => split.marker.debug_paths > 0 || has_debug_data(),
-            Some(DebugData::Separate) => split.marker.debug_paths == 0,
-            Some(DebugData::Keep) => split.marker.debug_paths > 0,
-            None => false,
-        }
-}
-
-impl<'a> Stage<'a> {
-    pub fn new(folder: &Path, files: &'a [Input]) -> Result<Self> {
-        let _lock = Lock::new(folder)?;
-        Ok(Self { folder: folder.canonicalize().at(folder)?, files, _lock })
+    let Some(split) = file.split() else { return false };
+    let wants_resolver = settings.loading != Loading::Runtime && file.format() == Format::Elf;
+    if split.needs.runs_anywhere != wants_resolver {
+        return true;
     }
-
-    /// A digest of the inputs, the settings, and the files that are now at `outputs`.
-    fn state(&self, packer: &Packer, layout: &Layout, outputs: &[String]) -> Result<String> {
-        let options = &packer.options;
-        let inputs = self
-            .files
-            .iter()
-            .map(|it| (it.path.as_os_str(), it.source.as_os_str(), identity(&it.stat)));
-        let outputs = outputs
-            .iter()
-            .map(|it| Some(identity(&Stat::new(&Path::new(it).symlink_metadata().ok()?))));
-        Ok(key(&(
-            (Vec::from_iter(inputs), Vec::from_iter(outputs)),
-            layout.fingerprint(),
-            (options.config.fingerprint(), options.strict, options.assume_runtime, options.compat),
-            Runtime::of_libraries(options.runtime_library.as_deref())?,
-        )))
-    }
-
-    /// Whether the last install was this one, and what it wrote is still there.
-    pub fn is_installed(&self, packer: &Packer, layout: &Layout) -> Result<bool> {
-        let stamp = fs::read(self.folder.join("stamp")).unwrap_or_default();
-        match serde_json::from_slice::<(String, Vec<String>)>(&stamp) {
-            Ok((state, outputs)) => Ok(state == self.state(packer, layout, &outputs)?),
-            Err(_) => Ok(false),
+    let has_debug_archives = split.marker.debug_paths > 0;
+    match settings.debug {
+        _ if !settings.is_debug_chosen => false,
+        DebugData::Keep => has_debug_archives,
+        DebugData::Separate => !has_debug_archives,
+        DebugData::Strip => {
+            has_debug_archives || file.installation().is_some_and(Installation::may_have_debug_data)
         }
-    }
-
-    pub fn install(&self, packer: &Packer, layout: Layout) -> Result<Report> {
-        let scratch = tempfile::tempdir_in(&self.folder).at(&self.folder)?;
-        let (linked, unpacked) = (scratch.path().join("linked"), scratch.path().join("unpacked"));
-        for input in self.files {
-            let staged = linked.join(&input.path);
-            create_folders(parent(&staged))?;
-            fs::hard_link(&input.source, &staged).or_else(|_| copy_entry(input, &staged))?;
-        }
-        let splits_again = self
-            .files
-            .iter()
-            .any(|it| it.stat.size > 0 && was_split_otherwise(it, &packer.options));
-        let pack = || {
-            if splits_again {
-                Packer::default().unpack(&linked, &unpacked)?;
-            }
-            packer.pack_into(
-                &Tree::new(if splits_again { &unpacked } else { &linked })?,
-                layout.clone(),
-            )
-        };
-        let places = || {
-            let of = |tree| {
-                self.files.iter().map(move |it| (Path::join(tree, &it.path), it.source.clone()))
-            };
-            of(&linked)
-                .chain(of(&unpacked))
-                .chain([&linked, &unpacked].map(|it| (it.clone(), layout.output().to_owned())))
-        };
-        let mut report = pack().map_err(|error| {
-            places().fold(error, |error, (copy, own)| error.relocated(&copy, &own))
-        })?;
-        places().for_each(|(copy, own)| report.relocate(&copy, &own));
-
-        let outputs = report
-            .packages
-            .iter()
-            .flat_map(|it| it.files.iter().map(|file| layout.root(&it.name).join(file)));
-        let outputs: Vec<_> = outputs.map(|it| it.to_string_lossy().into_owned()).collect();
-        if !report.dry_run {
-            let stamp = serde_json::json!([self.state(packer, &layout, &outputs)?, outputs]);
-            fs::write(self.folder.join("stamp"), stamp.to_string())?;
-        }
-        Ok(report)
     }
 }

@@ -2,10 +2,10 @@
 
 use super::common::Ignored;
 use crate::binary::{CodeFile, CodeObject};
-use crate::cli::options::Common;
-use crate::config::processor_in;
+use crate::cli::common::Common;
+use crate::config::{Given, Settings, processor_in};
 use crate::error::{Error, Result};
-use crate::output::Part;
+use crate::output::{Layout, Part, TreeWriter};
 use clap::Args;
 use clap::error::ErrorKind;
 use std::collections::HashSet;
@@ -27,7 +27,9 @@ pub(crate) struct BulkUnbundle {
 }
 
 impl BulkUnbundle {
-    pub(super) fn run(&self, common: &Common) -> Result<()> {
+    pub(super) fn run(&self, given: Given, common: &Common) -> Result<()> {
+        let settings = Settings::resolve(&given)?;
+        let verb = if settings.dry_run { "Would unbundle" } else { "Unbundled" };
         if self.output_dir.is_some() && self.files.len() > 1 {
             clap::Error::raw(ErrorKind::ArgumentConflict, "--output-dir takes only one file\n")
                 .exit();
@@ -35,17 +37,17 @@ impl BulkUnbundle {
         for path in &self.files {
             let folder =
                 self.output_dir.clone().unwrap_or_else(|| path.with_extension("unbundled"));
-            let names = self.unbundle(path, &folder)?;
+            let names = self.unbundle(path, &folder, &settings)?;
             if !common.quiet {
                 crate::report::text::print(
-                    format!("Unbundled {}: {}\n", folder.display(), names.join(", ")).as_bytes(),
+                    format!("{verb} {}: {}\n", folder.display(), names.join(", ")).as_bytes(),
                 )?;
             }
         }
         Ok(())
     }
 
-    fn unbundle(&self, path: &Path, folder: &Path) -> Result<Vec<String>> {
+    fn unbundle(&self, path: &Path, folder: &Path, settings: &Settings) -> Result<Vec<String>> {
         let file = CodeFile::open(path)?;
         let mut objects = file.code_objects()?;
         let chosen = self.gfx_arch.as_deref().map(processor_in).transpose()?;
@@ -70,7 +72,8 @@ impl BulkUnbundle {
             )
         };
         let names: Vec<String> = ids.iter().zip(&objects).enumerate().map(name).collect();
-        let writer = crate::ops::extract::open_folder(folder, true)?;
+        let writer =
+            TreeWriter::open_folder(Layout::loose_files(&crate::fs::resolve(folder)?), settings)?;
         file.read_each(&objects, |index, code| {
             writer.add_bytes(writer.layout.output().join(&names[index]), &Part::Data, code)
         })?;

@@ -1,12 +1,11 @@
 //! What the tools share.
 
-use crate::cli::options::Common;
-use crate::config::Config;
+use crate::cli::common::Common;
+use crate::config::Given;
 use crate::error::{Error, Result};
 use crate::report::text::warn;
 use crate::report::{Outcome, Report};
 use clap::Args;
-use kpack_format::archive::Compression;
 use std::path::PathBuf;
 
 /// Flags that callers pass, and that have no use here.
@@ -29,14 +28,9 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    pub fn config(&self) -> Config {
-        let mut config = Config::default();
-        config.compression = Some(if self.compression == "none" {
-            Compression::None
-        } else {
-            Compression::Zstd { level: self.compression_level }
-        });
-        config
+    pub fn add_to(&self, given: &mut Given) {
+        given.set("compression", &self.compression);
+        given.set_from("--compression-level".into(), "level", self.compression_level.to_string());
     }
 }
 

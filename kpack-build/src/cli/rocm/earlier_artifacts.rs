@@ -5,7 +5,7 @@
 
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, Format};
-use crate::config::{Config, HOST};
+use crate::config::{HOST, Settings};
 use crate::engine::Shared;
 use crate::error::Result;
 use crate::fs::{Input, Kind, Tree, entries, parent, portable};
@@ -21,7 +21,7 @@ pub(super) const MANIFEST: &str = "artifact_manifest.txt";
 pub(super) fn take_in(
     writer: &mut TreeWriter,
     name: &str,
-    config: &Config,
+    settings: &Settings,
     is_first: bool,
 ) -> Result<()> {
     let generic = writer.layout.root(&HOST);
@@ -37,7 +37,7 @@ pub(super) fn take_in(
             let Ok(inputs) = Tree::new(&folder).and_then(|tree| tree.inputs(None)) else {
                 continue;
             };
-            match own_files(&inputs, name, config, folder == generic) {
+            match own_files(&inputs, name, settings, folder == generic) {
                 Some(files) => files.iter().for_each(|it| writer.adopt(&it.source, &Part::Data)),
                 None => writer.protect(folder.clone()),
             }
@@ -54,10 +54,10 @@ pub(super) fn take_in(
 fn own_files<'a>(
     inputs: &'a [Input],
     name: &str,
-    config: &Config,
+    settings: &Settings,
     is_generic: bool,
 ) -> Option<Vec<&'a Input>> {
-    let is_database = |input: &Input| config.databases.find(&portable(&input.path)).is_some();
+    let is_database = |input: &Input| settings.databases.find(&portable(&input.path)).is_some();
     let code: Vec<CodeFile> =
         examine(inputs).into_iter().filter_map(|(_, file)| file.ok()).collect();
     if code.iter().any(|it| it.is_fat() && it.obstacle().is_none() && !is_database(&it.input)) {

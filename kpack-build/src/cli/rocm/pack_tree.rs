@@ -2,13 +2,13 @@
 
 use super::common::{Ignored, Storage, name_part};
 use crate::binary::CodeFile;
-use crate::cli::options::Common;
-use crate::config::processor_in;
-use crate::engine::{Scheme, Shared};
+use crate::cli::common::Common;
+use crate::config::{Given, Settings, processor_in};
+use crate::engine::{Job, Scheme, Shared};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
 use crate::fs::{Input, Tree, resolve};
-use crate::ops::pack::Packer;
+use crate::ops::pack::pack_files;
 use crate::output::Layout;
 use clap::Args;
 
@@ -41,7 +41,7 @@ pub(crate) struct PackTree {
 }
 
 impl PackTree {
-    pub(super) fn run(&self, common: &Common) -> Result<()> {
+    pub(super) fn run(&self, mut given: Given, common: &Common) -> Result<()> {
         let (tree, output) = (Tree::new(&self.input)?, resolve(&self.output)?);
         if !tree.is_folder() || tree.root == output {
             return Err(Error::at(&self.input, "the input must be a folder, and not the output"));
@@ -61,11 +61,11 @@ impl PackTree {
             Kind::File => CodeFile::open(&input.source).map_or(true, |it| it.is_fat()),
             kind => kind == Kind::Folder,
         };
-        let mut packer = Packer::new(self.storage.config());
-        packer.assume_runtime(true).overwrite(true);
+        self.storage.add_to(&mut given);
+        let settings = Settings::resolve(&given)?;
+        let job = Job { scheme, ..Job::new(&settings, &tree.root) };
         let inputs = || Ok(tree.inputs(Some(&output))?.into_iter().filter(is_wanted).collect());
-        common.print(&crate::fs::with_threads(self.max_workers, || {
-            packer.pack_files(&scheme, &tree.root, layout, inputs)
-        })?)
+        common
+            .print(&crate::fs::with_threads(self.max_workers, || pack_files(&job, layout, inputs))?)
     }
 }

@@ -6,15 +6,15 @@ use crate::config::processor_in;
 use super::earlier_artifacts::{self, MANIFEST};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels};
-use crate::cli::options::Common;
+use crate::cli::common::Common;
 use crate::config::PackageName;
-use crate::config::{Config, Excludes, Families, HOST, Targets, presets};
-use crate::engine::{self, Options, Scheme, Shared};
+use crate::config::{Excludes, Families, Given, HOST, Settings, Targets, presets};
+use crate::engine::{self, Job, Scheme, Shared};
 use crate::error::{At, Error, Result};
 use crate::fs::entries;
 use crate::fs::{Input, Tree, portable, resolve};
 use crate::ops::merge::conflict;
-use crate::output::{Layout, Mode, Part, TreeWriter};
+use crate::output::{Layout, Part, TreeWriter};
 use crate::report::Report;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
@@ -44,23 +44,18 @@ pub(crate) struct SplitArtifacts {
     /// Keep only these processors
     #[arg(long, num_args = 1.., value_name = "TARGET")]
     gpu_targets: Vec<String>,
-    /// Replace files in these artifacts that are not from an earlier run
-    #[arg(long)]
-    overwrite: bool,
-    /// Print the summary
-    #[arg(long)]
-    verbose: bool,
     #[command(flatten)]
     ignored: Ignored,
 }
 
 impl SplitArtifacts {
-    pub(super) fn run(&self, common: &Common) -> Result<ExitCode> {
+    pub(super) fn run(&self, given: Given, common: &Common) -> Result<ExitCode> {
+        let settings = &self.settings(given)?;
         let Some(parent) = &self.batch_artifact_parent_dir else {
             let (Some(artifact), Some(name)) = (&self.artifact_dir, &self.artifact_prefix) else {
                 return Err(Error::new("--artifact-dir needs --artifact-prefix"));
             };
-            return self.split(artifact, name, true, common).map(|()| ExitCode::SUCCESS);
+            return self.split(settings, artifact, name, true, common).map(|()| ExitCode::SUCCESS);
         };
         if self.artifact_prefix.is_some() {
             return Err(Error::new(
@@ -79,33 +74,42 @@ impl SplitArtifacts {
                 name.rsplit_once('_').filter(|(_, bundle)| *bundle != "generic")
                 && let first = *firsts.entry(name.to_owned()).or_insert(folder)
                 && let Err(error) = check_shards(first, folder)
-                    .and_then(|()| self.split(folder, name, first == folder, common))
+                    .and_then(|()| self.split(settings, folder, name, first == folder, common))
             {
-                code = crate::cli::options::exit_code(Err(error));
+                code = crate::cli::common::exit_code(Err(error));
             }
         }
         Ok(code)
     }
 
+    fn processors(&self) -> Result<Vec<Processor>> {
+        self.gpu_targets.iter().map(|target| processor_in(target)).collect()
+    }
+
+    fn settings(&self, mut given: Given) -> Result<Settings> {
+        let processors = self.processors()?;
+        given.manifest.set_targets(Targets::exactly(&processors));
+        // TheRock fetches artifacts by target, and joins a mode with its processor only when it packages them.
+        let modes = Processor::known().filter_map(|base| format!("{base}-strict").parse().ok());
+        given.manifest.families = Families::one_for_each(modes.chain(processors));
+        for preset in &self.split_databases {
+            given.manifest.add_database_preset(preset)?;
+        }
+        Settings::resolve(&given)
+    }
+
     /// A batch may have several shards of one artifact. Those after the first add their targets.
-    fn split(&self, artifact: &Path, name: &str, is_first: bool, common: &Common) -> Result<()> {
+    fn split(
+        &self,
+        settings: &Settings,
+        artifact: &Path,
+        name: &str,
+        is_first: bool,
+        common: &Common,
+    ) -> Result<()> {
         let tree = artifact.canonicalize().at(artifact)?;
         let prefixes = read_manifest(&tree)?;
-        let processors = self
-            .gpu_targets
-            .iter()
-            .map(|target| processor_in(target))
-            .collect::<Result<Vec<_>>>()?;
-        let mut config = Config::default();
-        config.set_targets(Targets::exactly(&processors));
-        // TheRock fetches artifacts by target, and joins a mode with its processor only when it packages them.
-        let modes = Processor::known().filter_map(|it| format!("{it}-strict").parse().ok());
-        config.families = Families::one_for_each(modes.chain(processors.iter().cloned()));
-        self.split_databases
-            .iter()
-            .try_for_each(|it| config.databases.add_preset(it))
-            .map_err(Error::new)?;
-
+        let processors = self.processors()?;
         let group = name_part(name)?.to_owned();
         let shared = Shared {
             group,
@@ -116,13 +120,11 @@ impl SplitArtifacts {
         };
         let layout = Layout::artifacts(&tree, &resolve(&self.output_dir)?, name);
         let output = layout.output().to_owned();
-        let mut writer =
-            TreeWriter::open(layout, Mode { overwrite: self.overwrite, dry_run: false })?;
-        earlier_artifacts::take_in(&mut writer, name, &config, is_first)?;
-        let options = Options { config, assume_runtime: true, ..Options::default() };
+        let mut writer = TreeWriter::open(layout, settings)?;
+        earlier_artifacts::take_in(&mut writer, name, settings, is_first)?;
+        let job = Job { scheme: Scheme::Shared(shared.clone()), ..Job::new(settings, &tree) };
         let inputs = inputs(&tree, &prefixes, &output)?;
-        let report =
-            engine::run(&options, &Scheme::Shared(shared.clone()), &tree, inputs, &mut writer)?;
+        let report = engine::run(&job, inputs, &mut writer)?;
 
         for package in report.packages.iter().filter(|package| !package.name.is_host()) {
             let text = manifest(contributors(&report, &package.name, &shared));
@@ -140,7 +142,7 @@ impl SplitArtifacts {
             text.as_bytes(),
         )?;
         let report = writer.finish()?.add_to(report);
-        if self.verbose || common.json {
+        if common.verbose || settings.dry_run || common.json {
             return common.print(&report);
         }
         warn_of_fat(&report, common);

@@ -2,11 +2,11 @@
 
 use super::common::Ignored;
 use super::common::{Storage, warn_of_fat};
-use crate::cli::options::Common;
+use crate::cli::common::Common;
+use crate::config::{Given, Settings};
 use crate::engine::Shared;
 use crate::error::{Error, Result};
 use crate::frontends::wheel::{self, Convention, name_token};
-use crate::ops::pack::Packer;
 use clap::Args;
 use std::path::PathBuf;
 
@@ -38,13 +38,8 @@ pub(crate) struct SplitPythonWheels {
     /// The presets of kernel databases to move instead
     #[arg(long, num_args = 0.., value_name = "PRESET", action = clap::ArgAction::Set)]
     databases: Option<Vec<String>>,
-    /// Print the summary
-    #[arg(long)]
-    verbose: bool,
     #[arg(long, hide = true)]
     generate_variant_wheel: bool,
-    #[arg(long, hide = true)]
-    variant_label: Option<String>,
     #[command(flatten)]
     storage: Storage,
     #[command(flatten)]
@@ -52,7 +47,7 @@ pub(crate) struct SplitPythonWheels {
 }
 
 impl SplitPythonWheels {
-    pub(super) fn run(self, common: &Common) -> Result<()> {
+    pub(super) fn run(self, mut given: Given, common: &Common) -> Result<()> {
         if self.generate_variant_wheel {
             return Err(Error::new(
                 "--generate-variant-wheel is not supported: variant wheels are experimental; the host wheel's extras choose the device wheels",
@@ -65,7 +60,7 @@ impl SplitPythonWheels {
         }
         let device_prefix =
             name_token(&self.device_package_prefix, "--device-package-prefix")?.to_owned();
-        let mut config = self.storage.config();
+        self.storage.add_to(&mut given);
         let of_type = || {
             TORCH_DATABASES
                 .iter()
@@ -74,7 +69,7 @@ impl SplitPythonWheels {
                 .collect()
         };
         for preset in self.databases.unwrap_or_else(of_type) {
-            config.databases.add_preset(&preset).map_err(Error::new)?;
+            given.manifest.add_database_preset(&preset)?;
         }
         let root = self
             .overlay_root
@@ -82,8 +77,9 @@ impl SplitPythonWheels {
             .filter(|it| !["", "."].contains(it))
             .flat_map(|it| [it, "/"])
             .collect();
+        let settings = Settings::resolve(&given)?;
         let report = wheel::split(
-            Packer::new(config).assume_runtime(true).overwrite(true),
+            &settings,
             std::slice::from_ref(&self.input),
             &self.output_dir,
             |host| {
@@ -101,8 +97,9 @@ impl SplitPythonWheels {
                     as_folders: self.output_format == "directory",
                 }
             },
+            &|_, _| {},
         )?;
-        if self.verbose || common.json {
+        if common.verbose || settings.dry_run || common.json {
             return common.print(&report);
         }
         warn_of_fat(&report.contents, common);

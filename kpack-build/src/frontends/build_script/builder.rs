@@ -2,7 +2,7 @@
 
 use super::directives::Directives;
 use super::folders::package_dir;
-use crate::config::{Config, Targets, Variables};
+use crate::config::{Config, Given, Settings, Targets};
 use crate::error::Result;
 use crate::report::Report;
 use std::path::{Path, PathBuf};
@@ -40,8 +40,7 @@ pub struct Build {
     pub(super) hip_compiler: Option<PathBuf>,
     pub(super) links: Option<Vec<String>>,
     pub(super) watched: Vec<PathBuf>,
-    pub(super) assume_runtime: bool,
-    pub(super) compat: bool,
+    given: Given,
     pub(super) cargo: Directives,
 }
 
@@ -97,14 +96,14 @@ impl Build {
     /// Assumes that the HIP runtime has kpack. ELF binaries then get no resolver, and Windows binaries are
     /// split.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
-        self.assume_runtime = on;
+        self.given.switch("assume-runtime", on);
         self
     }
 
     /// Adds the resolver even where the HIP runtime is assumed to have kpack. For the crate's own
     /// binaries, see `cargo kpack install --compat`.
     pub fn compat(&mut self, on: bool) -> &mut Self {
-        self.compat = on;
+        self.given.switch("compat", on);
         self
     }
 
@@ -118,24 +117,28 @@ impl Build {
         self.cargo.variable("DOCS_RS").is_some()
     }
 
-    pub(super) fn variables(&self) -> Variables {
-        Variables::read(|name| drop(self.cargo.variable(name)))
+    /// What the script has set, and over that what the environment has.
+    fn given(&self) -> Given {
+        let mut given = self.given.clone();
+        given.read_variables(|name| drop(self.cargo.variable(name)));
+        given
     }
 
-    pub(super) fn load_config(&self) -> Result<Config> {
-        let Variables { config: named, archive_dir, debug, .. } = self.variables();
-        let path = package_dir().join(named.as_deref().unwrap_or(Config::FILE_NAME));
-        let mut config = match &self.config {
-            Some(config) if named.is_none() => config.clone(),
-            // Watching a file that is not there would rerun every build.
-            None if named.is_none() && !path.exists() => Config::default(),
-            _ => self.cargo.watch(&path).and_then(|()| Config::load(&path))?,
-        };
-        config.debug = debug?.or(config.debug);
-        if let Some(dir) = archive_dir {
-            config.set_archive_dir(&dir)?;
+    pub(super) fn is_enabled(&self) -> bool {
+        self.given().is_enabled()
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings> {
+        let mut given = self.given();
+        if let Some(config) = &self.config
+            && !given.names_manifest()
+        {
+            given.manifest = config.clone();
+        } else if let Some(path) = given.manifest_in(&package_dir()) {
+            self.cargo.watch(&path)?;
+            given.manifest = Config::load(path)?;
         }
-        Ok(config)
+        Settings::resolve(&given)
     }
 
     /// The target IDs to compile for, with families spelt out.

@@ -28,7 +28,7 @@ impl Directives {
     }
 
     /// Reads a variable, and has Cargo watch it. An empty one is unset.
-    pub fn variable(&self, name: &'static str) -> Option<String> {
+    pub fn variable(&self, name: &str) -> Option<String> {
         // If standard output is closed, a later line reports that.
         let _ = self.print("rerun-if-env-changed", name);
         std::env::var(name).ok().filter(|value| !value.is_empty())

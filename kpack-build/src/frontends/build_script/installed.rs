@@ -6,10 +6,11 @@ use super::folders::{out_dir, package_dir, state_dir};
 use super::listing::{LIBRARY_DIRS, LISTING_VARIABLE, Listing, link_name};
 use crate::binary::Reason;
 use crate::binary::runtime::{SDK_VARIABLES, sdk_runtime};
+use crate::engine::Job;
 use crate::error::{Error, Result};
 use crate::fs::Kind;
-use crate::fs::{Input, Tree, parent, portable, resolve};
-use crate::ops::pack::Packer;
+use crate::fs::{Input, Tree, parent, portable, resolve, with_threads};
+use crate::ops::pack::{leave_fat, pack_files};
 use crate::output::Layout;
 use crate::report::{Outcome, Report};
 use std::path::{Path, PathBuf};
@@ -46,10 +47,12 @@ impl Build {
         let name = crate::fs::key(&root.as_os_str());
         let record = state_dir()?.join(&name).with_extension("record");
         let layout = Layout::installed(&root, Some(record));
-        let report = match self.variables().enable {
-            true => Some(self.split(layout, &inputs)?),
-            false => crate::ops::pack::leave_fat(layout, &inputs).map(|()| None)?,
-        };
+        let mut report = None;
+        if self.is_enabled() {
+            report = Some(self.split(layout, &inputs)?);
+        } else {
+            leave_fat(layout, &inputs)?;
+        }
 
         let files = inputs
             .into_iter()
@@ -80,13 +83,13 @@ impl Build {
 
     fn split(&self, layout: Layout, inputs: &[Input]) -> Result<Report> {
         let root = &layout.output().to_owned();
-        let mut packer = Packer::new(self.load_config()?);
-        packer.assume_runtime(self.variables().assume_runtime.unwrap_or(self.assume_runtime));
-        packer.compat(self.variables().compat.unwrap_or(self.compat));
-        packer.jobs(std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1));
-        packer.options.runtime_library =
-            cmake_cache::runtime_library(root).or(self.windows_runtime()?);
-        let report = packer.pack_installed(layout, || Ok(inputs.to_vec()))?;
+        let settings = self.settings()?;
+        let runtime_library = cmake_cache::runtime_library(root).or(self.windows_runtime()?);
+        let job = Job { runtime_library, ..Job::new(&settings, root) };
+        let threads =
+            std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1);
+        let report =
+            with_threads(Some(threads), || pack_files(&job, layout, || Ok(inputs.to_vec())))?;
         for file in &report.files {
             match &file.outcome {
                 // The build script reruns only if something has changed, perhaps our settings. An installer

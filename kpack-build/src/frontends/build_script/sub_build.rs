@@ -5,6 +5,7 @@ use super::cmake_cache::cached;
 use super::folders::{out_dir, state_dir};
 use super::installed::is_for_windows;
 use crate::binary::Runtime;
+use crate::config::Loading;
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontends::cmake::modules;
 use crate::frontends::cmake::script::{self as cmake_script, Script};
@@ -21,12 +22,8 @@ impl Build {
             return Ok(Installed { prefix: out_dir()?, report: None });
         }
         // A bad manifest, or a refusal, should not cost a whole build first.
-        self.load_config()?;
-        let variables = self.variables();
-        if is_for_windows()
-            && variables.enable
-            && !variables.assume_runtime.unwrap_or(self.assume_runtime)
-        {
+        let settings = self.settings()?;
+        if is_for_windows() && self.is_enabled() && settings.loading == Loading::Resolver {
             Runtime::of_libraries(self.windows_runtime()?.as_deref())?.require()?;
         }
         let folder = state_dir()?.join("cmake");

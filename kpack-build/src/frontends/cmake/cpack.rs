@@ -7,11 +7,11 @@
 use super::licences::Licences;
 use super::package_variables;
 use super::packaging::{COMPONENT_PREFIX, PackageSet, SCRIPT, component_of};
-use super::settings::Settings;
+use super::project::Project;
 use super::variables::CpackVariables;
 use crate::binary::survey::Survey;
 use crate::config::{
-    ALL, Config, Coverage, DebugData, Excludes, HOST, PackageName, add_debug_package,
+    ALL, Coverage, DebugData, Excludes, HOST, PackageName, Settings, add_debug_package,
 };
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
@@ -52,14 +52,14 @@ pub(super) struct Session {
 }
 
 pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
-    let settings = Settings::load(state)?.ok_or_else(|| Error::at(state, "run cmake again"))?;
+    let project = Project::load(state)?.ok_or_else(|| Error::at(state, "run cmake again"))?;
     let mut variables = CpackVariables::read(&work.join("variables"))?;
     let is_source_package = variables.get("CPACK_INSTALL_CMAKE_PROJECTS").is_none();
     if is_source_package || !variables.wants_several_packages() {
         return Script::default().write(&work.join(SCRIPT));
     }
 
-    if !settings.is_hip() && !has_fat_binary(&settings.build_dir)? {
+    if !project.is_hip() && !has_fat_binary(&project.build_dir)? {
         crate::fs::write_if_changed(&work.join(NO_GPU_CODE), b"")?;
         return Script::default()
             .set(format_args!("ENV{{{ENVIRONMENT}}}"), cmake_script::path(work))
@@ -67,26 +67,29 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     }
 
     // With only one component, CPack leaves the list empty.
-    let listed = variables.get("CPACK_COMPONENTS_ALL").unwrap_or(&settings.components);
+    let listed = variables.get("CPACK_COMPONENTS_ALL").unwrap_or(&project.components);
     let mut components: Vec<String> = cmake_script::list(listed).map(str::to_owned).collect();
     components.retain(|it| !it.starts_with(COMPONENT_PREFIX));
-    let mut host_components = host_components(&settings, &components)?;
+    let mut host_components = host_components(&project, &components)?;
     // The first host component gives the package its name.
     host_components.sort_by_key(|it| !it.eq_ignore_ascii_case("runtime"));
     variables.merge_into_host(&host_components);
-    let config = settings.config(None)?;
-    let targets = settings
+    let settings = project.settings(None, false)?;
+    let targets = project
         .processors
         .split([';', ',', ' '])
         .filter(|it| it.starts_with("gfx") || Processor::SPIRV == **it);
 
     let processors = targets.filter_map(|it| it.split(':').next()?.parse::<Processor>().ok());
     let declared: Vec<_> =
-        processors.filter(|it| config.targets.keeps(&it.clone().into())).collect();
+        processors.filter(|it| settings.targets.keeps(&it.clone().into())).collect();
     let mut packages =
-        config.packages(&[declared.iter().cloned().map(Into::into).collect()].into(), &[])?;
-    for processor in declared.iter().filter(|_| config.debug == Some(DebugData::Separate)) {
-        add_debug_package(&mut packages, &config.families.package_of(&processor.clone().into())?)?;
+        settings.packages(&[declared.iter().cloned().map(Into::into).collect()].into(), &[])?;
+    for processor in declared.iter().filter(|_| settings.debug == DebugData::Separate) {
+        add_debug_package(
+            &mut packages,
+            &settings.families.package_of(&processor.clone().into())?,
+        )?;
     }
     let debug_packages =
         packages.iter().filter(|(_, it)| it.is_debug).map(|(name, _)| name.clone()).collect();
@@ -131,9 +134,9 @@ pub(super) fn refuse_unplanned(state: &Path, report: &Report) -> Result<()> {
     }
 }
 
-fn host_components(settings: &Settings, components: &[String]) -> Result<Vec<String>> {
+fn host_components(project: &Project, components: &[String]) -> Result<Vec<String>> {
     let named: Vec<String> =
-        cmake_script::list(&settings.host_components).map(str::to_owned).collect();
+        cmake_script::list(&project.host_components).map(str::to_owned).collect();
     if let Some(unknown) = named.iter().find(|it| !components.contains(it)) {
         let known = components.join(", ");
         return Err(Error::new(format!(
@@ -197,7 +200,7 @@ impl Session {
                 &self.set.name_of(&HOST),
                 &self.work.join("licences"),
             )?;
-            self.set_aside(root, report, &settings.config(None)?)?;
+            self.set_aside(root, report, settings)?;
         }
         let package = self
             .set
@@ -220,10 +223,10 @@ impl Session {
         self.store()
     }
 
-    fn set_aside(&mut self, root: &Path, report: &Report, config: &Config) -> Result<()> {
+    fn set_aside(&mut self, root: &Path, report: &Report, settings: &Settings) -> Result<()> {
         // Generic database files have no package unless it is declared, and stay with the host.
         let has_archive = |processor: &Processor| {
-            let package = config.families.package_of(&processor.clone().into());
+            let package = settings.families.package_of(&processor.clone().into());
             package.is_ok_and(|package| report.archives.iter().any(|it| it.package == package))
         };
         let mut processors = report.coverage.iter().flatten().filter_map(|it| it.processor());
@@ -250,7 +253,7 @@ impl Session {
             }
         }
         self.coverage.extend(report.coverage.iter().cloned());
-        for (name, mut package) in config.packages(&self.coverage, &self.declared)? {
+        for (name, mut package) in settings.packages(&self.coverage, &self.declared)? {
             package.depends.retain(|it| it.is_host() || self.set.packages.contains_key(it));
             self.set.packages.entry(name).and_modify(|depends| *depends = package.depends);
         }

@@ -2,15 +2,16 @@
 
 use super::cpack::{Session, refuse_unplanned};
 use super::freshness::Freshness;
-use super::settings::Settings;
+use super::project::Project;
 use super::state::file_for;
 use crate::binary::CodeFile;
-use crate::config::is_true;
+use crate::config::{Settings, is_true};
+use crate::engine::{Delivery, Job};
 use crate::error::{At, Error, OneLine, Result};
 use crate::frontends::cmake::script as cmake_script;
 use crate::fs::{Input, parent, portable, resolve, under_destdir};
-use crate::ops::pack::{Packer, leave_fat};
-use crate::output::{Layout, write_file_lists};
+use crate::ops::pack::{leave_fat, pack_files};
+use crate::output::{FileLists, Layout};
 use crate::report::text::{joined, size};
 use crate::report::text::{print, warn};
 use crate::report::{Outcome, Report};
@@ -57,11 +58,17 @@ struct InstallList {
 
 pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> {
     let InstallStep { state, list, prefix, component, strip } = arguments;
-    let mut settings = Settings::load(state)?;
-    settings.iter_mut().for_each(|it| it.strips = is_true(strip));
+    let strips = is_true(strip);
+    // Without a project, KPack has been turned off.
+    let project = Project::load(state)?;
+    let mut settings = Settings::default();
+    let mut fingerprint = String::new();
+    if let Some(project) = &project {
+        settings = project.settings(None, strips)?;
+        fingerprint = project.fingerprint(&settings)?;
+    }
     let installed = InstallList::read(&String::from_utf8_lossy(&fs::read(list).at(list)?), prefix)?;
     let session = Session::current(state)?;
-    let fingerprint = settings.as_ref().map(Settings::fingerprint).transpose()?.unwrap_or_default();
     let freshness = Freshness::load(state, &installed.root, &installed.inputs, fingerprint)?;
     let is_repeat = env::var_os(REPEAT_VARIABLE).is_some_and(|it| it == state.as_os_str());
     if session.is_none() && !is_repeat && freshness.expire()? {
@@ -75,30 +82,31 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
     let record = session.is_none().then(|| file_for(state, &installed.root, "record"));
     let layout = Layout::installed(&installed.root, record);
     let package_prefix = session.as_ref().and_then(|it| it.package_prefix(component));
-    let report = settings
-        .as_ref()
-        .map(|settings| installed.pack(settings, &layout, package_prefix))
-        .transpose()?
-        .flatten();
+    let delivery = package_prefix.map_or(Delivery::Folders, Delivery::SystemPackages);
+    let mut report = None;
+    if let Some(project) = &project {
+        installed.warn_of_outside(&settings)?;
+        report = installed.pack(project, strips, &layout, delivery)?;
+    }
     if report.is_none() {
         leave_fat(layout, &installed.inputs)?;
     }
-    if let (Some(settings), Some(report)) = (&settings, &report) {
+    if let (Some(project), Some(report)) = (&project, &report) {
         refuse_unplanned(state, report)?;
         if !quiet {
-            installed.announce(report, settings)?;
+            installed.announce(report, project)?;
         }
         if session.is_none() {
-            installed.write_file_lists(report, settings, state, component)?;
+            installed.write_file_lists(report, project, &settings, state, component)?;
         }
     }
-    match (session, &settings) {
-        (Some(session), Some(settings)) => session.stage(
+    match (session, &project) {
+        (Some(session), Some(_)) => session.stage(
             component,
             &installed.root,
             &installed.inputs,
             report.as_ref(),
-            settings,
+            &settings,
         )?,
         _ => freshness.update(report.as_ref())?,
     }
@@ -126,6 +134,10 @@ fn entries(list: &str, exists: impl Fn(&str) -> bool) -> Vec<String> {
         }
     }
     entries
+}
+
+fn is_fat(path: &Path) -> bool {
+    !path.is_symlink() && CodeFile::open(path).is_ok_and(|file| file.is_fat())
 }
 
 impl InstallList {
@@ -162,40 +174,44 @@ impl InstallList {
         Ok(installed)
     }
 
+    /// Names the fat binaries that were installed outside the prefix.
+    fn warn_of_outside(&self, settings: &Settings) -> Result<()> {
+        for (_, path) in &self.outside {
+            if is_fat(path) {
+                let problem =
+                    Error::at(path, "it stays fat, because it is outside the install prefix");
+                if settings.strict {
+                    return Err(problem);
+                }
+                warn(format_args!("KPack warning: {problem}"));
+            }
+        }
+        Ok(())
+    }
+
     /// Splits the installed binaries. Returns `None` if nothing was installed, or if the archives' folder is
     /// outside the prefix and no binary needs it.
     fn pack(
         &self,
-        settings: &Settings,
+        project: &Project,
+        strips: bool,
         layout: &Layout,
-        package_prefix: Option<String>,
+        delivery: Delivery,
     ) -> Result<Option<Report>> {
-        let is_fat =
-            |path: &Path| !path.is_symlink() && CodeFile::open(path).is_ok_and(|it| it.is_fat());
-        for (_, path) in self.outside.iter().filter(|(_, path)| is_fat(path)) {
-            let problem = Error::at(path, "it stays fat, because it is outside the install prefix");
-            if is_true(&settings.strict) {
-                return Err(problem);
-            }
-            warn(format_args!("KPack warning: {problem}"));
-        }
         if self.inputs.is_empty() {
             return Ok(None);
         }
-        let config = match settings.config(Some(&self.prefix)) {
+        let settings = match project.settings(Some(&self.prefix), strips) {
             Err(_) if !self.inputs.iter().any(|input| is_fat(&input.source)) => return Ok(None),
-            config => config?,
+            settings => settings?,
         };
-        let mut packer = Packer::new(config);
-        packer.strict(is_true(&settings.strict)).assume_runtime(is_true(&settings.assume_runtime));
-        packer.compat(is_true(&settings.compat));
-        packer.options.runtime_library = settings.runtime().map(Into::into);
-        packer.options.package_prefix = package_prefix;
-        packer.pack_installed(layout.clone(), || Ok(self.inputs.clone())).map(Some)
+        let runtime_library = project.runtime().map(PathBuf::from);
+        let job = Job { delivery, runtime_library, ..Job::new(&settings, &self.root) };
+        pack_files(&job, layout.clone(), || Ok(self.inputs.clone())).map(Some)
     }
 
     /// Prints what was split, in the style of CMake's own lines.
-    fn announce(&self, report: &Report, settings: &Settings) -> Result<()> {
+    fn announce(&self, report: &Report, project: &Project) -> Result<()> {
         if env::var("CMAKE_INSTALL_MODE").is_ok_and(|mode| mode.contains("SYMLINK")) {
             print(
                 "-- KPack: CMAKE_INSTALL_MODE installs symlinks into the build tree; those are not split\n",
@@ -207,7 +223,7 @@ impl InstallList {
                 Outcome::AlreadySplit { archives: 0 } => {
                     warn(format_args!("KPack warning: {path}: its archives are missing"))
                 }
-                _ if settings.install_message == "NEVER" => {}
+                _ if project.install_message == "NEVER" => {}
                 Outcome::Split { .. } => print(format!(
                     "-- Split: {path} ({} -> {})\n",
                     size(file.bytes_before),
@@ -227,19 +243,20 @@ impl InstallList {
     fn write_file_lists(
         &self,
         report: &Report,
+        project: &Project,
         settings: &Settings,
         state: &Path,
         component: &str,
     ) -> Result<()> {
-        if settings.file_lists.is_empty() {
-            return Ok(());
-        }
-        let subproject = if settings.is_top_level(state) { "" } else { &settings.project };
-        let folder = settings.build_dir.join(&settings.file_lists).join(subproject).join(component);
+        let Some(folder) = &settings.file_lists else { return Ok(()) };
+        let subproject = if project.is_top_level(state) { "" } else { &project.name };
+        let folder = project.build_dir.join(folder).join(subproject).join(component);
         let mut report = report.clone();
         report.packages[0].files.extend(self.outside.iter().map(|(entry, _)| entry.clone()));
         let record = Some(file_for(state, &folder, "lists"));
-        write_file_lists(&report, &cmake_script::path(&self.prefix), [&folder, state], record, true)
+        let prefix = cmake_script::path(&self.prefix);
+        FileLists { folder: &folder, prefix: &prefix, output: state, record }
+            .write(&report, settings)
     }
 
     /// CMake's list of installed files, with the new archives added and the stale ones left out.

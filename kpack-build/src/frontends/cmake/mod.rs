@@ -17,9 +17,9 @@ pub(crate) mod modules;
 mod package_variables;
 #[cfg(feature = "cli")]
 mod packaging;
-pub(crate) mod script;
 #[cfg(feature = "cli")]
-mod settings;
+mod project;
+pub(crate) mod script;
 #[cfg(feature = "cli")]
 mod state;
 #[cfg(feature = "cli")]

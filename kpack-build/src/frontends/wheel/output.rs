@@ -3,10 +3,10 @@
 use super::convention::Convention;
 use super::metadata::Distribution;
 use super::report::WheelFile;
-use crate::config::HOST;
+use crate::config::{HOST, Settings};
 use crate::error::Result;
 use crate::fs::{Input, Kind, Staged, Tree, join, parent};
-use crate::output::{Layout, Mode, Part, TreeWriter};
+use crate::output::{Layout, Part, TreeWriter};
 use crate::report::text::joined;
 use std::path::{Path, PathBuf};
 
@@ -15,10 +15,10 @@ pub(super) fn open(
     output: &Path,
     hosts: &[&Distribution],
     convention: &Convention,
-    mode: Mode,
+    settings: &Settings,
 ) -> Result<TreeWriter> {
     let source = convention.replaces_earlier.then(|| joined(hosts.iter().map(|it| &it.stem), " "));
-    TreeWriter::open(Layout::wheels(output, source), mode)
+    TreeWriter::open(Layout::wheels(output, source), settings)
 }
 
 /// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.

@@ -5,10 +5,11 @@ use super::metadata::{Distribution, normalize};
 use super::record::Digest;
 use super::source::{Member, Source};
 use super::{scan, schemes};
-use crate::engine::Scheme;
+use crate::config::Settings;
+use crate::engine::{Delivery, Job, OnProgress, Scheme};
 use crate::error::{Error, Result};
 use crate::fs::Input;
-use crate::ops::pack::Packer;
+use crate::ops::pack::pack_files;
 use crate::output::Layout;
 use crate::report::{Outcome, Package, Report};
 use rayon::prelude::*;
@@ -26,16 +27,18 @@ pub(super) struct Packed {
 
 impl Packed {
     pub fn new(
-        packer: &Packer,
+        settings: &Settings,
+        on_progress: &OnProgress,
         source: Source,
         distribution: Distribution,
         convention: &Convention,
         tree: PathBuf,
     ) -> Result<Self> {
-        let (digests, mut report) = pack(packer, &source, &distribution, convention, &tree)
-            .map_err(|it| it.relocated(&tree, &source.path))?;
+        let (digests, mut report) =
+            pack(settings, on_progress, &source, &distribution, convention, &tree)
+                .map_err(|it| it.relocated(&tree, &source.path))?;
         report.relocate(&tree, &source.path);
-        report.dry_run = packer.mode.dry_run;
+        report.dry_run = settings.dry_run;
         Ok(Self { source, distribution, digests, tree, report })
     }
 
@@ -68,7 +71,8 @@ impl Packed {
 
 /// Splits the fat members in `tree`, and returns the hashes of all others.
 fn pack(
-    packer: &Packer,
+    settings: &Settings,
+    on_progress: &OnProgress,
     source: &Source,
     distribution: &Distribution,
     convention: &Convention,
@@ -108,19 +112,17 @@ fn pack(
     let scheme = match &convention.shared {
         Some(shared) => Scheme::Shared(shared.clone()),
         None => {
-            let chosen = packer.options.config.archive_dir.clone().map(Into::into);
+            let chosen = settings.archive_dir.clone();
             Scheme::PerBinary(schemes::archive_dirs(&source.members, distribution, chosen))
         }
     };
-    let mut packer = packer.clone();
+    let settings = settings_for(source, convention, settings);
+    let mut delivery = Delivery::Folders;
     if convention.works_without_extra {
-        packer.options.config.families = packer.options.config.families.or_generations();
-        packer.options.wheel = Some(normalize(&distribution.name));
+        delivery = Delivery::Wheels(normalize(&distribution.name));
     }
-    if source.members.iter().any(schemes::is_header) {
-        packer.options.config.exclude.add("*.data/headers/**").expect("it is a glob");
-    }
-    let report = packer.pack_files(&scheme, &root, Layout::scratch(&root), || Ok(inputs))?;
+    let job = Job { scheme, delivery, on_progress, ..Job::new(&settings, &root) };
+    let report = pack_files(&job, Layout::scratch(&root), || Ok(inputs))?;
 
     // A member that was unpacked but not changed is copied from the input, like any other.
     let split: HashSet<&Path> = report
@@ -140,4 +142,17 @@ fn pack(
         Ok::<_, Error>(())
     })?;
     Ok((digests, report))
+}
+
+/// The user's `settings`, with what the form of a wheel adds to them.
+fn settings_for(source: &Source, convention: &Convention, settings: &Settings) -> Settings {
+    let mut families = settings.families.clone();
+    if convention.works_without_extra {
+        families = families.or_generations();
+    }
+    let mut exclude = settings.exclude.clone();
+    if source.members.iter().any(schemes::is_header) {
+        exclude.add("*.data/headers/**").expect("it is a glob");
+    }
+    Settings { families, exclude, ..settings.clone() }
 }

@@ -8,9 +8,11 @@ use super::release::{Release, extras_of};
 use super::report::{WheelFile, WheelReport};
 use super::source::Source;
 use super::{output, write};
+use crate::config::Settings;
+use crate::engine::OnProgress;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Tree, resolve};
-use crate::ops::pack::Packer;
+use crate::ops::packer::Packer;
 use crate::report::text::size;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
@@ -36,15 +38,18 @@ impl Packer {
         if wheels.is_empty() {
             return Err(Error::settings("there is no wheel to split"));
         }
-        crate::fs::with_threads(self.jobs, || split(self, &wheels, output, Convention::own))
+        self.run(|settings, on_progress| {
+            split(settings, &wheels, output, Convention::own, on_progress)
+        })
     }
 }
 
 pub(crate) fn split(
-    packer: &Packer,
+    settings: &Settings,
     inputs: &[PathBuf],
     output: &Path,
     convention: impl FnOnce(&Distribution) -> Convention,
+    on_progress: &OnProgress,
 ) -> Result<WheelReport> {
     let (fixed_time, real_output) = (write::fixed_time()?, resolve(output)?);
     let open = |path: &PathBuf| {
@@ -56,11 +61,12 @@ pub(crate) fn split(
     check(&inputs, &real_output, &convention)?;
 
     let hosts: Vec<_> = inputs.iter().map(|it| &it.0).collect();
-    let mut writer = output::open(&real_output, &hosts, &convention, packer.mode)?;
+    let mut writer = output::open(&real_output, &hosts, &convention, settings)?;
     let scratch = writer.scratch()?;
     let pack = |((distribution, source), number)| {
         Packed::new(
-            packer,
+            settings,
+            on_progress,
             source,
             distribution,
             &convention,
@@ -92,9 +98,10 @@ pub(crate) fn split(
 
     let mut contents = first.report.clone();
     let stale = finished.removed.iter().filter(|it| it.extension().is_some_and(|it| it == "whl"));
-    contents.notes.extend(
-        stale.map(|it| format!("{} was left by an earlier run, and is removed", it.display())),
-    );
+    let fate = if settings.dry_run { "would be removed" } else { "is removed" };
+    contents
+        .notes
+        .extend(stale.map(|it| format!("{} was left by an earlier run, and {fate}", it.display())));
     contents.notes.extend(finished.notes);
     let large = wheels.iter().filter(|it| it.bytes > PYPI_LIMIT && !convention.as_folders);
     contents.notes.extend(large.map(|it| {

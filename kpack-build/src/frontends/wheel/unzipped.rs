@@ -8,10 +8,11 @@ use super::source::{Member, Source};
 use super::write::{self, Data, NewMember};
 use super::{output, scan};
 use crate::binary::Split;
+use crate::config::Settings;
 use crate::error::{At, Error, Result};
 use crate::fs::{parent, resolve, scratch_folder};
-use crate::ops::pack::{Packer, output_is_input};
-use crate::ops::prune::Pruned;
+use crate::ops::pack::output_is_input;
+use crate::ops::prune::{Pruned, prune_copy};
 use crate::output::{Layout, TreeWriter};
 use rayon::prelude::*;
 use std::path::Path;
@@ -56,7 +57,7 @@ pub(crate) fn as_tree<T>(
 }
 
 /// Writes the wheel `path`, pruned, into the folder `output`, or else in its place.
-pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Result<Pruned> {
+pub(crate) fn prune(settings: &Settings, path: &Path, output: Option<&Path>) -> Result<Pruned> {
     let (source, fixed_time) = (Source::open(path)?, write::fixed_time()?);
     let distribution = Distribution::read(&source)?;
     let convention = Convention::own(&distribution);
@@ -70,22 +71,19 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
     if output.is_some() && folder.join(&file) == resolve(path)? {
         return Err(output_is_input(path));
     }
-    let mode = packer.mode;
+
     let layout = match output {
         Some(_) => Layout::pruned_wheel(&folder),
         None => Layout::wheel_in_place(&folder),
     };
-    let mut writer = TreeWriter::open(layout, mode)?;
+    let mut writer = TreeWriter::open(layout, settings)?;
     let scratch = writer.scratch()?;
     let tree = scratch.path().join("tree");
     source
         .members
         .par_iter()
         .try_for_each(|member| scan::unzip(&source, member, &tree.join(&member.name)))?;
-    let pruned = packer.prune_in_place(&tree).map_err(|it| it.relocated(&tree, path))?;
-    if mode.dry_run {
-        return Ok(pruned);
-    }
+    let mut pruned = prune_copy(settings, &tree).map_err(|error| error.relocated(&tree, path))?;
 
     let record = format!("{}/RECORD", distribution.dist_info);
     let kept = source
@@ -118,6 +116,6 @@ pub(crate) fn prune(packer: &Packer, path: &Path, output: Option<&Path>) -> Resu
         scratch.path(),
         &[WheelFile { file, package: None, input: path.to_owned(), bytes: 0 }],
     )?;
-    writer.finish()?;
+    pruned.effects = writer.finish()?.into_effects();
     Ok(pruned)
 }

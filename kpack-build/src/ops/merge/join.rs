@@ -3,10 +3,10 @@
 use super::conflicts::{Chosen, check_closure};
 use super::shards::Merger;
 use crate::binary::Edit;
-use crate::config::{HOST, PackageName};
+use crate::config::{HOST, PackageName, Settings};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Kind, copy_whole, resolve};
-use crate::output::{Action, Layout, Mode, Part, PlannedFile, TreeWriter};
+use crate::output::{Action, Layout, Part, PlannedFile, TreeWriter};
 use crate::report::text::{count, size, table};
 use crate::report::{Index, SideEffects};
 use kpack_format::archive::set_identity;
@@ -43,11 +43,14 @@ pub struct MergedPackage {
 
 /// `keep_first` has globs for the host files that may differ.
 pub(crate) fn merge(
+    settings: &Settings,
     shards: &[PathBuf],
     output: &Path,
     keep_first: &[String],
-    mode: Mode,
 ) -> Result<Merged> {
+    if shards.is_empty() {
+        return Err(Error::settings("a merge needs at least one shard"));
+    }
     let output = resolve(output)?;
     let mut merger = Merger::default();
     keep_first.iter().try_for_each(|glob| merger.keep_first.add(glob)).map_err(Error::settings)?;
@@ -100,7 +103,7 @@ pub(crate) fn merge(
         }
     }
 
-    let mut writer = TreeWriter::open(layout, mode)?;
+    let mut writer = TreeWriter::open(layout, settings)?;
     let roots: Vec<_> = merger.packages.iter().map(|package| (package, Path::new(""))).collect();
     let files = writer.plan(files, &roots)?;
     writer.copy(&files, drop)?;

@@ -5,5 +5,5 @@ mod join;
 mod shards;
 
 pub(crate) use conflicts::conflict;
-pub(super) use join::merge;
+pub(crate) use join::merge;
 pub use join::{Merged, MergedPackage};

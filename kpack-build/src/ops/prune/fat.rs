@@ -1,7 +1,7 @@
 //! Writes a fat binary with smaller bundles in the place of its own.
 
 use crate::binary::{DeviceCode, Fat, Format, Rewriter, strip};
-use crate::config::{Config, DebugData};
+use crate::config::{DebugData, Settings};
 use crate::error::{At, Error, Result};
 use crate::fs::{Input, copy_whole};
 use kpack_format::archive::{Compression, Encoder};
@@ -16,27 +16,30 @@ const ROUND_SIZE: u64 = 32 << 20;
 /// The highest level of zstd that needs no unusual amount of memory.
 const HIGH_LEVEL: i32 = 19;
 
-pub(super) fn kept<'a>(bundle: &'a Bundle, config: &Config) -> impl Iterator<Item = &'a Entry> {
-    bundle.entries.iter().filter(|entry| entry.target().is_some_and(|it| config.targets.keeps(it)))
+pub(super) fn kept<'a>(bundle: &'a Bundle, settings: &Settings) -> impl Iterator<Item = &'a Entry> {
+    bundle
+        .entries
+        .iter()
+        .filter(|entry| entry.target().is_some_and(|it| settings.targets.keeps(it)))
 }
 
 /// Whether pruning would leave the code of `bundle` as it is.
-pub(super) fn stays(bundle: &Bundle, config: &Config) -> bool {
-    config.debug != Some(DebugData::Strip)
-        && kept(bundle, config).count() == bundle.entries.iter().filter(|it| it.size > 0).count()
+pub(super) fn stays(bundle: &Bundle, settings: &Settings) -> bool {
+    settings.debug != DebugData::Strip
+        && kept(bundle, settings).count() == bundle.entries.iter().filter(|it| it.size > 0).count()
 }
 
 fn prune_bundle(
     old: &File,
     bundle: &Bundle,
-    config: &Config,
+    settings: &Settings,
     scratch: &mut Vec<u8>,
 ) -> Result<Vec<u8>> {
-    if stays(bundle, config) {
+    if stays(bundle, settings) {
         return Ok(bundle.read_with_hash(old)?);
     }
     let (entries, mut reader) =
-        (Vec::from_iter(kept(bundle, config)), PayloadReader::new(bundle, old));
+        (Vec::from_iter(kept(bundle, settings)), PayloadReader::new(bundle, old));
     let shape = |sizes: &[u64]| {
         Shape::new(
             &entries
@@ -51,7 +54,7 @@ fn prune_bundle(
     let mut plain = vec![0; shape(&sizes).header.len()];
     for (entry, size) in entries.iter().zip(&mut sizes) {
         let code = reader.read(entry, scratch)?;
-        let code = if config.debug == Some(DebugData::Strip) { strip(code) } else { code.into() };
+        let code = if settings.debug == DebugData::Strip { strip(code) } else { code.into() };
         let start = plain.len().next_multiple_of(ALIGNMENT as usize);
         plain.try_reserve(start - plain.len() + code.len()).map_err(kpack_format::Error::from)?;
         plain.resize(start, 0);
@@ -63,7 +66,7 @@ fn prune_bundle(
     plain.resize(size as usize, 0);
     plain[..header.len()].copy_from_slice(&header);
     let compression = if bundle.is_compressed() {
-        Compression::Zstd { level: config.level }
+        Compression::Zstd { level: settings.level }
     } else {
         Compression::None
     };
@@ -81,19 +84,19 @@ pub(super) enum Rewritten {
 pub(super) fn write(
     input: &Input,
     binary: (&Fat, &Rewriter),
-    config: &Config,
+    settings: &Settings,
     old: &File,
     mut new: &File,
 ) -> Result<Rewritten> {
     // The originals may have been compressed harder. The level matters to no other bundle.
-    let mut hardest = config.clone();
+    let mut hardest = settings.clone();
     hardest.level = HIGH_LEVEL;
-    let mut attempts = vec![config];
-    if config.level < HIGH_LEVEL && binary.0.bundles.iter().any(Bundle::is_compressed) {
+    let mut attempts = vec![settings];
+    if settings.level < HIGH_LEVEL && binary.0.bundles.iter().any(Bundle::is_compressed) {
         attempts.push(&hardest);
     }
-    for config in attempts {
-        if write_if_it_fits(input, binary, config, old, new)? {
+    for settings in attempts {
+        if write_if_it_fits(input, binary, settings, old, new)? {
             return Ok(Rewritten::Pruned);
         }
         new.set_len(0)?;
@@ -107,7 +110,7 @@ pub(super) fn write(
 fn write_if_it_fits(
     input: &Input,
     (fat, rewriter): (&Fat, &Rewriter),
-    config: &Config,
+    settings: &Settings,
     old: &File,
     mut new: &File,
 ) -> Result<bool> {
@@ -115,7 +118,7 @@ fn write_if_it_fits(
     let (mut starts, mut end) = (Vec::new(), section.start);
     while !rest.is_empty() {
         let sizes = rest.iter().scan(0, |sum, it| {
-            Some(std::mem::replace(sum, *sum + kept(it, config).map(|it| it.size).sum::<u64>()))
+            Some(std::mem::replace(sum, *sum + kept(it, settings).map(|it| it.size).sum::<u64>()))
         });
         let count = sizes
             .take_while(|&sum| sum < ROUND_SIZE)
@@ -125,7 +128,7 @@ fn write_if_it_fits(
         let round = rest.split_off(..count).expect("there are that many");
         let pruned = round
             .par_iter()
-            .map_init(Vec::new, |scratch, it| prune_bundle(old, it, config, scratch));
+            .map_init(Vec::new, |scratch, it| prune_bundle(old, it, settings, scratch));
         for (bundle, bytes) in
             round.iter().zip(pruned.collect::<Result<Vec<_>>>().at(&input.source)?)
         {

@@ -4,4 +4,4 @@ mod fat;
 mod tree;
 
 pub use tree::Pruned;
-pub(super) use tree::prune;
+pub(crate) use tree::{prune, prune_copy, prune_in_place};

@@ -3,11 +3,11 @@
 use super::fat::{self, Rewritten};
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, DeviceCode, Edit, Fat, Format, Reason, Split};
-use crate::config::{Audience, Config, DebugData, HOST};
+use crate::config::{Audience, DebugData, HOST, Settings};
 use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
 use crate::error::{At, Error, OneLine, Result};
 use crate::fs::{Input, Kind, Tree, portable};
-use crate::output::{Layout, Mode, Part, PlannedFile, TreeWriter, finish_hard_links};
+use crate::output::{Layout, Part, PlannedFile, TreeWriter, finish_hard_links};
 use crate::report::SideEffects;
 use crate::report::text::{count, short_table, size, table};
 use kpack_format::TargetId;
@@ -55,16 +55,16 @@ struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
-    fn add(&mut self, file: &'a CodeFile, is_excluded: bool, config: &Config) -> Result<()> {
+    fn add(&mut self, file: &'a CodeFile, is_excluded: bool, settings: &Settings) -> Result<()> {
         match &file.code {
             DeviceCode::Fat(binary) if !is_excluded => {
                 let entries = binary.bundles.iter().flat_map(|it| &it.entries);
                 self.found.extend(entries.filter_map(|it| it.target().cloned()));
                 let keeps_code =
-                    binary.bundles.iter().any(|it| fat::kept(it, config).next().is_some());
+                    binary.bundles.iter().any(|it| fat::kept(it, settings).next().is_some());
                 self.has_code_left |= keeps_code;
                 let changes =
-                    binary.bundles.iter().any(|it| it.lacks_hash() || !fat::stays(it, config));
+                    binary.bundles.iter().any(|it| it.lacks_hash() || !fat::stays(it, settings));
                 match &binary.rewriter {
                     Err(reason) if changes || *reason == Reason::NotLinked => {
                         self.left_whole.insert(portable(&file.input.path), reason.to_string());
@@ -77,7 +77,7 @@ impl<'a> Changes<'a> {
                 }
             }
             DeviceCode::Split(..) if is_excluded => self.wanted.extend(file.archives()),
-            DeviceCode::Split(split) => self.add_split(file, split, &file.installed, config)?,
+            DeviceCode::Split(split) => self.add_split(file, split, &file.installed, settings)?,
             _ => {}
         }
         Ok(())
@@ -88,13 +88,13 @@ impl<'a> Changes<'a> {
         file: &'a CodeFile,
         split: &'a Split,
         archives: &'a [InstalledArchive],
-        config: &Config,
+        settings: &Settings,
     ) -> Result<()> {
-        let (old, strips) = (&split.marker, config.debug == Some(DebugData::Strip));
+        let (old, strips) = (&split.marker, settings.debug == DebugData::Strip);
         let keeps = |label: &str| {
             old.processors_in(label)
                 .iter()
-                .any(|it| it.parse().is_ok_and(|it| config.targets.keeps(&it)))
+                .any(|it| it.parse().is_ok_and(|it| settings.targets.keeps(&it)))
         };
         let mut keeps_code = archives.is_empty();
         for archive in archives {
@@ -138,34 +138,49 @@ fn emptied(file: &CodeFile) -> String {
     format!("{} has no code for these targets, so it has none left", portable(&file.input.path))
 }
 
-pub(in crate::ops) fn prune(
-    tree: &Tree,
-    layout: Layout,
-    config: &Config,
-    mode: Mode,
-) -> Result<Pruned> {
-    if config.debug == Some(DebugData::Separate) {
+pub(crate) fn prune(settings: &Settings, tree: &Path, output: &Path) -> Result<Pruned> {
+    let tree = Tree::new(tree)?;
+    let output = crate::fs::resolve(output)?;
+    if tree.is_folder() && output == tree.root {
+        return Err(crate::ops::pack::output_is_input(&tree.root));
+    }
+    run(&tree, Layout::tree(&tree, &output), settings)
+}
+
+pub(crate) fn prune_in_place(settings: &Settings, tree: &Path) -> Result<Pruned> {
+    let tree = Tree::new(tree)?;
+    run(&tree, Layout::in_place(&tree), settings)
+}
+
+/// Prunes a private copy of the input in place, even in a dry run.
+pub(crate) fn prune_copy(settings: &Settings, tree: &Path) -> Result<Pruned> {
+    let tree = Tree::new(tree)?;
+    run(&tree, Layout::scratch(&tree.root), settings)
+}
+
+fn run(tree: &Tree, layout: Layout, settings: &Settings) -> Result<Pruned> {
+    if settings.debug == DebugData::Separate {
         return Err(Error::settings(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
     }
     let skipped = Some(layout.output().to_owned()).filter(|it| *it != tree.root);
-    let mut writer = TreeWriter::open(layout, mode)?;
+    let mut writer = TreeWriter::open(layout, settings)?;
     let mut inputs = tree.inputs(skipped.as_deref())?;
     if writer.layout.is_in_place() && !writer.is_dry_run() {
         finish_hard_links(&mut inputs)?;
     }
-    let excluded = exclusions(&inputs, config);
+    let excluded = exclusions(&inputs, settings);
     let audiences = audiences(
         &inputs,
         &excluded,
-        &config.databases.with_presets(),
-        &Scheme::PerBinary(ArchiveDirs::new(None, config)),
+        &settings.databases.with_presets(),
+        &Scheme::PerBinary(ArchiveDirs::new(None, settings)),
     );
     let dropped: HashSet<&Path> = inputs
         .iter()
         .zip(&audiences)
-        .filter(|(_, it)| it.as_ref().is_some_and(|it| !config.targets.keeps_files_for(it)))
+        .filter(|(_, it)| it.as_ref().is_some_and(|it| !settings.targets.keeps_files_for(it)))
         .map(|(input, _)| input.path.as_path())
         .collect();
     let excluded: HashSet<&Path> =
@@ -199,9 +214,9 @@ pub(in crate::ops) fn prune(
         ..Changes::default()
     };
     code.iter().try_for_each(|file| {
-        changes.add(file, excluded.contains(file.input.path.as_path()), config)
+        changes.add(file, excluded.contains(file.input.path.as_path()), settings)
     })?;
-    let removes_nothing = config.targets.0.is_empty() && config.debug != Some(DebugData::Strip);
+    let removes_nothing = settings.targets.0.is_empty() && settings.debug != DebugData::Strip;
     if removes_nothing && changes.fat.is_empty() && changes.markers.is_empty() {
         return Err(Error::settings("nothing would be pruned")
             .with_ways(&["Name the GPUs to keep with {targets}."]));
@@ -213,11 +228,11 @@ pub(in crate::ops) fn prune(
         ));
     }
 
-    config.targets.check_spelling(&changes.found)?;
+    settings.targets.check_spelling(&changes.found)?;
 
     let mut pruned = Pruned {
         left_whole: std::mem::take(&mut changes.left_whole),
-        notes: config.targets.notes(&changes.found).chain(changes.notes.drain(..)).collect(),
+        notes: settings.targets.notes(&changes.found).chain(changes.notes.drain(..)).collect(),
         ..Pruned::default()
     };
     let (mut files, mut inodes) = (Vec::new(), HashSet::new());
@@ -246,7 +261,7 @@ pub(in crate::ops) fn prune(
     writer.rewrite_or_rehearse(&files, |input, old, new| {
         match changes.fat.get(input.path.as_path()).map(|it| &it.code) {
             Some(DeviceCode::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
-                let rewritten = fat::write(input, (binary, rewriter), config, old, new)?;
+                let rewritten = fat::write(input, (binary, rewriter), settings, old, new)?;
                 let size = new.metadata().at(&input.source)?.len();
                 binaries
                     .lock()

@@ -3,7 +3,7 @@
 use super::served::{IntactArchives, Served, devices};
 use crate::binary::CodeFile;
 use crate::binary::survey::Survey;
-use crate::config::{Config, Targets};
+use crate::config::{Settings, Targets};
 use crate::error::{Error, Result};
 use crate::fs::{Input, Kind, portable, same_entry};
 use crate::report::text::count;
@@ -29,21 +29,21 @@ pub(super) fn compare_trees(
     files: &[CodeFile],
     original: &Survey,
     intact: &IntactArchives,
-    config: &Config,
+    settings: &Settings,
 ) -> Result<Vec<Comparison>> {
     let is_single = !tree.is_folder && !original.is_folder;
     let key = |input: &Input| if is_single { PathBuf::new() } else { input.path.clone() };
     let audience = |input: &Input| {
         Some(
-            config
+            settings
                 .databases
                 .find(&portable(&input.path))
-                .filter(|_| !config.exclude.matches(&input.path))?
+                .filter(|_| !settings.exclude.matches(&input.path))?
                 .0,
         )
     };
     let mut binaries =
-        original.code_files(&config.exclude).into_iter().collect::<Result<Vec<_>>>()?;
+        original.code_files(&settings.exclude).into_iter().collect::<Result<Vec<_>>>()?;
     if let Some(split) = binaries.iter().find(|it| it.marker().is_some())
         && !binaries.iter().any(CodeFile::is_fat)
     {
@@ -55,7 +55,7 @@ pub(super) fn compare_trees(
     let code = binaries.iter().map(|old| {
         (
             old.input.path.clone(),
-            by_path.get(&key(&old.input)).map(|new| compare(new, old, intact, config.targets())),
+            by_path.get(&key(&old.input)).map(|new| compare(new, old, intact, &settings.targets)),
         )
     });
     let mut comparisons: Vec<_> = code.collect();
@@ -65,7 +65,7 @@ pub(super) fn compare_trees(
     let is_data = |input: &&Input| {
         input.stat.kind == Kind::File
             && audience(input)
-                .map_or(binaries.is_empty(), |it| config.targets().keeps_files_for(&it))
+                .map_or(binaries.is_empty(), |it| settings.targets.keeps_files_for(&it))
     };
     let same = |new: &Input, old: &Input| match same_entry(new, old)? {
         true => Ok(Match::Bytes),

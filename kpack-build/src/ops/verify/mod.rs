@@ -4,4 +4,5 @@ mod compare;
 mod run;
 pub(super) mod served;
 
+pub(crate) use run::verify_with;
 pub use run::{Verification, verify};

@@ -4,7 +4,7 @@ use super::compare::{Match, compare_trees};
 use super::served::{self, IntactArchives};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, DeviceCode, installation};
-use crate::config::Config;
+use crate::config::{Config, Given, Settings};
 use crate::error::{Error, OneLine, Result};
 use crate::fs::portable;
 use crate::report::text::count;
@@ -47,9 +47,18 @@ pub fn verify(
     against: Option<&Path>,
     config: &Config,
 ) -> Result<Verification> {
-    let (tree, targets) = (tree.as_ref(), config.targets());
+    let settings = Settings::resolve(&Given::new(config.clone()))?;
+    verify_with(&settings, tree.as_ref(), against)
+}
+
+pub(crate) fn verify_with(
+    settings: &Settings,
+    tree: &Path,
+    against: Option<&Path>,
+) -> Result<Verification> {
+    let targets = &settings.targets;
     let survey = Survey::new(tree, None)?;
-    let (files, mut problems) = Problem::sift(survey.installed(&config.exclude)?);
+    let (files, mut problems) = Problem::sift(survey.installed(&settings.exclude)?);
     let (intact, unreadable) = IntactArchives::read(&files);
     problems.extend(unreadable.into_iter().map(Problem::of_archive));
     let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
@@ -77,7 +86,7 @@ pub fn verify(
     let (mut compared, mut same_files, mut not_compared) = (0, 0, Vec::new());
     if let Some(against) = against {
         let originals = Survey::new(against, Some(&crate::fs::resolve(tree)?))?;
-        let comparisons = compare_trees(&survey, &files, &originals, &intact, config)?;
+        let comparisons = compare_trees(&survey, &files, &originals, &intact, settings)?;
         if comparisons.is_empty() {
             problems.push(Problem::new(
                 ProblemKind::NothingChecked,

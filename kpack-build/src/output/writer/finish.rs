@@ -51,7 +51,7 @@ impl TreeWriter {
             removals.paths.iter().filter(|it| it.is_symlink() || !it.is_dir()).cloned().collect();
         removed.reverse();
         let mut notes = std::mem::take(&mut removals.notes);
-        if !self.mode.dry_run {
+        if !self.dry_run {
             self.commit(outputs, &in_the_way, &removals, &names)?;
         }
 
@@ -63,7 +63,7 @@ impl TreeWriter {
             )
         }));
         notes.extend(self.journal.note.take());
-        Ok(Finished { removed, notes, dry_run: self.mode.dry_run })
+        Ok(Finished { removed, notes, dry_run: self.dry_run })
     }
 
     fn commit(

@@ -13,7 +13,7 @@ use super::record::{Content, Name, Record, Written};
 use super::refusals::Guard;
 use super::stage::{self, Ready};
 use crate::binary::InUse;
-use crate::config::HOST;
+use crate::config::{HOST, Settings};
 use crate::error::{At, Result};
 use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
 use crate::report::{Index, Report, SideEffects};
@@ -24,18 +24,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Mode {
-    /// Whether files may be replaced that no earlier run is known to have written.
-    pub overwrite: bool,
-    pub dry_run: bool,
-}
-
 /// The fields are dropped in this order, so that a failed run leaves nothing behind.
 #[derive(Debug)]
 pub(crate) struct TreeWriter {
     pub layout: Layout,
-    mode: Mode,
+    overwrite: bool,
+    dry_run: bool,
     record: Record,
     /// The real folders that nothing is written into.
     protected: Vec<PathBuf>,
@@ -75,16 +69,17 @@ impl Finished {
 
 impl TreeWriter {
     /// Waits until no other run is writing to the output.
-    pub fn open(layout: Layout, mut mode: Mode) -> Result<Self> {
-        mode.overwrite |= layout.overwrites();
-        mode.dry_run &= layout.placement != Placement::Scratch;
-        let lock = (!mode.dry_run).then(|| Lock::new(&layout.locked_folder())).transpose()?;
-        let (journal, record) = Journal::open(&layout, mode.dry_run)?;
+    pub fn open(layout: Layout, settings: &Settings) -> Result<Self> {
+        let overwrite = settings.overwrite || layout.overwrites();
+        let dry_run = settings.dry_run && layout.placement != Placement::Scratch;
+        let lock = (!dry_run).then(|| Lock::new(&layout.locked_folder())).transpose()?;
+        let (journal, record) = Journal::open(&layout, dry_run)?;
         let (in_use, superseded, left_out, lost, outputs, folders) = Default::default();
         Ok(Self {
             protected: layout.protected_folders(),
             layout,
-            mode,
+            overwrite,
+            dry_run,
             record,
             in_use,
             superseded,
@@ -97,12 +92,19 @@ impl TreeWriter {
         })
     }
 
+    /// A writer for files that have no inputs, and that all go directly in the output folder.
+    pub fn open_folder(layout: Layout, settings: &Settings) -> Result<Self> {
+        let mut writer = Self::open(layout, settings)?;
+        writer.plan(Vec::new(), &[(&HOST, Path::new(""))])?;
+        Ok(writer)
+    }
+
     pub fn is_dry_run(&self) -> bool {
-        self.mode.dry_run
+        self.dry_run
     }
 
     fn guard(&self) -> Guard<'_> {
-        Guard { protected: &self.protected, record: &self.record, overwrite: self.mode.overwrite }
+        Guard { protected: &self.protected, record: &self.record, overwrite: self.overwrite }
     }
 
     fn binary_names(&self, part: &Part<'_>) -> BTreeSet<Name> {
@@ -180,7 +182,7 @@ impl TreeWriter {
 
     /// Stages the `files` that are copied, and tells `progress` the size of each.
     pub fn copy(&self, files: &[PlannedFile<'_>], progress: impl Fn(u64) + Sync) -> Result<()> {
-        files.par_iter().filter(|it| it.action == Action::Copy && !self.mode.dry_run).try_for_each(
+        files.par_iter().filter(|it| it.action == Action::Copy && !self.dry_run).try_for_each(
             |file| {
                 let size = file.input.stat.size;
                 let ready = match file.input.stat.kind {
@@ -205,7 +207,7 @@ impl TreeWriter {
     ) -> Result<()> {
         let changed =
             files.par_iter().filter(|it| matches!(it.action, Action::Rewrite | Action::Replace));
-        changed.filter(|_| !self.mode.dry_run).try_for_each(|file| {
+        changed.filter(|_| !self.dry_run).try_for_each(|file| {
             let ready = stage::regular(file, &self.layout, |old, new| fill(file.input, old, new))?;
             self.add_staged(file, ready);
             Ok(())
@@ -219,7 +221,7 @@ impl TreeWriter {
         files: &[PlannedFile<'_>],
         fill: impl Fn(&Input, &File, &File) -> Result<()> + Sync,
     ) -> Result<()> {
-        if !self.mode.dry_run {
+        if !self.dry_run {
             return self.rewrite(files, fill);
         }
         let changed = files
@@ -243,7 +245,7 @@ impl TreeWriter {
             let file = File::options().read(true).write(true).open(staged.path())?;
             stage::close(staged, &file, access, &self.layout)
         };
-        let ready = staged.filter(|_| !self.mode.dry_run).map(close).transpose().at(&path)?;
+        let ready = staged.filter(|_| !self.dry_run).map(close).transpose().at(&path)?;
         let is_cleared = ready.is_none();
         let output = Output { is_cleared, ..self.output(path, part, ready) };
         self.outputs.lock().unwrap().push(output);
@@ -252,7 +254,7 @@ impl TreeWriter {
 
     /// Adds a small file, in a folder that was planned.
     pub fn add_bytes(&self, path: PathBuf, part: &Part<'_>, bytes: &[u8]) -> Result<()> {
-        let staged = (!self.mode.dry_run).then(|| Staged::with_bytes(fs::parent(&path), bytes));
+        let staged = (!self.dry_run).then(|| Staged::with_bytes(fs::parent(&path), bytes));
         self.add(path.clone(), part, staged.transpose().at(path)?, None)
     }
 

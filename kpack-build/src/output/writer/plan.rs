@@ -44,7 +44,7 @@ impl TreeWriter {
 
         self.check(&files, &existing)?;
         self.take_in_unwritten(&files)?;
-        if self.mode.dry_run {
+        if self.dry_run {
             return Ok(files);
         }
         if self.folders.own().next().is_some() || files.iter().any(|file| file.action.writes()) {
@@ -98,7 +98,7 @@ impl TreeWriter {
                     if let Part::Split(marker) = part {
                         self.in_use.add(marker);
                     }
-                    if action == Action::Leave || self.mode.dry_run {
+                    if action == Action::Leave || self.dry_run {
                         self.take_in(file)?;
                     }
                 }
@@ -115,7 +115,7 @@ impl TreeWriter {
             // remove them.
             if matches!(file.part, Part::Archive(_))
                 && self.layout.record.is_some()
-                && !self.mode.dry_run
+                && !self.dry_run
             {
                 output.content = match self.record.get(&output.path) {
                     Some(written) => Some(written.content),
