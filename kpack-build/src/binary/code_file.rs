@@ -245,6 +245,20 @@ impl CodeFile {
         }
     }
 
+    /// The size of the code in its bundles, or in its archives.
+    pub(crate) fn decoded_size(&self) -> u64 {
+        let mut size: u64 = 0;
+        for entry in self.bundles().iter().flat_map(|bundle| &bundle.entries) {
+            size = size.saturating_add(entry.size);
+        }
+        for (_, archive) in self.installation().into_iter().flat_map(Installation::whole) {
+            for (_, _, entry) in archive.entries() {
+                size = size.saturating_add(archive.object_size(entry).unwrap_or(0));
+            }
+        }
+        size
+    }
+
     /// Its code objects, each once. Those of a split binary are those of the archives that are there.
     pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
         let origin = Arc::new(self.input.clone());

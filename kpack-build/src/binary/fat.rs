@@ -10,7 +10,7 @@ use super::wrapper::Wrapper;
 use crate::binary::reason::Reason;
 use crate::error::{Error, Result};
 use kpack_format::bundle::{self, Bundle, EntryKind};
-use kpack_format::{Marker, RangeReader};
+use kpack_format::{Marker, RangeReader, TargetId};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -51,6 +51,11 @@ pub(crate) enum Loader {
 impl Fat {
     pub fn has_spirv(&self) -> bool {
         self.bundles.iter().any(Bundle::has_spirv)
+    }
+
+    /// The target of each code object.
+    pub fn targets(&self) -> impl Iterator<Item = &TargetId> {
+        self.bundles.iter().flat_map(|bundle| &bundle.entries).filter_map(|entry| entry.target())
     }
 
     pub fn can_have_resolver(&self) -> bool {

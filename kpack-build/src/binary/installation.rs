@@ -102,10 +102,6 @@ impl Installation {
         self.archives.iter().filter_map(|(_, archive)| archive.as_ref().err())
     }
 
-    pub fn archives(&self) -> impl Iterator<Item = &InstalledArchive> {
-        self.archives.iter().map(|(installed, _)| installed)
-    }
-
     pub fn whole(&self) -> impl Iterator<Item = (&InstalledArchive, &OpenArchive)> {
         self.archives
             .iter()

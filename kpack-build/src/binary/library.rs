@@ -1,5 +1,6 @@
 //! The archives that one command has found and opened.
 
+use super::stream;
 use crate::error::{At, Result};
 use crate::fs::{Input, Reopened, parent, resolve};
 use kpack_format::Marker;
@@ -20,7 +21,7 @@ pub(crate) fn open_archive(path: &Path) -> Result<OpenArchive> {
 
 /// Calls `visit` on every core with the tag and the code of each of `entries`, from the `archive` at `path`.
 /// A frame that several entries share is decoded once.
-pub(crate) fn read_entries<'a, T: Send, R: Send>(
+pub(crate) fn read_entries<'a, T: Copy + Sync, R: Send>(
     archive: &OpenArchive,
     path: &Path,
     entries: impl Iterator<Item = (T, &'a Entry)>,
@@ -30,11 +31,17 @@ pub(crate) fn read_entries<'a, T: Send, R: Send>(
     for (tag, entry) in entries {
         frames.entry((entry.ordinal, entry.whole().original_size)).or_default().push((tag, entry));
     }
-    let results = frames.into_par_iter().map_init(Vec::new, |whole, (_, entries)| {
-        archive.read_into(&entries[0].1.whole(), whole).at(path)?;
-        entries.into_iter().map(|(tag, entry)| visit(tag, entry.part(whole))).collect()
-    });
-    Ok(results.collect::<Result<Vec<Vec<R>>>>()?.into_iter().flatten().collect())
+    let frames: Vec<Vec<_>> = frames.into_values().collect();
+    let size = |frame: &Vec<(T, &Entry)>| archive.object_size(&frame[0].1.whole()).unwrap_or(0);
+    let mut results = Vec::new();
+    for batch in stream::batches(&frames, stream::FILE_BUDGET, size) {
+        let visited = batch.par_iter().map_init(Vec::new, |whole, frame| {
+            archive.read_into(&frame[0].1.whole(), whole).at(path)?;
+            frame.iter().map(|&(tag, entry)| visit(tag, entry.part(whole))).collect()
+        });
+        results.extend(visited.collect::<Result<Vec<Vec<R>>>>()?.into_iter().flatten());
+    }
+    Ok(results)
 }
 
 /// Lists each folder and reads each table of contents once, however many binaries share it.

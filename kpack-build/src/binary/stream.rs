@@ -10,9 +10,35 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 
 /// More threads start no further work while their buffers and decoders hold this many bytes.
-const MEMORY_BUDGET: u64 = 128 << 20;
+pub(crate) const MEMORY_BUDGET: u64 = 128 << 20;
 /// This many objects are in work whatever their size, so that reading and compressing overlap.
 const MIN_IN_WORK: usize = 2;
+/// The share of the budget for one file, where several are rewritten side by side.
+pub(crate) const FILE_BUDGET: u64 = MEMORY_BUDGET / MIN_IN_WORK as u64;
+
+/// Cuts `work` into batches that can each be done on every core within `budget`. It is for work on
+/// whole bundles or files, which [`for_each`] cannot schedule.
+pub(crate) fn batches<T>(mut work: &[T], budget: u64, memory: impl Fn(&T) -> u64) -> Vec<&[T]> {
+    let mut batches = Vec::new();
+    while !work.is_empty() {
+        let mut held: u64 = 0;
+        let mut holders = 0;
+        let mut length = 0;
+        for piece in work {
+            let needed = memory(piece);
+            held = held.saturating_add(needed);
+            if needed > 0 && held > budget && holders >= MIN_IN_WORK {
+                break;
+            }
+            holders += usize::from(needed > 0);
+            length += 1;
+        }
+        let (batch, rest) = work.split_at(length);
+        batches.push(batch);
+        work = rest;
+    }
+    batches
+}
 
 /// A code object to read.
 #[derive(Clone, Copy, Debug)]
@@ -119,7 +145,7 @@ impl<'a> Run<'a> {
 }
 
 /// The most that a decoder of `bundle` holds. clang's window is the whole decoded bundle, up to 128 MiB.
-fn window(bundle: &Bundle) -> u64 {
+pub(crate) fn window(bundle: &Bundle) -> u64 {
     let decoded: u64 = bundle.entries.iter().map(|it| it.size).sum();
     if bundle.is_compressed() { decoded.min(128 << 20) } else { 0 }
 }
@@ -221,6 +247,12 @@ mod tests {
     use super::{ObjectToRead, for_each};
     use crate::binary::code_file::{CodeFile, DeviceCode};
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    #[test]
+    fn a_batch_stays_in_its_budget_but_for_two_pieces() {
+        let batches = super::batches(&[4, 0, 4, 2, 1, 30, 0, 30, 0, 30], 10, |&size| size);
+        assert_eq!(batches, [&[4, 0, 4, 2][..], &[1, 30, 0], &[30, 0, 30]]);
+    }
 
     #[test]
     fn few_results_wait_behind_a_slow_object() {

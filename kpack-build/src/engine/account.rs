@@ -1,176 +1,202 @@
 //! Builds the report: every input and every output is in it once.
 
-use super::item::{Item, Role};
-use super::naming::Named;
+use super::archives::Stored;
+use super::item::{Fate, Item};
+use super::markers::Markers;
+use super::packages::Packages;
 use super::plan::Plan;
-use crate::binary::{Edit, Runtime};
-use crate::config::{Coverage, DevicePackage, HOST, PackageName};
+use super::write::Rewrites;
+use crate::config::{HOST, PackageName};
 use crate::fs::Kind;
 use crate::report::{ArchiveReport, FileReport, Outcome, Package, Report};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
-/// For each item that is split, the binary's rewrite and the paths of its archives.
-type Rewritten<'a> = HashMap<usize, (&'a Edit, Vec<PathBuf>)>;
+/// The report of a run that writes no archive.
+pub(crate) fn account_for_items(items: &[Item], rewrites: &Rewrites) -> Report {
+    let mut account = Account::new(items, rewrites);
+    account.add_items();
+    let mut report = account.finish(Packages::default());
+    report.notes = super::already_split::notes(items);
+    report
+}
 
-pub(super) fn account(
+pub(super) fn account_for_packing(
     items: &[Item],
+    rewrites: &Rewrites,
     plan: &Plan<'_>,
-    named: &Named,
-    archive_sizes: &[u64],
-    devices: BTreeMap<PackageName, DevicePackage>,
+    markers: &Markers,
+    stored: &Stored,
+    packages: Packages,
 ) -> Report {
-    let mut packages = Packages::default();
-    packages.named(&HOST);
-    let mut archives = Vec::new();
-    for ((archive, path), &bytes) in plan.archives.iter().zip(&named.archives).zip(archive_sizes) {
-        packages.add(&archive.package, path.clone(), bytes);
-        archives.push(ArchiveReport {
-            path: path.clone(),
-            package: archive.package.clone(),
-            bytes,
-        });
-    }
-
-    let mut edits: Rewritten<'_> = plan
-        .binaries
-        .iter()
-        .zip(&named.edits)
-        .map(|(it, (_, edit))| (it.item, (edit, Vec::new())))
-        .collect();
-    for (archive, path) in plan.archives.iter().zip(&named.archives) {
-        for &binary in &archive.binaries {
-            edits
-                .entry(plan.binaries[binary].item)
-                .and_modify(|(_, paths)| paths.push(path.clone()));
-        }
-    }
-    let adopted: HashSet<&PathBuf> =
-        items.iter().filter_map(Item::already_split).flat_map(|it| it.archives.keys()).collect();
-    let (mut files, new) = (Vec::new(), HashSet::from_iter(&named.archives));
-    for (index, item) in items
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| it.input.stat.kind != Kind::Folder && !it.is_found)
-    {
-        let file = file_report(items, index, &edits, &new);
-        if !matches!(file.outcome, Outcome::Stale | Outcome::Skipped | Outcome::Dropped) {
-            packages.add(&item.package, file.path.clone(), file.bytes_after);
-            if adopted.contains(&file.path) {
-                let (path, package) = (file.path.clone(), item.package.clone());
-                archives.push(ArchiveReport { path, package, bytes: file.bytes_after });
-            }
-        }
-        files.push(file);
-    }
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    archives.sort_by(|a, b| a.path.cmp(&b.path));
-
-    let mut dropped: BTreeMap<_, _> =
-        plan.dropped.iter().map(|(target, &bytes)| ((*target).clone(), bytes)).collect();
-    let mut dropped_families = BTreeMap::new();
-    for item in items {
-        if let (Role::Dropped, Some(audience)) = (&item.role, &item.audience) {
-            *match audience.processor() {
-                Some(processor) => dropped.entry(processor.clone().into()).or_default(),
-                None => dropped_families.entry(audience.clone()).or_default(),
-            } += item.input.stat.size;
-        }
-    }
-    let packages = packages.finish(devices);
-    Report {
-        bytes_before: files.iter().map(|file| file.bytes_before).sum(),
-        bytes_after: packages.iter().map(|package| package.bytes).sum(),
-        removed: Vec::new(),
-        dropped,
-        dropped_families,
-        notes: Vec::new(),
-        dry_run: false,
-        files,
-        archives,
-        packages,
-        runtime: Runtime::Unknown,
-        coverage: Coverage::new(),
-    }
+    let mut account = Account::new(items, rewrites);
+    account.add_new_archives(plan, &markers.archive_paths, &stored.sizes);
+    account.add_items();
+    account.finish(packages)
 }
 
-fn file_report(
-    items: &[Item],
-    index: usize,
-    edits: &Rewritten<'_>,
-    new: &HashSet<&PathBuf>,
-) -> FileReport {
-    let item = &items[index];
-    let original = if let Role::Link(first) = item.role { first } else { index };
-    let size = item.input.stat.size;
-    let (outcome, after) = match (&items[original].role, &item.package) {
-        (Role::Superseded(_), _) => (Outcome::Stale, 0),
-        (Role::Archive(_), _) if new.contains(&item.input.path) => (Outcome::Stale, 0),
-        _ if item.input.stat.kind == Kind::Special => (Outcome::Skipped, 0),
-        (Role::Dropped, _) => (Outcome::Dropped, 0),
-        (_, package) if !package.is_host() => (Outcome::Moved { package: package.clone() }, size),
-        (Role::Fat(..), _) => {
-            (Outcome::Split { freed: edits[&original].0.freed }, edits[&original].0.size)
-        }
-        (Role::LeftFat(reason), _) => (Outcome::LeftFat(reason.clone()), size),
-        (Role::Split(split), _) => (Outcome::AlreadySplit { archives: split.archives.len() }, size),
-        _ => (Outcome::Copied, size),
-    };
-    let (bytes_before, bytes_after) = if original == index { (size, after) } else { (0, 0) };
-    let archives = match &items[original].role {
-        Role::Split(split) => split.archives.keys().cloned().collect(),
-        _ => edits.get(&original).map(|(_, paths)| paths.clone()).unwrap_or_default(),
-    };
-    FileReport {
-        path: item.input.path.clone(),
-        outcome,
-        bytes_before,
-        bytes_after,
-        archives,
-        loose: item.loose.clone(),
-    }
+struct Account<'a> {
+    items: &'a [Item],
+    rewrites: &'a Rewrites,
+    /// The paths of the archives that the run writes.
+    new_archives: HashSet<&'a PathBuf>,
+    /// The same, by the position of each item whose code they hold.
+    new_archives_of: HashMap<usize, Vec<PathBuf>>,
+    packages: BTreeMap<PackageName, Package>,
+    report: Report,
 }
 
-#[derive(Default)]
-struct Packages(BTreeMap<PackageName, Package>);
-
-impl Packages {
-    fn named(&mut self, name: &PackageName) -> &mut Package {
-        self.0.entry(name.clone()).or_insert_with(|| {
-            let (processors, depends, files) = Default::default();
-            Package {
-                name: name.clone(),
-                processors,
-                depends,
-                files,
-                bytes: 0,
-                installed_bytes: 0,
-                is_debug: false,
-            }
-        })
+impl<'a> Account<'a> {
+    fn new(items: &'a [Item], rewrites: &'a Rewrites) -> Self {
+        Self {
+            items,
+            rewrites,
+            new_archives: HashSet::new(),
+            new_archives_of: HashMap::new(),
+            packages: BTreeMap::from([(HOST.clone(), Package::empty(HOST.clone()))]),
+            report: Report::empty(),
+        }
     }
 
-    fn add(&mut self, package: &PackageName, path: PathBuf, bytes: u64) {
-        let package = self.named(package);
+    fn package(&mut self, name: &PackageName) -> &mut Package {
+        self.packages.entry(name.clone()).or_insert_with(|| Package::empty(name.clone()))
+    }
+
+    fn add_to_package(&mut self, name: &PackageName, path: PathBuf, bytes: u64) {
+        let package = self.package(name);
         package.files.push(path);
         package.bytes += bytes;
     }
 
-    fn finish(mut self, devices: BTreeMap<PackageName, DevicePackage>) -> Vec<Package> {
-        for (name, device) in devices {
-            let package = self.named(&name);
-            (package.processors, package.depends, package.is_debug) =
-                (device.processors, device.depends, device.is_debug);
+    fn add_new_archives(&mut self, plan: &Plan<'_>, paths: &'a [PathBuf], sizes: &[u64]) {
+        for (position, archive) in plan.archives.iter().enumerate() {
+            let path = &paths[position];
+            let bytes = sizes[position];
+            self.new_archives.insert(path);
+            for &binary in &archive.contents.binaries {
+                self.new_archives_of
+                    .entry(plan.binaries[binary].item)
+                    .or_default()
+                    .push(path.clone());
+            }
+            self.add_to_package(&archive.package, path.clone(), bytes);
+            self.report.archives.push(ArchiveReport {
+                path: path.clone(),
+                package: archive.package.clone(),
+                bytes,
+            });
         }
-        let sizes: HashMap<PackageName, u64> =
-            self.0.values().map(|it| (it.name.clone(), it.bytes)).collect();
-        let mut packages: Vec<Package> = self.0.into_values().collect();
-        for package in &mut packages {
+        for (&target, &bytes) in &plan.dropped {
+            self.report.dropped.insert(target.clone(), bytes);
+        }
+    }
+
+    fn add_items(&mut self) {
+        let mut inodes = HashSet::new();
+        for (position, item) in self.items.iter().enumerate() {
+            let stat = item.input.stat;
+            if stat.kind == Kind::Folder || item.is_found {
+                continue;
+            }
+            let mut file = self.file_report(position);
+            // Hard links take room once in each package.
+            if stat.has_links && !inodes.insert((stat.inode, &item.package, item.is_excluded)) {
+                file.bytes_before = 0;
+                file.bytes_after = 0;
+            }
+            if file.outcome == Outcome::Dropped {
+                self.add_dropped(item);
+            }
+            if file.outcome.is_in_output() {
+                self.add_to_package(&item.package, file.path.clone(), file.bytes_after);
+                if !item.users.is_empty() {
+                    self.report.archives.push(ArchiveReport {
+                        path: file.path.clone(),
+                        package: item.package.clone(),
+                        bytes: file.bytes_after,
+                    });
+                }
+            }
+            self.report.files.push(file);
+        }
+    }
+
+    fn add_dropped(&mut self, item: &Item) {
+        let Some(audience) = &item.audience else { return };
+        let bytes = match audience.processor() {
+            Some(processor) => self.report.dropped.entry(processor.clone().into()).or_default(),
+            None => self.report.dropped_families.entry(audience.clone()).or_default(),
+        };
+        *bytes += item.input.stat.size;
+    }
+
+    fn file_report(&self, position: usize) -> FileReport {
+        let item = &self.items[position];
+        let original = match item.fate {
+            Fate::Follow(first) => first,
+            _ => position,
+        };
+        let bytes_before = item.input.stat.size;
+        let (outcome, size) = match self.rewrites.get(&original) {
+            Some(rewrite) => (rewrite.outcome.clone(), rewrite.size),
+            None => (self.outcome_without_rewrite(item), bytes_before),
+        };
+        let mut archives = self.new_archives_of.get(&original).cloned().unwrap_or_default();
+        archives.extend(self.items[original].archives.keys().cloned());
+        FileReport {
+            path: item.input.path.clone(),
+            bytes_before,
+            bytes_after: if outcome.is_in_output() { size } else { 0 },
+            outcome,
+            archives,
+            loose: item.loose.clone(),
+        }
+    }
+
+    fn outcome_without_rewrite(&self, item: &Item) -> Outcome {
+        let original = item.original(self.items);
+        match &original.fate {
+            Fate::Stale => Outcome::Stale,
+            Fate::Drop => Outcome::Dropped,
+            Fate::Absorb => Outcome::Absorbed,
+            Fate::LeaveFat(reason) => Outcome::LeftFat(reason.clone()),
+            _ if original.is_archive() && self.new_archives.contains(&item.input.path) => {
+                Outcome::Stale
+            }
+            _ if item.input.stat.kind == Kind::Special => Outcome::Skipped,
+            _ if !item.package.is_host() => Outcome::Moved { package: item.package.clone() },
+            _ if original.split().is_some() => {
+                Outcome::AlreadySplit { archives: original.archives.len() }
+            }
+            _ => Outcome::Copied,
+        }
+    }
+
+    fn finish(mut self, packages: Packages) -> Report {
+        for (name, device) in packages.devices {
+            let package = self.package(&name);
+            package.processors = device.processors;
+            package.depends = device.depends;
+            package.is_debug = device.is_debug;
+        }
+        let mut sizes = HashMap::new();
+        for package in self.packages.values() {
+            sizes.insert(package.name.clone(), package.bytes);
+        }
+
+        let mut report = self.report;
+        for mut package in self.packages.into_values() {
+            let needed: u64 = package.depends.iter().map(|dependency| sizes[dependency]).sum();
+            package.installed_bytes = package.bytes + needed;
             package.files.sort();
-            package.installed_bytes =
-                package.bytes + package.depends.iter().map(|it| sizes[it]).sum::<u64>();
+            report.packages.push(package);
         }
-        packages.sort_by_key(|package| !package.name.is_host());
-        packages
+        report.packages.sort_by_key(|package| !package.name.is_host());
+        report.files.sort_by(|a, b| a.path.cmp(&b.path));
+        report.archives.sort_by(|a, b| a.path.cmp(&b.path));
+        report.bytes_before = report.files.iter().map(|file| file.bytes_before).sum();
+        report.bytes_after = sizes.values().sum();
+        report.coverage = packages.coverage;
+        report
     }
 }

@@ -1,18 +1,21 @@
 //! The one pass over the device code: it is read, hashed, compressed and stored.
 
-use super::appender::{Appender, Memory};
+use super::item::Item;
 use super::job::Progress;
 use super::loading::ArchiveForm;
+use super::markers::Markers;
 use super::plan::{ArchivePlan, Plan};
-use super::units::{EncodedUnit, Encoders, Maker, Sample};
+use super::units::{EncodedUnit, Encoders, Sample, UnitBuilder};
 use crate::binary::{debug_size, stream};
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::Staged;
-use crate::output::Layout;
+use crate::fs::{Access, Phase, Staged};
+use crate::output::{Part, TreeWriter};
 use kpack_format::Marker;
-use kpack_format::archive::{Compression, Extent, Writer};
+use kpack_format::archive::{Compression, Extent, Writer, set_identity};
+use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap};
-use std::io::BufWriter;
+use std::fs::File;
+use std::io::{self, BufWriter, Cursor, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -25,223 +28,324 @@ const SMALL_SIZE: u64 = 256 << 10;
 /// Small archives are made in memory until together they have this much code.
 const MAX_IN_MEMORY: u64 = 32 << 20;
 
+/// The archives, which have no names yet, and what was learnt from their code.
 pub(super) struct Stored {
     /// For each object of the plan.
     pub hashes: Vec<u128>,
-    /// For each archive of the plan.
-    pub archives: Vec<StoredArchive>,
     /// For each unit of the plan.
     pub samples: Vec<Option<Sample>>,
+    /// For each archive of the plan.
+    pub sizes: Vec<u64>,
+    bodies: Vec<Body>,
     /// The debug data in the input.
     pub debug_bytes: u64,
 }
 
-pub(super) struct StoredArchive {
-    pub body: Body,
-    pub size: u64,
-}
-
 /// Where the bytes of an archive are.
-pub(super) enum Body {
+#[derive(Default)]
+enum Body {
     /// Nowhere, in a dry run.
-    None,
-    Memory(Vec<u8>),
+    #[default]
+    Discarded,
+    Memory(Cursor<Vec<u8>>),
+    /// In a file in this folder, once there are any.
+    Unwritten(PathBuf),
     File(Staged),
 }
 
-/// Writes the archives of `plan`. Without a `layout`, as in a dry run, it only measures their sizes.
-pub(super) fn write(
+/// Writes the archives of `plan` beside their places. A dry run only measures their sizes.
+pub(super) fn store(
     plan: &Plan<'_>,
-    layout: Option<&Layout>,
+    writer: &TreeWriter,
     progress: &Progress<'_>,
 ) -> Result<Stored> {
-    let mut users = vec![Vec::new(); plan.units.len()];
-    let (mut sinks, waiting, mut in_memory) = (Vec::new(), AtomicU64::new(0), 0);
-    for (index, archive) in plan.archives.iter().enumerate() {
-        archive.units.iter().for_each(|&unit| users[unit].push(index));
-        let folder = layout.map(|it| it.root(&archive.package).join(&archive.folder));
-        let objects = archive.units.iter().flat_map(|&unit| &plan.units[unit].objects);
-        let code: u64 = objects.map(|&object| plan.objects[object].entry.size).sum();
-        let is_small = layout.is_some() && code < SMALL_SIZE && in_memory < MAX_IN_MEMORY;
-        in_memory += if is_small { code } else { 0 };
-        let memory = is_small.then(Arc::default);
-        let (file, writer, next, places, early, size) = Default::default();
+    let _phase = Phase::start("storing GPU code");
+    let waiting = AtomicU64::new(0);
+    let sinks = sinks(plan, writer, &waiting);
+    let mut archives_of_units = vec![Vec::new(); plan.units.len()];
+    for (position, archive) in plan.archives.iter().enumerate() {
+        for &unit in &archive.contents.units {
+            archives_of_units[unit].push(position);
+        }
+    }
+
+    let builder = UnitBuilder::new(plan);
+    let hashes = vec![OnceLock::new(); plan.objects.len()];
+    let samples = vec![OnceLock::new(); plan.units.len()];
+    let debug_bytes = AtomicU64::new(0);
+    let store_unit = |unit: usize, encoded: EncodedUnit| {
+        if let EncodedUnit::Bundle(_, Some(sample)) = encoded {
+            samples[unit].get_or_init(|| sample);
+        }
+        let encoded = Arc::new(encoded);
+        for &archive in &archives_of_units[unit] {
+            sinks[archive].lock().unwrap().accept(unit, encoded.clone())?;
+        }
+        Ok(())
+    };
+    let store_object = |encoders: &mut Encoders, object: usize, code: &[u8]| {
+        let hash = builder.add(encoders, object, code, store_unit);
+        let hash = hash.at(&plan.objects[object].input.source)?;
+        hashes[object].get_or_init(|| hash);
+        debug_bytes.fetch_add(debug_size(code), Ordering::Relaxed);
+        progress.advance(code.len() as u64);
+        Ok(())
+    };
+    let is_full = || waiting.load(Ordering::Relaxed) > MAX_WAITING;
+    stream::for_each(&plan.objects, is_full, || builder.encoders(), store_object)?;
+
+    let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
+    let mut stored = Stored {
+        hashes: hashes.collect(),
+        samples: samples.into_iter().map(OnceLock::into_inner).collect(),
+        sizes: Vec::new(),
+        bodies: Vec::new(),
+        debug_bytes: debug_bytes.into_inner(),
+    };
+    for sink in sinks {
+        let mut sink = sink.into_inner().unwrap();
+        // An archive without objects has not been started yet.
+        if sink.archive.contents.units.is_empty() {
+            sink.drain().map_err(|error| sink.fault(error))?;
+        }
+        stored.sizes.push(sink.size);
+        stored.bodies.push(std::mem::take(&mut sink.body.lock().unwrap()));
+    }
+    Ok(stored)
+}
+
+fn sinks<'a>(
+    plan: &'a Plan<'a>,
+    writer: &TreeWriter,
+    waiting: &'a AtomicU64,
+) -> Vec<Mutex<Sink<'a>>> {
+    let mut sinks = Vec::new();
+    let mut in_memory = 0;
+    for archive in &plan.archives {
+        let mut code_size = 0;
+        for &unit in &archive.contents.units {
+            for &object in &plan.units[unit].objects {
+                code_size += plan.objects[object].entry.size;
+            }
+        }
+        let folder = writer.layout.root(&archive.package).join(&archive.folder);
+        let body = if writer.is_dry_run() {
+            Body::Discarded
+        } else if code_size < SMALL_SIZE && in_memory < MAX_IN_MEMORY {
+            in_memory += code_size;
+            Body::Memory(Cursor::default())
+        } else {
+            Body::Unwritten(folder.clone())
+        };
         sinks.push(Mutex::new(Sink {
             plan,
             archive,
-            waiting: &waiting,
+            waiting,
             folder,
-            file,
-            memory,
-            writer,
-            next,
-            places,
-            early,
-            size,
+            body: Arc::new(Mutex::new(body)),
+            writer: None,
+            stored_units: 0,
+            places: HashMap::new(),
+            early: BTreeMap::new(),
+            size: 0,
         }));
     }
-    let hashes = vec![OnceLock::new(); plan.objects.len()];
-    let (maker, samples, debug_bytes) =
-        (Maker::new(plan), vec![OnceLock::new(); plan.units.len()], AtomicU64::new(0));
-    let accept = |unit: usize, made: EncodedUnit| {
-        if let EncodedUnit::Bundle(_, sample) = made {
-            samples[unit].get_or_init(|| sample);
-        }
-        let made = Arc::new(made);
-        users[unit]
-            .iter()
-            .try_for_each(|&archive| sinks[archive].lock().unwrap().accept(unit, made.clone()))
-    };
-    let store = |encoders: &mut Encoders, index: usize, object: &[u8]| {
-        let hash =
-            maker.take(encoders, index, object, accept).at(&plan.objects[index].input.source)?;
-        hashes[index].get_or_init(|| hash);
-        debug_bytes.fetch_add(debug_size(object), Ordering::Relaxed);
-        progress.advance(object.len() as u64);
-        Ok(())
-    };
-    stream::for_each(
-        &plan.objects,
-        || waiting.load(Ordering::Relaxed) > MAX_WAITING,
-        || maker.encoders(),
-        store,
-    )?;
-
-    let finished = sinks.into_iter().map(|sink| {
-        let mut sink = sink.into_inner().unwrap();
-        // An archive without objects has not been started yet.
-        if sink.archive.units.is_empty() {
-            sink.drain().map_err(|error| sink.fault(error))?;
-        }
-        let memory =
-            sink.memory.map(|it| Body::Memory(std::mem::take(it.lock().unwrap().get_mut())));
-        Ok(StoredArchive {
-            body: memory.or(sink.file.map(Body::File)).unwrap_or(Body::None),
-            size: sink.size,
-        })
-    });
-    let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
-    let samples = samples.into_iter().map(|it| it.into_inner().flatten()).collect();
-    Ok(Stored {
-        samples,
-        debug_bytes: debug_bytes.into_inner(),
-        hashes: hashes.collect(),
-        archives: finished.collect::<Result<_>>()?,
-    })
+    sinks
 }
 
-/// Stores one archive's objects in the plan's order, whichever thread finishes first. That makes
-/// the bytes the same for any number of threads.
+impl Stored {
+    /// Gives each archive the identity of its binary, and adds it to `writer` under its name.
+    pub fn hand_over(
+        &mut self,
+        items: &[Item],
+        plan: &Plan<'_>,
+        markers: &Markers,
+        writer: &TreeWriter,
+    ) -> Result<()> {
+        self.bodies.par_drain(..).enumerate().try_for_each(|(position, body)| {
+            let archive = &plan.archives[position];
+            let path = writer.layout.root(&archive.package).join(&markers.archive_paths[position]);
+            let binaries = archive.contents.binaries.iter();
+            let access = Access::of_data(binaries.map(|&binary| plan.binaries[binary].input))?;
+            let mut identity = None;
+            let mut part = Part::Data;
+            if let Some(owner) = archive.owner {
+                identity = markers.hosts[owner].marker.identity;
+                part = Part::Archive(items[plan.binaries[owner].item].names(items));
+            }
+            match body {
+                Body::Discarded | Body::Unwritten(_) => writer.add(path, &part, None, None),
+                Body::Memory(mut bytes) => {
+                    if let Some(identity) = identity {
+                        set_identity(&mut bytes, identity).at(&path)?;
+                    }
+                    writer.add_private(path, &part, bytes.get_ref(), &access)
+                }
+                Body::File(staged) => {
+                    if let Some(identity) = identity {
+                        let file = File::options().read(true).write(true).open(staged.path());
+                        set_identity(file.at(&path)?, identity).at(&path)?;
+                    }
+                    writer.add(path, &part, Some(staged), Some(&access))
+                }
+            }
+        })
+    }
+}
+
+type ArchiveWriter = Writer<BufWriter<BodyWriter>>;
+
+/// Stores one archive's units in the plan's order, whichever thread finishes first. That makes the
+/// bytes the same for any number of threads.
 struct Sink<'a> {
     plan: &'a Plan<'a>,
     archive: &'a ArchivePlan,
     /// The bytes in `early` of all archives.
     waiting: &'a AtomicU64,
-    /// `None` in a dry run.
-    folder: Option<PathBuf>,
-    file: Option<Staged>,
-    /// A small archive has this in place of a `file`.
-    memory: Option<Memory>,
-    /// The writer exists from the first object to the last.
-    writer: Option<Box<Writer<BufWriter<Appender>>>>,
-    /// How many of the archive's units have been stored.
-    next: usize,
-    /// Where each of their objects is.
+    folder: PathBuf,
+    body: Arc<Mutex<Body>>,
+    /// The writer exists from the first unit to the last.
+    writer: Option<Box<ArchiveWriter>>,
+    stored_units: usize,
+    /// The ordinal and extent of each object that has been stored.
     places: HashMap<usize, (u32, Extent)>,
-    /// Units that came before their turn.
+    /// The units that came before their turn.
     early: BTreeMap<usize, Arc<EncodedUnit>>,
     size: u64,
 }
 
 impl Sink<'_> {
-    fn accept(&mut self, unit: usize, made: Arc<EncodedUnit>) -> Result<()> {
-        self.waiting.fetch_add(made.stored_size(), Ordering::Relaxed);
-        self.early.insert(unit, made);
+    fn accept(&mut self, unit: usize, encoded: Arc<EncodedUnit>) -> Result<()> {
+        self.waiting.fetch_add(encoded.stored_size(), Ordering::Relaxed);
+        self.early.insert(unit, encoded);
         self.drain().map_err(|error| self.fault(error))
     }
 
     fn fault(&self, error: kpack_format::Error) -> Error {
-        let ArchivePlan { group, label, folder, .. } = self.archive;
-        let folder = self.folder.as_ref().unwrap_or(folder);
-        Error::at(folder, format!("cannot write the {label} archive of {group}: {error}"))
-            .of_kind(ErrorKind::Io)
-            .caused_by(error)
+        let ArchivePlan { group_name, label, .. } = self.archive;
+        let cause = format!("cannot write the {label} archive of {group_name}: {error}");
+        Error::at(&self.folder, cause).of_kind(ErrorKind::Io).caused_by(error)
     }
 
-    /// All the bundles of an archive of objects have the same compression. Whole bundles bring their own.
-    fn object_compression(&self) -> Compression {
-        match self.plan.bundles[self.archive.bundles.clone()].first() {
-            Some(bundle) if self.archive.form == ArchiveForm::Objects => bundle.compression,
-            _ => Compression::None,
-        }
-    }
-
+    /// Stores the units whose turn has come. After the last, it finishes the archive.
     fn drain(&mut self) -> kpack_format::Result<()> {
         let mut writer = match self.writer.take() {
             Some(writer) => writer,
-            None => {
-                self.file = self
-                    .folder
-                    .as_deref()
-                    .filter(|_| self.memory.is_none())
-                    .map(Staged::private)
-                    .transpose()?
-                    .map(|it| it.0);
-                let file = Appender::new(
-                    self.file.as_ref().map(|it| it.path().to_owned()),
-                    self.memory.clone(),
-                );
-                Box::new(Writer::new(BufWriter::new(file), self.object_compression())?)
-            }
+            None => Box::new(self.start()?),
         };
-        while let Some(next) = self.archive.units.get(self.next) {
-            let Some(made) = self.early.remove(next) else {
+        while let Some(&unit) = self.archive.contents.units.get(self.stored_units) {
+            let Some(encoded) = self.early.remove(&unit) else {
                 self.writer = Some(writer);
                 return Ok(());
             };
-            self.waiting.fetch_sub(made.stored_size(), Ordering::Relaxed);
-            let unit = &self.plan.units[*next];
-            let places = match &*made {
-                &EncodedUnit::Object { ref encoded, size, debug_size } => {
-                    vec![(
-                        writer.store(encoded)?,
-                        Extent { offset: 0, size, debug_size: Some(debug_size) },
-                    )]
-                }
-                EncodedUnit::Bundle(bundle, _) => {
-                    writer.store_bundle(self.plan.bundles[unit.bundle].index, bundle)?
-                }
-            };
-            self.places.extend(unit.objects.iter().copied().zip(places));
-            self.next += 1;
+            self.waiting.fetch_sub(encoded.stored_size(), Ordering::Relaxed);
+            self.store(&mut writer, unit, &encoded)?;
+            self.stored_units += 1;
         }
-        if self.archive.form == ArchiveForm::Bundles {
-            writer.store_empty_bundles(self.archive.bundles.len() as u32)?;
-        }
-        self.list(&mut writer);
-        self.archive.announced.iter().for_each(|target| writer.announce(target));
-        writer.seal(if self.archive.processors.is_empty() { "" } else { &self.archive.label });
-        self.places = HashMap::new();
-        self.size = writer.finish(&self.archive.group, &self.archive.label)?;
+        self.finish(*writer)
+    }
+
+    fn start(&self) -> kpack_format::Result<ArchiveWriter> {
+        // All the bundles of an archive of objects have one compression. Whole bundles bring their own.
+        let bundles = &self.plan.bundles[self.archive.contents.bundles.clone()];
+        let compression = match (self.archive.form, bundles.first()) {
+            (ArchiveForm::Objects, Some(bundle)) => bundle.compression,
+            _ => Compression::None,
+        };
+        let body = BodyWriter { body: self.body.clone(), position: 0 };
+        Writer::new(BufWriter::new(body), compression)
+    }
+
+    fn store(
+        &mut self,
+        writer: &mut ArchiveWriter,
+        unit: usize,
+        encoded: &EncodedUnit,
+    ) -> kpack_format::Result<()> {
+        let unit = &self.plan.units[unit];
+        let places = match encoded {
+            EncodedUnit::Object { encoded, size, debug_size } => {
+                let extent = Extent { offset: 0, size: *size, debug_size: Some(*debug_size) };
+                vec![(writer.store(encoded)?, extent)]
+            }
+            EncodedUnit::Bundle(bundle, _) => {
+                writer.store_bundle(self.plan.bundles[unit.bundle].index, bundle)?
+            }
+        };
+        self.places.extend(unit.objects.iter().copied().zip(places));
         Ok(())
     }
 
-    fn list(&self, writer: &mut Writer<BufWriter<Appender>>) {
-        for (position, bundle) in self.plan.bundles[self.archive.bundles.clone()].iter().enumerate()
-        {
+    /// Writes the table of contents.
+    fn finish(&mut self, mut writer: ArchiveWriter) -> kpack_format::Result<()> {
+        let archive = self.archive;
+        let contents = &archive.contents;
+        if archive.form == ArchiveForm::Bundles {
+            writer.store_empty_bundles(contents.bundles.len() as u32)?;
+        }
+        let places = std::mem::take(&mut self.places);
+        for (position, bundle) in self.plan.bundles[contents.bundles.clone()].iter().enumerate() {
             let key = Marker::key(&self.plan.binaries[bundle.binary].kernel_name, bundle.index);
             writer.declare(&key);
-            for (target, objects) in &self.archive.listing {
-                let Some(object) = objects[position] else { continue };
-                let (ordinal, extent) = self.places[&object];
-                writer.list_part(
-                    &key,
-                    target,
-                    ordinal,
-                    &self.plan.objects[object].entry.id,
-                    extent,
-                );
+            for listing in &contents.listings {
+                if let Some(object) = listing.objects[position] {
+                    let (ordinal, extent) = places[&object];
+                    let entry_id = &self.plan.objects[object].entry.id;
+                    writer.list_part(&key, &listing.target.to_string(), ordinal, entry_id, extent);
+                }
             }
         }
+        for target in &contents.announced {
+            writer.announce(target);
+        }
+        writer.seal(if archive.processors.is_empty() { "" } else { &archive.label });
+        self.size = writer.finish(&archive.group_name, &archive.label)?;
+        Ok(())
+    }
+}
+
+/// Writes to a [`Body`]. A file is open only during each write, since threads times targets can
+/// pass the limit on open files.
+struct BodyWriter {
+    body: Arc<Mutex<Body>>,
+    position: u64,
+}
+
+impl BodyWriter {
+    fn write_to(&self, mut output: impl Write + Seek, bytes: &[u8]) -> io::Result<()> {
+        output.seek(SeekFrom::Start(self.position))?;
+        output.write_all(bytes)
+    }
+}
+
+impl Write for BodyWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let body = &mut *self.body.lock().unwrap();
+        match body {
+            Body::Discarded => {}
+            Body::Memory(memory) => self.write_to(memory, bytes)?,
+            Body::Unwritten(folder) => {
+                let (staged, file) = Staged::private(folder)?;
+                self.write_to(file, bytes)?;
+                *body = Body::File(staged);
+            }
+            Body::File(staged) => {
+                self.write_to(File::options().write(true).open(staged.path())?, bytes)?
+            }
+        }
+        self.position += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for BodyWriter {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let SeekFrom::Start(position) = to else { return Err(io::ErrorKind::Unsupported.into()) };
+        self.position = position;
+        Ok(position)
     }
 }

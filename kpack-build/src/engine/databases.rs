@@ -1,57 +1,122 @@
-//! Finds the target that each loose database file is for.
+//! Finds the GPUs that each database file is for.
 
-use super::scheme::Scheme;
+use super::item::{Fate, Item};
+use super::job::Job;
+use super::naming::Naming;
 use crate::config::{Audience, Databases};
-use crate::fs::Kind;
-use crate::fs::{Input, portable};
-use std::collections::HashMap;
+use crate::error::Result;
+use crate::fs::{Kind, Phase, portable};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-/// For each of `inputs`, its processor or built-in family. Those that are `excluded` have none.
-pub(crate) fn audiences(
-    inputs: &[Input],
-    excluded: &[bool],
-    databases: &Databases,
-    scheme: &Scheme,
-) -> Vec<Option<Audience>> {
-    if databases.is_empty() {
-        return vec![None; inputs.len()];
-    }
-    let by_name = |path: &Path, is_folder: bool| {
-        let path = portable(scheme.installed_path(path)) + if is_folder { "/any" } else { "" };
-        databases.find(&path).map(|(key, _)| key)
-    };
-    let own_key = |(input, &excluded): (&Input, &bool)| {
-        let is_named = matches!(input.stat.kind, Kind::File | Kind::Symlink) && !excluded;
-        is_named
-            .then(|| {
-                by_name(&input.path, input.stat.kind == Kind::Symlink && input.source.is_dir())
-            })
-            .flatten()
-    };
-    let mut keys: Vec<Option<Audience>> = inputs.iter().zip(excluded).map(own_key).collect();
+/// A symlink that leads to another item.
+struct Symlink {
+    link: usize,
+    target: usize,
+}
 
-    let by_source: HashMap<&Path, usize> =
-        inputs.iter().map(|it| it.source.as_path()).zip(0..).collect();
-    let named = |link: &Input| by_source.get(link.source.canonicalize().ok()?.as_path()).copied();
-    let symlinks = inputs.iter().enumerate().filter(|(_, it)| it.stat.kind == Kind::Symlink);
-    let symlinks: Vec<(usize, usize)> =
-        symlinks.filter_map(|(link, it)| Some((link, named(it)?))).collect();
-    let key_of = |keys: &[Option<Audience>], index: usize| match inputs[index].stat.kind {
-        Kind::Folder => by_name(&inputs[index].path, true),
-        _ => keys[index].clone(),
-    };
-    // If one target's symlink leads to another target's file, both need that file. So it stays in the host
-    // package, which every user has.
-    let is_shared = |&&(link, file): &&(usize, usize)| {
-        keys[link].is_some() && keys[link] != key_of(&keys, file)
-    };
-    let shared: Vec<&Path> =
-        symlinks.iter().filter(is_shared).map(|&(_, file)| inputs[file].path.as_path()).collect();
-    let stays = |index: usize| shared.iter().any(|it| inputs[index].path.starts_with(it));
-    (0..inputs.len()).filter(|&index| stays(index)).for_each(|index| keys[index] = None);
-    for (link, file) in symlinks {
-        keys[link] = key_of(&keys, file).filter(|_| !stays(file));
+/// Gives each file of `databases` its audience, and drops those that `targets` does not keep.
+pub(crate) fn find_databases(items: &mut [Item], databases: &Databases, job: &Job<'_>) {
+    let _phase = Phase::start("finding database files");
+    if databases.is_empty() {
+        return;
     }
-    keys
+    for item in items.iter_mut() {
+        if !item.is_excluded && item.input.stat.kind != Kind::Special {
+            item.audience = audience_by_name(item, databases, &job.naming);
+        }
+    }
+    if items.iter().all(|item| item.audience.is_none()) {
+        return;
+    }
+    follow_symlinks(items);
+    for item in items {
+        // A folder appears in every package that has files in it.
+        if item.input.stat.kind == Kind::Folder {
+            item.audience = None;
+        }
+        if let Some(audience) = &item.audience
+            && !job.settings.targets.keeps_files_for(audience)
+        {
+            item.fate = Fate::Drop;
+        }
+    }
+}
+
+fn audience_by_name(item: &Item, databases: &Databases, naming: &Naming) -> Option<Audience> {
+    let input = &item.input;
+    let mut path = portable(naming.installed_path(&input.path));
+    if !path.contains("gfx") {
+        return None;
+    }
+    let is_folder = input.stat.kind == Kind::Folder
+        || (input.stat.kind == Kind::Symlink && input.source.is_dir());
+    if is_folder {
+        path += "/any";
+    }
+    let (audience, _preset) = databases.find(&path)?;
+    Some(audience)
+}
+
+/// Gives each symlink the audience of what it leads to. If one GPU's symlink leads to another GPU's
+/// file, both need that file. So both stay in the host package, which every user has.
+fn follow_symlinks(items: &mut [Item]) {
+    let symlinks = symlinks(items);
+    let mut common = HashSet::new();
+    for symlink in &symlinks {
+        let audience = &items[symlink.link].audience;
+        if audience.is_some() && *audience != items[symlink.target].audience {
+            common.insert(items[symlink.target].input.path.clone());
+        }
+    }
+    for item in items.iter_mut() {
+        if item.audience.is_some() && item.input.path.ancestors().any(|path| common.contains(path))
+        {
+            log::debug!(
+                "{}: stays in host, since another GPU links to it",
+                item.input.path.display()
+            );
+            item.audience = None;
+        }
+    }
+    for symlink in symlinks {
+        items[symlink.link].audience = items[symlink.target].audience.clone();
+    }
+}
+
+fn symlinks(items: &[Item]) -> Vec<Symlink> {
+    let mut by_source: HashMap<&Path, usize> = HashMap::new();
+    for (index, item) in items.iter().enumerate() {
+        by_source.insert(&item.input.source, index);
+    }
+    let mut symlinks = Vec::new();
+    for (link, item) in items.iter().enumerate() {
+        if item.input.stat.kind == Kind::Symlink
+            && let Ok(real) = item.input.source.canonicalize()
+            && let Some(&target) = by_source.get(real.as_path())
+        {
+            symlinks.push(Symlink { link, target });
+        }
+    }
+    symlinks
+}
+
+/// Puts the database files that are kept into the packages of their GPUs. A file that several
+/// packages get becomes an item in each.
+pub(super) fn assign_packages(items: Vec<Item>, job: &Job<'_>) -> Result<Vec<Item>> {
+    let mut assigned = Vec::with_capacity(items.len());
+    for item in items {
+        let (Some(audience), Fate::Keep) = (&item.audience, &item.fate) else {
+            assigned.push(item);
+            continue;
+        };
+        for recipient in job.naming.recipients(audience) {
+            let mut copy = Item::new(item.input.clone());
+            copy.package = job.settings.families.package_of(&recipient)?;
+            copy.audience = Some(recipient);
+            copy.is_excluded = item.is_excluded;
+            assigned.push(copy);
+        }
+    }
+    Ok(assigned)
 }

@@ -1,153 +1,119 @@
-//! An input, and what is to become of it.
+//! An input, what it holds, and what is to become of it.
 
-use crate::binary::{Edit, Fat, Installation, Loader, Loose, Reason, Split};
-use crate::config::{Audience, HOST, PackageName, Settings};
-use crate::error::{Error, Result};
+use super::already_split::Adopted;
+use crate::binary::{CodeFile, Edit, Fat, Format, Installation, Loader, Loose, Reason, Split};
+use crate::config::{Audience, HOST, PackageName};
+use crate::error::Error;
 use crate::fs::Input;
-use crate::output::{Layout, Part, PlannedFile};
-use kpack_format::installed::InstalledArchive;
-use kpack_format::{Marker, Processor};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+/// One file, folder or link of a run. Items name each other by their positions in the run's list.
 #[derive(Debug)]
-pub(super) struct Item {
+pub(crate) struct Item {
     pub input: Input,
-    pub role: Role,
+    pub fate: Fate,
     pub package: PackageName,
+    pub is_excluded: bool,
     /// For a database file, the GPUs that it is for.
     pub audience: Option<Audience>,
+    /// `None` if the file has not been examined.
+    pub format: Option<Format>,
+    /// The file's headers, if it holds device code.
+    pub file: Option<Box<CodeFile>>,
+    /// Why the headers of a binary cannot be read.
+    pub damage: Option<Error>,
+    pub loose: Option<Loose>,
     /// The later items that are hard links to this one.
     pub links: Vec<usize>,
+    /// For a binary that is split already, its archives by their paths in the tree.
+    pub(super) archives: BTreeMap<PathBuf, Adopted>,
+    /// For an archive, the binaries that it was written for.
+    pub(super) users: Vec<usize>,
     /// Whether the file was found beside the inputs, and is not one of them.
-    pub is_found: bool,
-    pub loose: Option<Loose>,
+    pub(super) is_found: bool,
 }
 
+/// What a run does with an item.
 #[derive(Debug)]
-pub(super) enum Role {
-    /// Anything that has nothing to do with device code.
-    Plain,
-    /// A hard link to this earlier item.
-    Link(usize),
-    /// A binary that is to be split.
-    Fat(Box<Fat>, Loader),
-    LeftFat(Reason),
-    Split(Box<AlreadySplit>),
-    /// An archive, with the items that lead to it.
-    Archive(Vec<usize>),
-    /// An archive of an earlier build of this item.
-    Superseded(usize),
-
-    /// A database file for GPUs that `targets` does not keep.
-    Dropped,
-}
-
-#[derive(Debug)]
-pub(super) struct AlreadySplit {
-    pub split: Split,
-    pub installed: Installation,
-    /// The edit that renews its resolver or puts this run's packages into its marker, if it needs either.
-    pub edit: Option<Edit>,
-    /// Its archives, by their paths in the tree.
-    pub archives: BTreeMap<PathBuf, Adopted>,
-}
-
-/// An archive of a binary that is already split.
-#[derive(Debug)]
-pub(super) struct Adopted {
-    /// Empty for an archive of all code.
-    pub processors: Vec<Processor>,
-    pub package: PackageName,
-    /// For a debug archive, the package of its stripped code.
-    pub debug_of: Option<PackageName>,
-}
-
-impl Adopted {
-    pub fn new(marker: &Marker, archive: &InstalledArchive, settings: &Settings) -> Result<Self> {
-        let Some(label) = archive.processor() else {
-            return Ok(Self { processors: Vec::new(), package: HOST.clone(), debug_of: None });
-        };
-        let processors =
-            marker.processors_in(label).into_iter().map(str::parse).collect::<Result<_, _>>()?;
-        let (package, is_debug) =
-            (Self::package_of(marker, label, settings)?, archive.search_path < marker.debug_paths);
-        Ok(Self {
-            processors,
-            package: if is_debug { package.debug() } else { package.clone() },
-            debug_of: is_debug.then_some(package),
-        })
-    }
-
-    /// The package of the archive with this `label`. If the families put a shared archive's processors into
-    /// different packages, the archive becomes a package of its own, and those packages depend on it.
-    pub fn package_of(marker: &Marker, label: &str, settings: &Settings) -> Result<PackageName> {
-        let package = |name: &str| settings.families.package_of(&name.parse::<Processor>()?.into());
-        let mut packages = marker
-            .processors_in(label)
-            .into_iter()
-            .map(package)
-            .collect::<Result<BTreeSet<_>>>()?;
-        match packages.pop_first() {
-            Some(package) if packages.is_empty() => Ok(package),
-            _ => PackageName::try_from(label.to_owned()).map_err(Error::new),
-        }
-    }
+pub(crate) enum Fate {
+    Keep,
+    /// It is a hard link to this earlier item, and has that item's fate.
+    Follow(usize),
+    /// Its code moves to archives.
+    Split(Loader),
+    /// The run would change it, and cannot.
+    LeaveFat(Reason),
+    /// It is split already, and gets a new resolver or marker.
+    Update(Box<Edit>),
+    /// It loses the code of other GPUs.
+    Prune,
+    /// It gets its code back from its archives.
+    Unpack,
+    /// It is only for GPUs that `targets` does not keep.
+    Drop,
+    /// It is an archive that no binary needs any more.
+    Stale,
+    /// It is an archive whose code goes back into its binary.
+    Absorb,
 }
 
 impl Item {
-    pub fn new(input: Input, role: Role) -> Self {
+    pub(super) fn new(input: Input) -> Self {
         Self {
             input,
-            role,
+            fate: Fate::Keep,
             package: HOST.clone(),
+            is_excluded: false,
             audience: None,
-            links: Vec::new(),
-            is_found: false,
+            format: None,
+            file: None,
+            damage: None,
             loose: None,
+            links: Vec::new(),
+            archives: BTreeMap::new(),
+            users: Vec::new(),
+            is_found: false,
         }
     }
 
-    /// Whether the item is a fat or split binary.
-    pub fn is_hip(&self) -> bool {
-        matches!(self.role, Role::Fat(..) | Role::LeftFat(_) | Role::Split(_))
+    pub fn fat(&self) -> Option<&Fat> {
+        self.file.as_ref()?.fat()
     }
 
-    pub fn already_split(&self) -> Option<&AlreadySplit> {
-        if let Role::Split(split) = &self.role { Some(split) } else { None }
+    /// The binary's marker and wrappers, if it is split already.
+    pub fn split(&self) -> Option<&Split> {
+        self.file.as_ref()?.split()
+    }
+
+    /// What is installed of the binary's code, if it is split already.
+    pub fn installation(&self) -> Option<&Installation> {
+        self.file.as_ref()?.installation()
+    }
+
+    /// Whether the item is a fat or split binary, as far as that can be told.
+    pub fn is_hip(&self) -> bool {
+        self.fat().is_some() || self.split().is_some() || self.damage.is_some()
+    }
+
+    pub fn is_archive(&self) -> bool {
+        self.format == Some(Format::Archive) || !self.users.is_empty()
     }
 
     /// Its path, and those of its hard links among `items`.
     pub fn names<'a>(&'a self, items: &'a [Item]) -> Vec<&'a Path> {
-        let links = self.links.iter().map(|&link| &items[link]);
-        std::iter::once(self).chain(links).map(|item| item.input.path.as_path()).collect()
+        let mut names = vec![self.input.path.as_path()];
+        for &link in &self.links {
+            names.push(&items[link].input.path);
+        }
+        names
     }
 
-    /// The item whose role applies to this one. That is the item itself, unless it is a hard link.
+    /// The item that says what this one is and becomes: the item itself, unless it is a hard link.
     pub fn original<'a>(&'a self, items: &'a [Item]) -> &'a Item {
-        if let Role::Link(first) = self.role { &items[first] } else { self }
-    }
-
-    /// What the tree writer does with the item.
-    pub fn planned<'a>(&'a self, items: &'a [Item], layout: &Layout) -> PlannedFile<'a> {
-        let archive_of = |binaries: &[usize]| {
-            Part::Archive(binaries.iter().flat_map(|&it| items[it].names(items)).collect())
-        };
-
-        let (action, part) = match &self.original(items).role {
-            Role::Plain | Role::Link(_) => (layout.for_unchanged(), Part::Data),
-            Role::Fat(..) => (layout.for_changed(), Part::Fat),
-            Role::LeftFat(_) => (layout.for_unchanged(), Part::Fat),
-            Role::Split(it) if it.edit.is_some() => {
-                (layout.for_changed(), Part::Split(&it.split.marker))
-            }
-            Role::Split(it) => (layout.for_unchanged(), Part::Split(&it.split.marker)),
-            Role::Archive(binaries) if binaries.is_empty() => (layout.for_unchanged(), Part::Data),
-            Role::Archive(binaries) => (layout.for_unchanged(), archive_of(binaries)),
-            Role::Superseded(binary) => (layout.for_left_out(), archive_of(&[*binary])),
-
-            Role::Dropped => (layout.for_left_out(), Part::Data),
-        };
-        PlannedFile::new(&self.package, &self.input, action, part)
+        match self.fate {
+            Fate::Follow(first) => &items[first],
+            _ => self,
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What a front end tells the engine.
 
+use super::naming::Naming;
 use super::prefixes::ArchiveDirs;
-use super::scheme::Scheme;
 use crate::config::Settings;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,7 +14,7 @@ pub(crate) struct Job<'a> {
     pub settings: &'a Settings,
     /// The real folder that the paths of the inputs start from.
     pub tree: &'a Path,
-    pub scheme: Scheme,
+    pub naming: Naming,
     pub delivery: Delivery,
     /// The HIP runtime that the build found.
     pub runtime_library: Option<PathBuf>,
@@ -46,7 +46,7 @@ impl<'a> Job<'a> {
         Self {
             settings,
             tree,
-            scheme: Scheme::PerBinary(ArchiveDirs::new(Some(tree), settings)),
+            naming: Naming::PerBinary(ArchiveDirs::new(Some(tree), settings)),
             delivery: Delivery::Folders,
             runtime_library: None,
             misspelt_targets: MisspeltTargets::Note,

@@ -1,11 +1,11 @@
 //! Which binaries get the resolver, and how their code is stored so that their HIP can read it.
 
-use super::item::Item;
+use super::item::{Fate, Item};
 use super::job::{Delivery, Job};
 use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
-use crate::binary::{Fat, Loader};
-use crate::config::{Loading, Method};
-use crate::error::{Error, Result};
+use crate::binary::{Fat, Loader, Runtime};
+use crate::config::{Loading, Method, Settings};
+use crate::error::{At, Error, Result};
 use crate::fs::Kind;
 use kpack_format::archive::Compression;
 use kpack_format::bundle::Bundle;
@@ -20,29 +20,53 @@ pub(super) enum ArchiveForm {
     Bundles,
 }
 
-/// The HIP runtimes in the tree, and the one that the build found.
-pub(super) fn runtimes<'a>(items: &'a [Item], job: &'a Job<'_>) -> Vec<&'a Path> {
-    let files = items
-        .iter()
-        .map(|item| &item.input)
-        .filter(|input| input.stat.kind == Kind::File && input.is_on_disk());
-    let own = files.map(|input| input.source.as_path()).filter(|path| is_runtime(path));
-    own.chain(job.runtime_library.as_deref()).collect()
-}
-
-/// Chooses what will find the archives of `fat`. Even a HIP with kpack does not get the work unasked, since it
-/// gives one GPU's code to all.
-pub(super) fn loader(fat: &Fat, job: &Job<'_>) -> Loader {
-    let is_left_out = job.settings.loading == Loading::Runtime;
-    if fat.can_have_resolver() && !is_left_out { Loader::Resolver } else { Loader::Runtime }
-}
-
-pub(super) fn form(loader: Loader, job: &Job<'_>) -> ArchiveForm {
-    if loader == Loader::Runtime || job.settings.loading != Loading::Resolver {
-        ArchiveForm::Objects
+/// Chooses what will find the archives of `fat`. Even a HIP with kpack does not get the work
+/// unasked, since it gives one GPU's code to all.
+pub(super) fn loader(fat: &Fat, settings: &Settings) -> Loader {
+    if fat.can_have_resolver() && settings.loading != Loading::Runtime {
+        Loader::Resolver
     } else {
-        ArchiveForm::Bundles
+        Loader::Runtime
     }
+}
+
+pub(super) fn form(loader: Loader, settings: &Settings) -> ArchiveForm {
+    match (loader, settings.loading) {
+        (Loader::Resolver, Loading::Resolver) => ArchiveForm::Bundles,
+        _ => ArchiveForm::Objects,
+    }
+}
+
+/// Whether HIP can load the binaries that are split without a resolver. Unless the user has said
+/// that it can, anything but yes is a failure. A dry run only reports it.
+pub(super) fn check_runtime(items: &[Item], job: &Job<'_>, is_dry_run: bool) -> Result<Runtime> {
+    let mut splits_any = false;
+    let mut without_resolver = Vec::new();
+    let mut runtimes = Vec::new();
+    for item in items {
+        let input = &item.input;
+        if let (&Fate::Split(loader), Some(fat)) = (&item.fate, item.fat()) {
+            splits_any = true;
+            if loader == Loader::Runtime {
+                without_resolver.push((input.source.as_path(), &fat.needs));
+            }
+        }
+        if input.stat.kind == Kind::File && input.is_on_disk() && is_runtime(&input.source) {
+            runtimes.push(input.source.as_path());
+        }
+    }
+    if !splits_any {
+        return Ok(Runtime::Unknown);
+    }
+    runtimes.extend(job.runtime_library.as_deref());
+    let runtime = Runtime::probe(without_resolver.iter().copied(), runtimes)?;
+    if let Some((binary, _needs)) = without_resolver.first()
+        && job.settings.loading == Loading::Resolver
+        && !is_dry_run
+    {
+        runtime.require().at(binary)?;
+    }
+    Ok(runtime)
 }
 
 /// Chooses how each bundle of `fat` is stored.
@@ -52,23 +76,24 @@ pub(super) fn compressions(
     loader: Loader,
     job: &Job<'_>,
 ) -> Result<Vec<Compression>> {
-    let zstd = job.settings.zstd();
-    if loader == Loader::Runtime {
-        // The loader decompresses, so HIP never sees the form.
-        let is_plain = job.settings.compression == Some(Method::None);
-        return Ok(vec![if is_plain { Compression::None } else { zstd }; fat.bundles.len()]);
-    }
-    let major = fat.needs.hip().map(|(_, major)| major);
-    let compresses_plain = match job.settings.compression {
-        Some(Method::None) => return Ok(vec![Compression::None; fat.bundles.len()]),
-        Some(_) => true,
-        // A wheel is only deflated, which leaves plain code much larger.
-        None => matches!(job.delivery, Delivery::Wheels(_)) && major >= Some(FIRST_MAJOR),
+    let settings = job.settings;
+    let for_all = |compression, reason: &str| {
+        log::debug!("{}: {reason}", path.display());
+        Ok(vec![compression; fat.bundles.len()])
     };
-    if compresses_plain
-        && matches!(major, Some(..6))
-        && !fat.bundles.iter().any(Bundle::is_compressed)
-    {
+    if settings.compression == Some(Method::None) {
+        return for_all(Compression::None, "its archives are plain, as `compression` says");
+    }
+    if loader == Loader::Runtime {
+        return for_all(settings.zstd(), "its archives use zstd, since AMD's loader decompresses");
+    }
+
+    let major = fat.needs.hip().map(|(_name, major)| major);
+    // A wheel is only deflated, which leaves plain code much larger.
+    let is_in_wheel = matches!(job.delivery, Delivery::Wheels(_)) && major >= Some(FIRST_MAJOR);
+    let compresses_plain = settings.compression == Some(Method::Zstd) || is_in_wheel;
+    let has_compressed = fat.bundles.iter().any(Bundle::is_compressed);
+    if compresses_plain && matches!(major, Some(..6)) && !has_compressed {
         return Err(Error::settings("it needs HIP 5, which cannot read zstd archives")
             .with_ways(&["Remove `compression` and `level` from kpack.toml."])
             .or_at(path));
@@ -77,11 +102,22 @@ pub(super) fn compressions(
     for bundle in &fat.bundles {
         // HIP 6.4 and 7.0 do not look for SPIR-V in a compressed bundle.
         let is_compressed = bundle.is_compressed() || (compresses_plain && !bundle.has_spirv());
-        compressions.push(if is_compressed { zstd } else { Compression::None });
+        compressions.push(if is_compressed { settings.zstd() } else { Compression::None });
     }
-    // An archive of objects has one form for all, and every HIP reads plain code.
-    if form(loader, job) == ArchiveForm::Objects && compressions.contains(&Compression::None) {
-        compressions.fill(Compression::None);
+    if form(loader, settings) == ArchiveForm::Objects && compressions.contains(&Compression::None) {
+        // An archive of objects has one form for all, and every HIP reads plain code.
+        return for_all(Compression::None, "its archives are plain, as one of its bundles is");
+    }
+    if compresses_plain {
+        log::debug!(
+            "{}: its archives use zstd, for a wheel or as `compression` says",
+            path.display()
+        );
+    } else {
+        log::debug!(
+            "{}: each bundle keeps its form, which its HIP is known to read",
+            path.display()
+        );
     }
     Ok(compressions)
 }

@@ -1,34 +1,37 @@
-//! The one packing engine. Each step reads only the results of earlier ones:
+//! The steps that `pack`, `prune` and `unpack` are made of. Each step reads only the results of
+//! earlier ones:
 //!
-//! `classify → plan → write archives → write host binaries → account`
+//! `list → examine → choose fates → write → account`
 //!
-//! A front end supplies the files, a [`Scheme`] that names the archives, and a tree writer, which it
-//! then has publish everything.
+//! The commands differ in the [`Fate`] that they choose for each [`Item`], and in how they fill a
+//! rewritten file. `pack.rs` lists the steps of packing, which also writes archives.
 
 mod account;
 mod already_split;
-mod appender;
 mod archives;
 mod classify;
 mod databases;
+mod fates;
 mod item;
 mod job;
 mod loading;
+mod markers;
 mod naming;
 mod notes;
+mod pack;
 mod packages;
 mod plan;
 mod prefixes;
-mod run;
-mod scheme;
 mod superseded;
 mod units;
+mod write;
 
-pub(crate) use classify::exclusions;
-pub(crate) use databases::audiences;
+pub(crate) use account::account_for_items;
+pub(crate) use classify::{examine, list, refuse_damaged};
+pub(crate) use databases::find_databases;
+pub(crate) use item::{Fate, Item};
 pub(crate) use job::{Delivery, Job, MisspeltTargets, OnProgress};
-pub(crate) use prefixes::ArchiveDirs;
-pub(crate) use prefixes::real_archive_dir;
-pub(crate) use run::run;
-pub(crate) use scheme::Scheme;
-pub(crate) use scheme::{Shared, parse_name};
+pub(crate) use naming::{Group, Naming, parse_name};
+pub(crate) use pack::pack;
+pub(crate) use prefixes::{ArchiveDirs, real_archive_dir};
+pub(crate) use write::write_items;

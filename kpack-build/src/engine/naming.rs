@@ -1,104 +1,192 @@
-//! The digest of each binary's code, and the markers and archive paths that follow from it.
+//! The names and paths of archives, and the markers that lead to them.
 
-use super::item::Item;
-use super::job::Job;
-use super::loading::ArchiveForm;
-use super::plan::{Binary, Plan};
-use super::scheme::Scheme;
-use crate::binary::Edit;
-use crate::error::{Error, Result};
-use kpack_format::Marker;
-use kpack_format::archive::Compression;
-use rayon::prelude::*;
-use std::collections::BTreeMap;
+use super::prefixes::ArchiveDirs;
+use crate::config::Audience;
+use crate::error::Result;
+use crate::fs::{parent, portable};
+use kpack_format::{Marker, Processor};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// The markers and archive paths, which have each binary's digest in them.
-pub(super) struct Named {
-    /// For each binary of the plan, its marker and its rewrite.
-    pub edits: Vec<(Marker, Edit)>,
-    /// For each archive of the plan, its path in the tree.
-    pub archives: Vec<PathBuf>,
+const EXTENSION: &str = ".kpack";
+/// Archives with debug data lie in this folder beside the others, under the same names.
+pub(super) const DEBUG_DIR: &str = "debug";
+const DIGEST_DIGITS: usize = 16;
+
+/// Leaves room for the digest and the processor within a file system's 255 bytes.
+const MAX_STEM: usize = 128;
+
+#[derive(Debug)]
+pub(crate) enum Naming {
+    /// `<file name>-<digest>_<processor>.kpack` for each binary.
+    PerBinary(ArchiveDirs),
+    Group(Group),
 }
 
-pub(super) fn name(
-    items: &[Item],
-    plan: &Plan<'_>,
-    scheme: &Scheme,
-    hashes: &[u128],
-    job: &Job<'_>,
-) -> Result<Named> {
-    let mut maps = vec![(BTreeMap::new(), BTreeMap::new()); plan.binaries.len()];
-    for archive in plan.archives.iter().filter(|it| !it.is_debug) {
-        let Some((packages, shared)) = archive.owner.map(|it| &mut maps[it]) else { continue };
-        // AMD's loader can neither find an archive of several processors nor read compressed bundles.
-        let is_shared = archive.processors.len() > 1
-            || (archive.form == ArchiveForm::Bundles && plan.is_compressed(&archive.bundles));
-        for processor in &archive.processors {
-            packages.insert(processor.to_string(), archive.package.to_string());
-            if is_shared {
-                shared.insert(processor.to_string(), archive.label.clone());
+/// Archives with fixed names that hold the code of many binaries, as AMD's tools lay them out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Group {
+    pub name: String,
+    /// With a label, all code is in `<name>-<label>.kpack`. Otherwise each processor has an archive.
+    pub label: Option<String>,
+    /// The folders of the tree that will be laid over each other. The archives' folder is in each.
+    pub prefixes: Vec<PathBuf>,
+    /// The processors that get archives if any code serves them, even if only generic code does.
+    pub processors: Vec<Processor>,
+    /// Whether only those processors get archives.
+    pub only_these: bool,
+}
+
+impl Group {
+    /// The archives' folder in each prefix.
+    pub const DIR: &str = ".kpack";
+
+    /// `processor` may be the marker's placeholder.
+    pub fn file_name(&self, processor: &str) -> String {
+        match &self.label {
+            Some(label) => format!("{}-{label}{EXTENSION}", self.name),
+            None => format!("{}_{processor}{EXTENSION}", self.name),
+        }
+    }
+
+    /// The prefix that `path` is in.
+    pub fn prefix_of(&self, path: &Path) -> &Path {
+        match self.prefixes.iter().find(|prefix| path.starts_with(prefix)) {
+            Some(prefix) => prefix,
+            None => Path::new(""),
+        }
+    }
+}
+
+impl Naming {
+    /// Whether the host also serves builds for other targets, and so is split even if none of its
+    /// own code is kept.
+    pub(super) fn serves_other_builds(&self) -> bool {
+        matches!(self, Self::Group(_))
+    }
+
+    /// Who gets the database files for `audience`. TheRock fetches by processor, so each one that
+    /// it has named gets its own copy of the files of its generic processor and of its base.
+    pub(super) fn recipients(&self, audience: &Audience) -> BTreeSet<Audience> {
+        let mut recipients = BTreeSet::new();
+        if let Self::Group(group) = self
+            && group.only_these
+        {
+            for processor in &group.processors {
+                let sources = [Some(processor.clone()), processor.generic(), processor.base()];
+                if sources.iter().flatten().any(|source| audience == source.as_str()) {
+                    recipients.insert(processor.clone().into());
+                }
             }
         }
+        if recipients.is_empty() {
+            recipients.insert(audience.clone());
+        }
+        recipients
     }
-    let digests: Vec<u64> = plan
-        .binaries
-        .iter()
-        .zip(&maps)
-        .map(|(binary, (_, shared))| digest(plan, binary, hashes, shared))
-        .collect();
-    let edits = plan.binaries.par_iter().zip(&digests).zip(maps).map(
-        |((binary, &digest), (packages, shared))| {
-            let bare = Marker {
-                shared,
-                ..scheme.marker(
-                    &items[binary.item].names(items),
-                    digest,
-                    plan.has_debug_archives(),
-                )?
-            };
-            let mut full = Marker { packages, ..bare.clone() };
-            job.delivery.describe(&mut full);
-            let rewrite =
-                |marker| binary.rewriter.rewrite(&marker, binary.loader).map(|edit| (marker, edit));
-            rewrite(full)
-                .or_else(|_| rewrite(bare))
-                .map_err(|reason| Error::at(&binary.input.source, reason))
-        },
-    );
-    let archives = plan.archives.iter().map(|archive| {
-        let owner = archive.owner.map(|it| (plan.binaries[it].input.path.as_path(), digests[it]));
-        let (binary, digest) = owner.unwrap_or((Path::new(""), 0));
-        archive.folder.join(scheme.file_name(binary, digest, &archive.label))
-    });
-    Ok(Named { edits: edits.collect::<Result<_>>()?, archives: archives.collect() })
+
+    /// Whether an archive's name says which binary and which code it holds.
+    pub(super) fn has_digests(&self) -> bool {
+        matches!(self, Self::PerBinary(_))
+    }
+
+    /// `path` from the root that it will have once it is installed.
+    pub(super) fn installed_path<'a>(&self, path: &'a Path) -> &'a Path {
+        match self {
+            Self::PerBinary(_) => path,
+            Self::Group(group) => path.strip_prefix(group.prefix_of(path)).unwrap_or(path),
+        }
+    }
+
+    /// The archives' folder of `binary`, from the root that it will have once it is installed.
+    pub(super) fn archive_dir(&self, binary: &Path) -> Result<PathBuf> {
+        match self {
+            Self::PerBinary(dirs) => dirs.of(binary),
+            Self::Group(_) => Ok(Group::DIR.into()),
+        }
+    }
+
+    /// The name of an archive of `binary`. `processor` may be the marker's placeholder.
+    pub(super) fn file_name(&self, binary: &Path, digest: u64, processor: &str) -> String {
+        match self {
+            Self::PerBinary(_) => file_name(&stem(binary), digest, processor),
+            Self::Group(group) => group.file_name(processor),
+        }
+    }
+
+    /// The marker of the binary with these `names`. Hard links at several depths stay one file,
+    /// whose marker has a search path for each depth. Those of debug archives come first.
+    pub(super) fn marker(
+        &self,
+        names: &[&Path],
+        digest: u64,
+        has_debug_archives: bool,
+    ) -> Result<Marker> {
+        let dir = self.archive_dir(names[0])?;
+        let file_name = self.file_name(names[0], digest, Marker::PLACEHOLDER);
+        let mut marker = Marker { kernel_name: portable(names[0]), ..Marker::default() };
+        if has_debug_archives {
+            marker.search_paths = self.search_paths(names, &dir.join(DEBUG_DIR), &file_name);
+            marker.debug_paths = marker.search_paths.len();
+        }
+        marker.search_paths.extend(self.search_paths(names, &dir, &file_name));
+        if self.has_digests() {
+            marker.identity = Some(digest);
+        }
+        Ok(marker)
+    }
+
+    /// The distinct ways from the `binaries` to the file `file_name` in `dir`.
+    fn search_paths(&self, binaries: &[&Path], dir: &Path, file_name: &str) -> Vec<String> {
+        let mut paths = Vec::new();
+        for binary in binaries {
+            let folder = parent(self.installed_path(binary));
+            let way = pathdiff::diff_paths(dir, folder).expect("both are in the tree");
+            let path = portable(&way.join(file_name));
+            if !paths.contains(&path) {
+                paths.push(path);
+            }
+        }
+        paths
+    }
 }
 
-/// A digest of the binary's path and code. It keeps a binary from running another build's kernels.
-fn digest(
-    plan: &Plan<'_>,
-    binary: &Binary<'_>,
-    hashes: &[u128],
-    shared: &BTreeMap<String, String>,
-) -> u64 {
-    let mut text = Vec::new();
-    for part in &binary.input.path {
-        text.extend(part.as_encoded_bytes().iter().chain(b"/"));
+fn file_name(stem: &str, digest: u64, processor: &str) -> String {
+    format!("{stem}-{digest:0DIGEST_DIGITS$x}_{processor}{EXTENSION}")
+}
+
+/// The binary's file name, in characters that every packaging tool and file system takes.
+pub(super) fn stem(binary: &Path) -> String {
+    let name = binary.file_name().unwrap_or_default().to_string_lossy();
+    let mut stem = String::new();
+    for character in name.chars().take(MAX_STEM) {
+        let is_safe =
+            character.is_ascii_alphanumeric() || (!stem.is_empty() && ".+-".contains(character));
+        stem.push(if is_safe { character } else { '_' });
     }
-    for bundle in &plan.bundles[binary.bundles.clone()] {
-        text.push(0);
-        if binary.form == ArchiveForm::Bundles {
-            text.push(if bundle.compression == Compression::None { b'p' } else { b'z' });
-        }
-        for (target, object) in &bundle.objects {
-            text.extend(format!("{target}={:032x};", hashes[*object]).bytes());
-        }
+    stem
+}
+
+/// The stem and digest in the name of an archive, or of a search path.
+pub(crate) fn parse_name(path: &Path) -> Option<(&str, &str)> {
+    let name = path.file_name()?.to_str()?.strip_suffix(EXTENSION)?;
+    let (name, _processor) = name.rsplit_once('_')?;
+    let (stem, digest) = name.rsplit_once('-')?;
+    if digest.len() != DIGEST_DIGITS || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return None;
     }
-    // Two archives with one name must hold the same code, so the grouping and the debug mode count too. The
-    // level of compression does not, so their bytes may differ.
-    shared
-        .iter()
-        .for_each(|(processor, label)| text.extend(format!("{processor}>{label};").bytes()));
-    text.extend(plan.has_debug_archives().then_some(b'g'));
-    kpack_format::hash(&text) as u64
+    Some((stem, digest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_archives_name_is_safe_and_can_be_read_back() {
+        let name = file_name(&stem("lib/.a b;$_c.so".as_ref()), 0xab, "gfx11-generic");
+        assert_eq!(name, "_a_b___c.so-00000000000000ab_gfx11-generic.kpack");
+        assert_eq!(parse_name(name.as_ref()), Some(("_a_b___c.so", "00000000000000ab")));
+        assert_eq!(parse_name("blas_lib_gfx90a.kpack".as_ref()), None);
+    }
 }

@@ -3,96 +3,163 @@
 use super::archives::Stored;
 use super::item::Item;
 use super::plan::Plan;
-use crate::config::{DebugData, Settings};
+use super::units::Sample;
+use super::{already_split, loading};
+use crate::config::{DebugData, PackageName, Settings};
+use crate::error::Error;
 use crate::fs::Kind;
 use crate::report::Report;
-use crate::report::text::size;
+use crate::report::text::{count, size};
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Notes on settings that have no effect. A pattern that matches nothing is usually misspelt.
-pub(super) fn on_settings(items: &[Item], plan: &Plan<'_>, settings: &Settings) -> Vec<String> {
+/// `faults` are those of the binaries that were split already.
+pub(super) fn all(
+    items: &[Item],
+    plan: &Plan<'_>,
+    stored: &Stored,
+    faults: &[Error],
+    report: &Report,
+    settings: &Settings,
+) -> Vec<String> {
+    let mut notes = on_exclude(items, settings);
+    notes.extend(on_compression(plan));
+    notes.extend(on_presets(items, settings));
+    notes.extend(on_targets(items, plan, settings));
+    notes.extend(on_debug_data(items, plan, stored));
+    notes.extend(on_savings(plan, report));
+    notes.extend(on_families(plan, stored));
+    notes.extend(already_split::notes(items));
+    notes.extend(faults.iter().map(Error::first_line));
+    notes
+}
+
+/// A pattern that matches nothing is usually misspelt.
+fn on_exclude(items: &[Item], settings: &Settings) -> Vec<String> {
     let paths = items.iter().map(|item| item.input.path.as_path());
-    let excludes = settings
-        .exclude
-        .unused(paths)
-        .into_iter()
-        .map(|it| format!("`{it}` in `exclude` matches no file"));
-    let mut notes: Vec<String> = excludes.collect();
-    if plan.binaries.iter().any(|it| {
-        plan.is_compressed(&it.bundles)
-            && super::loading::compression_needs_hip_6_2(it.fat, it.loader)
-    }) {
-        notes.push("with `compression = \"zstd\"`, binaries for HIP 6 need 6.2 or later".into());
-    }
-
-    let files =
-        items.iter().filter(|item| item.audience.is_none() && item.input.stat.kind == Kind::File);
-    for (preset, number) in
-        settings.databases.unused().tally(files.map(|item| item.input.path.as_path()))
-    {
-        let files = crate::report::text::count(number, "file");
-        notes.push(format!(
-            "the [[databases]] preset `{preset}` would move {files} to the packages of their GPUs"
-        ));
-    }
-
-    let old: BTreeSet<&Processor> = items
-        .iter()
-        .filter_map(Item::already_split)
-        .flat_map(|it| it.archives.values())
-        .flat_map(|it| &it.processors)
-        .collect();
-    if old.iter().any(|&it| !settings.targets.keeps(&it.clone().into())) {
-        notes.push("`targets` does not apply to binaries that are already split; `split` sorts their archives by package".into());
-    }
-    let mut entries = items
-        .iter()
-        .filter_map(Item::already_split)
-        .flat_map(|it| it.installed.whole())
-        .flat_map(|it| it.1.entries());
-    if settings.debug == DebugData::Strip && entries.any(|(.., entry)| entry.debug_size > Some(0)) {
-        notes.push(
-            "`debug` does not apply to binaries that are already split; unpack them first".into(),
-        );
-    }
-    if old.is_empty() && items.iter().any(Item::is_hip) {
-        let found = plan.targets();
-        notes.extend(settings.targets.notes(&found).chain(settings.families.notes(&found)));
+    let mut notes = Vec::new();
+    for pattern in settings.exclude.unused(paths) {
+        notes.push(format!("`{pattern}` in `exclude` matches no file"));
     }
     notes
 }
 
-/// Notes on what would make the download smaller.
-pub(super) fn on_sizes(plan: &Plan<'_>, stored: &Stored, report: &Report) -> Vec<String> {
+fn on_compression(plan: &Plan<'_>) -> Option<String> {
+    for binary in &plan.binaries {
+        if plan.is_compressed(&binary.bundles)
+            && loading::compression_needs_hip_6_2(binary.fat, binary.loader)
+        {
+            return Some(
+                "with `compression = \"zstd\"`, binaries for HIP 6 need 6.2 or later".into(),
+            );
+        }
+    }
+    None
+}
+
+fn on_presets(items: &[Item], settings: &Settings) -> Vec<String> {
+    let mut paths = Vec::new();
+    for item in items {
+        if item.audience.is_none() && item.input.stat.kind == Kind::File {
+            paths.push(item.input.path.as_path());
+        }
+    }
     let mut notes = Vec::new();
-    let code: u64 = plan.objects.iter().map(|it| it.entry.size).sum();
-    if plan.debug == DebugData::Keep && stored.debug_bytes > code / 100 {
+    for (preset, number) in settings.databases.unused().tally(paths.into_iter()) {
         notes.push(format!(
+            "the [[databases]] preset `{preset}` would move {} to the packages of their GPUs",
+            count(number, "file")
+        ));
+    }
+    notes
+}
+
+fn on_targets(items: &[Item], plan: &Plan<'_>, settings: &Settings) -> Vec<String> {
+    let mut in_old_archives: BTreeSet<&Processor> = BTreeSet::new();
+    for archive in items.iter().flat_map(|item| item.archives.values()) {
+        in_old_archives.extend(&archive.processors);
+    }
+    let mut notes = Vec::new();
+    if in_old_archives.iter().any(|&processor| !settings.targets.keeps(&processor.clone().into())) {
+        notes.push(
+            "`targets` does not apply to binaries that are already split; `split` sorts their \
+             archives by package"
+                .into(),
+        );
+    }
+    if in_old_archives.is_empty() && items.iter().any(Item::is_hip) {
+        let found = plan.targets();
+        notes.extend(settings.targets.notes(&found));
+        notes.extend(settings.families.notes(&found));
+    }
+    notes
+}
+
+fn on_debug_data(items: &[Item], plan: &Plan<'_>, stored: &Stored) -> Option<String> {
+    let code = plan.code_size();
+    if plan.debug == DebugData::Keep && stored.debug_bytes > code / 100 {
+        return Some(format!(
             "{} of the {} of GPU code is debug data, which `--debug strip` would remove",
             size(stored.debug_bytes),
             size(code)
         ));
     }
-    let installs =
-        report.packages.iter().filter(|it| !it.processors.is_empty()).map(|it| it.installed_bytes);
-    match installs.min().filter(|_| !plan.binaries.is_empty()) {
-        Some(least) if least > report.bytes_before => notes.push(
+    if plan.debug != DebugData::Strip {
+        return None;
+    }
+    for installation in items.iter().filter_map(Item::installation) {
+        for (_, archive) in installation.whole() {
+            if archive.entries().any(|(_, _, entry)| entry.debug_size > Some(0)) {
+                return Some(
+                    "`debug` does not apply to binaries that are already split; unpack them first"
+                        .into(),
+                );
+            }
+        }
+    }
+    None
+}
+
+fn on_savings(plan: &Plan<'_>, report: &Report) -> Option<String> {
+    if plan.binaries.is_empty() {
+        return None;
+    }
+    let families = report.packages.iter().filter(|package| !package.processors.is_empty());
+    let smallest_install = families.map(|package| package.installed_bytes).min()?;
+    if smallest_install > report.bytes_before {
+        Some(
             "splitting makes this tree larger for each user, because it has little GPU code".into(),
-        ),
-        Some(least) if least > report.bytes_before / 10 * 9 => {
-            notes.push("splitting saves each user under a tenth of this tree".into())
-        }
-        _ => {}
+        )
+    } else if smallest_install > report.bytes_before / 10 * 9 {
+        Some("splitting saves each user under a tenth of this tree".into())
+    } else {
+        None
     }
-    let mut packages = BTreeMap::<_, (u64, u64)>::new();
-    for archive in plan.archives.iter().filter(|it| it.processors.len() > 1 && !it.is_debug) {
-        let (together, apart) = packages.entry(&archive.package).or_default();
-        for sample in archive.units.iter().filter_map(|&unit| stored.samples[unit]) {
-            (*together, *apart) = (*together + sample.together, *apart + sample.apart);
+}
+
+/// Names the families whose shared archives save less than a fifth.
+fn on_families(plan: &Plan<'_>, stored: &Stored) -> Vec<String> {
+    let mut totals = BTreeMap::<&PackageName, Sample>::new();
+    for archive in &plan.archives {
+        if archive.processors.len() < 2 || archive.is_debug {
+            continue;
+        }
+        let total = totals.entry(&archive.package).or_default();
+        for &unit in &archive.contents.units {
+            if let Some(sample) = stored.samples[unit] {
+                total.together += sample.together;
+                total.apart += sample.apart;
+            }
         }
     }
-    let weak = packages.into_iter().filter(|(_, (together, apart))| 10 * together > 8 * apart);
-    notes.extend(weak.map(|(package, _)| format!("`{package}` gains little from holding its processors together; a package for each would be a smaller download")));
+    let mut notes = Vec::new();
+    for (package, total) in totals {
+        if 10 * total.together > 8 * total.apart {
+            notes.push(format!(
+                "`{package}` gains little from holding its processors together; a package for each \
+                 would be a smaller download"
+            ));
+        }
+    }
     notes
 }

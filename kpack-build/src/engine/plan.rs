@@ -1,25 +1,27 @@
 //! Which code object goes in which archive under which keys. It reads no file.
 
-use super::item::{Item, Role};
+use super::item::{Fate, Item};
 use super::job::Job;
 use super::loading::{self, ArchiveForm};
-use super::scheme::{DEBUG_DIR, Scheme, Shared, stem};
+use super::naming::{DEBUG_DIR, Group, Naming, stem};
 use crate::binary::stream::ObjectToRead;
 use crate::binary::{Fat, Loader, Rewriter};
-use crate::config::{DebugData, HOST, PackageName, Settings};
+use crate::config::{DebugData, Families, HOST, PackageName, Targets};
 use crate::error::{At, Error, Result};
-use crate::fs::{Input, portable};
+use crate::fs::{Input, Phase, portable};
+use crate::report::text::joined;
 use kpack_format::archive::Compression;
-use kpack_format::bundle::{Bundle, Entry};
+use kpack_format::bundle::Bundle;
 use kpack_format::{Processor, TargetId, lookup};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// A bound on hostile input, since each processor costs an archive that lists every bundle. AMD has about
-/// fifty.
+/// A bound on hostile input, since each processor costs an archive that lists every bundle. AMD has
+/// about fifty.
 const MAX_PROCESSORS: usize = 256;
 
+/// Its parts name each other by their positions in these lists.
 #[derive(Debug, Default)]
 pub(super) struct Plan<'a> {
     pub binaries: Vec<Binary<'a>>,
@@ -35,6 +37,7 @@ pub(super) struct Plan<'a> {
     pub dropped: BTreeMap<&'a TargetId, u64>,
 }
 
+/// A binary that is split.
 #[derive(Debug)]
 pub(super) struct Binary<'a> {
     pub item: usize,
@@ -44,7 +47,6 @@ pub(super) struct Binary<'a> {
     pub loader: Loader,
     pub form: ArchiveForm,
     pub kernel_name: String,
-    /// The positions of its bundles in [`Plan::bundles`].
     pub bundles: Range<usize>,
     /// The processors that it keeps code for.
     pub processors: BTreeSet<&'a Processor>,
@@ -57,27 +59,30 @@ pub(super) struct PlannedBundle<'a> {
     /// Its position in the binary, which its wrappers hold.
     pub index: u32,
     pub compression: Compression,
-    /// In header order, each with its place in [`Plan::objects`].
-    pub objects: Vec<(&'a TargetId, usize)>,
+    /// In header order.
+    pub objects: Vec<BundleObject<'a>>,
+}
+
+#[derive(Debug)]
+pub(super) struct BundleObject<'a> {
+    pub target: &'a TargetId,
+    pub object: usize,
 }
 
 /// What an archive stores in one piece: an object, or a whole bundle.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Unit {
     pub form: ArchiveForm,
-    /// In [`Plan::bundles`].
     pub bundle: usize,
-    /// In [`Plan::objects`], in header order.
+    /// In header order.
     pub objects: Vec<usize>,
     pub is_stripped: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct ArchivePlan {
-    /// The binary that the archive is named after, unless several binaries share the archive.
+    /// The binary that the archive is named after. The archive of a group has none.
     pub owner: Option<usize>,
-    /// The binaries whose code the archive holds.
-    pub binaries: Vec<usize>,
     pub form: ArchiveForm,
     /// Empty for an archive of all code.
     pub processors: Vec<Processor>,
@@ -86,39 +91,46 @@ pub(super) struct ArchivePlan {
     /// The word for its GPUs in the archive's name and table of contents, such as `gfx90a`.
     pub label: String,
     pub package: PackageName,
-    pub group: String,
+    pub group_name: String,
     /// Its folder in the tree.
     pub folder: PathBuf,
+    pub contents: Contents,
+}
+
+/// What an archive lists and stores.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Contents {
+    /// The binaries whose code it holds.
+    pub binaries: BTreeSet<usize>,
+    pub bundles: Range<usize>,
+    pub listings: Vec<Listing>,
     /// The targets that it names without having code for them.
     pub announced: Vec<String>,
-    /// The positions of its bundles in [`Plan::bundles`].
-    pub bundles: Range<usize>,
-    /// Each target that it lists, with the place in [`Plan::objects`] of each bundle's code.
-    pub listing: Vec<(String, Vec<Option<usize>>)>,
-    /// The positions in [`Plan::units`] of what the archive stores, in the order in which they become ready.
+    /// What it stores, in the order in which that becomes ready.
     pub units: Vec<usize>,
 }
 
+/// The code that an archive has for one target.
+#[derive(Clone, Debug)]
+pub(super) struct Listing {
+    pub target: TargetId,
+    /// For each of the archive's bundles, the object that serves the target.
+    pub objects: Vec<Option<usize>>,
+}
+
 impl<'a> Plan<'a> {
-    pub fn new(items: &'a [Item], job: &Job<'_>, scheme: &Scheme) -> Result<Self> {
-        let settings = job.settings;
-        let mut plan = Self { debug: settings.debug, ..Self::default() };
+    pub fn new(items: &'a [Item], job: &Job<'_>) -> Result<Self> {
+        let _phase = Phase::start("planning archives");
+        let mut plan = Self { debug: job.settings.debug, ..Self::default() };
         for (index, item) in items.iter().enumerate() {
-            if let Role::Fat(fat, loader) = &item.role
-                && let Ok(rewriter) = &fat.rewriter
-            {
-                plan.add_binary(index, &item.input, fat, rewriter, *loader, job)?;
-            }
+            plan.add_item(index, item, job)?;
         }
-        if let Some(binary) = plan.binaries.iter().find(|it| it.processors.len() > MAX_PROCESSORS) {
-            return Err(Error::at(
-                &binary.input.source,
-                format!("it has code for more than {MAX_PROCESSORS} processors"),
-            ));
-        }
-        plan.archives = match scheme {
-            Scheme::PerBinary(_) => plan.own_archives(job, scheme)?,
-            Scheme::Shared(shared) => plan.shared_archives(shared, settings)?,
+        plan.archives = match &job.naming {
+            Naming::PerBinary(_) => plan.archives_per_binary(job)?,
+            Naming::Group(group) => match &group.label {
+                Some(label) => vec![plan.archive_of_all_code(group, label)?],
+                None => plan.archives_of_group(group, &job.settings.families)?,
+            },
         };
         plan.choose_units();
         Ok(plan)
@@ -126,35 +138,20 @@ impl<'a> Plan<'a> {
 
     /// The targets of the code that is kept or dropped.
     pub fn targets(&self) -> BTreeSet<TargetId> {
-        let kept = self.bundles.iter().flat_map(|it| &it.objects).map(|it| it.0);
-        BTreeSet::from_iter(kept.chain(self.dropped.keys().copied())).into_iter().cloned().collect()
+        let mut targets: BTreeSet<&TargetId> = self.dropped.keys().copied().collect();
+        for bundle in &self.bundles {
+            targets.extend(bundle.objects.iter().map(|kept| kept.target));
+        }
+        targets.into_iter().cloned().collect()
+    }
+
+    /// The size of all the code that is kept.
+    pub fn code_size(&self) -> u64 {
+        self.objects.iter().map(|object| object.entry.size).sum()
     }
 
     pub fn has_debug_archives(&self) -> bool {
         self.debug == DebugData::Separate
-    }
-
-    fn choose_units(&mut self) {
-        let mut known = HashMap::new();
-        for archive in &mut self.archives {
-            let is_stripped = self.debug != DebugData::Keep && !archive.is_debug;
-            for (position, bundle) in archive.bundles.clone().enumerate() {
-                let listed: BTreeSet<usize> =
-                    archive.listing.iter().filter_map(|(_, objects)| objects[position]).collect();
-                let mut objects: Vec<usize> =
-                    self.bundles[bundle].objects.iter().map(|&(_, object)| object).collect();
-                objects.retain(|object| listed.contains(object));
-                let form = archive.form;
-                let per_unit = if form == ArchiveForm::Objects { 1 } else { usize::MAX };
-                for objects in objects.chunks(per_unit) {
-                    let unit = Unit { form, bundle, objects: objects.to_vec(), is_stripped };
-                    archive.units.push(*known.entry(unit).or_insert_with_key(|unit| {
-                        self.units.push(unit.clone());
-                        self.units.len() - 1
-                    }));
-                }
-            }
-        }
     }
 
     /// Whether any of the bundles in `range` is stored with zstd.
@@ -162,28 +159,88 @@ impl<'a> Plan<'a> {
         self.bundles[range.clone()].iter().any(|bundle| bundle.compression != Compression::None)
     }
 
-    fn own_archives(&self, job: &Job<'_>, scheme: &Scheme) -> Result<Vec<ArchivePlan>> {
+    /// Adds the item at `position`, if it is a binary to split.
+    fn add_item(&mut self, position: usize, item: &'a Item, job: &Job<'_>) -> Result<()> {
+        let (&Fate::Split(loader), Some(fat)) = (&item.fate, item.fat()) else { return Ok(()) };
+        let Ok(rewriter) = &fat.rewriter else { return Ok(()) };
+        let input = &item.input;
+        let compressions = loading::compressions(&input.source, fat, loader, job)?;
+
+        let first_bundle = self.bundles.len();
+        let mut processors = BTreeSet::new();
+        for (index, bundle) in fat.bundles.iter().enumerate() {
+            let objects = self.add_objects(input, bundle, &job.settings.targets);
+            processors.extend(objects.iter().map(|kept| kept.target.processor()));
+            self.bundles.push(PlannedBundle {
+                binary: self.binaries.len(),
+                index: index as u32,
+                compression: compressions[index],
+                objects,
+            });
+        }
+        if processors.len() > MAX_PROCESSORS {
+            let cause = format!("it has code for more than {MAX_PROCESSORS} processors");
+            return Err(Error::at(&input.source, cause));
+        }
+        self.binaries.push(Binary {
+            item: position,
+            input,
+            fat,
+            rewriter,
+            loader,
+            form: loading::form(loader, job.settings),
+            kernel_name: portable(&input.path),
+            bundles: first_bundle..self.bundles.len(),
+            processors,
+        });
+        Ok(())
+    }
+
+    /// Adds the objects of `bundle` that are kept, in the order of their offsets. Returns them in
+    /// header order.
+    fn add_objects(
+        &mut self,
+        input: &'a Input,
+        bundle: &'a Bundle,
+        targets: &Targets,
+    ) -> Vec<BundleObject<'a>> {
+        let mut entries: Vec<_> = bundle.entries.iter().enumerate().collect();
+        entries.sort_by_key(|(_, entry)| entry.offset);
+        let mut by_header_position = BTreeMap::new();
+        for (header_position, entry) in entries {
+            let Some(target) = entry.target() else { continue };
+            if targets.keeps(target) {
+                by_header_position
+                    .insert(header_position, BundleObject { target, object: self.objects.len() });
+                self.objects.push(ObjectToRead { input, bundle, entry });
+            } else {
+                *self.dropped.entry(target).or_default() += entry.size;
+            }
+        }
+        by_header_position.into_values().collect()
+    }
+
+    fn archives_per_binary(&self, job: &Job<'_>) -> Result<Vec<ArchivePlan>> {
         let mut archives = Vec::new();
         for (index, binary) in self.binaries.iter().enumerate() {
-            let (group, folder) =
-                (stem(&binary.input.path), scheme.archive_dir(&binary.input.path)?);
-            for (package, processors) in groups(binary, job.settings)? {
-                let archive =
-                    self.archive(binary.bundles.clone(), &processors).at(&binary.input.source)?;
-                // AMD's loader never asks for this name.
-                let label = if processors.len() > 1 {
-                    format!("{}-shared", processors[0])
-                } else {
-                    archive.label
-                };
+            let folder = job.naming.archive_dir(&binary.input.path)?;
+            for Share { package, processors } in shares(binary, &job.settings.families)? {
+                let contents = self.contents(binary.bundles.clone(), &processors);
+                let mut label = processors[0].to_string();
+                if processors.len() > 1 {
+                    // AMD's loader never asks for this name.
+                    label += "-shared";
+                }
                 let archive = ArchivePlan {
                     owner: Some(index),
-                    package,
-                    group: group.clone(),
-                    folder: folder.clone(),
-                    label,
                     form: binary.form,
-                    ..archive
+                    processors,
+                    is_debug: false,
+                    label,
+                    package,
+                    group_name: stem(&binary.input.path),
+                    folder: folder.clone(),
+                    contents: contents.at(&binary.input.source)?,
                 };
                 if self.has_debug_archives() {
                     archives.push(ArchivePlan {
@@ -199,171 +256,150 @@ impl<'a> Plan<'a> {
         Ok(archives)
     }
 
-    fn shared_archives(&self, shared: &Shared, settings: &Settings) -> Result<Vec<ArchivePlan>> {
-        let found = self
-            .binaries
-            .iter()
-            .flat_map(|it| it.processors.iter().copied())
-            .filter(|_| !shared.only_these);
-        let processors: BTreeSet<&Processor> = shared.processors.iter().chain(found).collect();
-        let (all, group) = (0..self.bundles.len(), shared.group.clone());
-        if let Some(label) = &shared.label {
-            let archive = self.archive(all, &Vec::from_iter(processors))?;
-            let is_listed = |name: &&Processor| {
-                archive.listing.iter().any(|(target, places)| {
-                    target.split(':').next() == Some(name.as_str())
-                        && places.iter().any(Option::is_some)
-                })
-            };
-            let announced = shared
-                .processors
-                .iter()
-                .filter(|it| !is_listed(it))
-                .map(Processor::to_string)
-                .collect();
-            let (label, folder) = (label.clone(), Shared::DIR.into());
-            return Ok(vec![ArchivePlan {
-                processors: Vec::new(),
-                label,
-                group,
-                folder,
-                announced,
-                ..archive
-            }]);
-        }
-        let mut archives = Vec::new();
-        for processor in processors {
-            let archive = self.archive(all.clone(), &[processor])?;
-            let prefixes =
-                archive.binaries.iter().map(|&it| shared.prefix_of(&self.binaries[it].input.path));
-            if let Some(prefix) = prefixes.min_by_key(|it| portable(it)) {
-                let (package, folder) = (
-                    settings.families.package_of(&processor.clone().into())?,
-                    prefix.join(Shared::DIR),
-                );
-                archives.push(ArchivePlan { package, group: group.clone(), folder, ..archive });
+    /// The processors that `group` has archives for, if any code serves them.
+    fn processors_of(&self, group: &Group) -> Vec<Processor> {
+        let mut processors: BTreeSet<&Processor> = group.processors.iter().collect();
+        if !group.only_these {
+            for binary in &self.binaries {
+                processors.extend(&binary.processors);
             }
         }
-        match self.binaries.first() {
-            Some(binary) if archives.is_empty() => Err(Error::at(
-                &binary.input.source,
-                format!(
-                    "neither it nor another binary has code for {}",
-                    crate::report::text::joined(&shared.processors, ", ")
-                ),
-            )),
-            _ => Ok(archives),
-        }
+        processors.into_iter().cloned().collect()
     }
 
-    fn add_binary(
-        &mut self,
-        item: usize,
-        input: &'a Input,
-        fat: &'a Fat,
-        rewriter: &'a Rewriter,
-        loader: Loader,
-        job: &Job<'_>,
-    ) -> Result<()> {
-        let compressions = loading::compressions(&input.source, fat, loader, job)?;
-        let first = self.bundles.len();
-        for (index, bundle) in (0..).zip(&fat.bundles) {
-            let objects = self.add_objects(input, bundle, job.settings);
-            let compression = compressions[index as usize];
-            self.bundles.push(PlannedBundle {
-                binary: self.binaries.len(),
-                index,
-                compression,
-                objects,
+    fn archive_of_all_code(&self, group: &Group, label: &str) -> Result<ArchivePlan> {
+        let mut contents = self.contents(0..self.bundles.len(), &self.processors_of(group))?;
+        for processor in &group.processors {
+            let has_code = contents.listings.iter().any(|listing| {
+                listing.target.processor() == processor
+                    && listing.objects.iter().any(Option::is_some)
             });
-        }
-        let bundles = first..self.bundles.len();
-        let objects = self.bundles[first..].iter().flat_map(|bundle| &bundle.objects);
-        let processors = objects.map(|(target, _)| target.processor()).collect();
-        let kernel_name = portable(&input.path);
-        self.binaries.push(Binary {
-            item,
-            input,
-            fat,
-            rewriter,
-            loader,
-            form: loading::form(loader, job),
-            kernel_name,
-            bundles,
-            processors,
-        });
-        Ok(())
-    }
-
-    fn add_objects(
-        &mut self,
-        input: &'a Input,
-        bundle: &'a Bundle,
-        settings: &Settings,
-    ) -> Vec<(&'a TargetId, usize)> {
-        let mut kept: Vec<(&TargetId, &Entry)> = Vec::new();
-        for entry in &bundle.entries {
-            match entry.target() {
-                Some(target) if settings.targets.keeps(target) => kept.push((target, entry)),
-                Some(target) => *self.dropped.entry(target).or_default() += entry.size,
-                None => {}
-            }
-        }
-        let mut reading_order: Vec<usize> = (0..kept.len()).collect();
-        reading_order.sort_by_key(|&index| kept[index].1.offset);
-        let mut objects: Vec<_> = kept.iter().map(|(target, _)| (*target, 0)).collect();
-        for index in reading_order {
-            objects[index].1 = self.objects.len();
-            self.objects.push(ObjectToRead { input, bundle, entry: kept[index].1 });
-        }
-        objects
-    }
-
-    /// Plans the contents of an archive of these bundles for `processors`. The caller sets its name and folder.
-    fn archive(&self, range: Range<usize>, processors: &[&Processor]) -> Result<ArchivePlan> {
-        let bundles = &self.bundles[range.clone()];
-        let targets: Vec<Vec<&TargetId>> =
-            bundles.iter().map(|it| it.objects.iter().map(|it| it.0).collect()).collect();
-        let (mut listing, mut binaries) = (Vec::new(), BTreeSet::new());
-        for processor in processors {
-            for served in lookup::close(processor, &targets)? {
-                let places = served.objects.iter().zip(bundles).map(|(at, bundle)| {
-                    let object = bundle.objects[(*at)?].1;
-
-                    binaries.insert(bundle.binary);
-                    Some(object)
-                });
-                listing.push((served.device.to_string(), places.collect()));
+            if !has_code {
+                contents.announced.push(processor.to_string());
             }
         }
         Ok(ArchivePlan {
-            form: ArchiveForm::Objects,
-            binaries: binaries.into_iter().collect(),
-            processors: processors.iter().copied().cloned().collect(),
-            is_debug: false,
-            label: processors.first().map(|it| it.to_string()).unwrap_or_default(),
-            bundles: range,
-            listing,
-            units: Vec::new(),
             owner: None,
+            form: ArchiveForm::Objects,
+            processors: Vec::new(),
+            is_debug: false,
+            label: label.to_owned(),
             package: HOST.clone(),
-            group: String::new(),
-            folder: PathBuf::new(),
-            announced: Vec::new(),
+            group_name: group.name.clone(),
+            folder: Group::DIR.into(),
+            contents,
         })
+    }
+
+    fn archives_of_group(&self, group: &Group, families: &Families) -> Result<Vec<ArchivePlan>> {
+        let mut archives = Vec::new();
+        for processor in self.processors_of(group) {
+            let contents =
+                self.contents(0..self.bundles.len(), std::slice::from_ref(&processor))?;
+            let Some(prefix) = self.first_prefix(group, &contents) else { continue };
+            archives.push(ArchivePlan {
+                owner: None,
+                form: ArchiveForm::Objects,
+                is_debug: false,
+                label: processor.to_string(),
+                package: families.package_of(&processor.clone().into())?,
+                processors: vec![processor],
+                group_name: group.name.clone(),
+                folder: prefix.join(Group::DIR),
+                contents,
+            });
+        }
+        if let Some(binary) = self.binaries.first()
+            && archives.is_empty()
+        {
+            let processors = joined(&group.processors, ", ");
+            let cause = format!("neither it nor another binary has code for {processors}");
+            return Err(Error::at(&binary.input.source, cause));
+        }
+        Ok(archives)
+    }
+
+    /// The first prefix, by name, that has a binary with code in `contents`.
+    fn first_prefix<'g>(&self, group: &'g Group, contents: &Contents) -> Option<&'g Path> {
+        let paths = contents.binaries.iter().map(|&binary| &self.binaries[binary].input.path);
+        paths.map(|path| group.prefix_of(path)).min_by_key(|prefix| portable(prefix))
+    }
+
+    /// What an archive of the bundles in `range` lists for `processors`.
+    fn contents(&self, range: Range<usize>, processors: &[Processor]) -> Result<Contents> {
+        let bundles = &self.bundles[range.clone()];
+        let mut targets: Vec<Vec<&TargetId>> = Vec::new();
+        for bundle in bundles {
+            targets.push(bundle.objects.iter().map(|kept| kept.target).collect());
+        }
+        let mut contents = Contents { bundles: range, ..Contents::default() };
+        for processor in processors {
+            for served in lookup::close(processor, &targets)? {
+                let mut objects = Vec::new();
+                for (bundle, choice) in bundles.iter().zip(served.objects) {
+                    if choice.is_some() {
+                        contents.binaries.insert(bundle.binary);
+                    }
+                    objects.push(choice.map(|position| bundle.objects[position].object));
+                }
+                contents.listings.push(Listing { target: served.device, objects });
+            }
+        }
+        Ok(contents)
+    }
+
+    /// Cuts the code of each archive into units. Archives that store the same piece get one unit.
+    fn choose_units(&mut self) {
+        let mut positions = HashMap::new();
+        for archive in &mut self.archives {
+            let form = archive.form;
+            let is_stripped = self.debug != DebugData::Keep && !archive.is_debug;
+            let objects_per_unit = match form {
+                ArchiveForm::Objects => 1,
+                ArchiveForm::Bundles => usize::MAX,
+            };
+            for bundle in archive.contents.bundles.clone() {
+                let listed = archive.contents.listed_objects(bundle, &self.bundles[bundle]);
+                for objects in listed.chunks(objects_per_unit) {
+                    let unit = Unit { form, bundle, objects: objects.to_vec(), is_stripped };
+                    let position = *positions.entry(unit.clone()).or_insert(self.units.len());
+                    if position == self.units.len() {
+                        self.units.push(unit);
+                    }
+                    archive.contents.units.push(position);
+                }
+            }
+        }
     }
 }
 
-/// The package and processors of each archive of `binary`.
-fn groups<'a>(
-    binary: &Binary<'a>,
-    settings: &Settings,
-) -> Result<Vec<(PackageName, Vec<&'a Processor>)>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for &processor in &binary.processors {
-        let package = settings.families.package_of(&processor.clone().into())?;
-        let is_alone = binary.form == ArchiveForm::Objects || *processor == Processor::SPIRV;
-        groups.entry((package, is_alone.then_some(processor))).or_default().push(processor);
+impl Contents {
+    /// The objects that it lists of the plan's `bundle` at `position`, in header order.
+    fn listed_objects(&self, position: usize, bundle: &PlannedBundle<'_>) -> Vec<usize> {
+        let own_position = position - self.bundles.start;
+        let mut listed = BTreeSet::new();
+        for listing in &self.listings {
+            listed.extend(listing.objects[own_position]);
+        }
+        let objects = bundle.objects.iter().map(|kept| kept.object);
+        objects.filter(|object| listed.contains(object)).collect()
     }
-    Ok(groups.into_iter().map(|((package, _), processors)| (package, processors)).collect())
+}
+
+/// The processors of one binary whose code goes in one archive.
+struct Share {
+    package: PackageName,
+    processors: Vec<Processor>,
+}
+
+fn shares(binary: &Binary<'_>, families: &Families) -> Result<Vec<Share>> {
+    let mut shares = BTreeMap::new();
+    for &processor in &binary.processors {
+        let package = families.package_of(&processor.clone().into())?;
+        let is_alone = binary.form == ArchiveForm::Objects || *processor == Processor::SPIRV;
+        let key = (package.clone(), is_alone.then_some(processor));
+        let share = shares.entry(key).or_insert(Share { package, processors: Vec::new() });
+        share.processors.push(processor.clone());
+    }
+    Ok(shares.into_values().collect())
 }

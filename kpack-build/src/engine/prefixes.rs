@@ -43,15 +43,26 @@ impl ArchiveDirs {
         if let Some((_, dir)) = self.subtrees.iter().find(|(root, _)| binary.starts_with(root)) {
             return Ok(dir.clone());
         }
-        let (mut found, folder) = (self.found.lock().unwrap(), parent(binary));
-        if !found.contains_key(folder) {
-            let has =
-                |path: &Path| self.tree.as_ref().is_some_and(|tree| is_users(&tree.join(path)));
-            let dir = self.named.clone().unwrap_or_else(|| default_dir(folder, has));
-            let real = self.tree.as_ref().map(|tree| real_archive_dir(tree, &dir)).transpose()?;
-            found.insert(folder.to_owned(), real.unwrap_or(dir));
+        let folder = parent(binary);
+        let mut found = self.found.lock().unwrap();
+        if let Some(dir) = found.get(folder) {
+            return Ok(dir.clone());
         }
-        Ok(found[folder].clone())
+        let mut dir = match &self.named {
+            Some(dir) => dir.clone(),
+            None => default_dir(folder, |path| self.has(path)),
+        };
+        if let Some(tree) = &self.tree {
+            dir = real_archive_dir(tree, &dir)?;
+        }
+        let reason = if self.named.is_some() { "as chosen" } else { "which is in their prefix" };
+        log::debug!("the archives of ./{} go in {}, {reason}", folder.display(), dir.display());
+        found.insert(folder.to_owned(), dir.clone());
+        Ok(dir)
+    }
+
+    fn has(&self, path: &Path) -> bool {
+        self.tree.as_ref().is_some_and(|tree| is_users(&tree.join(path)))
     }
 }
 
@@ -95,7 +106,9 @@ pub(crate) fn real_archive_dir(tree: &Path, dir: &Path) -> Result<PathBuf> {
             .with_ways(ways)
             .or_at(path)
     };
-    if let Some(file) = real.ancestors().find(|it| it.exists()).filter(|it| !it.is_dir()) {
+    if let Some(file) = real.ancestors().find(|path| path.exists())
+        && !file.is_dir()
+    {
         return Err(refuse(file, "is blocked by this file"));
     }
     match real.strip_prefix(tree) {

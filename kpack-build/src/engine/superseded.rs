@@ -1,93 +1,130 @@
-//! Finds the archives in the input that earlier builds of its fat binaries have left, as when a build
-//! is installed over a packed tree. Each archive records the binary that it was written for.
+//! Finds the archives in the input that earlier builds of its fat binaries have left, as when a
+//! build is installed over a packed tree. Each archive records the binary that it was written for.
 
-use super::item::{Item, Role};
-use super::scheme::{DEBUG_DIR, Scheme, parse_name, stem};
+use super::item::{Fate, Item};
+use super::job::Job;
+use super::naming::{DEBUG_DIR, parse_name, stem};
 use crate::binary::{InUse, open_archive};
 use crate::error::Result;
 use crate::fs::{Input, Kind, entries, portable};
+use crate::output::Layout;
 use kpack_format::Marker;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// Marks those archives as superseded. CMake's list of installed files does not have them, so with `in_place`
-/// they are looked for and added to the items.
-pub(super) fn mark(
-    items: &mut Vec<Item>,
-    tree: &Path,
-    scheme: &Scheme,
-    in_place: bool,
-) -> Result<()> {
-    let fat = || {
-        items.iter().enumerate().filter(|(_, it)| matches!(it.original(items).role, Role::Fat(..)))
-    };
-    let binaries: HashMap<String, usize> =
-        fat().map(|(index, it)| (portable(&it.input.path), index)).collect();
-    if binaries.is_empty() || !scheme.has_digests() {
+/// The binaries that the run splits.
+#[derive(Default)]
+struct NewBuilds {
+    /// Their positions among the items, by their paths.
+    positions: HashMap<String, usize>,
+    /// How the names of their archives begin.
+    stems: HashSet<String>,
+    /// The folders of the tree that their archives go in.
+    archive_dirs: BTreeSet<PathBuf>,
+}
+
+/// Marks those archives as stale. CMake's list of installed files does not have them, so a run in
+/// place looks for them and adds them to the items.
+pub(super) fn mark(items: &mut Vec<Item>, job: &Job<'_>, layout: &Layout) -> Result<()> {
+    if !job.naming.has_digests() {
         return Ok(());
     }
-    let stems: HashSet<String> = fat().map(|(_, it)| stem(&it.input.path)).collect();
-    let may_be_theirs =
-        |path: &Path| parse_name(path).is_some_and(|(stem, _)| stems.contains(stem));
-
-    if in_place {
-        let dirs = fat().map(|(_, it)| scheme.archive_dir(&it.original(items).input.path));
-        let dirs = dirs
-            .collect::<Result<BTreeSet<_>>>()?
-            .into_iter()
-            .flat_map(|dir| [dir.join(DEBUG_DIR), dir]);
-        let known: HashSet<&Path> = items
-            .iter()
-            .map(|it| it.input.source.as_path())
-            .filter(|it| may_be_theirs(it))
-            .collect();
-        let mut found = Vec::new();
-        for dir in dirs {
-            for source in entries(&tree.join(&dir))?
-                .into_iter()
-                .filter(|it| may_be_theirs(it) && !known.contains(it.as_path()))
-            {
-                let path = dir.join(source.file_name().unwrap_or_default());
-                found.push(Input::new(source, path)?);
-            }
-        }
-        let superseded = found.into_par_iter().filter_map(|input| {
-            let binary = written_for(&input, &binaries)?;
-            Some(Item { is_found: true, ..Item::new(input, Role::Superseded(binary)) })
-        });
-        let superseded: Vec<_> = superseded.collect();
-        items.extend(superseded);
+    let builds = NewBuilds::of(items, job)?;
+    if builds.positions.is_empty() {
+        return Ok(());
+    }
+    if layout.is_in_place() {
+        let unlisted = builds.unlisted_archives(items, job.tree)?;
+        items.par_extend(unlisted.into_par_iter().filter_map(|input| {
+            let users = vec![builds.owner_of(&input)?];
+            Some(Item { fate: Fate::Stale, users, is_found: true, ..Item::new(input) })
+        }));
     }
 
-    let is_unclaimed = |item: &Item| matches!(&item.role, Role::Archive(users) if users.is_empty());
     if !items.iter().any(is_unclaimed) {
         return Ok(());
     }
-    let in_use = items.par_iter().map(|item| match &item.role {
-        Role::Split(split) => InUse::of_marker(&split.split.marker),
-        Role::LeftFat(_) => InUse::of_file(&item.input.source),
-        _ => InUse::default(),
-    });
-    let in_use = in_use.reduce(InUse::default, InUse::union);
-    let unused = |item: &&mut Item| {
-        is_unclaimed(item)
-            && may_be_theirs(&item.input.path)
+    let in_use = items.par_iter().map(archives_in_use).reduce(InUse::default, InUse::union);
+    items.par_iter_mut().for_each(|item| {
+        if is_unclaimed(item)
+            && builds.may_own(&item.input.path)
             && !in_use.may_include(&item.input.path)
-    };
-    items.par_iter_mut().filter(unused).for_each(|item| {
-        if let Some(binary) = written_for(&item.input, &binaries) {
-            item.role = Role::Superseded(binary);
+            && let Some(binary) = builds.owner_of(&item.input)
+        {
+            item.fate = Fate::Stale;
+            item.users = vec![binary];
         }
     });
     Ok(())
 }
 
-/// The one binary, among `binaries`, that all the code in `archive` belongs to.
-fn written_for(archive: &Input, binaries: &HashMap<String, usize>) -> Option<usize> {
-    let archive =
-        open_archive(Some(&archive.source).filter(|_| archive.stat.kind == Kind::File)?).ok()?;
-    let mut owners = archive.names().map(|key| Some(Marker::split_key(key)?.0));
-    let first = owners.next()??;
-    binaries.get(first).copied().filter(|_| owners.all(|owner| owner == Some(first)))
+fn is_unclaimed(item: &Item) -> bool {
+    item.is_archive() && item.users.is_empty()
+}
+
+fn archives_in_use(item: &Item) -> InUse {
+    match (item.split(), &item.fate) {
+        (Some(split), _) => InUse::of_marker(&split.marker),
+        (None, Fate::LeaveFat(_)) => InUse::of_file(&item.input.source),
+        _ => InUse::default(),
+    }
+}
+
+impl NewBuilds {
+    fn of(items: &[Item], job: &Job<'_>) -> Result<Self> {
+        let mut builds = Self::default();
+        for (index, item) in items.iter().enumerate() {
+            let original = item.original(items);
+            if matches!(original.fate, Fate::Split(_)) {
+                builds.positions.insert(portable(&item.input.path), index);
+                builds.stems.insert(stem(&item.input.path));
+                let dir = job.naming.archive_dir(&original.input.path)?;
+                builds.archive_dirs.insert(dir.join(DEBUG_DIR));
+                builds.archive_dirs.insert(dir);
+            }
+        }
+        Ok(builds)
+    }
+
+    /// Whether `archive` is named like the archives of one of these binaries.
+    fn may_own(&self, archive: &Path) -> bool {
+        parse_name(archive).is_some_and(|(stem, _digest)| self.stems.contains(stem))
+    }
+
+    /// The files in the archives' folders that may be theirs, and are not among `items`.
+    fn unlisted_archives(&self, items: &[Item], tree: &Path) -> Result<Vec<Input>> {
+        let mut listed = HashSet::new();
+        for item in items {
+            if self.may_own(&item.input.source) {
+                listed.insert(&item.input.source);
+            }
+        }
+        let mut unlisted = Vec::new();
+        for dir in &self.archive_dirs {
+            for source in entries(&tree.join(dir))? {
+                if self.may_own(&source) && !listed.contains(&source) {
+                    let path = dir.join(source.file_name().unwrap_or_default());
+                    unlisted.push(Input::new(source, path)?);
+                }
+            }
+        }
+        Ok(unlisted)
+    }
+
+    /// The one binary that all the code in `archive` belongs to.
+    fn owner_of(&self, archive: &Input) -> Option<usize> {
+        if archive.stat.kind != Kind::File {
+            return None;
+        }
+        let archive = open_archive(&archive.source).ok()?;
+        let mut owner = None;
+        for key in archive.names() {
+            let (name, _bundle) = Marker::split_key(key)?;
+            if *owner.get_or_insert(name) != name {
+                return None;
+            }
+        }
+        self.positions.get(owner?).copied()
+    }
 }

@@ -29,7 +29,7 @@ impl EncodedUnit {
 }
 
 /// The size of a compressed bundle, and an estimate of the size of a frame for each of its objects.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sample {
     pub together: u64,
     pub apart: u64,
@@ -37,18 +37,18 @@ pub(super) struct Sample {
 
 /// The objects of a bundle that have come so far. They may come from any thread, in any order.
 #[derive(Default)]
-struct Gathered {
+struct PartialBundle {
     draft: Option<Draft>,
     /// The objects that came before their turn, each with its hash.
     early: BTreeMap<usize, (Vec<u8>, u128)>,
 }
 
-pub(super) struct Maker<'a> {
+pub(super) struct UnitBuilder<'a> {
     plan: &'a Plan<'a>,
     /// For each object, the units that have it.
     units: Vec<Vec<usize>>,
     /// For each unit.
-    gathered: Vec<Mutex<Gathered>>,
+    partial: Vec<Mutex<PartialBundle>>,
     is_sampled: Vec<bool>,
 }
 
@@ -70,7 +70,7 @@ impl Code<'_> {
     }
 }
 
-impl<'a> Maker<'a> {
+impl<'a> UnitBuilder<'a> {
     pub fn new(plan: &'a Plan<'a>) -> Self {
         let mut units = vec![Vec::new(); plan.objects.len()];
         for (index, unit) in plan.units.iter().enumerate() {
@@ -81,13 +81,13 @@ impl<'a> Maker<'a> {
         let mut is_sampled = vec![false; plan.units.len()];
         for archive in &plan.archives {
             if archive.processors.len() > 1 && !archive.is_debug {
-                for &unit in archive.units.iter().step_by(SAMPLE_EVERY) {
+                for &unit in archive.contents.units.iter().step_by(SAMPLE_EVERY) {
                     is_sampled[unit] = true;
                 }
             }
         }
-        let gathered = plan.units.iter().map(|_| Mutex::default()).collect();
-        Self { plan, units, gathered, is_sampled }
+        let partial = plan.units.iter().map(|_| Mutex::default()).collect();
+        Self { plan, units, partial, is_sampled }
     }
 
     pub fn encoders(&self) -> Result<Encoders> {
@@ -102,7 +102,7 @@ impl<'a> Maker<'a> {
 
     /// Adds one `object`, and passes each unit that it completes to `accept`. Returns the hash of the object,
     /// with its debug data if any archive stores that.
-    pub fn take(
+    pub fn add(
         &self,
         encoders: &mut Encoders,
         object: usize,
@@ -152,12 +152,13 @@ impl<'a> Maker<'a> {
         code: &mut Code<'_>,
     ) -> Result<Option<Draft>> {
         let hash = code.hash();
-        let mut gathered = self.gathered[index].lock().unwrap();
-        let mut draft = match gathered.draft.take() {
+        let mut partial = self.partial[index].lock().unwrap();
+        let mut draft = match partial.draft.take() {
             Some(draft) => draft,
             None => {
                 let entries = unit.objects.iter().map(|&object| self.plan.objects[object].entry);
-                Draft::new(&Vec::from_iter(entries.map(|entry| (entry.id.as_str(), entry.size))))?
+                let sizes: Vec<_> = entries.map(|entry| (entry.id.as_str(), entry.size)).collect();
+                Draft::new(&sizes)?
             }
         };
         if unit.objects[draft.count()] == object {
@@ -166,11 +167,11 @@ impl<'a> Maker<'a> {
             let mut copy = Vec::new();
             copy.try_reserve_exact(code.bytes.len()).map_err(kpack_format::Error::from)?;
             copy.extend_from_slice(&code.bytes);
-            gathered.early.insert(object, (copy, hash));
+            partial.early.insert(object, (copy, hash));
         }
         while let Some(next) = unit.objects.get(draft.count()) {
-            let Some((bytes, hash)) = gathered.early.remove(next) else {
-                gathered.draft = Some(draft);
+            let Some((bytes, hash)) = partial.early.remove(next) else {
+                partial.draft = Some(draft);
                 return Ok(None);
             };
             draft.push(&bytes, hash, debug_size(&*bytes));

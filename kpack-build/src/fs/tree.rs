@@ -2,6 +2,7 @@
 
 use super::input::Input;
 use super::paths::parent;
+use super::phase::Phase;
 use super::reserved::is_reserved;
 use crate::error::{At, Error, ErrorKind, Result};
 use rayon::prelude::*;
@@ -44,6 +45,7 @@ impl Tree {
         if let Some(file) = &self.file {
             return Ok(vec![file.clone()]);
         }
+        let _phase = Phase::start("listing the files");
         let walk = walkdir::WalkDir::new(&self.root).min_depth(1).sort_by_file_name().into_iter();
         let wanted =
             |entry: &walkdir::DirEntry| Some(entry.path()) != skip && !is_reserved(entry.path());

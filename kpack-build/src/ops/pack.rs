@@ -2,7 +2,7 @@
 
 use crate::binary::Split;
 use crate::config::{HOST, Settings};
-use crate::engine::{self, ArchiveDirs, Job, MisspeltTargets, OnProgress, Scheme};
+use crate::engine::{self, ArchiveDirs, Job, MisspeltTargets, Naming, OnProgress};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{Input, Tree, is_reserved, resolve};
 use crate::output::{Action, Layout, Part, PlannedFile, TreeWriter};
@@ -56,7 +56,7 @@ pub(crate) fn pack_into(mut job: Job<'_>, tree: &Tree, layout: &Layout) -> Resul
     }
     if !tree.is_folder() {
         // The symlinks beside a single file are not copied, so they do not affect its archives.
-        job.scheme = Scheme::PerBinary(ArchiveDirs::new(None, settings));
+        job.naming = Naming::PerBinary(ArchiveDirs::new(None, settings));
     }
     let was_there = output.exists();
     let inputs = tree.inputs(Some(output))?;
@@ -79,11 +79,11 @@ pub(crate) fn pack_files(
     inputs: impl FnOnce() -> Result<Vec<Input>>,
 ) -> Result<Report> {
     let mut writer = TreeWriter::open(layout, job.settings)?;
-    let report = engine::run(job, inputs()?, &mut writer)?;
+    let report = engine::pack(job, inputs()?, &mut writer)?;
     if writer.layout.has_packages() {
         writer.add_index(Index::of_report(&report))?;
     }
-    Ok(writer.finish()?.add_to(report))
+    Ok(report.with_effects(writer.finish()?))
 }
 
 /// For an install with packing turned off: removes the archives that an earlier install wrote for

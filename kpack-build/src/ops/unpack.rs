@@ -1,29 +1,29 @@
 //! Makes fat binaries of split ones.
 
-use crate::binary::survey::examine;
 use crate::binary::{CodeFile, CodeObject, DeviceCode, Format, installation, plan_unpacking};
-use crate::config::{HOST, Settings, Targets};
+use crate::config::{Settings, Targets};
+use crate::engine::{self, Fate, Item};
 use crate::error::{At, Error, ErrorKind, OneLine, Result};
 use crate::fs::{Tree, portable, resolve};
-use crate::output::{Action, Layout, Part, PlannedFile, TreeWriter};
-use crate::report::SideEffects;
-use crate::report::text as summary;
+use crate::output::{Layout, TreeWriter};
+use crate::report::text::{count, joined, short_table, size};
+use crate::report::{Outcome, Report, SideEffects};
 use kpack_format::bundle::{ALIGNMENT, Shape};
 use kpack_wire::bundle::rank;
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// What [`Packer::unpack`](crate::Packer::unpack) wrote.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Unpacked {
-    /// The size of each binary that is fat again, by its path in the tree.
+    /// The size of each binary that is fat again, by its path in the tree. Further hard links to one file count as 0.
     pub binaries: BTreeMap<String, u64>,
     /// The packages that are not installed, and whose code the binaries therefore lack.
     pub left_out: BTreeSet<String>,
@@ -32,138 +32,179 @@ pub struct Unpacked {
     pub effects: SideEffects,
 }
 
+impl Unpacked {
+    fn new(report: Report, left_out: BTreeSet<String>, effects: SideEffects) -> Self {
+        let mut binaries = BTreeMap::new();
+        for file in report.files {
+            if file.outcome == Outcome::Unpacked {
+                binaries.insert(portable(&file.path), file.bytes_after);
+            }
+        }
+        Self { binaries, left_out, effects }
+    }
+}
+
 impl fmt::Display for Unpacked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = self.effects.verb("Unpacked", "Would unpack");
-        writeln!(f, "{verb} {}.", summary::count(self.binaries.len(), "binary"))?;
-        let rows = self.binaries.iter().map(|(path, &bytes)| [path.clone(), summary::size(bytes)]);
-        summary::short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
-        self.effects.fmt(f)?;
-        if self.left_out.is_empty() {
-            return Ok(());
+        writeln!(f, "{verb} {}.", count(self.binaries.len(), "binary"))?;
+        let mut rows = Vec::new();
+        for (path, &bytes) in &self.binaries {
+            rows.push([path.clone(), if bytes > 0 { size(bytes) } else { "a hard link".into() }]);
         }
-        writeln!(
-            f,
-            "They lack the code of the packages that are not installed: {}.",
-            OneLine(summary::joined(&self.left_out, ", "))
-        )
+        short_table(f, &rows, &[1])?;
+        self.effects.fmt(f)?;
+        if !self.left_out.is_empty() {
+            let packages = OneLine(joined(&self.left_out, ", "));
+            writeln!(f, "They lack the code of the packages that are not installed: {packages}.")?;
+        }
+        Ok(())
     }
 }
 
 pub(crate) fn unpack(settings: &Settings, tree: &Path, output: &Path) -> Result<Unpacked> {
-    let (tree, output) = (Tree::new(tree)?, resolve(output)?);
+    let tree = Tree::new(tree)?;
+    let output = resolve(output)?;
+    refuse_same_folder(&tree, &output)?;
+    let mut writer = TreeWriter::open(Layout::tree(&tree, &output), settings)?;
+
+    let mut items = engine::list(tree.inputs(Some(&output))?, settings, &writer)?;
+    // A binary that cannot be read is copied as it is.
+    engine::examine(&mut items)?;
+    let left_out = check_archives(&items, &tree)?;
+    choose_fates(&mut items);
+
+    let rewrites = engine::write_items(&items, &mut writer, write)?;
+    let report = engine::account_for_items(&items, &rewrites);
+    Ok(Unpacked::new(report, left_out, writer.finish()?))
+}
+
+fn refuse_same_folder(tree: &Tree, output: &Path) -> Result<()> {
     if tree.is_folder() && output == tree.root {
         return Err(Error::at(&tree.root, "the output is the input")
             .of_kind(ErrorKind::Occupied)
             .with_ways(&["Choose another output folder."]));
     }
-    let inputs = tree.inputs(Some(&output))?;
-    // A file that cannot be read is copied as it is.
-    let mut binaries: Vec<CodeFile> =
-        examine(&inputs).into_iter().filter_map(|(_, it)| it.ok()).collect();
-    binaries.retain(|file| file.marker().is_some());
-    let left_out = check(tree.path(), &binaries)?;
+    Ok(())
+}
 
-    let by_path: HashMap<&Path, &CodeFile> =
-        binaries.iter().map(|it| (it.input.path.as_path(), it)).collect();
-    let absorbed: HashSet<&Path> = binaries.iter().flat_map(CodeFile::archives).collect();
-    let files = inputs.iter().map(|input| {
-        let action = match input {
-            _ if by_path.contains_key(input.path.as_path()) => Action::Rewrite,
-            _ if absorbed.contains(input.source.as_path()) => Action::Omit,
-            _ => Action::Copy,
-        };
-        PlannedFile::new(&HOST, input, action, Part::Data)
-    });
-    let mut writer = TreeWriter::open(Layout::tree(&tree, &output), settings)?;
-    let files = writer.plan(files.collect(), &[])?;
-    writer.copy(&files, drop)?;
-    let sizes = Mutex::new(BTreeMap::new());
-    writer.rewrite_or_rehearse(&files, |input, old, new| {
-        let binary = by_path[input.path.as_path()];
-        write(binary, old, new)?;
-        sizes.lock().unwrap().insert(&binary.input.path, new.metadata()?.len());
-        Ok(())
-    })?;
-    let effects = writer.finish()?.into_effects();
-
-    // Hard links are rewritten once, and reported under each name.
-    let sizes = sizes.into_inner().unwrap();
-    let mut binaries = BTreeMap::new();
-    for file in &files {
-        if let Some(&size) = sizes.get(&file.input.path) {
-            binaries.extend(file.names().map(|name| (portable(&name.path), size)));
+/// Fails unless the split binaries can get their code back. Returns the packages that are not
+/// installed.
+fn check_archives(items: &[Item], tree: &Tree) -> Result<BTreeSet<String>> {
+    let installations: Vec<_> = items.par_iter().filter_map(Item::installation).collect();
+    if installations.is_empty() {
+        return Err(Error::at(tree.path(), "no split binary was found there"));
+    }
+    if let Some(fault) = installation::faults(&installations, &Targets::default()).first() {
+        return Err(fault.clone());
+    }
+    let mut left_out = BTreeSet::new();
+    for installation in installations {
+        for (_processor, package) in installation.built(false) {
+            left_out.insert(package.clone());
         }
     }
-    Ok(Unpacked { binaries, left_out, effects })
+    Ok(left_out)
 }
 
-/// Fails, before anything is written, unless the split `binaries` of `tree` can get their code back.
-/// Returns the packages that are not installed.
-fn check(tree: &Path, binaries: &[CodeFile]) -> Result<BTreeSet<String>> {
-    if binaries.is_empty() {
-        return Err(Error::at(tree, "no split binary was found there"));
+fn choose_fates(items: &mut [Item]) {
+    let mut absorbed = HashSet::new();
+    for item in items.iter_mut() {
+        if let Some(file) = &item.file
+            && file.split().is_some()
+        {
+            absorbed.extend(file.archives().into_iter().map(PathBuf::from));
+            item.fate = Fate::Unpack;
+        }
     }
-    let installed: Vec<_> = binaries.par_iter().filter_map(CodeFile::installation).collect();
-    match installation::faults(&installed, &Targets::default()).into_iter().next() {
-        Some(fault) => Err(fault),
-        None => Ok(installed
-            .iter()
-            .flat_map(|it| it.built(false))
-            .map(|(_, package)| package.clone())
-            .collect()),
+    for item in items {
+        if absorbed.contains(&item.input.source) {
+            item.fate = Fate::Absorb;
+        }
     }
 }
 
-/// Writes into `new` the split binary `file`, with the code of the archives that are installed.
-fn write(file: &CodeFile, old: &File, new: &File) -> Result<()> {
-    let input = &file.input;
-    let DeviceCode::Split(split) = &file.code else {
-        return Err(Error::at(&input.source, "it changed while it was read"));
+/// Writes into `new` the split binary `item`, with the code of the archives that are installed.
+fn write(item: &Item, old: &File, new: &File) -> Result<Outcome> {
+    let source = &item.input.source;
+    let (Some(file), Some(split)) = (&item.file, item.split()) else {
+        unreachable!("only a split binary is unpacked");
     };
-    let indices: Option<Vec<u32>> = split.wrappers.iter().copied().collect();
-    let indices = indices
-        .ok_or_else(|| Error::at(&input.source, "a wrapper does not point at the marker"))?;
+    let Some(indices) = split.wrappers.iter().copied().collect::<Option<Vec<u32>>>() else {
+        return Err(Error::at(source, "a wrapper does not point at the marker"));
+    };
+    let section = BundleSection::lay_out(file, &indices)?;
+    let distances: Vec<u64> = indices.iter().map(|index| section.bundles[index].start).collect();
+    let (edit, offset) = plan_unpacking(old, section.size, &distances).at(source)?;
+    edit.apply_with(old, new, || section.write(file, new, offset))?;
 
-    let mut bundles: BTreeMap<u32, Vec<CodeObject>> =
-        indices.iter().map(|&it| (it, Vec::new())).collect();
-    for object in file.code_objects()? {
-        bundles.entry(object.bundle).and_modify(|objects| objects.push(object));
-    }
-    // Each bundle's place, each header, and each object with its place.
-    let (mut starts, mut headers, mut places, mut objects) =
-        (BTreeMap::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut size: u64 = 0;
-    for (index, mut bundle) in bundles {
-        bundle.sort_by_cached_key(|it| (rank(it.entry_id.as_bytes()), it.label.clone()));
-        let layout = Shape::new(
-            &bundle.iter().map(|it| (it.entry_id.as_str(), it.size)).collect::<Vec<_>>(),
-        );
-        let start = size.next_multiple_of(ALIGNMENT);
-        starts.insert(index, start);
-        headers.push((start, layout.header));
-        places.extend(layout.payloads.iter().map(|payload| start + payload.start));
-        objects.extend(bundle);
-        size = start + layout.size;
-    }
-
-    let distances: Vec<u64> = indices.iter().map(|index| starts[index]).collect();
-    let (edit, offset) = plan_unpacking(old, size, &distances).at(&input.source)?;
-    edit.apply_with(old, new, || {
-        let output = Mutex::new(new);
-        let write = |place: u64, bytes: &[u8]| {
-            let mut output = output.lock().unwrap();
-            output.seek(SeekFrom::Start(offset + place))?;
-            Ok(output.write_all(bytes)?)
-        };
-        headers.iter().try_for_each(|(start, header)| write(*start, header))?;
-        file.read_each(&objects, |index, code| write(places[index], code))
-    })?;
     match DeviceCode::of(new, Format::of(new)?) {
-        Ok(DeviceCode::Fat(fat)) if fat.wrappers.len() == indices.len() => Ok(()),
+        Ok(DeviceCode::Fat(fat)) if fat.wrappers.len() == indices.len() => Ok(Outcome::Unpacked),
         _ => Err(Error::at(
-            &input.source,
+            source,
             "its headers are damaged or unusual, so that the fat form would not load",
         )),
+    }
+}
+
+/// The bundles that an unpacked binary gets. Every place is counted from the section's start.
+#[derive(Default)]
+struct BundleSection {
+    /// By the index that their wrappers hold.
+    bundles: BTreeMap<u32, PlacedBundle>,
+    objects: Vec<CodeObject>,
+    /// For each object.
+    object_starts: Vec<u64>,
+    size: u64,
+}
+
+struct PlacedBundle {
+    start: u64,
+    header: Vec<u8>,
+}
+
+impl BundleSection {
+    fn lay_out(file: &CodeFile, indices: &[u32]) -> Result<Self> {
+        let mut objects_by_bundle = BTreeMap::<u32, Vec<CodeObject>>::new();
+        for &index in indices {
+            objects_by_bundle.insert(index, Vec::new());
+        }
+        for object in file.code_objects()? {
+            if let Some(objects) = objects_by_bundle.get_mut(&object.bundle) {
+                objects.push(object);
+            }
+        }
+
+        let mut section = Self::default();
+        for (index, mut objects) in objects_by_bundle {
+            objects.sort_by_cached_key(|object| {
+                (rank(object.entry_id.as_bytes()), object.label.clone())
+            });
+            let sizes: Vec<_> =
+                objects.iter().map(|object| (object.entry_id.as_str(), object.size)).collect();
+            let shape = Shape::new(&sizes);
+            let start = section.size.next_multiple_of(ALIGNMENT);
+            section
+                .object_starts
+                .extend(shape.payloads.iter().map(|payload| start + payload.start));
+            section.objects.extend(objects);
+            section.size = start + shape.size;
+            section.bundles.insert(index, PlacedBundle { start, header: shape.header });
+        }
+        Ok(section)
+    }
+
+    /// Writes the section at `offset` of `new`.
+    fn write(&self, file: &CodeFile, new: &File, offset: u64) -> Result<()> {
+        let output = Mutex::new(new);
+        let write_at = |start: u64, bytes: &[u8]| -> Result<()> {
+            let mut output = output.lock().unwrap();
+            output.seek(SeekFrom::Start(offset + start))?;
+            Ok(output.write_all(bytes)?)
+        };
+        for bundle in self.bundles.values() {
+            write_at(bundle.start, &bundle.header)?;
+        }
+        file.read_each(&self.objects, |object, code| write_at(self.object_starts[object], code))
     }
 }

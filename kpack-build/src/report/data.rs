@@ -1,5 +1,6 @@
 //! What a run did, as data.
 
+use super::effects::SideEffects;
 use crate::binary::{Loose, Reason, Runtime};
 use crate::config::{Audience, PackageName};
 use crate::fs::portable;
@@ -96,6 +97,19 @@ pub enum Outcome {
     Stale,
     /// The file is a FIFO, socket or device, which is neither opened nor copied.
     Skipped,
+    /// The file has lost the code of other GPUs.
+    Pruned,
+    /// The binary is fat again.
+    Unpacked,
+    /// The file is an archive whose code is back in its binary, so it is left out.
+    Absorbed,
+}
+
+impl Outcome {
+    /// Whether the output has the file, in any form.
+    pub(crate) fn is_in_output(&self) -> bool {
+        !matches!(self, Self::Dropped | Self::Stale | Self::Skipped | Self::Absorbed)
+    }
 }
 
 /// One archive of the output.
@@ -138,7 +152,7 @@ pub(crate) fn path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error>
     to.serialize_str(&text(path))
 }
 
-fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+pub(super) fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
     to.collect_seq(paths.iter().map(|path| text(path)))
 }
 
@@ -146,7 +160,46 @@ fn text(path: &Path) -> String {
     if path.is_relative() { portable(path) } else { path.display().to_string() }
 }
 
+impl Package {
+    pub(crate) fn empty(name: PackageName) -> Self {
+        Self {
+            name,
+            processors: Vec::new(),
+            depends: Vec::new(),
+            files: Vec::new(),
+            bytes: 0,
+            installed_bytes: 0,
+            is_debug: false,
+        }
+    }
+}
+
 impl Report {
+    pub(crate) fn empty() -> Self {
+        Self {
+            files: Vec::new(),
+            archives: Vec::new(),
+            packages: Vec::new(),
+            removed: Vec::new(),
+            dropped: BTreeMap::new(),
+            dropped_families: BTreeMap::new(),
+            bytes_before: 0,
+            bytes_after: 0,
+            runtime: Runtime::Unknown,
+            notes: Vec::new(),
+            dry_run: false,
+            coverage: Default::default(),
+        }
+    }
+
+    /// Adds what the tree writer has done besides writing the files.
+    pub(crate) fn with_effects(mut self, effects: SideEffects) -> Self {
+        self.removed = effects.stale;
+        self.notes.extend(effects.warnings);
+        self.dry_run = effects.dry_run;
+        self
+    }
+
     /// Makes its notes name `original` where they named its `copy`, which the user does not know.
     pub(crate) fn relocate(&mut self, copy: &Path, original: &Path) {
         let reason = if let Runtime::No(reason) = &mut self.runtime { Some(reason) } else { None };

@@ -1,9 +1,10 @@
 //! What any command that writes has done besides its own work.
 
-use super::text::{count, table};
+use super::text::{count, list};
 use crate::error::OneLine;
 use serde::Serialize;
 use std::fmt;
+use std::path::PathBuf;
 
 /// What a run did to the output besides writing its files, or would do in a dry run.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -13,8 +14,8 @@ pub struct SideEffects {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     /// The files of earlier runs that were removed from the output.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub stale: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "super::data::paths")]
+    pub stale: Vec<PathBuf>,
     /// What could not be kept or recorded, such as an extended attribute.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -32,7 +33,7 @@ impl fmt::Display for SideEffects {
         if !self.stale.is_empty() {
             let verb = self.verb("Removed", "Would remove");
             writeln!(f, "{verb} {} of earlier runs:", count(self.stale.len(), "file"))?;
-            table(f, &Vec::from_iter(self.stale.iter().map(|path| [path.clone()])), &[])?;
+            list(f, self.stale.iter().map(|path| path.display()))?;
         }
         for warning in &self.warnings {
             writeln!(f, "Note: {}.", OneLine(warning))?;

@@ -1,10 +1,11 @@
 //! A report as a person reads it.
 
 use super::data::{FileReport, Outcome, Report};
-use super::text::{count, joined, short_table, size, table};
+use super::text::{count, joined, list, short_table, size, table};
 use crate::binary::Runtime;
 use crate::error::OneLine;
 use std::fmt::{self, Display, Formatter};
+use std::path::PathBuf;
 
 impl Report {
     fn fmt_split(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -38,7 +39,7 @@ impl Report {
     }
 
     fn fmt_exceptions(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut list = |title: &str, cause: &dyn Fn(&Outcome) -> Option<String>| {
+        let mut section = |title: &str, cause: &dyn Fn(&Outcome) -> Option<String>| {
             let rows = self
                 .files
                 .iter()
@@ -50,15 +51,15 @@ impl Report {
             writeln!(f, "{title} ({}):", rows.len())?;
             short_table(f, &rows, &[])
         };
-        list("Left fat", &|outcome| match outcome {
+        section("Left fat", &|outcome| match outcome {
             Outcome::LeftFat(reason) => Some(reason.to_string()),
             _ => None,
         })?;
-        list("Already split, but its archives are missing", &|outcome| {
+        section("Already split, but its archives are missing", &|outcome| {
             (*outcome == Outcome::AlreadySplit { archives: 0 })
                 .then(|| "it cannot load its kernels".into())
         })?;
-        list("Not copied", &|outcome| {
+        section("Not copied", &|outcome| {
             (*outcome == Outcome::Skipped).then(|| "a FIFO, socket or device".into())
         })?;
 
@@ -102,19 +103,32 @@ impl Report {
                 targets.join(", ")
             )?;
         }
+        if self.dry_run {
+            let dropped = self.files.iter().filter(|file| file.outcome == Outcome::Dropped);
+            list(f, dropped.map(|file| file.path.display()))?;
+        }
+        self.fmt_removed(f)
+    }
+
+    fn fmt_removed(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        let (archives, others): (Vec<_>, Vec<_>) =
-            self.removed.iter().partition(|path| path.extension().is_some_and(|it| it == "kpack"));
+        let is_archive =
+            |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "kpack");
+        let (archives, others): (Vec<_>, Vec<_>) = self.removed.iter().partition(is_archive);
         if !archives.is_empty() {
             writeln!(f, "{verb} {}.", count(archives.len(), "stale archive"))?;
+            if self.dry_run {
+                list(f, archives.iter().map(|path| path.display()))?;
+            }
         }
         if !others.is_empty() {
             writeln!(f, "{verb} {} that only an earlier run wrote:", count(others.len(), "file"))?;
-            short_table(
-                f,
-                &others.iter().map(|it| [it.display().to_string()]).collect::<Vec<_>>(),
-                &[],
-            )?;
+            let rows: Vec<_> = others.iter().map(|path| [path.display().to_string()]).collect();
+            if self.dry_run {
+                table(f, &rows, &[])?;
+            } else {
+                short_table(f, &rows, &[])?;
+            }
         }
         Ok(())
     }

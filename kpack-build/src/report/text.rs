@@ -43,6 +43,17 @@ pub(crate) fn table<const N: usize>(
     Ok(())
 }
 
+/// Writes each of `lines`, indented.
+pub(crate) fn list(
+    f: &mut Formatter<'_>,
+    lines: impl IntoIterator<Item = impl fmt::Display>,
+) -> fmt::Result {
+    for line in lines {
+        writeln!(f, "  {}", OneLine(line))?;
+    }
+    Ok(())
+}
+
 /// A table of at most [`MAX_LISTED`] rows.
 pub(crate) fn short_table<const N: usize>(
     f: &mut Formatter<'_>,

@@ -2,7 +2,7 @@
 
 use crate::binary::{CodeFile, Format, Installation, Runtime};
 use crate::config::{DebugData, Loading, Settings};
-use crate::engine::{ArchiveDirs, Job, OnProgress, Scheme};
+use crate::engine::{ArchiveDirs, Job, Naming, OnProgress};
 use crate::error::{At, Result};
 use crate::fs::{Input, Lock, Stat, Tree, copy_entry, create_folders, key, parent};
 use crate::ops::pack::pack_into;
@@ -76,7 +76,7 @@ impl Stage<'_> {
         let runtime_library = self.runtime_library.clone();
         let mut job = Job { runtime_library, on_progress, ..Job::new(self.settings, &tree.root) };
         if let Some(dir) = &self.archive_dir {
-            job.scheme = Scheme::PerBinary(ArchiveDirs::fixed(dir.clone()));
+            job.naming = Naming::PerBinary(ArchiveDirs::fixed(dir.clone()));
         }
         pack_into(job, &tree, self.layout)
     }

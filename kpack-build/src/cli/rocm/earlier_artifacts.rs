@@ -6,7 +6,7 @@
 use crate::binary::survey::examine;
 use crate::binary::{CodeFile, Format};
 use crate::config::{HOST, Settings};
-use crate::engine::Shared;
+use crate::engine::Group;
 use crate::error::Result;
 use crate::fs::{Input, Kind, Tree, entries, parent, portable};
 use crate::output::{Part, TreeWriter};
@@ -64,8 +64,8 @@ fn own_files<'a>(
         return None;
     }
     if is_generic {
-        let shared = Shared { group: name.to_owned(), ..Shared::default() };
-        let pattern = format!("{}/{}", Shared::DIR, shared.file_name(Marker::PLACEHOLDER));
+        let group = Group { name: name.to_owned(), ..Group::default() };
+        let pattern = format!("{}/{}", Group::DIR, group.file_name(Marker::PLACEHOLDER));
         let is_proven = code
             .iter()
             .filter_map(CodeFile::marker)
@@ -74,7 +74,7 @@ fn own_files<'a>(
     }
     let is_own = |file: &&CodeFile| {
         file.format() == Format::Archive
-            && parent(&file.input.path).ends_with(Shared::DIR)
+            && parent(&file.input.path).ends_with(Group::DIR)
             && file.library.open(&file.input.source).is_ok_and(|it| it.group_name() == name)
     };
     let archives: HashSet<&Path> =

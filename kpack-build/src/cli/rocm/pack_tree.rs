@@ -4,7 +4,7 @@ use super::common::{Ignored, Storage, name_part};
 use crate::binary::CodeFile;
 use crate::cli::common::Common;
 use crate::config::{Given, Settings, processor_in};
-use crate::engine::{Job, Scheme, Shared};
+use crate::engine::{Group, Job, Naming};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
 use crate::fs::{Input, Tree, resolve};
@@ -47,11 +47,11 @@ impl PackTree {
             return Err(Error::at(&self.input, "the input must be a folder, and not the output"));
         }
         let named = self.gfx_arches.iter().filter(|it| !it.trim().is_empty());
-        let scheme = Scheme::Shared(Shared {
-            group: name_part(&self.group_name)?.to_owned(),
+        let naming = Naming::Group(Group {
+            name: name_part(&self.group_name)?.to_owned(),
             label: Some(name_part(&self.gfx_arch_family)?.to_owned()),
             processors: named.map(|it| processor_in(it)).collect::<Result<_>>()?,
-            ..Shared::default()
+            ..Group::default()
         });
         // Like AMD's tool, a run only adds to the output.
         let layout = Layout::added_tree(&tree, &output);
@@ -63,7 +63,7 @@ impl PackTree {
         };
         self.storage.add_to(&mut given);
         let settings = Settings::resolve(&given)?;
-        let job = Job { scheme, ..Job::new(&settings, &tree.root) };
+        let job = Job { naming, ..Job::new(&settings, &tree.root) };
         let inputs = || Ok(tree.inputs(Some(&output))?.into_iter().filter(is_wanted).collect());
         common
             .print(&crate::fs::with_threads(self.max_workers, || pack_files(&job, layout, inputs))?)

@@ -9,7 +9,7 @@ use crate::binary::{CodeFile, Kernels};
 use crate::cli::common::Common;
 use crate::config::PackageName;
 use crate::config::{Excludes, Families, Given, HOST, Settings, Targets, presets};
-use crate::engine::{self, Job, Scheme, Shared};
+use crate::engine::{self, Group, Job, Naming};
 use crate::error::{At, Error, Result};
 use crate::fs::entries;
 use crate::fs::{Input, Tree, portable, resolve};
@@ -110,9 +110,9 @@ impl SplitArtifacts {
         let tree = artifact.canonicalize().at(artifact)?;
         let prefixes = read_manifest(&tree)?;
         let processors = self.processors()?;
-        let group = name_part(name)?.to_owned();
-        let shared = Shared {
-            group,
+
+        let group = Group {
+            name: name_part(name)?.to_owned(),
             label: None,
             prefixes: prefixes.clone(),
             only_these: !processors.is_empty(),
@@ -122,12 +122,12 @@ impl SplitArtifacts {
         let output = layout.output().to_owned();
         let mut writer = TreeWriter::open(layout, settings)?;
         earlier_artifacts::take_in(&mut writer, name, settings, is_first)?;
-        let job = Job { scheme: Scheme::Shared(shared.clone()), ..Job::new(settings, &tree) };
+        let job = Job { naming: Naming::Group(group.clone()), ..Job::new(settings, &tree) };
         let inputs = inputs(&tree, &prefixes, &output)?;
-        let report = engine::run(&job, inputs, &mut writer)?;
+        let report = engine::pack(&job, inputs, &mut writer)?;
 
         for package in report.packages.iter().filter(|package| !package.name.is_host()) {
-            let text = manifest(contributors(&report, &package.name, &shared));
+            let text = manifest(contributors(&report, &package.name, &group));
             writer.add_bytes(
                 writer.layout.root(&package.name).join(MANIFEST),
                 &Part::Data,
@@ -141,7 +141,7 @@ impl SplitArtifacts {
             &Part::Index,
             text.as_bytes(),
         )?;
-        let report = writer.finish()?.add_to(report);
+        let report = report.with_effects(writer.finish()?);
         if common.verbose || settings.dry_run || common.json {
             return common.print(&report);
         }
@@ -220,7 +220,7 @@ fn inputs(artifact: &Path, prefixes: &[PathBuf], output: &Path) -> Result<Vec<In
 }
 
 /// The prefixes whose code or files are in `package`, sorted.
-fn contributors(report: &Report, package: &PackageName, shared: &Shared) -> BTreeSet<String> {
+fn contributors(report: &Report, package: &PackageName, group: &Group) -> BTreeSet<String> {
     let files =
         &report.packages.iter().find(|it| it.name == *package).expect("it is a package").files;
     let binaries = report
@@ -230,6 +230,6 @@ fn contributors(report: &Report, package: &PackageName, shared: &Shared) -> BTre
     binaries
         .map(|file| &file.path)
         .chain(files)
-        .map(|path| portable(shared.prefix_of(path)))
+        .map(|path| portable(group.prefix_of(path)))
         .collect()
 }

@@ -4,7 +4,7 @@ use super::common::Ignored;
 use super::common::{Storage, warn_of_fat};
 use crate::cli::common::Common;
 use crate::config::{Given, Settings};
-use crate::engine::Shared;
+use crate::engine::Group;
 use crate::error::{Error, Result};
 use crate::frontends::wheel::{self, Convention, name_token};
 use clap::Args;
@@ -88,7 +88,7 @@ impl SplitPythonWheels {
                 Convention {
                     device_prefix,
                     root,
-                    shared: Some(Shared { group, ..Shared::default() }),
+                    group: Some(Group { name: group, ..Group::default() }),
                     works_without_extra: false,
                     marks_folders: false,
                     // Callers may collect several builds in one folder.

@@ -1,9 +1,9 @@
 //! Which members go in which wheel.
 
+use super::data_folder::{package_folder, place_of};
 use super::metadata::{escape, names};
 use super::packed::Packed;
 use super::release::{Release, is_family_key};
-use super::schemes::{package_folder, scheme_of};
 use super::source::{Member, Source};
 use super::tags::Tags;
 use super::write::{Data, NewMember};
@@ -181,8 +181,8 @@ impl<'a> Assembly<'a> {
         let base = names(&name, tags).1;
         let mut entries: Vec<_> = self.files(package).collect();
         for entry in &mut entries {
-            if let Some((scheme, rest)) = scheme_of(&entry.name) {
-                entry.name = format!("{base}.data/{scheme}/{rest}");
+            if let Some((place, rest)) = place_of(&entry.name) {
+                entry.name = format!("{base}.data/{place}/{rest}");
             }
         }
         let folders = entries

@@ -1,7 +1,7 @@
 //! The names and places of what is written.
 
 use super::metadata::Distribution;
-use crate::engine::Shared;
+use crate::engine::Group;
 
 pub(crate) struct Convention {
     /// A device distribution is `<prefix>-<package>`.
@@ -9,7 +9,7 @@ pub(crate) struct Convention {
     /// Only the members that begin with this are split. It ends in `/` unless it is empty.
     pub root: String,
     /// Without this, each binary has archives of its own.
-    pub shared: Option<Shared>,
+    pub group: Option<Group>,
     /// What device wheels require besides the host.
     pub device_requirements: Vec<String>,
     pub as_folders: bool,
@@ -27,7 +27,7 @@ impl Convention {
         Self {
             device_prefix: format!("{}-device", distribution.name),
             root: String::new(),
-            shared: None,
+            group: None,
             device_requirements: Vec::new(),
             as_folders: false,
             works_without_extra: true,

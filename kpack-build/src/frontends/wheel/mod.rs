@@ -2,6 +2,7 @@
 
 mod assemble;
 mod convention;
+mod data_folder;
 mod deflate;
 mod metadata;
 mod output;
@@ -10,7 +11,6 @@ mod record;
 mod release;
 mod report;
 mod scan;
-mod schemes;
 mod source;
 mod split;
 mod tags;

@@ -4,9 +4,9 @@ use super::convention::Convention;
 use super::metadata::{Distribution, normalize};
 use super::record::Digest;
 use super::source::{Member, Source};
-use super::{scan, schemes};
+use super::{data_folder, scan};
 use crate::config::Settings;
-use crate::engine::{Delivery, Job, OnProgress, Scheme};
+use crate::engine::{Delivery, Job, Naming, OnProgress};
 use crate::error::{Error, Result};
 use crate::fs::Input;
 use crate::ops::pack::pack_files;
@@ -109,11 +109,11 @@ fn pack(
         });
     }
     inputs.sort_by(|a, b| a.path.cmp(&b.path));
-    let scheme = match &convention.shared {
-        Some(shared) => Scheme::Shared(shared.clone()),
+    let naming = match &convention.group {
+        Some(group) => Naming::Group(group.clone()),
         None => {
             let chosen = settings.archive_dir.clone();
-            Scheme::PerBinary(schemes::archive_dirs(&source.members, distribution, chosen))
+            Naming::PerBinary(data_folder::archive_dirs(&source.members, distribution, chosen))
         }
     };
     let settings = settings_for(source, convention, settings);
@@ -121,7 +121,7 @@ fn pack(
     if convention.works_without_extra {
         delivery = Delivery::Wheels(normalize(&distribution.name));
     }
-    let job = Job { scheme, delivery, on_progress, ..Job::new(&settings, &root) };
+    let job = Job { naming, delivery, on_progress, ..Job::new(&settings, &root) };
     let report = pack_files(&job, Layout::scratch(&root), || Ok(inputs))?;
 
     // A member that was unpacked but not changed is copied from the input, like any other.
@@ -151,7 +151,7 @@ fn settings_for(source: &Source, convention: &Convention, settings: &Settings) -
         families = families.or_generations();
     }
     let mut exclude = settings.exclude.clone();
-    if source.members.iter().any(schemes::is_header) {
+    if source.members.iter().any(data_folder::is_header) {
         exclude.add("*.data/headers/**").expect("it is a glob");
     }
     Settings { families, exclude, ..settings.clone() }

@@ -97,12 +97,12 @@ pub(crate) fn split(
     let finished = writer.finish()?;
 
     let mut contents = first.report.clone();
-    let stale = finished.removed.iter().filter(|it| it.extension().is_some_and(|it| it == "whl"));
+    let stale = finished.stale.iter().filter(|it| it.extension().is_some_and(|it| it == "whl"));
     let fate = if settings.dry_run { "would be removed" } else { "is removed" };
     contents
         .notes
         .extend(stale.map(|it| format!("{} was left by an earlier run, and {fate}", it.display())));
-    contents.notes.extend(finished.notes);
+    contents.notes.extend(finished.warnings);
     let large = wheels.iter().filter(|it| it.bytes > PYPI_LIMIT && !convention.as_folders);
     contents.notes.extend(large.map(|it| {
         format!(

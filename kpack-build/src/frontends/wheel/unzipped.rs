@@ -1,9 +1,9 @@
 //! Lets the commands that work on trees take a wheel.
 
 use super::convention::Convention;
+use super::data_folder::place_of;
 use super::metadata::{Distribution, names};
 use super::report::WheelFile;
-use super::schemes::scheme_of;
 use super::source::{Member, Source};
 use super::write::{self, Data, NewMember};
 use super::{output, scan};
@@ -25,8 +25,8 @@ pub(crate) fn is_wheel(path: &Path) -> bool {
 fn unzip(source: &Source, host: &Distribution, folder: &Path) -> Result<()> {
     let data = host.dist_info.replace(".dist-info", ".data");
     source.members.par_iter().try_for_each(|member| {
-        let name = scheme_of(&member.name)
-            .map_or(member.name.clone(), |(scheme, rest)| format!("{data}/{scheme}/{rest}"));
+        let name = place_of(&member.name)
+            .map_or(member.name.clone(), |(place, rest)| format!("{data}/{place}/{rest}"));
         scan::unzip(source, member, &folder.join(name))
     })
 }
@@ -116,6 +116,6 @@ pub(crate) fn prune(settings: &Settings, path: &Path, output: Option<&Path>) -> 
         scratch.path(),
         &[WheelFile { file, package: None, input: path.to_owned(), bytes: 0 }],
     )?;
-    pruned.effects = writer.finish()?.into_effects();
+    pruned.effects = writer.finish()?;
     Ok(pruned)
 }

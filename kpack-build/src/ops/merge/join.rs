@@ -123,7 +123,7 @@ pub(crate) fn merge(
     index.packages = packages.iter().map(|(name, it)| (name.clone(), it.bytes)).collect();
     add_downloads(&mut index, &merger.built);
     writer.add_index(index)?;
-    let effects = writer.finish()?.into_effects();
+    let effects = writer.finish()?;
     Ok(Merged { shards: shards.len(), packages, effects })
 }
 

@@ -1,158 +1,156 @@
 //! Writes a fat binary with smaller bundles in the place of its own.
 
-use crate::binary::{DeviceCode, Fat, Format, Rewriter, strip};
+use crate::binary::{DeviceCode, Fat, Format, Reason, stream, strip};
 use crate::config::{DebugData, Settings};
+use crate::engine::Item;
 use crate::error::{At, Error, Result};
-use crate::fs::{Input, copy_whole};
+use crate::fs::copy_whole;
+use crate::report::Outcome;
 use kpack_format::archive::{Compression, Encoder};
 use kpack_format::bundle::{ALIGNMENT, Bundle, Entry, PayloadReader, Shape};
 use rayon::prelude::*;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
-
-/// Each round reads bundles on every core until it has about this much code, and then writes them.
-const ROUND_SIZE: u64 = 32 << 20;
+use std::ops::Range;
 
 /// The highest level of zstd that needs no unusual amount of memory.
 const HIGH_LEVEL: i32 = 19;
 
-pub(super) fn kept<'a>(bundle: &'a Bundle, settings: &Settings) -> impl Iterator<Item = &'a Entry> {
-    bundle
-        .entries
-        .iter()
-        .filter(|entry| entry.target().is_some_and(|it| settings.targets.keeps(it)))
+fn kept_entries<'a>(bundle: &'a Bundle, settings: &Settings) -> Vec<&'a Entry> {
+    let is_kept =
+        |entry: &&Entry| entry.target().is_some_and(|target| settings.targets.keeps(target));
+    bundle.entries.iter().filter(is_kept).collect()
 }
 
 /// Whether pruning would leave the code of `bundle` as it is.
 pub(super) fn stays(bundle: &Bundle, settings: &Settings) -> bool {
-    settings.debug != DebugData::Strip
-        && kept(bundle, settings).count() == bundle.entries.iter().filter(|it| it.size > 0).count()
+    let objects = bundle.entries.iter().filter(|entry| entry.size > 0).count();
+    settings.debug != DebugData::Strip && kept_entries(bundle, settings).len() == objects
 }
 
-fn prune_bundle(
-    old: &File,
-    bundle: &Bundle,
-    settings: &Settings,
-    scratch: &mut Vec<u8>,
-) -> Result<Vec<u8>> {
-    if stays(bundle, settings) {
-        return Ok(bundle.read_with_hash(old)?);
-    }
-    let (entries, mut reader) =
-        (Vec::from_iter(kept(bundle, settings)), PayloadReader::new(bundle, old));
-    let shape = |sizes: &[u64]| {
-        Shape::new(
-            &entries
-                .iter()
-                .zip(sizes)
-                .map(|(it, &size)| (it.id.as_str(), size))
-                .collect::<Vec<_>>(),
-        )
-    };
-    let mut sizes: Vec<u64> = entries.iter().map(|it| it.size).collect();
-    // The bundle grows with the code that is really there, since a header can claim any size.
-    let mut plain = vec![0; shape(&sizes).header.len()];
-    for (entry, size) in entries.iter().zip(&mut sizes) {
-        let code = reader.read(entry, scratch)?;
-        let code = if settings.debug == DebugData::Strip { strip(code) } else { code.into() };
-        let start = plain.len().next_multiple_of(ALIGNMENT as usize);
-        plain.try_reserve(start - plain.len() + code.len()).map_err(kpack_format::Error::from)?;
-        plain.resize(start, 0);
-        plain.extend(&*code);
-        *size = code.len() as u64;
-    }
-    reader.finish()?;
-    let Shape { header, size, .. } = shape(&sizes);
-    plain.resize(size as usize, 0);
-    plain[..header.len()].copy_from_slice(&header);
-    let compression = if bundle.is_compressed() {
-        Compression::Zstd { level: settings.level }
-    } else {
-        Compression::None
-    };
-    Ok(bundle.in_same_form(plain, &mut Encoder::new(compression, 1)?)?)
-}
-
-/// What became of a binary.
-pub(super) enum Rewritten {
-    Pruned,
-    /// It is an unchanged copy, since its pruned bundles would be larger than its own.
-    Copied,
-}
-
-/// Fills the empty file `new` with the binary `input`, which is open as `old`.
+/// Fills the empty file `new` with the pruned form of `item`, which is open as `old`.
 pub(super) fn write(
-    input: &Input,
-    binary: (&Fat, &Rewriter),
+    item: &Item,
     settings: &Settings,
     old: &File,
     mut new: &File,
-) -> Result<Rewritten> {
+) -> Result<Outcome> {
+    let input = &item.input;
+    let Some(fat @ Fat { rewriter: Ok(rewriter), .. }) = item.fat() else {
+        unreachable!("only a binary with a rewriter is pruned");
+    };
+    let section = rewriter.section();
     // The originals may have been compressed harder. The level matters to no other bundle.
-    let mut hardest = settings.clone();
-    hardest.level = HIGH_LEVEL;
-    let mut attempts = vec![settings];
-    if settings.level < HIGH_LEVEL && binary.0.bundles.iter().any(Bundle::is_compressed) {
-        attempts.push(&hardest);
+    let mut levels = vec![settings.level];
+    if settings.level < HIGH_LEVEL && fat.bundles.iter().any(Bundle::is_compressed) {
+        levels.push(HIGH_LEVEL);
     }
-    for settings in attempts {
-        if write_if_it_fits(input, binary, settings, old, new)? {
-            return Ok(Rewritten::Pruned);
+    for level in levels {
+        let pruner = Pruner { settings, level, old };
+        let places = pruner.write_bundles(&fat.bundles, section.start, new).at(&input.source)?;
+        let last = places.last().cloned().unwrap_or(section.start..section.start);
+        if last.end <= section.end {
+            let mut starts = Vec::new();
+            for (bundle, place) in fat.bundles.iter().zip(&places) {
+                starts.push((bundle.range.start, place.start));
+            }
+            // comgr reads 4,096 bytes at the start of any bundle.
+            let end = last.end.max(last.start + ALIGNMENT).min(section.end);
+            rewriter.shrink(&starts, end).apply(old, new)?;
+            check(fat, new).at(&input.source)?;
+            return Ok(Outcome::Pruned);
         }
+        log::debug!("{}: at level {level}, its pruned bundles do not fit", input.path.display());
         new.set_len(0)?;
         new.rewind()?;
     }
     copy_whole(&input.open()?, input.stat.size, new)?;
-    Ok(Rewritten::Copied)
+    Ok(Outcome::LeftFat(Reason::unsupported("its pruned bundles would be larger than its own")))
 }
 
-/// Returns whether the pruned bundles fit the section of the old ones.
-fn write_if_it_fits(
-    input: &Input,
-    (fat, rewriter): (&Fat, &Rewriter),
-    settings: &Settings,
-    old: &File,
-    mut new: &File,
-) -> Result<bool> {
-    let (section, mut rest) = (rewriter.section(), fat.bundles.as_slice());
-    let (mut starts, mut end) = (Vec::new(), section.start);
-    while !rest.is_empty() {
-        let sizes = rest.iter().scan(0, |sum, it| {
-            Some(std::mem::replace(sum, *sum + kept(it, settings).map(|it| it.size).sum::<u64>()))
-        });
-        let count = sizes
-            .take_while(|&sum| sum < ROUND_SIZE)
-            .count()
-            .max(rayon::current_num_threads())
-            .min(rest.len());
-        let round = rest.split_off(..count).expect("there are that many");
-        let pruned = round
-            .par_iter()
-            .map_init(Vec::new, |scratch, it| prune_bundle(old, it, settings, scratch));
-        for (bundle, bytes) in
-            round.iter().zip(pruned.collect::<Result<Vec<_>>>().at(&input.source)?)
-        {
-            // A bundle keeps the alignment that it had.
-            let alignment =
-                1 << ((bundle.range.start - section.start) | ALIGNMENT).trailing_zeros();
-            let start = section.start + (end - section.start).next_multiple_of(alignment);
-            starts.push((bundle.range.start, start));
-            end = start + bytes.len() as u64;
-            new.seek(SeekFrom::Start(start))?;
-            new.write_all(&bytes)?;
-        }
-    }
-    if end > section.end {
-        return Ok(false);
-    }
-    // comgr reads 4,096 bytes at the start of any bundle.
-    let end = starts.last().map_or(end, |last| end.max(last.1 + ALIGNMENT).min(section.end));
-    rewriter.shrink(&starts, end).apply(old, new)?;
+/// Reads the `new` file back, since a broken binary must never replace a working one.
+fn check(fat: &Fat, new: &File) -> Result<()> {
     match DeviceCode::of(new, Format::of(new)?) {
-        Ok(DeviceCode::Fat(pruned)) if pruned.wrappers == fat.wrappers => Ok(true),
-        _ => Err(Error::at(
-            &input.source,
+        Ok(DeviceCode::Fat(pruned)) if pruned.wrappers == fat.wrappers => Ok(()),
+        _ => Err(Error::new(
             "its headers are damaged or unusual, so that the pruned form would not load",
         )),
+    }
+}
+
+struct Pruner<'a> {
+    settings: &'a Settings,
+    /// The zstd level for the bundles that were compressed.
+    level: i32,
+    old: &'a File,
+}
+
+impl Pruner<'_> {
+    /// Writes the pruned `bundles` one after another from `origin` on, and returns their places.
+    fn write_bundles(
+        &self,
+        bundles: &[Bundle],
+        origin: u64,
+        mut new: &File,
+    ) -> Result<Vec<Range<u64>>> {
+        let mut places = Vec::new();
+        let mut end = origin;
+        for batch in stream::batches(bundles, stream::FILE_BUDGET, |bundle| self.memory_for(bundle))
+        {
+            let pruned =
+                batch.par_iter().map_init(Vec::new, |scratch, bundle| self.prune(bundle, scratch));
+            let pruned: Vec<Vec<u8>> = pruned.collect::<Result<_>>()?;
+            for (bundle, bytes) in batch.iter().zip(pruned) {
+                // A bundle keeps the alignment that it had.
+                let alignment = 1 << ((bundle.range.start - origin) | ALIGNMENT).trailing_zeros();
+                let start = origin + (end - origin).next_multiple_of(alignment);
+                end = start + bytes.len() as u64;
+                places.push(start..end);
+                new.seek(SeekFrom::Start(start))?;
+                new.write_all(&bytes)?;
+            }
+        }
+        Ok(places)
+    }
+
+    fn memory_for(&self, bundle: &Bundle) -> u64 {
+        let kept: u64 = kept_entries(bundle, self.settings).iter().map(|entry| entry.size).sum();
+        kept + stream::window(bundle)
+    }
+
+    fn prune(&self, bundle: &Bundle, scratch: &mut Vec<u8>) -> Result<Vec<u8>> {
+        if stays(bundle, self.settings) {
+            return Ok(bundle.read_with_hash(self.old)?);
+        }
+        let entries = kept_entries(bundle, self.settings);
+        let mut sizes: Vec<_> =
+            entries.iter().map(|entry| (entry.id.as_str(), entry.size)).collect();
+        // The bundle grows with the code that is really there, since a header can claim any size.
+        let mut plain = vec![0; Shape::new(&sizes).header.len()];
+        let mut reader = PayloadReader::new(bundle, self.old);
+        for (entry, (_id, size)) in entries.iter().zip(&mut sizes) {
+            let whole = reader.read(entry, scratch)?;
+            let code = match self.settings.debug {
+                DebugData::Strip => strip(whole),
+                _ => Cow::Borrowed(whole),
+            };
+            let start = plain.len().next_multiple_of(ALIGNMENT as usize);
+            let growth = start - plain.len() + code.len();
+            plain.try_reserve(growth).map_err(kpack_format::Error::from)?;
+            plain.resize(start, 0);
+            plain.extend_from_slice(&code);
+            *size = code.len() as u64;
+        }
+        reader.finish()?;
+
+        let shape = Shape::new(&sizes);
+        plain.resize(shape.size as usize, 0);
+        plain[..shape.header.len()].copy_from_slice(&shape.header);
+        let mut compression = Compression::None;
+        if bundle.is_compressed() {
+            compression = Compression::Zstd { level: self.level };
+        }
+        Ok(bundle.in_same_form(plain, &mut Encoder::new(compression, 1)?)?)
     }
 }

@@ -1,7 +1,8 @@
 //! Removes the code of other GPUs from a tree. Fat binaries stay fat, and split ones stay split.
 
 mod fat;
+mod summary;
 mod tree;
 
-pub use tree::Pruned;
+pub use summary::Pruned;
 pub(crate) use tree::{prune, prune_copy, prune_in_place};

@@ -1,323 +1,228 @@
 //! Decides what becomes of each file of a tree.
 
-use super::fat::{self, Rewritten};
-use crate::binary::survey::examine;
-use crate::binary::{CodeFile, DeviceCode, Edit, Fat, Format, Reason, Split};
-use crate::config::{Audience, DebugData, HOST, Settings};
-use crate::engine::{ArchiveDirs, Scheme, audiences, exclusions};
-use crate::error::{At, Error, OneLine, Result};
-use crate::fs::{Input, Kind, Tree, portable};
-use crate::output::{Layout, Part, PlannedFile, TreeWriter, finish_hard_links};
-use crate::report::SideEffects;
-use crate::report::text::{count, short_table, size, table};
-use kpack_format::TargetId;
-use kpack_format::installed::InstalledArchive;
-use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt;
-use std::path::Path;
-use std::sync::Mutex;
-
-/// What [`Packer::prune`](crate::Packer::prune) did.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Pruned {
-    /// The size of each fat binary that was pruned, before and after, by its path in the tree.
-    pub binaries: BTreeMap<String, (u64, u64)>,
-    /// The size of each archive and database file that was left out.
-    pub removed: BTreeMap<String, u64>,
-    /// The binaries that keep code which should have gone, each with the cause.
-    pub left_whole: BTreeMap<String, String>,
-    /// Remarks, such as that a target matched no code, or that a binary has no code left.
-    pub notes: Vec<String>,
-    /// The size of the input.
-    pub bytes_before: u64,
-    /// The size of the output.
-    pub bytes_after: u64,
-    /// What else the run did.
-    #[serde(flatten)]
-    pub effects: SideEffects,
-}
-
-/// What changes, by path in the tree.
-#[derive(Default)]
-struct Changes<'a> {
-    fat: HashMap<&'a Path, &'a CodeFile>,
-    markers: HashMap<&'a Path, (&'a Split, Edit)>,
-    /// By real path, the archives that some binary no longer needs, and those that some binary does.
-    unwanted: HashSet<&'a Path>,
-    wanted: HashSet<&'a Path>,
-    /// The targets of all the code in the input.
-    found: BTreeSet<TargetId>,
-    has_code_left: bool,
-    notes: Vec<String>,
-    left_whole: BTreeMap<String, String>,
-}
-
-impl<'a> Changes<'a> {
-    fn add(&mut self, file: &'a CodeFile, is_excluded: bool, settings: &Settings) -> Result<()> {
-        match &file.code {
-            DeviceCode::Fat(binary) if !is_excluded => {
-                let entries = binary.bundles.iter().flat_map(|it| &it.entries);
-                self.found.extend(entries.filter_map(|it| it.target().cloned()));
-                let keeps_code =
-                    binary.bundles.iter().any(|it| fat::kept(it, settings).next().is_some());
-                self.has_code_left |= keeps_code;
-                let changes =
-                    binary.bundles.iter().any(|it| it.lacks_hash() || !fat::stays(it, settings));
-                match &binary.rewriter {
-                    Err(reason) if changes || *reason == Reason::NotLinked => {
-                        self.left_whole.insert(portable(&file.input.path), reason.to_string());
-                    }
-                    Ok(_) if changes => {
-                        self.fat.insert(&file.input.path, file);
-                        self.notes.extend((!keeps_code).then(|| emptied(file)));
-                    }
-                    _ => {}
-                }
-            }
-            DeviceCode::Split(..) if is_excluded => self.wanted.extend(file.archives()),
-            DeviceCode::Split(split) => self.add_split(file, split, &file.installed, settings)?,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn add_split(
-        &mut self,
-        file: &'a CodeFile,
-        split: &'a Split,
-        archives: &'a [InstalledArchive],
-        settings: &Settings,
-    ) -> Result<()> {
-        let (old, strips) = (&split.marker, settings.debug == DebugData::Strip);
-        let keeps = |label: &str| {
-            old.processors_in(label)
-                .iter()
-                .any(|it| it.parse().is_ok_and(|it| settings.targets.keeps(&it)))
-        };
-        let mut keeps_code = archives.is_empty();
-        for archive in archives {
-            let processors = archive.processor().into_iter().flat_map(|it| old.processors_in(it));
-            self.found.extend(processors.filter_map(|it| it.parse().ok()));
-            let is_wanted = archive.processor().is_none_or(|it| keeps(it))
-                && !(strips && archive.search_path < old.debug_paths);
-            if is_wanted { &mut self.wanted } else { &mut self.unwanted }.insert(&archive.real);
-            self.has_code_left |= is_wanted;
-            keeps_code |= is_wanted;
-            if is_wanted
-                && strips
-                && file
-                    .library
-                    .open(&archive.real)?
-                    .entries()
-                    .any(|(.., it)| it.debug_size != Some(0))
-            {
-                self.left_whole.insert(
-                    portable(&file.input.path),
-                    "it is split, so its debug data stays; unpack it first".into(),
-                );
-            }
-        }
-        self.notes.extend((!keeps_code).then(|| emptied(file)));
-        // The marker must forget the removed processors, or `verify` would find their packages incomplete.
-        let mut marker = old.clone();
-        marker.packages.retain(|processor, _| keeps(old.label(processor)));
-        marker.shared.retain(|_, label| keeps(label));
-        if marker.packages.is_empty() {
-            marker = old.clone();
-        }
-        if let Some(edit) = split.plan_update(&file.input, marker)? {
-            self.markers.insert(&file.input.path, (split, edit));
-        }
-        Ok(())
-    }
-}
-
-fn emptied(file: &CodeFile) -> String {
-    format!("{} has no code for these targets, so it has none left", portable(&file.input.path))
-}
+use super::fat;
+use super::summary::Pruned;
+use crate::binary::{CodeFile, Fat, Reason, Split};
+use crate::config::{DebugData, Settings};
+use crate::engine::{self, Fate, Item, Job};
+use crate::error::{Error, Result};
+use crate::fs::{Tree, portable, resolve};
+use crate::ops::pack::output_is_input;
+use crate::output::{Layout, TreeWriter};
+use crate::report::{Report, SideEffects};
+use kpack_format::{Marker, TargetId};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 pub(crate) fn prune(settings: &Settings, tree: &Path, output: &Path) -> Result<Pruned> {
     let tree = Tree::new(tree)?;
-    let output = crate::fs::resolve(output)?;
+    let output = resolve(output)?;
     if tree.is_folder() && output == tree.root {
-        return Err(crate::ops::pack::output_is_input(&tree.root));
+        return Err(output_is_input(&tree.root));
     }
-    run(&tree, Layout::tree(&tree, &output), settings)
+    run(settings, &tree, Layout::tree(&tree, &output))
 }
 
 pub(crate) fn prune_in_place(settings: &Settings, tree: &Path) -> Result<Pruned> {
     let tree = Tree::new(tree)?;
-    run(&tree, Layout::in_place(&tree), settings)
+    run(settings, &tree, Layout::in_place(&tree))
 }
 
 /// Prunes a private copy of the input in place, even in a dry run.
 pub(crate) fn prune_copy(settings: &Settings, tree: &Path) -> Result<Pruned> {
     let tree = Tree::new(tree)?;
-    run(&tree, Layout::scratch(&tree.root), settings)
+    run(settings, &tree, Layout::scratch(&tree.root))
 }
 
-fn run(tree: &Tree, layout: Layout, settings: &Settings) -> Result<Pruned> {
+fn run(settings: &Settings, tree: &Tree, layout: Layout) -> Result<Pruned> {
+    refuse_debug_packages(settings)?;
+    let mut writer = TreeWriter::open(layout, settings)?;
+    let inputs = tree.inputs(Some(writer.layout.output()))?;
+
+    let mut items = engine::list(inputs, settings, &writer)?;
+    let databases = settings.databases.with_presets();
+    engine::find_databases(&mut items, &databases, &Job::new(settings, &tree.root));
+    engine::examine(&mut items)?;
+    engine::refuse_damaged(&items)?;
+    refuse_lone_split_binary(&items, tree)?;
+
+    let findings = choose_fates(&mut items, settings)?;
+    findings.refuse_pointless_run(&items, tree, settings)?;
+    settings.targets.check_spelling(&findings.targets)?;
+
+    let rewrites = engine::write_items(&items, &mut writer, |item, old, new| {
+        fat::write(item, settings, old, new)
+    })?;
+    let report = engine::account_for_items(&items, &rewrites);
+    Ok(findings.summarise(report, writer.finish()?, settings))
+}
+
+fn refuse_debug_packages(settings: &Settings) -> Result<()> {
     if settings.debug == DebugData::Separate {
         return Err(Error::settings(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
     }
-    let skipped = Some(layout.output().to_owned()).filter(|it| *it != tree.root);
-    let mut writer = TreeWriter::open(layout, settings)?;
-    let mut inputs = tree.inputs(skipped.as_deref())?;
-    if writer.layout.is_in_place() && !writer.is_dry_run() {
-        finish_hard_links(&mut inputs)?;
-    }
-    let excluded = exclusions(&inputs, settings);
-    let audiences = audiences(
-        &inputs,
-        &excluded,
-        &settings.databases.with_presets(),
-        &Scheme::PerBinary(ArchiveDirs::new(None, settings)),
-    );
-    let dropped: HashSet<&Path> = inputs
-        .iter()
-        .zip(&audiences)
-        .filter(|(_, it)| it.as_ref().is_some_and(|it| !settings.targets.keeps_files_for(it)))
-        .map(|(input, _)| input.path.as_path())
-        .collect();
-    let excluded: HashSet<&Path> =
-        inputs.iter().zip(excluded).filter(|it| it.1).map(|it| it.0.path.as_path()).collect();
+    Ok(())
+}
 
-    // A damaged binary is a failure unless it is excluded or dropped. Other files that merely begin with a
-    // magic are copied.
-    let is_binary = |input: &Input| {
-        input
-            .open()
-            .and_then(|it| Format::of(&it))
-            .is_ok_and(|it| matches!(it, Format::Elf | Format::Pe))
-    };
-    let code = examine(&inputs).into_iter().filter(|(input, file)| {
-        !dropped.contains(input.path.as_path())
-            && (file.is_ok() || (!excluded.contains(input.path.as_path()) && is_binary(input)))
-    });
-    let code = code.map(|(_, file)| file).collect::<Result<Vec<_>>>()?;
-    if !tree.is_folder() && code.iter().any(|file| file.marker().is_some()) {
+fn refuse_lone_split_binary(items: &[Item], tree: &Tree) -> Result<()> {
+    if !tree.is_folder() && items.iter().any(|item| item.split().is_some()) {
         return Err(Error::at(tree.path(), "it is split, so its code is in other files")
             .with_ways(&["Prune the folder that holds both it and its archives."]));
     }
-    let mut changes = Changes {
-        has_code_left: audiences.iter().flatten().count() > dropped.len(),
-        found: audiences
-            .iter()
-            .flatten()
-            .flat_map(Audience::processors)
-            .map(TargetId::from)
-            .collect(),
-        ..Changes::default()
-    };
-    code.iter().try_for_each(|file| {
-        changes.add(file, excluded.contains(file.input.path.as_path()), settings)
-    })?;
-    let removes_nothing = settings.targets.0.is_empty() && settings.debug != DebugData::Strip;
-    if removes_nothing && changes.fat.is_empty() && changes.markers.is_empty() {
-        return Err(Error::settings("nothing would be pruned")
-            .with_ways(&["Name the GPUs to keep with {targets}."]));
-    }
-    if !changes.has_code_left {
-        return Err(Error::at(
-            tree.path(),
-            "it has no code for these targets, so none would be left",
-        ));
-    }
-
-    settings.targets.check_spelling(&changes.found)?;
-
-    let mut pruned = Pruned {
-        left_whole: std::mem::take(&mut changes.left_whole),
-        notes: settings.targets.notes(&changes.found).chain(changes.notes.drain(..)).collect(),
-        ..Pruned::default()
-    };
-    let (mut files, mut inodes) = (Vec::new(), HashSet::new());
-    for input in &inputs {
-        let (path, source) = (input.path.as_path(), input.source.as_path());
-        let bytes =
-            if input.stat.inode.is_none_or(|it| inodes.insert(it)) { input.stat.size } else { 0 };
-        pruned.bytes_before += bytes;
-        let is_changed = changes.fat.contains_key(path) || changes.markers.contains_key(path);
-        let action = if dropped.contains(path)
-            || (changes.unwanted.contains(source) && !changes.wanted.contains(source))
-        {
-            pruned.removed.insert(portable(path), bytes);
-            writer.layout.for_left_out()
-        } else if input.stat.kind == Kind::File && is_changed {
-            writer.layout.for_changed()
-        } else {
-            writer.layout.for_unchanged()
-        };
-        // Binaries are published in their own turn, which a rerun can finish for hard links too.
-        let part = if is_changed { Part::Fat } else { Part::Data };
-        files.push(PlannedFile::new(&HOST, input, action, part));
-    }
-    let (files, binaries) = (writer.plan(files, &[])?, Mutex::new(BTreeMap::new()));
-    writer.copy(&files, drop)?;
-    writer.rewrite_or_rehearse(&files, |input, old, new| {
-        match changes.fat.get(input.path.as_path()).map(|it| &it.code) {
-            Some(DeviceCode::Fat(binary @ Fat { rewriter: Ok(rewriter), .. })) => {
-                let rewritten = fat::write(input, (binary, rewriter), settings, old, new)?;
-                let size = new.metadata().at(&input.source)?.len();
-                binaries
-                    .lock()
-                    .unwrap()
-                    .insert(portable(&input.path), (rewritten, input.stat.size, size));
-                Ok(())
-            }
-            _ => {
-                let (split, edit) = &changes.markers[input.path.as_path()];
-                split.update(edit, old, new).at(&input.source)
-            }
-        }
-    })?;
-    pruned.effects = writer.finish()?.into_effects();
-    for (path, (rewritten, before, after)) in binaries.into_inner().unwrap() {
-        match rewritten {
-            Rewritten::Pruned => {
-                pruned.binaries.insert(path, (before, after));
-            }
-            Rewritten::Copied => {
-                pruned
-                    .left_whole
-                    .insert(path, "its pruned bundles would be larger than its own".into());
-            }
-        }
-    }
-    let (before, after) =
-        pruned.binaries.values().fold((0, 0), |sums, it| (sums.0 + it.0, sums.1 + it.1));
-    pruned.bytes_after =
-        pruned.bytes_before + after - before - pruned.removed.values().sum::<u64>();
-    Ok(pruned)
+    Ok(())
 }
 
-impl fmt::Display for Pruned {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.binaries.is_empty() {
-            let verb = self.effects.verb("Pruned", "Would prune");
-            writeln!(f, "{verb} {}:", count(self.binaries.len(), "fat binary"))?;
-            let rows = self.binaries.iter().map(|(path, &(before, after))| {
-                [path.clone(), size(before), "->".into(), size(after)]
-            });
-            short_table(f, &rows.collect::<Vec<_>>(), &[1, 3])?;
+/// What is learnt while the fates are chosen.
+#[derive(Default)]
+struct Findings {
+    /// The targets of all the code in the input.
+    targets: BTreeSet<TargetId>,
+    has_code_left: bool,
+    /// The real paths of the archives that some binary no longer needs.
+    unneeded_archives: HashSet<PathBuf>,
+    /// The real paths of the archives that some binary does need.
+    needed_archives: HashSet<PathBuf>,
+    /// The split binaries that keep code which should have gone, each with the cause.
+    left_whole: BTreeMap<String, String>,
+    notes: Vec<String>,
+}
+
+fn choose_fates(items: &mut [Item], settings: &Settings) -> Result<Findings> {
+    let mut findings = Findings::default();
+    for item in items.iter_mut() {
+        if let Some(audience) = &item.audience {
+            findings.targets.extend(audience.processors().into_iter().map(TargetId::from));
+            findings.has_code_left |= !matches!(item.fate, Fate::Drop);
         }
-        if !self.removed.is_empty() {
-            let verb = self.effects.verb("Removed", "Would remove");
-            let files = count(self.removed.len(), "file");
-            writeln!(f, "{verb} {files} for other GPUs, {}.", size(self.removed.values().sum()))?;
-            if self.effects.dry_run {
-                table(f, &Vec::from_iter(self.removed.keys().map(|path| [path.clone()])), &[])?;
+        let Some(file) = &item.file else { continue };
+        if item.is_excluded {
+            findings.needed_archives.extend(file.archives().into_iter().map(PathBuf::from));
+        } else if let Some(fat) = file.fat() {
+            item.fate = findings.fate_of_fat(file, fat, settings);
+        } else if let Some(split) = file.split() {
+            item.fate = findings.fate_of_split(file, split, settings)?;
+        }
+    }
+    for item in items {
+        if findings.needed_archives.contains(&item.input.source) {
+            item.fate = Fate::Keep;
+        } else if findings.unneeded_archives.contains(&item.input.source) {
+            item.fate = Fate::Drop;
+        }
+    }
+    Ok(findings)
+}
+
+impl Findings {
+    fn fate_of_fat(&mut self, file: &CodeFile, fat: &Fat, settings: &Settings) -> Fate {
+        self.targets.extend(fat.targets().cloned());
+        let keeps_code = fat.targets().any(|target| settings.targets.keeps(target));
+        self.has_code_left |= keeps_code;
+        let changes =
+            fat.bundles.iter().any(|bundle| bundle.lacks_hash() || !fat::stays(bundle, settings));
+        match &fat.rewriter {
+            Err(reason) if changes || *reason == Reason::NotLinked => {
+                Fate::LeaveFat(reason.clone())
+            }
+            Ok(_) if changes => {
+                if !keeps_code {
+                    self.note_emptied(file);
+                }
+                Fate::Prune
+            }
+            _ => Fate::Keep,
+        }
+    }
+
+    fn fate_of_split(
+        &mut self,
+        file: &CodeFile,
+        split: &Split,
+        settings: &Settings,
+    ) -> Result<Fate> {
+        let old = &split.marker;
+        let strips = settings.debug == DebugData::Strip;
+        let mut keeps_code = file.installed.is_empty();
+        for archive in &file.installed {
+            let mut is_needed = !(strips && archive.search_path < old.debug_paths);
+            if let Some(label) = archive.processor() {
+                self.targets.extend(targets_in(old, label));
+                is_needed &= keeps_archive(old, label, settings);
+            }
+            if !is_needed {
+                self.unneeded_archives.insert(archive.real.clone());
+                continue;
+            }
+            self.needed_archives.insert(archive.real.clone());
+            self.has_code_left = true;
+            keeps_code = true;
+            if strips
+                && file
+                    .library
+                    .open(&archive.real)?
+                    .entries()
+                    .any(|(_, _, entry)| entry.debug_size != Some(0))
+            {
+                let cause = "it is split, so its debug data stays; unpack it first";
+                self.left_whole.insert(portable(&file.input.path), cause.into());
             }
         }
-        self.left_whole.iter().try_for_each(|(path, cause)| {
-            writeln!(f, "Left whole: {}: {}.", OneLine(path), OneLine(cause))
-        })?;
-        writeln!(f, "Before: {}. After: {}.", size(self.bytes_before), size(self.bytes_after))?;
-        self.effects.fmt(f)?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
+        if !keeps_code {
+            self.note_emptied(file);
+        }
+
+        // The marker must forget the removed processors, or `verify` would find their packages
+        // incomplete.
+        let mut marker = old.clone();
+        marker.packages.retain(|processor, _| keeps_archive(old, old.label(processor), settings));
+        marker.shared.retain(|_, label| keeps_archive(old, label, settings));
+        if marker.packages.is_empty() {
+            marker = old.clone();
+        }
+        Ok(match split.plan_update(&file.input, marker)? {
+            Some(edit) => Fate::Update(Box::new(edit)),
+            None => Fate::Keep,
+        })
     }
+
+    fn note_emptied(&mut self, file: &CodeFile) {
+        let path = portable(&file.input.path);
+        self.notes.push(format!("{path} has no code for these targets, so it has none left"));
+    }
+
+    fn refuse_pointless_run(&self, items: &[Item], tree: &Tree, settings: &Settings) -> Result<()> {
+        let removes_nothing = settings.targets.0.is_empty() && settings.debug != DebugData::Strip;
+        let changes_any =
+            items.iter().any(|item| matches!(item.fate, Fate::Prune | Fate::Update(_)));
+        if removes_nothing && !changes_any {
+            return Err(Error::settings("nothing would be pruned")
+                .with_ways(&["Name the GPUs to keep with {targets}."]));
+        }
+        if !self.has_code_left {
+            return Err(Error::at(
+                tree.path(),
+                "it has no code for these targets, so none would be left",
+            ));
+        }
+        Ok(())
+    }
+
+    fn summarise(self, report: Report, effects: SideEffects, settings: &Settings) -> Pruned {
+        let mut pruned = Pruned::new(report, effects);
+        pruned.left_whole.extend(self.left_whole);
+        pruned.notes.extend(settings.targets.notes(&self.targets));
+        pruned.notes.extend(self.notes);
+        pruned
+    }
+}
+
+/// The processors in the archive with this `label`.
+fn targets_in(marker: &Marker, label: &str) -> Vec<TargetId> {
+    marker.processors_in(label).into_iter().filter_map(|name| name.parse().ok()).collect()
+}
+
+fn keeps_archive(marker: &Marker, label: &str, settings: &Settings) -> bool {
+    targets_in(marker, label).iter().any(|target| settings.targets.keeps(target))
 }

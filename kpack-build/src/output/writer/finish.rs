@@ -1,11 +1,12 @@
 //! The last step of the tree writer: publishes the staged files, and removes stale ones.
 
-use super::{Finished, TreeWriter, is_equal};
+use super::{TreeWriter, is_equal};
 use crate::error::Result;
 use crate::fs::{self, Lock, Staged};
 use crate::output::publish::{self, Output};
 use crate::output::record::{Content, Name, identity};
 use crate::output::removal::{Removals, ThisRun};
+use crate::report::SideEffects;
 use crate::report::text::count;
 use rayon::prelude::*;
 use std::cmp::Reverse;
@@ -14,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 impl TreeWriter {
     /// Publishes the files, removes what they make stale, and brings the record up to date.
-    pub fn finish(mut self) -> Result<Finished> {
+    pub fn finish(mut self) -> Result<SideEffects> {
         let mut outputs = std::mem::take(self.outputs.get_mut().unwrap());
         // An input may be an archive that the run has made anew. The later of the two is the new one.
         outputs.reverse();
@@ -63,7 +64,7 @@ impl TreeWriter {
             )
         }));
         notes.extend(self.journal.note.take());
-        Ok(Finished { removed, notes, dry_run: self.dry_run })
+        Ok(SideEffects { stale: removed, warnings: notes, dry_run: self.dry_run })
     }
 
     fn commit(

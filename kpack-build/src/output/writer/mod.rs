@@ -16,7 +16,7 @@ use crate::binary::InUse;
 use crate::config::{HOST, Settings};
 use crate::error::{At, Result};
 use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
-use crate::report::{Index, Report, SideEffects};
+use crate::report::Index;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
@@ -43,28 +43,6 @@ pub(crate) struct TreeWriter {
     journal: Journal,
     folders: Folders,
     lock: Option<Lock>,
-}
-
-/// What a run did besides writing its files.
-#[derive(Debug, Default)]
-pub(crate) struct Finished {
-    /// The files of earlier runs that are gone.
-    pub removed: Vec<PathBuf>,
-    pub notes: Vec<String>,
-    dry_run: bool,
-}
-
-impl Finished {
-    pub fn into_effects(self) -> SideEffects {
-        let stale = self.removed.iter().map(|path| path.display().to_string()).collect();
-        SideEffects { dry_run: self.dry_run, stale, warnings: self.notes }
-    }
-
-    pub fn add_to(self, mut report: Report) -> Report {
-        report.removed = self.removed;
-        report.notes.extend(self.notes);
-        report
-    }
 }
 
 impl TreeWriter {
@@ -200,36 +178,23 @@ impl TreeWriter {
     }
 
     /// Stages the `files` that change. `fill` gets each input, its open file, and the empty new one.
+    /// A dry run fills a temporary file with no name, so that it meets the same faults and sizes.
     pub fn rewrite(
         &self,
         files: &[PlannedFile<'_>],
         fill: impl Fn(&Input, &File, &File) -> Result<()> + Sync,
     ) -> Result<()> {
-        let changed =
-            files.par_iter().filter(|it| matches!(it.action, Action::Rewrite | Action::Replace));
-        changed.filter(|_| !self.dry_run).try_for_each(|file| {
-            let ready = stage::regular(file, &self.layout, |old, new| fill(file.input, old, new))?;
+        let is_changed =
+            |file: &&PlannedFile<'_>| matches!(file.action, Action::Rewrite | Action::Replace);
+        files.par_iter().filter(is_changed).try_for_each(|file| {
+            let input = file.input;
+            if self.dry_run {
+                let new = tempfile::tempfile().at(std::env::temp_dir())?;
+                return fill(input, &input.open()?, &new).at(&input.source);
+            }
+            let ready = stage::regular(file, &self.layout, |old, new| fill(input, old, new))?;
             self.add_staged(file, ready);
             Ok(())
-        })
-    }
-
-    /// Like [`rewrite`](Self::rewrite), for a `fill` that also learns what the report needs. So it runs in a dry
-    /// run too, on a temporary file with no name.
-    pub fn rewrite_or_rehearse(
-        &self,
-        files: &[PlannedFile<'_>],
-        fill: impl Fn(&Input, &File, &File) -> Result<()> + Sync,
-    ) -> Result<()> {
-        if !self.dry_run {
-            return self.rewrite(files, fill);
-        }
-        let changed = files
-            .par_iter()
-            .filter(|file| matches!(file.action, Action::Rewrite | Action::Replace));
-        changed.try_for_each(|file| {
-            let new = tempfile::tempfile().at(std::env::temp_dir())?;
-            fill(file.input, &file.input.open()?, &new).at(&file.input.source)
         })
     }
 

@@ -8,21 +8,21 @@ use std::path::{Path, PathBuf};
 
 const FOLDER: &str = ".kpack";
 
-/// For a member in `<name>.data/<scheme>/`, that scheme, and the rest of its name.
-pub(super) fn scheme_of(name: &str) -> Option<(&str, &str)> {
+/// For a member in `<name>.data/<place>/`, that place, and the rest of its name.
+pub(super) fn place_of(name: &str) -> Option<(&str, &str)> {
     name.split_once('/').filter(|(top, _)| top.ends_with(".data"))?.1.split_once('/')
 }
 
 /// The folder in site-packages that the member `name` is below, as a part of that name.
 pub(super) fn package_folder(name: &str) -> Option<&str> {
-    let (scheme, rest) = scheme_of(name).unwrap_or(("purelib", name));
-    let below = rest.split_once('/').filter(|_| scheme.ends_with("lib"))?.1;
+    let (place, rest) = place_of(name).unwrap_or(("purelib", name));
+    let below = rest.split_once('/').filter(|_| place.ends_with("lib"))?.1;
     name.strip_suffix(below)
 }
 
 /// Headers are installed under their distribution's name, where no device wheel can add to them.
 pub(super) fn is_header(member: &Member) -> bool {
-    scheme_of(&member.name).is_some_and(|(scheme, _)| scheme == "headers")
+    place_of(&member.name).is_some_and(|(place, _)| place == "headers")
 }
 
 /// `chosen` is the user's folder for the archives of the wheel's root.
@@ -33,19 +33,19 @@ pub(super) fn archive_dirs(
 ) -> ArchiveDirs {
     let names = || members.iter().map(|member| member.name.as_str());
     let name = escape(&distribution.name);
-    let in_root = names().filter(|it| scheme_of(it).is_none());
+    let in_root = names().filter(|it| place_of(it).is_none());
     let mut dirs = ArchiveDirs::fixed(chosen.unwrap_or_else(|| in_package(in_root, &name)));
-    let schemes: BTreeSet<_> =
-        names().filter_map(|it| Some((it.split_once('/')?.0, scheme_of(it)?.0))).collect();
-    for (data, scheme) in schemes {
-        let inside = names().filter_map(scheme_of).filter(|it| it.0 == scheme).map(|it| it.1);
-        let folder = match scheme {
+    let places: BTreeSet<_> =
+        names().filter_map(|it| Some((it.split_once('/')?.0, place_of(it)?.0))).collect();
+    for (data, place) in places {
+        let inside = names().filter_map(place_of).filter(|it| it.0 == place).map(|it| it.1);
+        let folder = match place {
             // Not every installer takes folders there, and the way to any other place varies.
             "scripts" => PathBuf::new(),
             "purelib" | "platlib" => in_package(inside, &name),
             _ => ["lib", "kpack"].iter().collect(),
         };
-        let root = Path::new(data).join(scheme);
+        let root = Path::new(data).join(place);
         dirs.subtrees.push((root.clone(), root.components().chain(folder.components()).collect()));
     }
     dirs
