@@ -37,43 +37,34 @@ impl Folders {
         others: &[(&PackageName, &Path)],
         layout: &Layout,
     ) -> Self {
-        let copied =
-            files.iter().filter(|it| it.input.stat.kind == Kind::Folder && it.action.writes());
-        let originals: HashMap<&Path, &Input> = copied
-            .map(|it| it.input)
-            .chain(&layout.root)
-            .map(|it| (it.path.as_path(), it))
-            .collect();
-        let filled: HashSet<&Path> =
-            files.iter().flat_map(PlannedFile::names).map(|it| parent(&it.path)).collect();
-
-        let mut places: HashSet<(&PackageName, &Path)> = others.iter().copied().collect();
-        // An interrupted run may have left temporary files beside any binary.
-        let is_split =
-            |it: &PlannedFile<'_>| it.action == Action::Leave && matches!(it.part, Part::Split(_));
-        for file in files.iter().filter(|it| it.action.writes() || is_split(it)) {
-            // A folder with contents appears in the packages that get some of them.
-            for input in file.names().filter(|it| !filled.contains(it.path.as_path())) {
-                let is_folder = input.stat.kind == Kind::Folder;
-                places.insert((
-                    file.package,
-                    if is_folder { &input.path } else { parent(&input.path) },
-                ));
+        let mut originals: HashMap<&Path, &Input> = HashMap::new();
+        for file in files {
+            if file.input.stat.kind == Kind::Folder && file.action.writes() {
+                originals.insert(&file.input.path, file.input);
             }
         }
-        let mut folders = Self::default();
+        if let Some(root) = &layout.root {
+            originals.insert(&root.path, root);
+        }
+        let mut places = places_of(files);
+        places.extend(others);
+
+        let mut needed = BTreeMap::<PathBuf, Folder>::new();
         for (package, folder) in places {
             let root = layout.root(package);
-            for above in root.ancestors().skip(1).take_while(|it| it.starts_with(&layout.output)) {
-                folders.needed.entry(above.to_owned()).or_default();
+            for above in root.ancestors().skip(1) {
+                if above.starts_with(&layout.output) {
+                    needed.entry(above.to_owned()).or_default();
+                }
             }
             for folder in folder.ancestors() {
-                let new =
-                    || Folder { input: originals.get(folder).copied().cloned(), is_own: false };
-                folders.needed.entry(fs::join(&root, folder)).or_insert_with(new);
+                needed.entry(fs::join(&root, folder)).or_insert_with(|| Folder {
+                    input: originals.get(folder).map(|&input| input.clone()),
+                    is_own: false,
+                });
             }
         }
-        folders
+        Self { needed, created: Vec::new(), opened: Vec::new() }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -85,28 +76,32 @@ impl Folders {
     }
 
     pub fn own(&self) -> impl Iterator<Item = &Path> {
-        self.needed.iter().filter(|(_, it)| it.is_own).map(|(path, _)| path.as_path())
+        self.needed.iter().filter(|(_, folder)| folder.is_own).map(|(path, _)| path.as_path())
     }
 
     pub fn claim(&mut self, is_own: impl Fn(&Path) -> bool) {
-        self.needed.iter_mut().for_each(|(path, folder)| folder.is_own = is_own(path));
+        for (path, folder) in &mut self.needed {
+            folder.is_own = is_own(path);
+        }
     }
 
     /// Makes the copies of read-only folders writable, so that a rerun can change what is in them.
     pub fn open(&mut self, record: &Record) -> Result<()> {
-        let is_read_only =
-            |stat: &Stat| stat.kind == Kind::Folder && stat.mode & OWNER_RIGHTS != OWNER_RIGHTS;
-        let recorded = record
-            .iter()
-            .filter(|(_, it)| it.content == Content::Folder)
-            .map(|it| record.path(it.0));
-        let copies = self
-            .needed
-            .iter()
-            .filter(|(_, it)| it.input.as_ref().is_some_and(|it| is_read_only(&it.stat)));
-        for path in recorded.chain(copies.map(|(path, _)| path.clone())) {
-            let stat = path.symlink_metadata().map(|it| Stat::new(&it));
-            if let Some(stat) = stat.ok().filter(|it| is_read_only(it) && is_real(&path)) {
+        let mut copies = Vec::new();
+        for (name, written) in record.iter() {
+            if written.content == Content::Folder {
+                copies.push(record.path(name));
+            }
+        }
+        for (path, folder) in &self.needed {
+            if folder.input.as_ref().is_some_and(|input| is_read_only_folder(&input.stat)) {
+                copies.push(path.clone());
+            }
+        }
+        for path in copies {
+            let Ok(metadata) = path.symlink_metadata() else { continue };
+            let stat = Stat::new(&metadata);
+            if is_read_only_folder(&stat) && is_real(&path) {
                 set_mode(&path, stat.mode | OWNER_RIGHTS)?;
                 self.opened.push((path, stat.mode));
             }
@@ -114,13 +109,15 @@ impl Folders {
         Ok(())
     }
 
-    /// Creates the folders. In those that exist and that `is_swept` chooses, it removes a killed run's
-    /// temporary files.
+    /// Creates the folders. In those that exist and that `is_swept` chooses, it removes a killed
+    /// run's temporary files.
     pub fn create(&mut self, is_swept: impl Fn(&Path) -> bool) -> Result<()> {
         for (path, folder) in &self.needed {
-            // A read-only folder gets its own mode once it is filled.
-            let mode =
-                folder.input.as_ref().map_or(DEFAULT_FOLDER_MODE, |it| it.stat.mode | OWNER_RIGHTS);
+            let mode = match &folder.input {
+                // A read-only folder gets its own mode once it is filled.
+                Some(input) => input.stat.mode | OWNER_RIGHTS,
+                None => DEFAULT_FOLDER_MODE,
+            };
             if !path.is_dir() && fs::create_folder(path, mode)? {
                 self.created.push(path.clone());
             } else if is_swept(path) {
@@ -135,20 +132,26 @@ impl Folders {
         self.created.clear();
         self.close();
         // Windows cannot open a folder as a file.
-        for (path, folder) in self.needed.iter().rev().filter(|(_, it)| it.is_own && cfg!(unix)) {
-            if let Some(input) = &folder.input {
-                Access::of(input)?.apply(&std::fs::File::open(path).at(path)?).at(path)?;
+        if !cfg!(unix) {
+            return Ok(());
+        }
+        for (path, folder) in self.needed.iter().rev() {
+            if let Some(input) = &folder.input
+                && folder.is_own
+            {
+                let opened = std::fs::File::open(path).at(path)?;
+                Access::of(input)?.apply(&opened).at(path)?;
             }
         }
         Ok(())
     }
 
     fn close(&mut self) {
-        // A folder may have been removed since, and a file may have taken its place.
-        for (path, mode) in
-            self.opened.drain(..).rev().filter(|(path, _)| path.is_dir() && is_real(path))
-        {
-            let _ = set_mode(&path, mode);
+        for (path, mode) in self.opened.drain(..).rev() {
+            // A folder may have been removed since, and a file may have taken its place.
+            if path.is_dir() && is_real(&path) {
+                let _ = set_mode(&path, mode);
+            }
         }
     }
 }
@@ -161,4 +164,33 @@ impl Drop for Folders {
         }
         self.close();
     }
+}
+
+/// The deepest folders that `files` need, each with its package.
+fn places_of<'a>(files: &[PlannedFile<'a>]) -> HashSet<(&'a PackageName, &'a Path)> {
+    let mut filled = HashSet::new();
+    for input in files.iter().flat_map(PlannedFile::names) {
+        filled.insert(parent(&input.path));
+    }
+    let mut places = HashSet::new();
+    for file in files {
+        // An interrupted run may have left temporary files beside any binary.
+        let may_need_sweep = file.action == Action::Leave && matches!(file.part, Part::Split(_));
+        if !file.action.writes() && !may_need_sweep {
+            continue;
+        }
+        for input in file.names() {
+            if input.stat.kind != Kind::Folder {
+                places.insert((file.package, parent(&input.path)));
+            } else if !filled.contains(input.path.as_path()) {
+                // A folder with contents appears only in the packages that get some of them.
+                places.insert((file.package, &input.path));
+            }
+        }
+    }
+    places
+}
+
+fn is_read_only_folder(stat: &Stat) -> bool {
+    stat.kind == Kind::Folder && stat.mode & OWNER_RIGHTS != OWNER_RIGHTS
 }

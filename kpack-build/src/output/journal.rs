@@ -22,12 +22,14 @@ pub(super) struct Journal {
 impl Journal {
     /// Opens the journal, and returns the record too, updated with what an interrupted run wrote.
     pub fn open(layout: &Layout, dry_run: bool) -> Result<(Self, Record)> {
-        let read = |file: &PathBuf| Record::read(file, &layout.output);
-        let mut record =
-            layout.record.as_ref().and_then(read).unwrap_or_else(|| Record::new(&layout.output));
+        let mut record = Record::new(&layout.output);
         // An output with no record has a journal inside it, only while a run is unfinished.
-        let file = journal_of(&layout.record.clone().unwrap_or_else(|| layout.output.join(RECORD)));
-        let interrupted = read(&file);
+        let mut file = journal_of(&layout.output.join(RECORD));
+        if let Some(record_file) = &layout.record {
+            record = Record::read(record_file, &layout.output).unwrap_or(record);
+            file = journal_of(record_file);
+        }
+        let interrupted = Record::read(&file, &layout.output);
         let mut journal = Self {
             file,
             record: layout.record.clone(),
@@ -36,6 +38,7 @@ impl Journal {
             note: None,
         };
         if let Some(interrupted) = interrupted {
+            log::debug!("{}: an earlier run was interrupted", layout.output.display());
             // In place, some temporary files are still needed to finish hard links. They are swept later.
             record.recover(interrupted, !dry_run && !layout.is_in_place())?;
             if journal.record.is_some() {
@@ -49,28 +52,27 @@ impl Journal {
         if !self.may_write {
             return Ok(());
         }
-        match record.write(file) {
-            // The user may write to the output, and not to the folder around it.
-            Err(error)
-                if [ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem]
-                    .contains(&error.kind()) =>
-            {
-                let note = |file: &PathBuf| {
-                    format!(
-                        "the record {} cannot be written, so a later run may need --overwrite",
-                        file.display()
-                    )
-                };
-                (self.may_write, self.note) = (false, self.record.as_ref().map(note));
-                Ok(())
-            }
-            result => result.at(file),
+        let Err(error) = record.write(file) else { return Ok(()) };
+        if !matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) {
+            return Err(error).at(file);
         }
+        // The user may write to the output, and not to the folder around it.
+        self.may_write = false;
+        if let Some(record_file) = &self.record {
+            self.note = Some(format!(
+                "the record {} cannot be written, so a later run may need --overwrite",
+                record_file.display()
+            ));
+        }
+        Ok(())
     }
 
     /// Announces the folders that the run is about to create and to fill with temporary files.
     pub fn announce_folders(&mut self, planned: &Record) -> Result<()> {
-        if self.record.is_some() { self.write(planned, &self.file.clone()) } else { Ok(()) }
+        if self.record.is_some() {
+            self.write(planned, &self.file.clone())?;
+        }
+        Ok(())
     }
 
     /// Announces the files that the run is about to publish and, if it `removes` any, those too.
@@ -84,7 +86,9 @@ impl Journal {
 
     /// Ends the run, with the record if that has changed.
     pub fn commit(&mut self, record: Option<&Record>) -> Result<()> {
-        if let Some((record, file)) = record.zip(self.record.clone()) {
+        if let Some(record) = record
+            && let Some(file) = self.record.clone()
+        {
             self.write(record, &file)?;
         }
         self.is_needed = false;

@@ -8,9 +8,16 @@ use std::collections::HashSet;
 /// Replaces each of `inputs` with the split file that a killed run had ready for it, if that run replaced one
 /// of its other names.
 pub(crate) fn finish_hard_links(inputs: &mut [Input]) -> Result<()> {
-    let linked = inputs.iter().filter(|input| input.stat.has_links);
-    let published: HashSet<_> = linked.filter_map(|input| input.stat.inode).collect();
-    for input in inputs.iter_mut().filter(|it| !published.is_empty() && it.stat.size > 0) {
+    let mut published = HashSet::new();
+    for input in inputs.iter() {
+        if input.stat.has_links {
+            published.extend(input.stat.inode);
+        }
+    }
+    if published.is_empty() {
+        return Ok(());
+    }
+    for input in inputs.iter_mut().filter(|input| input.stat.size > 0) {
         let Ok(ready) = Input::new(Staged::name_to_replace(input), input.path.clone()) else {
             continue;
         };

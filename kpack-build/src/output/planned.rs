@@ -60,18 +60,19 @@ impl<'a> PlannedFile<'a> {
 
 /// Joins the written `files` that are hard links to each other into one file with several names.
 pub(super) fn join_hard_links(files: Vec<PlannedFile<'_>>) -> Vec<PlannedFile<'_>> {
-    let (mut joined, mut firsts) =
-        (Vec::<PlannedFile<'_>>::with_capacity(files.len()), HashMap::new());
+    let mut joined: Vec<PlannedFile<'_>> = Vec::with_capacity(files.len());
+    let mut firsts = HashMap::new();
     for file in files {
         let stat = &file.input.stat;
-        let first = match stat.kind == Kind::File && stat.has_links && file.action.writes() {
-            true => *firsts.entry((stat.inode, file.package, file.action)).or_insert(joined.len()),
-            false => joined.len(),
-        };
-        match joined.get_mut(first) {
-            Some(first) => first.links.push(file.input),
-            None => joined.push(file),
+        if stat.kind == Kind::File && stat.has_links && file.action.writes() {
+            let key = (stat.inode, file.package, file.action);
+            let first = *firsts.entry(key).or_insert(joined.len());
+            if first < joined.len() {
+                joined[first].links.push(file.input);
+                continue;
+            }
         }
+        joined.push(file);
     }
     joined
 }

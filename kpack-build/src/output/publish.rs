@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// When a file is published.
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Turn {
     Data,
     Binary,
@@ -45,37 +46,66 @@ pub(super) struct Output {
     pub original: Option<Box<Input>>,
 }
 
-pub(super) fn publish(mut outputs: Vec<Output>, layout: &Layout) -> Result<()> {
-    outputs.retain(|output| output.staged.is_some());
-    outputs.sort_by_key(|output| output.turn);
-    let mut late = outputs.split_off(outputs.partition_point(|it| it.turn == Turn::Data));
-    let indexes = late.split_off(late.partition_point(|it| it.turn == Turn::Binary));
-    indexes.iter().try_for_each(|index| remove(&index.path))?;
-
-    let above = outputs
-        .iter()
-        .filter(|_| layout.placement == Placement::OnlyCopy)
-        .flat_map(|it| parent(&it.path).ancestors());
-    let folders: BTreeSet<PathBuf> =
-        above.filter(|it| it.starts_with(&layout.output)).map(Path::to_owned).collect();
-    outputs.into_par_iter().with_min_len(256).try_for_each(rename)?;
-    folders.iter().rev().try_for_each(|folder| sync_folder(folder))?;
-
-    // A build or an install may have put a newer binary there meanwhile.
-    for input in late.iter().filter_map(|output| output.original.as_deref()) {
-        input.check(&fs::symlink_metadata(&input.source).at(&input.source)?)?;
+pub(super) fn publish(outputs: Vec<Output>, layout: &Layout) -> Result<()> {
+    let mut data = Vec::new();
+    let mut binaries = Vec::new();
+    let mut indexes = Vec::new();
+    for output in outputs.into_iter().filter(|output| output.staged.is_some()) {
+        match output.turn {
+            Turn::Data => data.push(output),
+            Turn::Binary => binaries.push(output),
+            Turn::Index => indexes.push(output),
+        }
     }
-    // Once one hard link of a binary is replaced, only these temporary files can give its other names the same
-    // file. So they must survive a failure.
-    let is_link = |it: &&mut Output| {
-        it.original.as_ref().is_some_and(|input| input.stat.has_links && input.source == it.path)
-    };
-    late.iter_mut().filter(is_link).filter_map(|it| it.staged.as_mut()).for_each(Staged::keep);
-    late.into_iter().chain(indexes).try_for_each(rename)
+    for index in &indexes {
+        remove(&index.path)?;
+    }
+    publish_data(data, layout)?;
+    publish_binaries(binaries)?;
+    indexes.into_iter().try_for_each(rename)
 }
 
-fn rename(Output { staged, path, .. }: Output) -> Result<()> {
-    staged.map_or(Ok(()), |staged| staged.publish(&path))
+fn publish_data(outputs: Vec<Output>, layout: &Layout) -> Result<()> {
+    // The archives must be on the disk before the only other copy of their code goes.
+    let mut to_flush = BTreeSet::new();
+    if layout.placement == Placement::OnlyCopy {
+        for output in &outputs {
+            let folders = parent(&output.path).ancestors();
+            to_flush.extend(
+                folders.filter(|folder| folder.starts_with(&layout.output)).map(PathBuf::from),
+            );
+        }
+    }
+    outputs.into_par_iter().with_min_len(256).try_for_each(rename)?;
+    for folder in to_flush.iter().rev() {
+        sync_folder(folder)?;
+    }
+    Ok(())
+}
+
+fn publish_binaries(mut outputs: Vec<Output>) -> Result<()> {
+    // A build or an install may have put a newer binary there meanwhile.
+    for input in outputs.iter().filter_map(|output| output.original.as_deref()) {
+        input.check(&fs::symlink_metadata(&input.source).at(&input.source)?)?;
+    }
+    // Once one hard link of a binary is replaced, only these temporary files can give its other
+    // names the same file. So they must survive a failure.
+    for output in &mut outputs {
+        if let (Some(input), Some(staged)) = (&output.original, &mut output.staged)
+            && input.stat.has_links
+            && input.source == output.path
+        {
+            staged.keep();
+        }
+    }
+    outputs.into_iter().try_for_each(rename)
+}
+
+fn rename(output: Output) -> Result<()> {
+    match output.staged {
+        Some(staged) => staged.publish(&output.path),
+        None => Ok(()),
+    }
 }
 
 /// Removes a file, or a folder if it is empty. What is gone already is no failure.

@@ -43,7 +43,7 @@ pub(super) struct Written {
     pub sources: BTreeSet<String>,
     /// For an archive, the binaries that need it.
     pub binaries: BTreeSet<Name>,
-    /// The [`identity`] of the file that was written. A record of the last release has none.
+    /// The [`identity`] of the file that was written. Older records have none.
     #[serde(default)]
     pub identity: Option<u128>,
 }
@@ -80,9 +80,11 @@ impl Record {
     pub fn read(file: &Path, output: &Path) -> Option<Self> {
         let mut record: Self = rmp_serde::from_slice(&fs::read(file).ok()?).ok()?;
         let is_inside = |name: &Name| {
-            name.to_path_lossy().components().all(|it| matches!(it, Component::Normal(_)))
+            name.to_path_lossy().components().all(|part| matches!(part, Component::Normal(_)))
         };
-        record.written.retain(|name, it| is_inside(name) && it.content != Content::Proven);
+        record
+            .written
+            .retain(|name, written| is_inside(name) && written.content != Content::Proven);
         record.busy.retain(is_inside);
         Some(Self { output: output.to_owned(), ..record })
     }
@@ -93,26 +95,34 @@ impl Record {
         // What lies under that name may be a link to another file.
         let _ = fs::remove_file(&unfinished);
         let bytes = rmp_serde::to_vec(self).expect("plain data always encodes");
-        File::create_new(&unfinished)
-            .and_then(|mut new| new.write_all(&bytes))
-            .and_then(|()| fs::rename(&unfinished, file))
-            .inspect_err(|_| drop(fs::remove_file(&unfinished)))
+        let write = || {
+            File::create_new(&unfinished)?.write_all(&bytes)?;
+            fs::rename(&unfinished, file)
+        };
+        let result = write();
+        if result.is_err() {
+            let _ = fs::remove_file(&unfinished);
+        }
+        result
     }
 
     /// Removes the `file`, and what a killed run left of a newer one. Most runs have neither.
     pub fn remove(file: &Path) {
-        for path in [with_suffix(file, ".new"), file.to_owned()].iter().filter(|it| it.exists()) {
-            let _ = fs::remove_file(path);
+        for path in [with_suffix(file, ".new"), file.to_owned()] {
+            if path.exists() {
+                let _ = fs::remove_file(path);
+            }
         }
     }
 
     /// Replaces [`Content::Proven`] for `path` with the file's hash, so that the entry can be stored.
     pub fn seal(&mut self, path: &Path) {
         let name = self.name(path);
-        if let Some(written) =
-            self.written.get_mut(&name).filter(|it| it.content == Content::Proven)
+        if let Some(written) = self.written.get_mut(&name)
+            && written.content == Content::Proven
+            && let Ok(Some(content)) = Content::of(path)
         {
-            written.content = Content::of(path).ok().flatten().unwrap_or(Content::Proven);
+            written.content = content;
         }
     }
 
@@ -143,21 +153,26 @@ impl Record {
     /// An equal file that is another one counts only in a whole copy of the output. Where the output was emptied
     /// or deleted, it is the user's, and may be their only copy. An archive is ours by its content.
     pub fn lists_unchanged(&self, path: &Path) -> bool {
-        let Some(written) = self.get(path).filter(|written| written.is_at(path)) else {
+        let Some(written) = self.get(path) else { return false };
+        if !written.is_at(path) {
             return false;
-        };
-        let all_exist =
-            || self.written.keys().all(|name| self.path(name).symlink_metadata().is_ok());
-        written.identity.is_none()
-            || !written.binaries.is_empty()
-            || written.identity == identity(path)
-            || *self.is_whole.get_or_init(all_exist)
+        }
+        let is_archive = !written.binaries.is_empty();
+        let is_same_file = written.identity.is_none() || written.identity == identity(path);
+        is_archive || is_same_file || self.is_whole()
+    }
+
+    fn is_whole(&self) -> bool {
+        let exists = |name| self.path(name).symlink_metadata().is_ok();
+        *self.is_whole.get_or_init(|| self.written.keys().all(exists))
     }
 
     /// Adds `path` to the record. The entry keeps its earlier sources, since their trees need the file too.
     pub fn add(&mut self, path: &Path, mut written: Written) {
         let name = self.name(path);
-        written.sources.extend(self.written.remove(&name).into_iter().flat_map(|old| old.sources));
+        if let Some(old) = self.written.remove(&name) {
+            written.sources.extend(old.sources);
+        }
         self.written.insert(name, written);
     }
 
@@ -168,11 +183,12 @@ impl Record {
     /// Adds the files of an interrupted run's `journal` that the run really published. With `sweep`, its
     /// temporary files are removed.
     pub fn recover(&mut self, journal: Self, sweep: bool) -> Result<()> {
-        // A folder that has become a symlink leads to files that are not ours.
-        for folder in
-            journal.busy.iter().map(|name| self.path(name)).filter(|it| sweep && is_real(it))
-        {
-            crate::fs::sweep(&folder).at(&folder)?;
+        for name in &journal.busy {
+            let folder = self.path(name);
+            // A folder that has become a symlink leads to files that are not ours.
+            if sweep && is_real(&folder) {
+                crate::fs::sweep(&folder).at(&folder)?;
+            }
         }
         for (name, written) in journal.written {
             let path = self.path(&name);
@@ -187,12 +203,12 @@ impl Record {
 impl Written {
     /// Whether a run over `source` wrote it.
     pub fn is_from(&self, source: Option<&String>) -> bool {
-        source.is_some_and(|it| self.sources.contains(it))
+        source.is_some_and(|source| self.sources.contains(source))
     }
 
     fn is_at(&self, path: &Path) -> bool {
         self.content == Content::Proven
-            || Content::of(path).is_ok_and(|it| it == Some(self.content))
+            || Content::of(path).is_ok_and(|content| content == Some(self.content))
     }
 }
 

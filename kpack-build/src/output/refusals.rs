@@ -24,14 +24,19 @@ impl Guard<'_> {
     ) -> Result<Vec<PathBuf>> {
         let Ok(metadata) = path.symlink_metadata() else { return Ok(Vec::new()) };
         if metadata.is_dir() {
-            let blocked = || occupied(path, "the output needs a file here, but this is a folder");
-            let own = |entry: walkdir::Result<walkdir::DirEntry>| {
-                let path = entry.ok().map(|it| it.into_path());
-                path.filter(|it| self.record.lists_unchanged(it)).ok_or_else(blocked)
-            };
-            return walkdir::WalkDir::new(path).contents_first(true).into_iter().map(own).collect();
+            return self.own_folder(path);
         }
-        if self.overwrite || self.record.lists_unchanged(path) || is_lossless() {
+        let reason = if self.overwrite {
+            Some("the run overwrites")
+        } else if self.record.lists_unchanged(path) {
+            Some("an earlier run wrote it")
+        } else if is_lossless() {
+            Some("it equals the new file or its input")
+        } else {
+            None
+        };
+        if let Some(reason) = reason {
+            log::debug!("{}: may be replaced, because {reason}", path.display());
             return Ok(Vec::new());
         }
         let why = match self.record.get(path) {
@@ -45,9 +50,32 @@ impl Guard<'_> {
         Err(occupied(path, &format!("this file would be replaced, and {why}")).with_ways(ways))
     }
 
+    /// All that is in the folder `path`, and then itself. It fails unless all of that is ours.
+    fn own_folder(&self, path: &Path) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for entry in walkdir::WalkDir::new(path).contents_first(true) {
+            match entry {
+                Ok(entry) if self.record.lists_unchanged(entry.path()) => {
+                    paths.push(entry.into_path())
+                }
+                _ => {
+                    return Err(occupied(
+                        path,
+                        "the output needs a file here, but this is a folder",
+                    ));
+                }
+            }
+        }
+        Ok(paths)
+    }
+
+    pub fn is_protected(&self, path: &Path) -> bool {
+        self.protected.iter().any(|folder| path.starts_with(folder))
+    }
+
     /// Checks that a folder may be made at `path`. Returns whether a file of our own must be removed first.
     pub fn check_folder(&self, path: &Path) -> Result<bool> {
-        if self.protected.iter().any(|it| path.starts_with(it)) {
+        if self.is_protected(path) {
             return Err(occupied(path, "the output would be written into the input")
                 .with_ways(&["Choose another output folder."]));
         }

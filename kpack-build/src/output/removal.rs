@@ -1,7 +1,8 @@
 //! Chooses which files of earlier runs this run removes.
 
 use super::layout::Layout;
-use super::record::{Content, Name, Record, Written, is_real};
+use super::record::{Name, Record, Written, is_real};
+use super::refusals::Guard;
 use crate::binary::InUse;
 use crate::config::HOST;
 use crate::fs::{is_reserved, parent};
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 /// What the choice needs to know of this run.
 pub(super) struct ThisRun<'a> {
     pub layout: &'a Layout,
-    pub protected: &'a [PathBuf],
+    pub record: &'a Record,
+    pub guard: Guard<'a>,
     /// The files and folders that it writes, or leaves in place as its own.
     pub outputs: &'a HashSet<Name>,
     /// The archives that the run's already split inputs need.
@@ -30,91 +32,145 @@ pub(super) struct Removals {
     pub notes: Vec<String>,
 }
 
+/// A file or folder of ours that this run does not write.
+struct Leftover {
+    path: PathBuf,
+    is_archive: bool,
+    cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// This run replaces every run that wrote it.
+    RunReplaced,
+    /// It is an archive, and this run replaces every binary that it was written for.
+    BinariesReplaced,
+}
+
 impl ThisRun<'_> {
-    /// Whether this run replaces every run that wrote `path`.
-    fn replaces(&self, path: &Path, written: &Written) -> bool {
-        let is_rerun = |source| written.sources.len() == 1 && written.sources.contains(source);
-        self.layout.source.as_ref().is_some_and(is_rerun)
-            || (!self.superseded.is_empty()
-                && path.ancestors().any(|it| self.superseded.contains(it)))
+    pub fn removals(&self) -> Removals {
+        let leftovers = self.leftovers();
+        let mut removals = Removals::default();
+        if leftovers.iter().any(|leftover| leftover.is_archive) {
+            self.spare_needed_archives(&leftovers, &mut removals);
+        }
+        for leftover in leftovers {
+            let path = leftover.path.display();
+            if removals.spared.contains(&self.record.name(&leftover.path)) {
+                log::debug!("{path}: stays, because another binary may need it");
+                continue;
+            }
+            match leftover.cause {
+                Cause::RunReplaced => {
+                    log::debug!("{path}: goes, because only an earlier run wrote it")
+                }
+                Cause::BinariesReplaced => {
+                    log::debug!("{path}: goes, because its binary is replaced")
+                }
+            }
+            removals.paths.push(leftover.path);
+        }
+        removals
     }
 
-    pub fn removals(&self, record: &Record) -> Removals {
-        let mut candidates = Vec::new();
-        for (name, written) in record.iter().rev().filter(|(name, _)| !self.outputs.contains(*name))
-        {
-            let path = record.path(name);
-            let is_replaced = self.replaces(&path, written);
-            let is_orphan = !written.binaries.is_empty()
-                && written.binaries.iter().all(|it| self.outputs.contains(it));
-            if is_replaced || is_orphan {
-                candidates.push((path, written, is_replaced));
+    fn leftovers(&self) -> Vec<Leftover> {
+        let mut leftovers = Vec::new();
+        for (name, written) in self.record.iter().rev() {
+            if self.outputs.contains(name) {
+                continue;
             }
-        }
-        let is_ours = |path: &Path| {
-            is_real(parent(path))
-                && !self.protected.iter().any(|it| path.starts_with(it))
-                && record.lists_unchanged(path)
-        };
-        let candidates: Vec<_> =
-            candidates.into_par_iter().filter(|(path, ..)| is_ours(path)).collect();
-
-        let mut removals = Removals::default();
-        if candidates.iter().all(|(_, written, _)| written.binaries.is_empty()) {
-            removals.paths = candidates.into_iter().map(|(path, ..)| path).collect();
-            return removals;
-        }
-        let doomed: HashSet<&Path> = candidates.iter().map(|(path, ..)| path.as_path()).collect();
-        let others = self.other_binaries(record, &doomed);
-        let outputs: Vec<PathBuf> = self.outputs.iter().map(|name| record.path(name)).collect();
-        let places: HashSet<&Path> =
-            outputs.iter().map(|it| self.layout.path_in_tree(it)).collect();
-        let file_names: HashSet<_> = outputs.iter().map(|it| it.file_name()).collect();
-        for (path, written, is_replaced) in &candidates {
-            // An archive that this run puts into another package is not lost to anyone.
-            let is_needed = !written.binaries.is_empty()
-                && !places.contains(self.layout.path_in_tree(path))
-                && (others.may_include(path)
-                    || (!is_replaced
-                        && self.in_use.may_include(path)
-                        && !file_names.contains(&path.file_name())));
-            if is_needed {
-                removals.spared.insert(record.name(path));
+            let path = self.record.path(name);
+            let is_archive = !written.binaries.is_empty();
+            let cause = if self.replaces_runs_of(&path, written) {
+                Cause::RunReplaced
+            } else if is_archive
+                && written.binaries.iter().all(|binary| self.outputs.contains(binary))
+            {
+                Cause::BinariesReplaced
             } else {
-                removals.paths.push(path.clone());
+                continue;
+            };
+            leftovers.push(Leftover { path, is_archive, cause });
+        }
+        leftovers.into_par_iter().filter(|leftover| self.is_ours(&leftover.path)).collect()
+    }
+
+    fn replaces_runs_of(&self, path: &Path, written: &Written) -> bool {
+        if written.sources.len() == 1 && written.is_from(self.layout.source.as_ref()) {
+            return true;
+        }
+        !self.superseded.is_empty() && path.ancestors().any(|above| self.superseded.contains(above))
+    }
+
+    fn is_ours(&self, path: &Path) -> bool {
+        is_real(parent(path)) && !self.guard.is_protected(path) && self.record.lists_unchanged(path)
+    }
+
+    fn spare_needed_archives(&self, leftovers: &[Leftover], removals: &mut Removals) {
+        let others = self.needs_of_other_binaries(leftovers);
+        let outputs: Vec<PathBuf> =
+            self.outputs.iter().map(|name| self.record.path(name)).collect();
+        let places: HashSet<&Path> =
+            outputs.iter().map(|path| self.layout.path_in_tree(path)).collect();
+        let file_names: HashSet<_> = outputs.iter().map(|path| path.file_name()).collect();
+        for Leftover { path, is_archive, cause } in leftovers {
+            // An archive that this run puts into another package is not lost to anyone.
+            if !is_archive || places.contains(self.layout.path_in_tree(path)) {
+                continue;
+            }
+            let is_needed_by_input = *cause == Cause::BinariesReplaced
+                && self.in_use.may_include(path)
+                && !file_names.contains(&path.file_name());
+            if is_needed_by_input || others.may_include(path) {
+                removals.spared.insert(self.record.name(path));
             }
         }
-        if let Some(file) = others.unreadable.filter(|_| !removals.spared.is_empty()) {
+        if let Some(file) = others.unreadable
+            && !removals.spared.is_empty()
+        {
             removals.notes.push(format!(
                 "old archives stay, because {} cannot be read and may need them",
                 file.display()
             ));
         }
-        removals
     }
 
-    /// The archives that other binaries in the output need, which this run neither writes nor removes.
-    fn other_binaries(&self, record: &Record, doomed: &HashSet<&Path>) -> InUse {
+    /// The archives of the binaries in the output that this run neither writes nor removes.
+    fn needs_of_other_binaries(&self, leftovers: &[Leftover]) -> InUse {
         let root = self.layout.root(&HOST);
-        let mut walk = walkdir::WalkDir::new(&root);
-        if self.layout.is_prefix {
-            let binaries = record
-                .iter()
-                .filter(|(_, it)| it.content != Content::Folder)
-                .flat_map(|(_, it)| &it.binaries);
-            let depth = |name: &Name| {
-                record.path(name).strip_prefix(&root).map_or(0, |it| it.iter().count())
+        let going: HashSet<&Path> =
+            leftovers.iter().map(|leftover| leftover.path.as_path()).collect();
+        let needs = |entry: walkdir::Result<walkdir::DirEntry>| {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => return InUse::unreadable(error.path().unwrap_or(&root)),
             };
-            walk = walk.max_depth(binaries.chain(self.outputs).map(depth).max().unwrap_or(1));
-        }
-        let examine = |entry: walkdir::Result<walkdir::DirEntry>| match entry {
-            Ok(it) if !it.file_type().is_file() || doomed.contains(it.path()) => InUse::default(),
-            Ok(it) if self.outputs.contains(&record.name(it.path())) => InUse::default(),
-            Ok(it) => InUse::of_file(it.path()),
-            Err(error) => InUse::unreadable(error.path().unwrap_or(&root)),
+            let path = entry.path();
+            if !entry.file_type().is_file()
+                || going.contains(path)
+                || self.outputs.contains(&self.record.name(path))
+            {
+                return InUse::default();
+            }
+            InUse::of_file(path)
         };
+        let walk = walkdir::WalkDir::new(&root).max_depth(self.search_depth(&root));
         let entries =
-            walk.into_iter().filter_entry(|it| it.depth() == 0 || !is_reserved(it.path()));
-        entries.par_bridge().map(examine).reduce(InUse::default, InUse::union)
+            walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_reserved(entry.path()));
+        entries.par_bridge().map(needs).reduce(InUse::default, InUse::union)
+    }
+
+    fn search_depth(&self, root: &Path) -> usize {
+        if !self.layout.is_prefix {
+            return usize::MAX;
+        }
+        let binaries = self.record.iter().flat_map(|(_, written)| &written.binaries);
+        let mut deepest = 1;
+        for name in binaries.chain(self.outputs) {
+            if let Ok(path) = self.record.path(name).strip_prefix(root) {
+                deepest = deepest.max(path.iter().count());
+            }
+        }
+        deepest
     }
 }

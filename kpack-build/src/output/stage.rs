@@ -38,8 +38,14 @@ pub(super) fn close(
     access: Option<&Access>,
     layout: &Layout,
 ) -> Result<Ready> {
-    let content = layout.record.as_ref().map(|_| digest(file)).transpose()?.map(Content::File);
-    let lost = access.map(|it| it.apply(file)).transpose()?.unwrap_or_default();
+    let mut content = None;
+    if layout.record.is_some() {
+        content = Some(Content::File(digest(file)?));
+    }
+    let lost = match access {
+        Some(access) => access.apply(file)?,
+        None => Vec::new(),
+    };
     if layout.placement == Placement::OnlyCopy {
         file.sync_all()?;
     }
@@ -60,37 +66,51 @@ pub(super) fn regular(
     layout: &Layout,
     fill: impl FnOnce(&File, &File) -> Result<()>,
 ) -> Result<Vec<Ready>> {
-    let (input, path) = (file.input, destination(layout, file, file.input));
+    let input = file.input;
+    let path = destination(layout, file, input);
     let old = input.open()?;
-    let access =
-        if file.action == Action::Copy { Access::of(input) } else { Access::of_rewritten(input) }?;
+    let access = match file.action {
+        Action::Copy => Access::of(input)?,
+        _ => Access::of_rewritten(input)?,
+    };
     let (staged, new) = Staged::private(parent(&path)).map_err(unwritable(&path))?;
     let filled = fill(&old, &new);
+    // An input that has changed is the likelier cause of a failure.
     input.check(&old.metadata().at(&input.source)?)?;
     drop(old);
-    let mut ready =
-        vec![filled.and_then(|()| close(staged, &new, Some(&access), layout)).at(&path)?];
+    filled.at(&path)?;
+    let first = close(staged, &new, Some(&access), layout).at(&path)?;
 
+    let mut links = Vec::new();
     for link in &file.links {
-        let (first, path) = (ready[0].staged.path(), destination(layout, file, link));
-        let linked = match file.action {
-            Action::Replace => {
-                let name = Staged::name_to_replace(link);
-                fs::hard_link(first, &name).ok().map(|()| Staged::at(name)).transpose()?
-            }
-            _ => Staged::make(parent(&path), |name| fs::hard_link(first, name)).ok().map(|it| it.0),
-        };
-        let next = match linked {
-            Some(staged) => Ready { staged, content: ready[0].content, lost: Vec::new() },
-            // Not every file system has hard links.
+        let path = destination(layout, file, link);
+        links.push(match hard_link(&first.staged, file.action, link, &path)? {
+            Some(staged) => Ready { staged, content: first.content, lost: Vec::new() },
             None => {
                 let (staged, copy) = Staged::private(parent(&path)).map_err(unwritable(&path))?;
-                let size = new.metadata().at(&path)?.len();
-                crate::fs::copy_whole(&File::open(first).at(&path)?, size, &copy).at(&path)?;
+                let original = File::open(first.staged.path()).at(&path)?;
+                crate::fs::copy_whole(&original, new.metadata().at(&path)?.len(), &copy)
+                    .at(&path)?;
                 close(staged, &copy, Some(&access), layout).at(&path)?
             }
-        };
-        ready.push(next);
+        });
     }
-    Ok(ready)
+    Ok(std::iter::once(first).chain(links).collect())
+}
+
+/// A further name for `first`, which will be published at `path` for the input `link`. `None` where the file
+/// system has no hard links.
+fn hard_link(first: &Staged, action: Action, link: &Input, path: &Path) -> Result<Option<Staged>> {
+    if action == Action::Replace {
+        // A later run must be able to find it.
+        let name = Staged::name_to_replace(link);
+        return match fs::hard_link(first.path(), &name) {
+            Ok(()) => Ok(Some(Staged::at(name)?)),
+            Err(_) => Ok(None),
+        };
+    }
+    match Staged::make(parent(path), |name| fs::hard_link(first.path(), name)) {
+        Ok((staged, ())) => Ok(Some(staged)),
+        Err(_) => Ok(None),
+    }
 }

@@ -15,7 +15,7 @@ use super::stage::{self, Ready};
 use crate::binary::InUse;
 use crate::config::{HOST, Settings};
 use crate::error::{At, Result};
-use crate::fs::{self, Access, Input, Kind, Lock, Staged, same_entry};
+use crate::fs::{self, Access, Input, Kind, Lock, Phase, Staged, same_entry};
 use crate::report::Index;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashSet};
@@ -50,22 +50,24 @@ impl TreeWriter {
     pub fn open(layout: Layout, settings: &Settings) -> Result<Self> {
         let overwrite = settings.overwrite || layout.overwrites();
         let dry_run = settings.dry_run && layout.placement != Placement::Scratch;
-        let lock = (!dry_run).then(|| Lock::new(&layout.locked_folder())).transpose()?;
+        let mut lock = None;
+        if !dry_run {
+            lock = Some(Lock::new(&layout.locked_folder())?);
+        }
         let (journal, record) = Journal::open(&layout, dry_run)?;
-        let (in_use, superseded, left_out, lost, outputs, folders) = Default::default();
         Ok(Self {
             protected: layout.protected_folders(),
             layout,
             overwrite,
             dry_run,
             record,
-            in_use,
-            superseded,
-            left_out,
-            lost,
-            outputs,
+            in_use: InUse::default(),
+            superseded: HashSet::new(),
+            left_out: Vec::new(),
+            lost: Mutex::default(),
+            outputs: Mutex::default(),
             journal,
-            folders,
+            folders: Folders::default(),
             lock,
         })
     }
@@ -106,13 +108,17 @@ impl TreeWriter {
 
     /// The files that earlier runs of this source wrote, and that have not changed since.
     pub(super) fn earlier_files(&self) -> Vec<PathBuf> {
-        let is_earlier = |it: &Written| it.is_from(self.layout.source.as_ref());
-        let files =
-            self.record.iter().filter(|(_, it)| it.content != Content::Folder && is_earlier(it));
+        let mut files = Vec::new();
+        for (name, written) in self.record.iter() {
+            let path = self.record.path(name);
+            if written.content != Content::Folder
+                && written.is_from(self.layout.source.as_ref())
+                && self.record.lists_unchanged(&path)
+            {
+                files.push(path);
+            }
+        }
         files
-            .map(|(name, _)| self.record.path(name))
-            .filter(|it| self.record.lists_unchanged(it))
-            .collect()
     }
 
     /// Enters the output `path` in the record, unless it is there already. The caller must have proved from its
@@ -139,42 +145,63 @@ impl TreeWriter {
         self.superseded.insert(path);
     }
 
+    /// Without a file that is `ready`, nothing is published at `path`.
     fn output(&self, path: PathBuf, part: &Part<'_>, ready: Option<Ready>) -> Output {
-        for name in ready.iter().flat_map(|it| &it.lost) {
-            self.lost.lock().unwrap().push(format!("{} of {}", name.display(), path.display()));
+        let mut output = Output {
+            path,
+            staged: None,
+            content: None,
+            binaries: self.binary_names(part),
+            turn: Turn::of(part),
+            is_cleared: false,
+            original: None,
+        };
+        if let Some(ready) = ready {
+            for name in &ready.lost {
+                let note = format!("{} of {}", name.display(), output.path.display());
+                self.lost.lock().unwrap().push(note);
+            }
+            output.staged = Some(ready.staged);
+            output.content = ready.content;
         }
-        let (staged, content) = ready.map_or((None, None), |it| (Some(it.staged), it.content));
-        let (binaries, turn) = (self.binary_names(part), Turn::of(part));
-        Output { path, staged, content, binaries, turn, is_cleared: false, original: None }
+        output
     }
 
+    fn push(&self, output: Output) {
+        self.outputs.lock().unwrap().push(output);
+    }
+
+    /// `ready` has a file for each name of `file`.
     fn add_staged(&self, file: &PlannedFile<'_>, ready: Vec<Ready>) {
-        let output = |(name, ready): (&Input, Ready)| Output {
-            is_cleared: file.action != Action::Rewrite,
-            original: (file.action != Action::Copy).then(|| Box::new(name.clone())),
-            ..self.output(stage::destination(&self.layout, file, name), &file.part, Some(ready))
-        };
-        let outputs: Vec<_> = file.names().zip(ready).map(output).collect();
-        self.outputs.lock().unwrap().extend(outputs);
+        for (name, ready) in file.names().zip(ready) {
+            let path = stage::destination(&self.layout, file, name);
+            let mut output = self.output(path, &file.part, Some(ready));
+            output.is_cleared = file.action != Action::Rewrite;
+            if file.action != Action::Copy {
+                output.original = Some(Box::new(name.clone()));
+            }
+            self.push(output);
+        }
     }
 
     /// Stages the `files` that are copied, and tells `progress` the size of each.
     pub fn copy(&self, files: &[PlannedFile<'_>], progress: impl Fn(u64) + Sync) -> Result<()> {
-        files.par_iter().filter(|it| it.action == Action::Copy && !self.dry_run).try_for_each(
-            |file| {
-                let size = file.input.stat.size;
-                let ready = match file.input.stat.kind {
-                    Kind::File => stage::regular(file, &self.layout, |old, new| {
-                        fs::copy_whole(old, size, new)
-                    })?,
-                    Kind::Symlink => vec![stage::symlink(file, &self.layout)?],
-                    Kind::Folder | Kind::Special => return Ok(()),
-                };
-                self.add_staged(file, ready);
-                progress(size);
-                Ok(())
-            },
-        )
+        if self.dry_run {
+            return Ok(());
+        }
+        let _phase = Phase::start("copying");
+        files.par_iter().filter(|file| file.action == Action::Copy).try_for_each(|file| {
+            let size = file.input.stat.size;
+            let copy = |old: &File, new: &File| fs::copy_whole(old, size, new);
+            let ready = match file.input.stat.kind {
+                Kind::File => stage::regular(file, &self.layout, copy)?,
+                Kind::Symlink => vec![stage::symlink(file, &self.layout)?],
+                Kind::Folder | Kind::Special => return Ok(()),
+            };
+            self.add_staged(file, ready);
+            progress(size);
+            Ok(())
+        })
     }
 
     /// Stages the `files` that change. `fill` gets each input, its open file, and the empty new one.
@@ -206,21 +233,26 @@ impl TreeWriter {
         staged: Option<Staged>,
         access: Option<&Access>,
     ) -> Result<()> {
-        let close = |staged: Staged| {
-            let file = File::options().read(true).write(true).open(staged.path())?;
-            stage::close(staged, &file, access, &self.layout)
+        let Some(staged) = staged else {
+            self.push(Output { is_cleared: true, ..self.output(path, part, None) });
+            return Ok(());
         };
-        let ready = staged.filter(|_| !self.dry_run).map(close).transpose().at(&path)?;
-        let is_cleared = ready.is_none();
-        let output = Output { is_cleared, ..self.output(path, part, ready) };
-        self.outputs.lock().unwrap().push(output);
+        let file = File::options().read(true).write(true).open(staged.path()).at(&path)?;
+        let ready = stage::close(staged, &file, access, &self.layout).at(&path)?;
+        self.push(self.output(path, part, Some(ready)));
         Ok(())
     }
 
     /// Adds a small file, in a folder that was planned.
     pub fn add_bytes(&self, path: PathBuf, part: &Part<'_>, bytes: &[u8]) -> Result<()> {
-        let staged = (!self.dry_run).then(|| Staged::with_bytes(fs::parent(&path), bytes));
-        self.add(path.clone(), part, staged.transpose().at(path)?, None)
+        if self.dry_run {
+            // A dry run is refused where a real one would be.
+            let is_lossless = || std::fs::read(&path).is_ok_and(|old| old == bytes);
+            self.guard().check_file(&path, is_lossless)?;
+            return self.add(path, part, None, None);
+        }
+        let staged = Staged::with_bytes(fs::parent(&path), bytes).at(&path)?;
+        self.add(path, part, Some(staged), None)
     }
 
     /// Like [`add_bytes`](Self::add_bytes), for a file that nobody may read before it has its `access`.
@@ -234,8 +266,7 @@ impl TreeWriter {
         let (staged, mut file) = Staged::private(fs::parent(&path)).at(&path)?;
         file.write_all(bytes).at(&path)?;
         let ready = stage::close(staged, &file, Some(access), &self.layout).at(&path)?;
-        let output = self.output(path, part, Some(ready));
-        self.outputs.lock().unwrap().push(output);
+        self.push(self.output(path, part, Some(ready)));
         Ok(())
     }
 
@@ -252,16 +283,17 @@ impl TreeWriter {
         }
     }
 
+    /// Adds the run's own folders to `record`, and marks those that will have temporary files.
     fn with_folders(&self, mut record: Record) -> Record {
-        self.folders
-            .own()
-            .for_each(|path| record.add(path, self.written(Content::Folder, BTreeSet::new())));
-        record.busy = self
-            .folders
-            .paths()
-            .filter(|it| self.layout.is_swept(it))
-            .map(|it| record.name(it))
-            .collect();
+        for path in self.folders.own() {
+            record.add(path, self.written(Content::Folder, BTreeSet::new()));
+        }
+        record.busy.clear();
+        for path in self.folders.paths() {
+            if self.layout.is_swept(path) {
+                record.busy.push(record.name(path));
+            }
+        }
         record
     }
 }
@@ -269,5 +301,8 @@ impl TreeWriter {
 /// Whether two paths hold equal files, or symlinks with the same text.
 fn is_equal(a: &Path, b: &Path) -> bool {
     let input = |path: &Path| Input::new(path.to_owned(), PathBuf::new());
-    input(a).and_then(|a| same_entry(&a, &input(b)?)).unwrap_or(false)
+    match (input(a), input(b)) {
+        (Ok(a), Ok(b)) => same_entry(&a, &b).unwrap_or(false),
+        _ => false,
+    }
 }
