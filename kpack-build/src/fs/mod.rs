@@ -18,7 +18,7 @@ mod tree;
 pub(crate) use access::Access;
 pub(crate) use contents::c_strings_with;
 pub(crate) use contents::same_contents_from;
-pub(crate) use contents::{contains_any, same_contents, same_entry};
+pub(crate) use contents::{contains_any, same_entry};
 pub(crate) use copy::copy_entry;
 pub(crate) use copy::{copy_range, copy_symlink, copy_whole};
 pub(crate) use digest::{digest, key};

@@ -1,17 +1,16 @@
 //! Writes code objects to files of their own.
 
-use crate::binary::Format;
-use crate::binary::{CodeFile, CodeObject};
+use crate::binary::survey::Survey;
+use crate::binary::{CodeFile, CodeObject, Format};
 use crate::config::{Given, Settings, Targets};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{portable, resolve};
 use crate::ops::inspect::chosen_objects;
 use crate::output::{Layout, Part, TreeWriter};
-use crate::report::text::{count, size};
+use crate::report::text::{count, short_table, size};
 use serde::Serialize;
 use std::collections::HashSet;
 use std::fmt;
-
 use std::path::{Path, PathBuf};
 
 /// Leaves room for the index and the target within a file system's 255 bytes.
@@ -56,56 +55,77 @@ pub fn extract(
 }
 
 pub(crate) fn extract_with(settings: &Settings, path: &Path, output: &Path) -> Result<Extraction> {
-    let mut work = Vec::new();
-    for file in crate::binary::survey::Survey::new(path, Some(&resolve(output)?))?.distinct()? {
-        if file.marker().is_some() && file.archives().is_empty() {
-            return Err(Error::at(&file.input.source, "it is split, and its archives are missing")
-                .of_kind(ErrorKind::MissingArchive));
-        }
-        work.push((chosen_objects(&file, &settings.targets)?, file));
-    }
-    if work.iter().all(|(objects, _)| objects.is_empty()) {
-        let cause = if work.is_empty() {
-            "it has no HIP device code"
-        } else {
-            "it has no code for these targets"
-        };
-        return Err(Error::at(path, cause));
-    }
-
-    let writer = TreeWriter::open_folder(Layout::loose_files(&resolve(output)?), settings)?;
-    let (mut taken, mut files) = (HashSet::new(), Vec::new());
-    for (objects, file) in work {
+    let output = resolve(output)?;
+    let sources = sources(path, &output, &settings.targets)?;
+    let writer = TreeWriter::open_folder(Layout::loose_files(&output), settings)?;
+    let mut taken = HashSet::new();
+    let mut files = Vec::new();
+    for Source { file, objects } in sources {
         let names: Vec<_> =
             objects.iter().map(|object| file_name(&file, object, &mut taken)).collect();
         file.read_each(&objects, |index, code| {
-            writer.add_bytes(writer.layout.output().join(&names[index]), &Part::Data, code)
+            writer.add_bytes(output.join(&names[index]), &Part::Data, code)
         })?;
-        files.extend(
-            names.into_iter().zip(objects).map(|(path, object)| ExtractedFile { path, object }),
-        );
+        for (path, object) in names.into_iter().zip(objects) {
+            files.push(ExtractedFile { path, object });
+        }
     }
     writer.finish()?;
     Ok(Extraction { files, dry_run: settings.dry_run })
 }
 
-/// A free file name for `object`. Its parts come from the input, so any character that could form a path is
-/// replaced.
+/// A file with device code, and the objects to take from it.
+struct Source {
+    file: CodeFile,
+    objects: Vec<CodeObject>,
+}
+
+/// Fails if there is nothing to extract from `path`.
+fn sources(path: &Path, output: &Path, targets: &Targets) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    for file in Survey::new(path, Some(output))?.distinct()? {
+        if file.split().is_some() && file.archives().is_empty() {
+            return Err(Error::at(&file.input.source, "it is split, and its archives are missing")
+                .of_kind(ErrorKind::MissingArchive));
+        }
+        sources.push(Source { objects: chosen_objects(&file, targets)?, file });
+    }
+    if sources.is_empty() {
+        return Err(Error::at(path, "it has no HIP device code"));
+    }
+    if sources.iter().all(|source| source.objects.is_empty()) {
+        return Err(Error::at(path, "it has no code for these targets"));
+    }
+    Ok(sources)
+}
+
+/// A file name for `object` that is not `taken` yet.
 fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) -> PathBuf {
-    let tail = |text: &str, limit: usize| -> String {
-        let safe = |c: char| if c.is_ascii_alphanumeric() || ".+-".contains(c) { c } else { '_' };
-        text.chars().skip(text.chars().count().saturating_sub(limit)).map(safe).collect()
-    };
     let owner = match &object.kernel_name {
         Some(name) if file.format() == Format::Archive => name.clone(),
         _ => portable(&file.input.path),
     };
-    let (owner, target) =
-        (tail(&owner, MAX_OWNER), tail(&object.label.replace(':', "-"), MAX_TARGET));
+    let owner = safe_ending(&owner, MAX_OWNER);
+    let target = safe_ending(&object.label.replace(':', "-"), MAX_TARGET);
     let stem = format!("{}.{}.{target}", owner.trim_start_matches('.'), object.bundle);
-    let stems = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}~{number}")));
-    let mut names = stems.map(|stem| format!("{stem}.{}", object.extension));
-    names.find(|name| taken.insert(name.to_lowercase())).expect("the numbers do not end").into()
+    let mut name = format!("{stem}.{}", object.extension);
+    let mut number = 1;
+    while !taken.insert(name.to_lowercase()) {
+        number += 1;
+        name = format!("{stem}~{number}.{}", object.extension);
+    }
+    name.into()
+}
+
+/// The last `limit` characters of `text`. It comes from the input, so any character that could form
+/// a path is replaced.
+fn safe_ending(text: &str, limit: usize) -> String {
+    let mut ending = String::new();
+    for character in text.chars().skip(text.chars().count().saturating_sub(limit)) {
+        let is_safe = character.is_ascii_alphanumeric() || ".+-".contains(character);
+        ending.push(if is_safe { character } else { '_' });
+    }
+    ending
 }
 
 impl fmt::Display for Extraction {
@@ -113,8 +133,10 @@ impl fmt::Display for Extraction {
         let bytes = self.files.iter().map(|file| file.object.size).sum();
         let verb = if self.dry_run { "Would extract" } else { "Extracted" };
         writeln!(f, "{verb} {}, {}:", count(self.files.len(), "code object"), size(bytes))?;
-        let rows =
-            self.files.iter().map(|it| [it.path.display().to_string(), size(it.object.size)]);
-        crate::report::text::short_table(f, &rows.collect::<Vec<_>>(), &[1])
+        let mut rows = Vec::new();
+        for file in &self.files {
+            rows.push([file.path.display().to_string(), size(file.object.size)]);
+        }
+        short_table(f, &rows, &[1])
     }
 }

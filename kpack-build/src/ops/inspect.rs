@@ -1,9 +1,7 @@
 //! What device code a tree or file holds.
 
-use crate::binary::Format;
-use crate::binary::Reason;
 use crate::binary::survey::Survey;
-use crate::binary::{CodeFile, CodeObject, LooseKind};
+use crate::binary::{CodeFile, CodeObject, Format, LooseKind, Reason};
 use crate::config::Targets;
 use crate::error::{OneLine, Result};
 use crate::fs::Input;
@@ -80,82 +78,106 @@ impl TargetSize {
 /// Lists the code for `targets` in a tree, a fat or split binary, a bundle or an archive.
 pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> {
     let survey = Survey::new(path.as_ref(), None)?;
-    let files = survey.distinct()?;
-    let mut files: Vec<_> =
-        files.par_iter().map(|file| inspect_file(file, targets)).collect::<Result<_>>()?;
-    let places: HashMap<PathBuf, usize> = files.iter().map(|it| it.path.clone()).zip(0..).collect();
-    for (input, format, loose) in
-        survey.loose()?.into_iter().filter(|(_, format, _)| *format != Format::Bundle)
-    {
-        let place = places.get(&input.path).copied().unwrap_or_else(|| {
-            files.push(InspectedFile::new(input, format));
-            files.len() - 1
-        });
-        files[place].loose = Some(loose.kind);
-        for (target, sizes) in loose.targets.into_iter().filter(|(target, _)| targets.keeps(target))
-        {
-            files[place].targets.entry(target).or_default().add(TargetSize {
-                objects: sizes.len(),
-                bytes: sizes.iter().sum(),
-                ..TargetSize::default()
-            });
-        }
-    }
-    let mut targets = BTreeMap::<_, TargetSize>::new();
-    for (target, &size) in files.iter().flat_map(|file| &file.targets) {
-        targets.entry(target.clone()).or_default().add(size);
-    }
-    Ok(Inspection { files, targets })
+    let code_files = survey.distinct()?;
+    let inspected = code_files.par_iter().map(|file| inspect_file(file, targets));
+    let mut files = inspected.collect::<Result<Vec<_>>>()?;
+    add_loose_code(&mut files, &survey, targets)?;
+    Ok(Inspection { targets: totals(&files), files })
 }
 
 pub(crate) fn chosen_objects(file: &CodeFile, targets: &Targets) -> Result<Vec<CodeObject>> {
-    Ok(file.code_objects()?.into_iter().filter(|object| targets.keeps(&object.target)).collect())
+    let mut objects = file.code_objects()?;
+    objects.retain(|object| targets.keeps(&object.target));
+    Ok(objects)
 }
 
-fn inspect_file(file: &CodeFile, chosen: &Targets) -> Result<InspectedFile> {
-    let objects = file.code_objects()?;
-    let mut targets = BTreeMap::<_, TargetSize>::new();
-    let listed: Vec<_> =
-        objects.iter().filter(|object| chosen.keeps(&object.target)).cloned().collect();
-    for (object, debug_bytes) in listed.iter().zip(file.debug_sizes(&listed)?) {
+fn inspect_file(file: &CodeFile, targets: &Targets) -> Result<InspectedFile> {
+    let mut objects = file.code_objects()?;
+    let bundles: HashSet<_> =
+        objects.iter().map(|object| (&object.kernel_name, object.bundle)).collect();
+    let mut inspected = InspectedFile {
+        fat: file.is_fat(),
+        obstacle: file.obstacle().cloned(),
+        marker: file.marker().cloned(),
+        archives: file.archives().len(),
+        bundles: bundles.len(),
+        ..InspectedFile::new(&file.input, file.format())
+    };
+    objects.retain(|object| targets.keeps(&object.target));
+    for (object, debug_bytes) in objects.iter().zip(file.debug_sizes(&objects)?) {
         let size = TargetSize {
             objects: 1,
             bytes: object.size,
             stored_bytes: object.stored_size.unwrap_or(0),
             debug_bytes,
         };
-        targets.entry(object.target.clone()).or_default().add(size);
+        inspected.targets.entry(object.target.clone()).or_default().add(size);
     }
-    Ok(InspectedFile {
-        fat: file.is_fat(),
-        obstacle: file.obstacle().cloned(),
-        marker: file.marker().cloned(),
-        archives: file.archives().len(),
-        bundles: objects
-            .iter()
-            .map(|it| (&it.kernel_name, it.bundle))
-            .collect::<HashSet<_>>()
-            .len(),
-        targets,
-        ..InspectedFile::new(&file.input, file.format())
-    })
+    Ok(inspected)
+}
+
+fn add_loose_code(
+    files: &mut Vec<InspectedFile>,
+    survey: &Survey,
+    targets: &Targets,
+) -> Result<()> {
+    let mut positions = HashMap::new();
+    for (position, file) in files.iter().enumerate() {
+        positions.insert(file.path.clone(), position);
+    }
+    for (input, format, loose) in survey.loose()? {
+        // A file of bundles is among the `files` already, with its code.
+        if format == Format::Bundle {
+            continue;
+        }
+        let position = positions.get(&input.path).copied().unwrap_or(files.len());
+        if position == files.len() {
+            files.push(InspectedFile::new(input, format));
+        }
+        let file = &mut files[position];
+        file.loose = Some(loose.kind);
+        for (target, sizes) in loose.targets {
+            if targets.keeps(&target) {
+                let size = TargetSize {
+                    objects: sizes.len(),
+                    bytes: sizes.iter().sum(),
+                    ..TargetSize::default()
+                };
+                file.targets.entry(target).or_default().add(size);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn totals(files: &[InspectedFile]) -> BTreeMap<TargetId, TargetSize> {
+    let mut totals = BTreeMap::<TargetId, TargetSize>::new();
+    for file in files {
+        for (target, &size) in &file.targets {
+            totals.entry(target.clone()).or_default().add(size);
+        }
+    }
+    totals
 }
 
 impl InspectedFile {
     fn new(input: &Input, format: Format) -> Self {
-        let (fat, obstacle, marker, archives, bundles, loose, targets) = Default::default();
         Self {
             path: input.path.clone(),
             format,
             bytes: input.stat.size,
-            fat,
-            obstacle,
-            marker,
-            archives,
-            bundles,
-            loose,
-            targets,
+            fat: false,
+            obstacle: None,
+            marker: None,
+            archives: 0,
+            bundles: 0,
+            loose: None,
+            targets: BTreeMap::new(),
         }
+    }
+
+    fn code_size(&self) -> u64 {
+        self.targets.values().map(|target| target.bytes).sum()
     }
 
     fn description(&self) -> String {
@@ -186,42 +208,58 @@ impl fmt::Display for Inspection {
         if self.files.is_empty() {
             return writeln!(f, "No HIP device code.");
         }
+        self.fmt_files(f)?;
+        self.fmt_targets(f)
+    }
+}
+
+impl Inspection {
+    fn fmt_files(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut files: Vec<_> = self.files.iter().collect();
-        files.sort_by_key(|file| {
-            std::cmp::Reverse(file.targets.values().map(|it| it.bytes).sum::<u64>())
-        });
+        files.sort_by_key(|file| std::cmp::Reverse(file.code_size()));
         writeln!(f, "{} with device code:", count(files.len(), "file"))?;
-        let rows = files
-            .iter()
-            .map(|it| [it.path.display().to_string(), size(it.bytes), it.description()]);
-        short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
+        let mut rows = Vec::new();
+        for file in files {
+            rows.push([file.path.display().to_string(), size(file.bytes), file.description()]);
+        }
+        short_table(f, &rows, &[1])?;
         if let [InspectedFile { marker: Some(marker), .. }] = self.files.as_slice() {
             writeln!(f, "  kernel_name: {}", OneLine(&marker.kernel_name))?;
-            marker
-                .search_paths
-                .iter()
-                .try_for_each(|path| writeln!(f, "  search path: {}", OneLine(path)))?;
+            for path in &marker.search_paths {
+                writeln!(f, "  search path: {}", OneLine(path))?;
+            }
         }
+        Ok(())
+    }
 
-        let Some(largest) = self.targets.values().map(|it| it.bytes.max(1)).max() else {
+    fn fmt_targets(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(largest) = self.targets.values().map(|code| code.bytes.max(1)).max() else {
             return Ok(());
         };
-        let rows = self.targets.iter().map(|(target, it)| {
-            let bar = "█".repeat(it.bytes.div_ceil(largest.div_ceil(BAR_WIDTH)) as usize);
-            let stored = if it.stored_bytes > 0 {
-                format!("{} in archives", size(it.stored_bytes))
-            } else {
-                String::new()
-            };
-            [target.to_string(), count(it.objects, "object"), size(it.bytes), bar, stored]
-        });
-        writeln!(f, "\nCode by target:")?;
-        table(f, &rows.collect::<Vec<_>>(), &[1, 2, 4])?;
-        let [debug, all] = [|it: &TargetSize| it.debug_bytes, |it: &TargetSize| it.bytes]
-            .map(|field: fn(&TargetSize) -> u64| self.targets.values().map(field).sum::<u64>());
-        if debug == 0 {
-            return Ok(());
+        let bytes_per_cell = largest.div_ceil(BAR_WIDTH);
+        let mut total = TargetSize::default();
+        let mut rows = Vec::new();
+        for (target, &code) in &self.targets {
+            let bar = "█".repeat(code.bytes.div_ceil(bytes_per_cell) as usize);
+            let mut stored = String::new();
+            if code.stored_bytes > 0 {
+                stored = format!("{} in archives", size(code.stored_bytes));
+            }
+            rows.push([
+                target.to_string(),
+                count(code.objects, "object"),
+                size(code.bytes),
+                bar,
+                stored,
+            ]);
+            total.add(code);
         }
-        writeln!(f, "Debug data: {}, or {}% of the code.", size(debug), 100 * debug / all.max(1))
+        writeln!(f, "\nCode by target:")?;
+        table(f, &rows, &[1, 2, 4])?;
+        if total.debug_bytes > 0 {
+            let percent = 100 * total.debug_bytes / total.bytes.max(1);
+            writeln!(f, "Debug data: {}, or {percent}% of the code.", size(total.debug_bytes))?;
+        }
+        Ok(())
     }
 }

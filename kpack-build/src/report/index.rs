@@ -6,7 +6,7 @@ use kpack_format::Processor;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Index {
     /// The bytes of each package.
     pub packages: BTreeMap<PackageName, u64>,
@@ -14,7 +14,7 @@ pub(crate) struct Index {
 }
 
 /// What the owner of one processor installs.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Download {
     pub packages: BTreeSet<PackageName>,
     bytes: u64,

@@ -3,7 +3,7 @@
 use super::runtime::Runtimes;
 use super::status::{ExaminedBinary, Status};
 use crate::binary::survey::Survey;
-use crate::binary::{DeviceCode, Installation, ResolverAge, Runtime};
+use crate::binary::{CodeFile, ResolverAge, Runtime};
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
 use crate::report::Problem;
@@ -59,18 +59,20 @@ pub struct Finding {
 
 /// `named` GPUs stand for this machine's.
 fn gpus(named: Option<&Targets>) -> Result<Vec<TargetId>> {
-    match named.map(Targets::spelt_out).ok_or_else(Gpus::detect) {
-        Ok(names) if !names.is_empty() => Ok(names),
-        Err(Gpus::Known(names)) if !names.is_empty() => {
-            Ok(names.into_iter().map(TargetId::from).collect())
-        }
-        Ok(_) | Err(Gpus::Known(_)) => {
-            Err(Error::settings("this machine has no AMD GPU").with_ways(NAME_A_GPU))
-        }
-        Err(Gpus::Unknown) => {
-            Err(Error::settings("this machine does not say which GPU it has").with_ways(NAME_A_GPU))
-        }
+    let gpus = match named {
+        Some(targets) => targets.spelt_out(),
+        None => match Gpus::detect() {
+            Gpus::Known(names) => names.into_iter().map(TargetId::from).collect(),
+            Gpus::Unknown => {
+                return Err(Error::settings("this machine does not say which GPU it has")
+                    .with_ways(NAME_A_GPU));
+            }
+        },
+    };
+    if gpus.is_empty() {
+        return Err(Error::settings("this machine has no AMD GPU").with_ways(NAME_A_GPU));
     }
+    Ok(gpus)
 }
 
 /// Says whether the binaries of `tree` can load on the `named` GPUs, or else on this machine's. Without a
@@ -82,73 +84,112 @@ fn gpus(named: Option<&Targets>) -> Result<Vec<TargetId>> {
 /// # Ok::<(), kpack_build::Error>(())
 /// ```
 pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis> {
-    let (gpus, mut diagnosis) = (gpus(named)?, Diagnosis::default());
-    for gpu in &gpus {
-        let generic = gpu.processor().generic().map(|it| it.to_string());
-        let families = generic.into_iter().chain(Family::names_with(gpu.processor())).collect();
-        diagnosis.gpus.push(Gpu { name: gpu.clone(), families, runs: None, binaries: Vec::new() });
-    }
+    let mut diagnosis = Diagnosis::without_tree(gpus(named)?);
     let Some(tree) = tree else { return Ok(diagnosis) };
 
     let survey = Survey::new(tree, None)?;
     let (files, problems) = Problem::sift(survey.installed(&Excludes::default())?);
     diagnosis.problems = problems;
-    let mut runtimes = Runtimes::new(&survey.inputs);
-    let binaries = files
-        .iter()
-        .filter_map(|file| ExaminedBinary::new(file, &mut runtimes).transpose())
-        .collect::<Result<Vec<_>>>()?;
+    let binaries = examine_binaries(&files, &survey)?;
     if binaries.is_empty() && diagnosis.problems.is_empty() {
         return Err(Error::at(tree, "it has no HIP binary"));
     }
-    for (gpu, verdict) in gpus.iter().zip(&mut diagnosis.gpus) {
-        let finding = |it: &ExaminedBinary<'_>| {
-            Ok(Finding { path: it.file.input.path.clone(), status: it.status(gpu)? })
-        };
-        verdict.binaries = binaries.iter().map(finding).collect::<Result<_>>()?;
-        verdict.runs = Some(
-            diagnosis.problems.is_empty() && verdict.binaries.iter().all(|it| it.status.loads()),
-        );
-    }
-
-    let split = || binaries.iter().filter(|it| it.file.marker().is_some());
-    let answers =
-        split().map(|it| if it.needs_kpack { it.hip.kpack.clone() } else { Runtime::Yes });
-    diagnosis.runtime =
-        answers.max_by_key(|it| (matches!(it, Runtime::No(_)), *it == Runtime::Unknown));
-    if diagnosis.runtime == Some(Runtime::Unknown) {
-        diagnosis.warnings.push(
-            "no HIP runtime was found. Split binaries without the resolver need one with kpack"
-                .into(),
-        );
-    }
-    for binary in split() {
-        let path = binary.file.input.path.display();
-        if let DeviceCode::Split(split) = &binary.file.code
-            && split.needs.resolver == Some(ResolverAge::Unhashed)
-            && binary.file.missing_hash().is_none()
-        {
-            diagnosis.warnings.push(format!(
-                "{path} has the first resolver, which fails with some settings of HIP; `kpack-build pack TREE --in-place` renews it"
-            ));
-        }
-    }
-    if diagnosis.is_healthy() {
-        // The resolver names such an archive too, and goes on without it.
-        let damaged =
-            split().filter_map(|it| it.file.installation()).flat_map(Installation::damaged);
-        diagnosis.warnings.extend(damaged.map(Error::first_line));
-    }
-    let processors: BTreeSet<_> = gpus.iter().map(TargetId::processor).collect();
-    if processors.len() > 1 && split().any(|it| it.needs_kpack) {
-        let mixed = "through ROCm 7.14, AMD's loader serves one processor per process. With different GPUs in one machine, \
-            choose one kind with ROCR_VISIBLE_DEVICES";
-        diagnosis.warnings.push(mixed.into());
-    }
+    diagnosis.judge(&binaries)?;
+    diagnosis.judge_runtime(&binaries);
+    diagnosis.warn_of_old_resolvers(&files);
+    diagnosis.warn_of_damaged_archives(&files);
+    diagnosis.warn_of_mixed_gpus(&binaries);
     Ok(diagnosis)
 }
 
+fn examine_binaries<'a>(files: &'a [CodeFile], survey: &Survey) -> Result<Vec<ExaminedBinary<'a>>> {
+    let mut runtimes = Runtimes::new(&survey.inputs);
+    let mut binaries = Vec::new();
+    for file in files {
+        binaries.extend(ExaminedBinary::new(file, &mut runtimes)?);
+    }
+    Ok(binaries)
+}
+
 impl Diagnosis {
+    fn without_tree(gpus: Vec<TargetId>) -> Self {
+        let mut diagnosis = Self::default();
+        for name in gpus {
+            let mut families = Vec::new();
+            families.extend(name.processor().generic().map(|generic| generic.to_string()));
+            families.extend(Family::names_with(name.processor()));
+            diagnosis.gpus.push(Gpu { name, families, runs: None, binaries: Vec::new() });
+        }
+        diagnosis
+    }
+
+    fn judge(&mut self, binaries: &[ExaminedBinary<'_>]) -> Result<()> {
+        for gpu in &mut self.gpus {
+            for binary in binaries {
+                gpu.binaries.push(Finding {
+                    path: binary.file.input.path.clone(),
+                    status: binary.status(&gpu.name)?,
+                });
+            }
+            let all_load = gpu.binaries.iter().all(|finding| finding.status.loads());
+            gpu.runs = Some(all_load && self.problems.is_empty());
+        }
+        Ok(())
+    }
+
+    /// The worst answer for any split binary counts.
+    fn judge_runtime(&mut self, binaries: &[ExaminedBinary<'_>]) {
+        for binary in binaries.iter().filter(|binary| binary.file.split().is_some()) {
+            let answer = if binary.needs_kpack { binary.hip.kpack.clone() } else { Runtime::Yes };
+            let is_worse = match (&self.runtime, &answer) {
+                (None, _) | (_, Runtime::No(_)) => true,
+                (Some(worst), _) => *worst == Runtime::Yes,
+            };
+            if is_worse {
+                self.runtime = Some(answer);
+            }
+        }
+        if self.runtime == Some(Runtime::Unknown) {
+            let warning =
+                "no HIP runtime was found. Split binaries without the resolver need one with kpack";
+            self.warnings.push(warning.into());
+        }
+    }
+
+    fn warn_of_old_resolvers(&mut self, files: &[CodeFile]) {
+        for file in files {
+            if let Some(split) = file.split()
+                && split.needs.resolver == Some(ResolverAge::Unhashed)
+                && file.missing_hash().is_none()
+            {
+                self.warnings.push(format!(
+                    "{} has the first resolver, which fails with some settings of HIP; \
+`kpack-build pack TREE --in-place` renews it",
+                    file.input.path.display()
+                ));
+            }
+        }
+    }
+
+    /// The resolver names an archive that is damaged and not needed too, and goes on without it.
+    fn warn_of_damaged_archives(&mut self, files: &[CodeFile]) {
+        if !self.is_healthy() {
+            return;
+        }
+        for installation in files.iter().filter_map(CodeFile::installation) {
+            self.warnings.extend(installation.damaged().map(Error::first_line));
+        }
+    }
+
+    fn warn_of_mixed_gpus(&mut self, binaries: &[ExaminedBinary<'_>]) {
+        let processors: BTreeSet<_> = self.gpus.iter().map(|gpu| gpu.name.processor()).collect();
+        if processors.len() > 1 && binaries.iter().any(|binary| binary.needs_kpack) {
+            let warning = "through ROCm 7.14, AMD's loader serves one processor per process. With \
+different GPUs in one machine, choose one kind with ROCR_VISIBLE_DEVICES";
+            self.warnings.push(warning.into());
+        }
+    }
+
     /// Whether every binary can load on every GPU.
     pub fn is_healthy(&self) -> bool {
         self.gpus.iter().all(|gpu| gpu.runs != Some(false))
@@ -158,7 +199,7 @@ impl Diagnosis {
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Gpu { name, families, runs, binaries } in &self.gpus {
-            let loading = binaries.iter().filter(|it| it.status.loads()).count();
+            let loading = binaries.iter().filter(|finding| finding.status.loads()).count();
             let all = count(binaries.len() + self.problems.len(), "binary");
             match runs {
                 Some(true) => writeln!(f, "{name}: ready; {loading} of {all} can load.")?,
@@ -166,16 +207,20 @@ impl fmt::Display for Diagnosis {
                 None if families.is_empty() => writeln!(f, "{name} is in no known family.")?,
                 None => writeln!(f, "{name} is in the families {}.", joined(families, ", "))?,
             }
-            let remarkable = binaries.iter().filter(|it| it.status != Status::Loads);
-            table(
-                f,
-                &remarkable
-                    .map(|it| [it.path.display().to_string(), it.status.to_string()])
-                    .collect::<Vec<_>>(),
-                &[],
-            )?;
+            let mut rows = Vec::new();
+            for finding in binaries {
+                if finding.status != Status::Loads {
+                    rows.push([finding.path.display().to_string(), finding.status.to_string()]);
+                }
+            }
+            table(f, &rows, &[])?;
         }
-        self.problems.iter().try_for_each(|problem| writeln!(f, "Cannot be read: {problem}."))?;
-        self.warnings.iter().try_for_each(|warning| writeln!(f, "Warning: {warning}."))
+        for problem in &self.problems {
+            writeln!(f, "Cannot be read: {problem}.")?;
+        }
+        for warning in &self.warnings {
+            writeln!(f, "Warning: {warning}.")?;
+        }
+        Ok(())
     }
 }

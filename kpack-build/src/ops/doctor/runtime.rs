@@ -32,21 +32,29 @@ pub(super) struct Runtimes {
 
 impl Runtimes {
     pub fn new(tree: &[Input]) -> Self {
-        let files = tree.iter().filter(|it| it.stat.size > 0 && is_runtime(&it.source));
-        Self { in_tree: files.map(|it| it.source.clone()).collect(), known: HashMap::new() }
+        let mut in_tree = Vec::new();
+        for input in tree {
+            if input.stat.size > 0 && is_runtime(&input.source) {
+                in_tree.push(input.source.clone());
+            }
+        }
+        Self { in_tree, known: HashMap::new() }
     }
 
     /// The HIP runtime in the tree, or else the one that the dynamic loader would find for `binary`. If the
     /// tree has several, one without kpack is returned, as the worst case.
     pub fn of(&mut self, binary: &Path, needs: &Needs) -> Result<Hip> {
-        let linked = needs.libraries.iter().find(|name| is_runtime(name.as_ref()));
-        let found = linked
-            .filter(|_| self.in_tree.is_empty())
-            .and_then(|name| find_library(name, binary, needs, None));
+        let binary = LoadedFile { path: binary, needs };
+        let mut found = None;
+        if self.in_tree.is_empty()
+            && let Some(name) = needs.libraries.iter().find(|name| is_runtime(name.as_ref()))
+        {
+            found = find_library(name, binary, None);
+        }
         let mut hip = Hip { kpack: Runtime::Unknown, fault: None, version: None };
         for path in self.in_tree.iter().chain(&found) {
             if !self.known.contains_key(path) {
-                self.known.insert(path.clone(), Hip::examine(path, (binary, needs))?);
+                self.known.insert(path.clone(), Hip::examine(path, binary)?);
             }
             hip = self.known[path].clone();
             if hip.kpack != Runtime::Yes {
@@ -56,31 +64,27 @@ impl Runtimes {
         if let Some((name, major @ ..FIRST_MAJOR)) = needs.hip() {
             hip.kpack =
                 Runtime::No(format!("it needs {name}, and HIP 6 and older have no kpack loader"));
-            hip.version = hip.version.or((major < FIRST_WITH_GENERIC.0).then_some((major, 0)));
+            if hip.version.is_none() && (major, u32::MAX) < FIRST_WITH_GENERIC {
+                hip.version = Some((major, 0));
+            }
         }
         Ok(hip)
     }
 }
 
 impl Hip {
-    fn examine(path: &Path, user: (&Path, &Needs)) -> Result<Self> {
-        let (needs, real) =
-            (Needs::of_runtime(path)?, path.canonicalize().unwrap_or(path.to_owned()));
-        let loader = needs.libraries.iter().find(|name| name.contains("rocm_kpack"));
-        let fault = loader.filter(|name| find_library(name, path, &needs, Some(user)).is_none());
-        let name = real.file_name().unwrap_or_default().to_string_lossy();
-        let mut numbers = name
-            .split_once(".so.")
-            .map_or("", |it| it.1)
-            .split('.')
-            .map_while(|it| it.parse().ok());
-        Ok(Self {
-            kpack: Runtime::of_library(path)?,
-            fault: fault.map(|name| {
-                format!("the HIP runtime {} needs {name}, which is missing", path.display())
-            }),
-            version: numbers.next().zip(numbers.next()),
-        })
+    fn examine(path: &Path, user: LoadedFile<'_>) -> Result<Self> {
+        let needs = Needs::of_runtime(path)?;
+        let mut fault = None;
+        if let Some(loader) = needs.libraries.iter().find(|name| name.contains("rocm_kpack"))
+            && find_library(loader, LoadedFile { path, needs: &needs }, Some(user)).is_none()
+        {
+            fault = Some(format!(
+                "the HIP runtime {} needs {loader}, which is missing",
+                path.display()
+            ));
+        }
+        Ok(Self { kpack: Runtime::of_library(path)?, fault, version: version_of(path) })
     }
 
     /// Why this runtime would not give `gpu` the code of its generic processor, in words that follow "which".
@@ -88,37 +92,70 @@ impl Hip {
         if self.version.is_some_and(|version| version < FIRST_WITH_GENERIC) {
             return Some("needs HIP 6.4 or later");
         }
-        let is_in_table = known().any(|it| it.name == gpu.as_bytes() && it.is_generic_in_hip);
+        let is_in_table = known()
+            .any(|processor| processor.name == gpu.as_bytes() && processor.is_generic_in_hip);
         let has_that_table = self.version.is_none_or(|version| version <= LAST_WITH_KNOWN_TABLE);
-        (has_that_table && !is_in_table).then_some("HIP up to 7.15 does not give to it")
+        if has_that_table && !is_in_table {
+            return Some("HIP up to 7.15 does not give to it");
+        }
+        None
     }
 }
 
-/// Where the dynamic loader finds the library `name` for `binary`. The DT_RPATH of the `user` of that
-/// binary counts too.
+/// The major and minor version in the real name of the library `path`.
+fn version_of(path: &Path) -> Option<(u32, u32)> {
+    let real = path.canonicalize().ok()?;
+    let (_, version) = real.file_name()?.to_str()?.split_once(".so.")?;
+    let mut numbers = version.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
+
+/// A file that the dynamic loader finds libraries for.
+#[derive(Clone, Copy)]
+struct LoadedFile<'a> {
+    path: &'a Path,
+    needs: &'a Needs,
+}
+
+impl LoadedFile<'_> {
+    /// The folders in the `lists` of its `DT_RPATH` or `DT_RUNPATH`.
+    fn folders(&self, lists: &[String]) -> Vec<PathBuf> {
+        let origin = parent(self.path).to_string_lossy();
+        let mut folders = Vec::new();
+        for folder in lists.iter().flat_map(|list| list.split(':')) {
+            folders.push(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into());
+        }
+        folders
+    }
+}
+
+/// Where the dynamic loader finds the library `name` for `binary`. The `DT_RPATH` of the `user` of
+/// that binary counts too.
 fn find_library(
     name: &str,
-    binary: &Path,
-    needs: &Needs,
-    user: Option<(&Path, &Needs)>,
+    binary: LoadedFile<'_>,
+    user: Option<LoadedFile<'_>>,
 ) -> Option<PathBuf> {
-    let folders = |binary: &Path, lists: &[String]| -> Vec<PathBuf> {
-        let origin = parent(binary).to_string_lossy();
-        let folders = lists.iter().flat_map(|list| list.split(':'));
-        folders
-            .map(|it| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into())
-            .collect()
-    };
-    let [rpath, runpath] = needs.search_paths.each_ref().map(|lists| folders(binary, lists));
-    let inherited =
-        user.into_iter().flat_map(|(binary, needs)| folders(binary, &needs.search_paths[0]));
-    let beside = name.ends_with(".dll").then(|| parent(binary).to_owned());
-    let variable =
-        env::var_os(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }).unwrap_or_default();
-    let rocm = env::var_os("ROCM_PATH").map(|it| Path::new(&it).join("lib"));
+    let [rpath, runpath] = &binary.needs.search_paths;
+    let mut folders = Vec::new();
+    if name.ends_with(".dll") {
+        folders.push(parent(binary.path).to_owned());
+    }
+    folders.extend(binary.folders(rpath));
+    if let Some(user) = user {
+        let [inherited, _] = &user.needs.search_paths;
+        folders.extend(user.folders(inherited));
+    }
+    if let Some(list) = env::var_os(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }) {
+        folders.extend(env::split_paths(&list));
+    }
+    folders.extend(binary.folders(runpath));
+    if let Some(rocm) = env::var_os("ROCM_PATH") {
+        folders.push(Path::new(&rocm).join("lib"));
+    }
     let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
-    let system = ["/opt/rocm/lib", "/usr/lib64", &multiarch, "/usr/lib"].map(PathBuf::from);
-    let own = beside.into_iter().chain(rpath).chain(inherited);
-    let folders = own.chain(env::split_paths(&variable)).chain(runpath).chain(rocm).chain(system);
-    folders.filter(|it| !it.as_os_str().is_empty()).map(|it| it.join(name)).find(|it| it.is_file())
+    folders.extend(["/opt/rocm/lib", "/usr/lib64", &multiarch, "/usr/lib"].map(PathBuf::from));
+
+    folders.retain(|folder| !folder.as_os_str().is_empty());
+    folders.into_iter().map(|folder| folder.join(name)).find(|path| path.is_file())
 }

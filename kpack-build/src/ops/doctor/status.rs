@@ -2,8 +2,9 @@
 
 use super::runtime::{Hip, Runtimes};
 use crate::binary::installation::Verdict;
-use crate::binary::{CodeFile, DeviceCode, Installation, Runtime};
+use crate::binary::{CodeFile, DeviceCode, Runtime};
 use crate::error::Result;
+use kpack_format::bundle::Entry;
 use kpack_format::target::is_generic;
 use kpack_format::{Marker, TargetId, lookup};
 use serde::Serialize;
@@ -90,7 +91,6 @@ pub(super) struct ExaminedBinary<'a> {
     pub hip: Hip,
     /// Whether it is split, and has no resolver.
     pub needs_kpack: bool,
-    installed: Option<&'a Installation>,
     /// For each wrapper, its bundle.
     wrappers: Vec<Option<u32>>,
     /// For each bundle, the targets of the code that is installed.
@@ -100,96 +100,117 @@ pub(super) struct ExaminedBinary<'a> {
 impl<'a> ExaminedBinary<'a> {
     /// `None` for a file that is no binary.
     pub fn new(file: &'a CodeFile, runtimes: &mut Runtimes) -> Result<Option<Self>> {
-        let (installed, mut bundles) = (file.installation(), BTreeMap::<_, BTreeSet<_>>::new());
         let (needs, wrappers) = match &file.code {
-            DeviceCode::Fat(fat) => {
-                bundles.extend((0..).zip(
-                    fat.bundles.iter().map(|it| {
-                        it.entries.iter().filter_map(|it| it.target().cloned()).collect()
-                    }),
-                ));
-                (&fat.needs, fat.wrappers.iter().copied().map(Some).collect())
-            }
-            DeviceCode::Split(split) if split.needs.resolver.is_some() => {
-                let served = installed.and_then(Installation::served).unwrap_or_default();
-                for (index, objects) in (0..).zip(served) {
-                    bundles.insert(index, objects.into_iter().map(|code| code.target).collect());
-                }
-                (&split.needs, split.wrappers.clone())
-            }
-            DeviceCode::Split(split) => {
-                for (_, archive) in installed.into_iter().flat_map(Installation::whole) {
-                    for index in 0..split.bundles().min(split.wrappers.len() as u32) {
-                        let key = Marker::key(&split.marker.kernel_name, index);
-                        let entries = archive.entries_of(&key);
-                        bundles
-                            .entry(index)
-                            .or_default()
-                            .extend(entries.filter_map(|(listed, entry)| entry.target(listed)));
-                    }
-                }
-                (&split.needs, split.wrappers.clone())
-            }
+            DeviceCode::Fat(fat) => (&fat.needs, fat.wrappers.iter().copied().map(Some).collect()),
+            DeviceCode::Split(split) => (&split.needs, split.wrappers.clone()),
             _ => return Ok(None),
         };
-        let (hip, needs_kpack) =
-            (runtimes.of(&file.input.source, needs)?, installed.is_some() && !needs.runs_anywhere);
-        Ok(Some(Self { file, hip, needs_kpack, installed, wrappers, bundles }))
+        Ok(Some(Self {
+            file,
+            hip: runtimes.of(&file.input.source, needs)?,
+            needs_kpack: file.split().is_some() && !needs.runs_anywhere,
+            wrappers,
+            bundles: installed_targets(file),
+        }))
     }
 
     /// How many wrappers have code for `gpu`. Features that it does not name may have any setting.
     fn served(&self, gpu: &TargetId, with_generic: bool) -> Result<usize> {
-        let devices =
+        let mut devices =
             lookup::devices(gpu.processor(), self.bundles.values().flatten().chain([gpu]))?;
-        let has_code = |targets: &BTreeSet<TargetId>| {
-            let usable = targets.iter().filter(|it| with_generic || !is_generic(it.processor()));
-            let mut devices =
-                devices.iter().filter(|it| gpu.features_suit(it)).chain([TargetId::spirv()]);
-            devices.any(|device| lookup::select(usable.clone(), device).is_some())
-        };
-        Ok(self
-            .wrappers
-            .iter()
-            .flatten()
-            .filter(|index| self.bundles.get(index).is_some_and(has_code))
-            .count())
+        devices.retain(|device| gpu.features_suit(device));
+        devices.push(TargetId::spirv().clone());
+        let mut served = 0;
+        for index in self.wrappers.iter().flatten() {
+            let Some(targets) = self.bundles.get(index) else { continue };
+            let usable =
+                targets.iter().filter(|target| with_generic || !is_generic(target.processor()));
+            if devices.iter().any(|device| lookup::select(usable.clone(), device).is_some()) {
+                served += 1;
+            }
+        }
+        Ok(served)
     }
 
     pub fn status(&self, gpu: &TargetId) -> Result<Status> {
         let no_generic = self.hip.why_no_generic_code(gpu.processor());
-        let wrappers = self.served(gpu, no_generic.is_none())?;
-        let of = self.wrappers.len();
-        let runtime = |cause: &str| Status::Runtime { cause: cause.to_owned() };
-        let verdict =
-            self.installed.as_ref().map(|it| it.judge(gpu.processor())).zip(self.file.marker());
-        Ok(match (verdict, &self.hip.fault, &self.hip.kpack) {
-            (Some((Verdict::Damaged(error), _)), ..) => {
-                Status::Damaged { cause: error.to_string() }
-            }
+        let served = self.served(gpu, no_generic.is_none())?;
+        let all = self.wrappers.len();
+        if let Some(status) = self.archive_fault(gpu, served == all) {
+            return Ok(status);
+        }
+        if let Some(why) = no_generic
+            && served < self.served(gpu, true)?
+        {
+            let cause = format!("it has only generic code for this GPU, which {why}");
+            return Ok(Status::Runtime { cause });
+        }
+        if served == 0 && all > 0 {
+            return Ok(Status::NotBuilt);
+        }
+        if let Some(cause) = self.runtime_fault() {
+            return Ok(Status::Runtime { cause });
+        }
+        if let Some(cause) = self.file.missing_hash() {
+            return Ok(Status::NoHash { cause });
+        }
+        if served < all {
+            return Ok(Status::LoadsInPart { wrappers: served, of: all });
+        }
+        Ok(Status::Loads)
+    }
+
+    fn archive_fault(&self, gpu: &TargetId, is_all_served: bool) -> Option<Status> {
+        let marker = self.file.marker()?;
+        match self.file.installation()?.judge(gpu.processor()) {
+            Verdict::Damaged(error) => Some(Status::Damaged { cause: error.to_string() }),
             // Generic code or SPIR-V that is installed may stand in for the missing archive.
-            (Some((Verdict::Missing(processor), marker)), ..) if wrappers < of => {
-                let archive =
-                    marker.main_path().replacen(Marker::PLACEHOLDER, marker.label(&processor), 1);
-                Status::Missing {
-                    archive,
-                    package: marker.packages.get(&processor).cloned(),
-                    advice: marker.advice(&processor),
-                }
-            }
-            _ if wrappers < self.served(gpu, true)? => runtime(&format!(
-                "it has only generic code for this GPU, which {}",
-                no_generic.unwrap_or_default()
-            )),
-            _ if wrappers == 0 && of > 0 => Status::NotBuilt,
-            (_, Some(fault), _) => runtime(fault),
-            (.., Runtime::No(cause)) if self.needs_kpack => runtime(&format!(
+            Verdict::Missing(processor) if !is_all_served => Some(Status::Missing {
+                archive: marker.main_path().replacen(
+                    Marker::PLACEHOLDER,
+                    marker.label(&processor),
+                    1,
+                ),
+                package: marker.packages.get(&processor).cloned(),
+                advice: marker.advice(&processor),
+            }),
+            _ => None,
+        }
+    }
+
+    fn runtime_fault(&self) -> Option<String> {
+        match (&self.hip.fault, &self.hip.kpack) {
+            (Some(fault), _) => Some(fault.clone()),
+            (None, Runtime::No(cause)) if self.needs_kpack => Some(format!(
                 "it has no resolver, and {cause}; unpack it, and pack it without --assume-runtime"
             )),
-            _ => match self.file.missing_hash() {
-                Some(cause) => Status::NoHash { cause },
-                None if wrappers < of => Status::LoadsInPart { wrappers, of },
-                None => Status::Loads,
-            },
-        })
+            _ => None,
+        }
     }
+}
+
+/// For each bundle of the binary `file`, the targets of the code that HIP can get.
+fn installed_targets(file: &CodeFile) -> BTreeMap<u32, BTreeSet<TargetId>> {
+    let mut bundles = BTreeMap::<u32, BTreeSet<TargetId>>::new();
+    for (index, bundle) in (0..).zip(file.bundles()) {
+        bundles.insert(index, bundle.entries.iter().filter_map(Entry::target).cloned().collect());
+    }
+    let (Some(split), Some(installation)) = (file.split(), file.installation()) else {
+        return bundles;
+    };
+    if split.needs.resolver.is_some() {
+        for (index, objects) in (0..).zip(installation.served().unwrap_or_default()) {
+            bundles.insert(index, objects.into_iter().map(|code| code.target).collect());
+        }
+        return bundles;
+    }
+    for (_, archive) in installation.whole() {
+        for index in 0..split.bundles().min(split.wrappers.len() as u32) {
+            let key = Marker::key(&split.marker.kernel_name, index);
+            for (listed, entry) in archive.entries_of(&key) {
+                bundles.entry(index).or_default().extend(entry.target(listed));
+            }
+        }
+    }
+    bundles
 }

@@ -1,141 +1,106 @@
 //! The ways in which shards of the same files can still not be joined.
 
-use crate::binary::Split;
-use crate::binary::open_archive;
-use crate::binary::{CodeFile, DeviceCode, Kernels};
-use crate::config::PackageName;
+use super::shards::{ShardFile, Shards};
+use crate::binary::{Kernels, Split, open_archive};
 use crate::engine::parse_name;
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::Input;
 use crate::fs::c_strings_with;
-use crate::fs::{same_contents_from, same_entry};
-use kpack_format::Marker;
 use kpack_format::target::generic_of;
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 /// With `-fgpu-rdc`, clang makes static kernels and variables external under a name with these and a
 /// hash of the command line, which holds the targets.
 const EXTERNALISED: [&[u8]; 2] = [b".intern.", b".static."];
-
-/// A file of the result, and the shard that it comes from.
-pub(super) struct Chosen<'a> {
-    pub shard: &'a Path,
-    pub package: PackageName,
-    pub input: Input,
-    /// For a split binary, the file, and the names of its kernels if there are several shards.
-    pub binary: Option<(CodeFile, Option<Kernels>)>,
-    /// For an archive, the path of its binary.
-    pub owner: Option<PathBuf>,
-}
-
-impl Chosen<'_> {
-    pub fn split(&self) -> Option<&Split> {
-        if let DeviceCode::Split(split) = &self.binary.as_ref()?.0.code {
-            Some(split)
-        } else {
-            None
-        }
-    }
-
-    /// Whether it has the bytes of `other`. Two archives may differ in the identity of their binary.
-    pub fn equals(&self, other: &Self) -> Result<bool> {
-        if self.owner.is_none() || other.owner.is_none() {
-            return same_entry(&self.input, &other.input);
-        }
-        same_contents_from(
-            &self.input.open()?,
-            &other.input.open()?,
-            kpack_wire::seal::IDENTITY.end as u64,
-        )
-    }
-}
 
 pub(crate) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
     Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
         .of_kind(ErrorKind::Conflict)
 }
 
-/// Fails if a processor needs generic code that only another shard built. Its own archive would lack that code,
-/// and some loaders stop at the first archive.
-pub(super) fn check_closure(
-    files: &BTreeMap<PathBuf, Chosen<'_>>,
-    shared: &HashMap<PathBuf, BTreeMap<String, String>>,
-) -> Result<()> {
-    let archives = files.iter().filter(|(path, _)| parse_name(path).is_some());
-    let members = archives.filter_map(|(path, own)| {
-        let (start, label) = path.file_stem()?.to_str()?.rsplit_once('_')?;
-        let marker =
-            Marker { shared: shared.get(own.owner.as_ref()?)?.clone(), ..Marker::default() };
-        let generic =
-            |processor: &str| {
-                files.get(&path.with_file_name(format!(
-                    "{start}_{}.kpack",
-                    marker.label(generic_of(processor)?)
-                )))
-            };
-        Some(
-            marker
-                .processors_in(label)
-                .into_iter()
-                .filter_map(|it| Some((path, own, it.to_owned(), generic(it)?)))
-                .collect::<Vec<_>>(),
-        )
-    });
-    for (path, own, processor, generic) in
-        members.flatten().filter(|(_, own, _, generic)| generic.shard != own.shard)
-    {
-        let is_for = |name: Option<&str>, target: &str| target.split(':').next() == name;
-        let (native, other) =
-            (open_archive(&own.input.source)?, open_archive(&generic.input.source)?);
-        let served: std::collections::HashSet<&str> = native
-            .entries()
-            .filter(|(_, target, _)| is_for(Some(&processor), target))
-            .map(|(key, ..)| key)
-            .collect();
-        if let Some((key, ..)) = other.entries().find(|(key, target, _)| {
-            is_for(generic_of(&processor), target) && !served.contains(key)
-        }) {
-            let cause =
-                format!("only the second has generic code for {key}, which {processor} needs");
-            return Err(conflict(path, own.shard, generic.shard, &cause)
-                .with_ways(&["Build the processor and its generic code in one shard."]));
+/// Fails if a processor needs generic code that only another shard built. Its own archive would
+/// lack that code, and some loaders stop at the first archive.
+pub(super) fn check_closure(shards: &Shards<'_>) -> Result<()> {
+    for (path, archive) in &shards.files {
+        let Some(owner) = &archive.owner else { continue };
+        let Some(marker) = shards.markers.get(owner) else { continue };
+        let file_stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let (Some(_), Some((start, label))) = (parse_name(path), file_stem.rsplit_once('_')) else {
+            continue;
+        };
+        for processor in marker.processors_in(label) {
+            let Some(generic) = generic_of(processor) else { continue };
+            let name = format!("{start}_{}.kpack", marker.label(generic));
+            if let Some(other) = shards.files.get(&path.with_file_name(name))
+                && other.shard != archive.shard
+                && let Some(key) = key_only_in_generic(archive, processor, other, generic)?
+            {
+                let cause =
+                    format!("only the second has generic code for {key}, which {processor} needs");
+                return Err(conflict(path, archive.shard, other.shard, &cause)
+                    .with_ways(&["Build the processor and its generic code in one shard."]));
+            }
         }
     }
     Ok(())
 }
 
-/// Checks that the first shard's binary can run the other's code.
-pub(super) fn check_hosts(first: &Chosen<'_>, other: &Chosen<'_>) -> Result<()> {
-    let fail = |cause: &str| Err(conflict(&first.input.path, first.shard, other.shard, cause));
-    let [a, b] = [first, other].map(|it| it.split().expect("both are split"));
-    if let [Some((_, Some(ours))), Some((_, Some(theirs)))] = [&first.binary, &other.binary]
+/// A bundle that the archive `other` has `generic` code for, and `own` has none for `processor`.
+fn key_only_in_generic(
+    own: &ShardFile<'_>,
+    processor: &str,
+    other: &ShardFile<'_>,
+    generic: &str,
+) -> Result<Option<String>> {
+    let own = open_archive(&own.input.source)?;
+    let mut served = HashSet::new();
+    for (key, target, _) in own.entries() {
+        if target.split(':').next() == Some(processor) {
+            served.insert(key);
+        }
+    }
+    for (key, target, _) in open_archive(&other.input.source)?.entries() {
+        if target.split(':').next() == Some(generic) && !served.contains(key) {
+            return Ok(Some(key.to_owned()));
+        }
+    }
+    Ok(None)
+}
+
+/// Checks that the first shard's split binary can run the other's code.
+pub(super) fn check_hosts(first: &ShardFile<'_>, other: &ShardFile<'_>) -> Result<()> {
+    let refuse = |cause: &str| conflict(&first.input.path, first.shard, other.shard, cause);
+    if let (Some(ours), Some(theirs)) = (&first.kernels, &other.kernels)
         && let Some(cause) = ours.mismatch(theirs)
     {
-        return fail(&cause).map_err(|it| it.with_ways(Kernels::WAYS));
+        return Err(refuse(&cause).with_ways(Kernels::WAYS));
     }
-    let folders = |split: &Split| {
-        split
-            .marker
-            .search_paths
-            .iter()
-            .map(|it| Path::new(it).parent().map(Path::to_owned))
-            .collect::<Vec<_>>()
-    };
-    if a.marker.kernel_name != b.marker.kernel_name || folders(a) != folders(b) {
-        return fail("it looks for its archives in different places");
+    if let (Some(ours), Some(theirs)) = (first.split(), other.split())
+        && (ours.marker.kernel_name != theirs.marker.kernel_name
+            || search_folders(ours) != search_folders(theirs))
+    {
+        return Err(refuse("it looks for its archives in different places"));
     }
-    let names =
-        |it: &Chosen<'_>| c_strings_with(&it.input.open()?, &EXTERNALISED).at(&it.input.source);
-    let is_hashed = |name: &&String| {
-        name.rsplit('.')
-            .next()
-            .is_some_and(|it| it.len() >= 8 && it.bytes().all(|it| it.is_ascii_hexdigit()))
-    };
-    match names(first)?.symmetric_difference(&names(other)?).find(is_hashed) {
-        None => Ok(()),
-        Some(name) => fail(&format!("only one has the kernel name {name}")).map_err(|it| {
-            it.with_ways(&["With -fgpu-rdc, the hash in that name differs per target. Give each source file a fixed -cuid=."])
-        }),
+    if let Some(name) = hashed_names(first)?.symmetric_difference(&hashed_names(other)?).next() {
+        return Err(refuse(&format!("only one has the kernel name {name}")).with_ways(&[
+            "With -fgpu-rdc, the hash in that name differs per target. Give each source file a \
+             fixed -cuid=.",
+        ]));
     }
+    Ok(())
+}
+
+fn search_folders(split: &Split) -> Vec<Option<&Path>> {
+    split.marker.search_paths.iter().map(|path| Path::new(path).parent()).collect()
+}
+
+/// The names in `binary` that end in a hash of its command line.
+fn hashed_names(binary: &ShardFile<'_>) -> Result<BTreeSet<String>> {
+    let mut names =
+        c_strings_with(&binary.input.open()?, &EXTERNALISED).at(&binary.input.source)?;
+    names.retain(|name| {
+        let ending = name.rsplit('.').next().unwrap_or_default();
+        ending.len() >= 8 && ending.bytes().all(|byte| byte.is_ascii_hexdigit())
+    });
+    Ok(names)
 }

@@ -1,7 +1,7 @@
 //! Writes the files of a merge.
 
-use super::conflicts::{Chosen, check_closure};
-use super::shards::Merger;
+use super::conflicts::check_closure;
+use super::shards::{ShardFile, Shards};
 use crate::binary::Edit;
 use crate::config::{HOST, PackageName, Settings};
 use crate::error::{At, Error, ErrorKind, Result};
@@ -16,6 +16,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 /// What [`Packer::merge`](crate::Packer::merge) wrote.
@@ -41,131 +42,166 @@ pub struct MergedPackage {
     pub bytes: u64,
 }
 
+/// The edits that give the host binaries every shard's processors, by path.
+type Edits<'a> = HashMap<&'a Path, Edit>;
+
 /// `keep_first` has globs for the host files that may differ.
 pub(crate) fn merge(
     settings: &Settings,
-    shards: &[PathBuf],
+    folders: &[PathBuf],
     output: &Path,
     keep_first: &[String],
 ) -> Result<Merged> {
+    let output = resolve(output)?;
+    check_places(folders, &output)?;
+    let shards = Shards::read(folders, keep_first)?;
+    check_closure(&shards)?;
+    let edits = plan_markers(&shards)?;
+    let packages = package_sizes(&shards);
+
+    let layout = Layout::merged(resolve(&folders[0].join(&HOST))?, &output)?;
+    let mut writer = TreeWriter::open(layout, settings)?;
+    let files = writer.plan(planned_files(&shards, &folders[0], &edits), &roots(&shards))?;
+    writer.copy(&files, |_| {})?;
+    writer.rewrite(&files, |input, old, new| {
+        rewrite(&shards.files[&input.path], &shards, &edits, old, new)
+    })?;
+    writer.add_index(index(&shards, &packages))?;
+    Ok(Merged { shards: folders.len(), packages, effects: writer.finish()? })
+}
+
+fn check_places(shards: &[PathBuf], output: &Path) -> Result<()> {
     if shards.is_empty() {
         return Err(Error::settings("a merge needs at least one shard"));
     }
-    let output = resolve(output)?;
-    let mut merger = Merger::default();
-    keep_first.iter().try_for_each(|glob| merger.keep_first.add(glob)).map_err(Error::settings)?;
     for shard in shards {
         let real = shard.canonicalize().at(shard)?;
-        if output.starts_with(&real) || real.starts_with(&output) {
+        if output.starts_with(&real) || real.starts_with(output) {
             return Err(Error::at(shard, "this shard and the output lie one inside the other")
                 .of_kind(ErrorKind::Occupied)
                 .with_ways(&["Choose another output folder."]));
         }
-        merger.add_shard(shard, shards.len() > 1)?;
     }
-    check_closure(&merger.files, &merger.shared)?;
-
-    let layout = Layout::merged(resolve(&shards[0].join(&HOST))?, &output)?;
-    let mut index = std::mem::take(&mut merger.index);
-    let edits = plan_markers(&merger)?;
-    // Hard links to one binary share its archives.
-    let mut users = HashMap::<_, Vec<&Path>>::new();
-    for chosen in merger.files.values() {
-        chosen.split().into_iter().for_each(|it| {
-            users.entry(&it.marker.kernel_name).or_default().push(&chosen.input.path)
-        });
-    }
-    let marker_of =
-        |archive: &Chosen<'_>| Some(&merger.files[archive.owner.as_ref()?].split()?.marker);
-    let mut packages: BTreeMap<_, _> =
-        merger.packages.iter().map(|it| (it.clone(), MergedPackage::default())).collect();
-    let mut files = Vec::new();
-    for chosen @ Chosen { package, input, .. } in merger.files.values() {
-        let (is_changed, part) = match (chosen.split(), marker_of(chosen)) {
-            (Some(split), _) => {
-                (edits.contains_key(input.path.as_path()), Part::Split(&split.marker))
-            }
-            (_, Some(marker)) => {
-                (chosen.shard != shards[0], Part::Archive(users[&marker.kernel_name].clone()))
-            }
-            _ => (false, Part::Data),
-        };
-        files.push(PlannedFile::new(
-            package,
-            input,
-            if is_changed { Action::Rewrite } else { Action::Copy },
-            part,
-        ));
-        if matches!(input.stat.kind, Kind::File | Kind::Symlink) {
-            let contents = packages.entry(package.clone()).or_default();
-            (contents.files, contents.bytes) =
-                (contents.files + 1, contents.bytes + input.stat.size);
-        }
-    }
-
-    let mut writer = TreeWriter::open(layout, settings)?;
-    let roots: Vec<_> = merger.packages.iter().map(|package| (package, Path::new(""))).collect();
-    let files = writer.plan(files, &roots)?;
-    writer.copy(&files, drop)?;
-    writer.rewrite(&files, |input, old, new| match edits.get(input.path.as_path()) {
-        Some(edit) => {
-            let split = merger.files[&input.path].split().expect("only split binaries have edits");
-            split.update(edit, old, new).at(&input.source)
-        }
-        None => {
-            copy_whole(old, input.stat.size, new)?;
-            Ok(set_identity(
-                new,
-                marker_of(&merger.files[&input.path]).and_then(|it| it.identity).unwrap_or(0),
-            )?)
-        }
-    })?;
-    index.packages = packages.iter().map(|(name, it)| (name.clone(), it.bytes)).collect();
-    add_downloads(&mut index, &merger.built);
-    writer.add_index(index)?;
-    let effects = writer.finish()?;
-    Ok(Merged { shards: shards.len(), packages, effects })
+    Ok(())
 }
 
-/// The edits that give the host binaries every shard's processors, by path.
-fn plan_markers<'a>(merger: &'a Merger<'_>) -> Result<HashMap<&'a Path, Edit>> {
-    let plan = |(path, packages): (&'a PathBuf, &BTreeMap<_, _>)| {
-        let (input, split) = (&merger.files[path].input, merger.files[path].split()?);
-        let shared = merger.shared[path].clone();
-        // The resolver opens only the archives that the marker lists.
-        let lists_others =
-            split.needs.resolver.is_some() && !packages.keys().eq(split.marker.packages.keys());
-        let is_needed = lists_others || shared != split.marker.shared;
-        let edit = match split.plan_update(
-            input,
-            Marker { packages: packages.clone(), shared, ..split.marker.clone() },
-        ) {
-            Ok(edit) if is_needed && (edit.is_none() || !split.needs.runs_anywhere) => {
-                Err(Error::at(&input.source, "it cannot be made to load the archives of another shard")
-                    .of_kind(ErrorKind::Conflict)
-                    .with_ways(&["Split every shard with the same settings, and sign or fully strip only after the merge."]))
-            }
-            edit => edit,
-        };
-        Some(edit.transpose()?.map(|edit| (path.as_path(), edit)))
+fn plan_markers<'a>(shards: &'a Shards<'_>) -> Result<Edits<'a>> {
+    let plan = |(path, marker): (&'a PathBuf, &Marker)| {
+        let edit = plan_marker(&shards.files[path], marker)?;
+        Ok(edit.map(|edit| (path.as_path(), edit)))
     };
-    merger.built.par_iter().filter_map(plan).collect()
+    shards.markers.par_iter().map(plan).filter_map(Result::transpose).collect()
 }
 
-/// A GPU of one shard may need the generic code that another has built for some binary.
-fn add_downloads(index: &mut Index, built: &HashMap<PathBuf, BTreeMap<String, String>>) {
-    let markers: BTreeSet<_> = built.values().collect();
-    let gpus: BTreeSet<Processor> =
-        markers.iter().flat_map(|it| it.keys()).filter_map(|it| it.parse().ok()).collect();
-    for gpu in &gpus {
-        for packages in &markers {
-            let package = |processor: &[u8]| {
-                PackageName::try_from(packages.get(str::from_utf8(processor).ok()?)?.clone()).ok()
-            };
-            let [own, generic, spirv] = processors_for(gpu.as_bytes()).map(package);
-            index.add(gpu, own.or(generic).into_iter().chain(spirv));
+/// The edit that gives the host `binary` the `marker` of all shards, if it needs one.
+fn plan_marker(binary: &ShardFile<'_>, marker: &Marker) -> Result<Option<Edit>> {
+    let Some(split) = binary.split() else { return Ok(None) };
+    let edit = split.plan_update(&binary.input, marker.clone())?;
+    // The resolver opens only the archives that the marker lists.
+    let lists_others =
+        split.needs.resolver.is_some() && !marker.packages.keys().eq(split.marker.packages.keys());
+    let is_needed = lists_others || marker.shared != split.marker.shared;
+    if is_needed && (edit.is_none() || !split.needs.runs_anywhere) {
+        let cause = "it cannot be made to load the archives of another shard";
+        return Err(Error::at(&binary.input.source, cause).of_kind(ErrorKind::Conflict).with_ways(
+            &["Split every shard with the same settings, and sign or fully strip only after the \
+             merge."],
+        ));
+    }
+    Ok(edit)
+}
+
+/// For an archive, the marker of the binary that it will serve.
+fn owners_marker<'a>(archive: &ShardFile<'_>, shards: &'a Shards<'_>) -> Option<&'a Marker> {
+    Some(&shards.files[archive.owner.as_ref()?].split()?.marker)
+}
+
+fn planned_files<'a>(
+    shards: &'a Shards<'_>,
+    first_shard: &Path,
+    edits: &Edits<'_>,
+) -> Vec<PlannedFile<'a>> {
+    // Hard links to one binary have the same archives.
+    let mut names = HashMap::<&str, Vec<&Path>>::new();
+    for file in shards.files.values() {
+        if let Some(split) = file.split() {
+            names.entry(&split.marker.kernel_name).or_default().push(&file.input.path);
         }
     }
+    let mut planned = Vec::new();
+    for file in shards.files.values() {
+        let mut is_changed = false;
+        let mut part = Part::Data;
+        if let Some(split) = file.split() {
+            is_changed = edits.contains_key(file.input.path.as_path());
+            part = Part::Split(&split.marker);
+        } else if let Some(marker) = owners_marker(file, shards) {
+            is_changed = file.shard != first_shard;
+            part = Part::Archive(names[marker.kernel_name.as_str()].clone());
+        }
+        let action = if is_changed { Action::Rewrite } else { Action::Copy };
+        planned.push(PlannedFile::new(&file.package, &file.input, action, part));
+    }
+    planned
+}
+
+fn roots<'a>(shards: &'a Shards<'_>) -> Vec<(&'a PackageName, &'a Path)> {
+    shards.packages.iter().map(|package| (package, Path::new(""))).collect()
+}
+
+/// A host binary gets its new marker, and a later shard's archive gets that binary's identity.
+fn rewrite(
+    file: &ShardFile<'_>,
+    shards: &Shards<'_>,
+    edits: &Edits<'_>,
+    old: &File,
+    new: &File,
+) -> Result<()> {
+    let input = &file.input;
+    if let Some(split) = file.split() {
+        return split.update(&edits[input.path.as_path()], old, new).at(&input.source);
+    }
+    copy_whole(old, input.stat.size, new)?;
+    let identity = owners_marker(file, shards).and_then(|marker| marker.identity);
+    Ok(set_identity(new, identity.unwrap_or(0))?)
+}
+
+fn package_sizes(shards: &Shards<'_>) -> BTreeMap<PackageName, MergedPackage> {
+    let mut packages = BTreeMap::new();
+    for name in &shards.packages {
+        packages.insert(name.clone(), MergedPackage::default());
+    }
+    for file in shards.files.values() {
+        if matches!(file.input.stat.kind, Kind::File | Kind::Symlink) {
+            let package = packages.entry(file.package.clone()).or_default();
+            package.files += 1;
+            package.bytes += file.input.stat.size;
+        }
+    }
+    packages
+}
+
+fn index(shards: &Shards<'_>, packages: &BTreeMap<PackageName, MergedPackage>) -> Index {
+    let mut index = shards.index.clone();
+    for (name, package) in packages {
+        index.packages.insert(name.clone(), package.bytes);
+    }
+    // A GPU of one shard may need the generic code that another has built for some binary.
+    let builds: BTreeSet<_> = shards.markers.values().map(|marker| &marker.packages).collect();
+    let names = builds.iter().flat_map(|packages| packages.keys());
+    let gpus: BTreeSet<Processor> = names.filter_map(|name| name.parse().ok()).collect();
+    for gpu in &gpus {
+        for packages in &builds {
+            let package_of = |processor: &[u8]| {
+                let name = packages.get(str::from_utf8(processor).ok()?)?;
+                PackageName::try_from(name.clone()).ok()
+            };
+            let [own, generic, spirv] = processors_for(gpu.as_bytes()).map(package_of);
+            index.add(gpu, own.or(generic));
+            index.add(gpu, spirv);
+        }
+    }
+    index
 }
 
 impl fmt::Display for Merged {

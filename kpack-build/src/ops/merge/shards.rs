@@ -1,194 +1,282 @@
 //! Reads the shards, checks them, and chooses each file of the result.
 
-use super::conflicts::{Chosen, check_hosts, conflict};
+use super::conflicts::{check_hosts, conflict};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels, Split, installation};
 use crate::config::{Excludes, HOST, PackageName, Targets};
 use crate::engine::parse_name;
 use crate::error::{At, Error, Result};
-use crate::fs::{INDEX, Kind, Tree, entries, is_reserved, same_entry};
+use crate::fs::{
+    INDEX, Input, Kind, Phase, Tree, entries, is_reserved, same_contents_from, same_entry,
+};
 use crate::ops::verify::served::IntactArchives;
 use crate::report::Index;
+use kpack_format::Marker;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+/// What the shards have together.
 #[derive(Default)]
-pub(super) struct Merger<'a> {
-    /// By path in the tree.
-    pub files: BTreeMap<PathBuf, Chosen<'a>>,
-    /// For each split binary, the processors and packages of all shards. The map is empty if one shard's marker
-    /// does not list them.
-    pub built: HashMap<PathBuf, BTreeMap<String, String>>,
-    /// For each split binary, the shared archives of all shards.
-    pub shared: HashMap<PathBuf, BTreeMap<String, String>>,
+pub(super) struct Shards<'a> {
+    /// The files of the result, by path in the tree.
+    pub files: BTreeMap<PathBuf, ShardFile<'a>>,
+    /// For each split binary, the first shard's marker with the processors of all. It lists no
+    /// package if one shard's marker does not.
+    pub markers: HashMap<PathBuf, Marker>,
     /// Every package, including those that have no file.
     pub packages: BTreeSet<PackageName>,
     /// What the shards' own indexes say.
     pub index: Index,
-    pub keep_first: Excludes,
+    /// The host files that may differ.
+    keep_first: Excludes,
 }
 
-/// The stem and digest of a binary's archives.
-fn archive_name(split: &Split) -> Option<String> {
-    parse_name(split.marker.search_paths[0].as_ref())
-        .map(|(stem, digest)| format!("{stem}-{digest}"))
+/// A file, and the shard that it comes from.
+pub(super) struct ShardFile<'a> {
+    pub shard: &'a Path,
+    pub package: PackageName,
+    pub input: Input,
+    /// The headers of a host file with device code.
+    file: Option<CodeFile>,
+    /// For a split binary, the names of its kernels if there are several shards.
+    pub kernels: Option<Kernels>,
+    /// For an archive, the path of its binary.
+    pub owner: Option<PathBuf>,
 }
 
-/// The files with device code in `shard`, by real path. Each split one has all its archives, intact.
-fn read_code(shard: &Path) -> Result<HashMap<PathBuf, CodeFile>> {
-    let files: Vec<CodeFile> = Survey::of_packages(shard)?
-        .code_files(&Excludes::default())
-        .into_iter()
-        .flatten()
-        .collect();
-    let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
-    let built = installed
-        .iter()
-        .flat_map(|it| it.built(false))
-        .filter_map(|(processor, _)| processor.parse().ok());
-    let faults = installation::faults(&installed, &Targets::exactly(&Vec::from_iter(built)));
-    match faults.into_iter().next().or_else(|| IntactArchives::read(&files).1.into_iter().next()) {
+impl ShardFile<'_> {
+    pub fn split(&self) -> Option<&Split> {
+        self.file.as_ref()?.split()
+    }
+
+    /// Whether it has the bytes of `other`. Two archives may differ in the identity of their binary.
+    fn equals(&self, other: &Self) -> Result<bool> {
+        if self.owner.is_none() || other.owner.is_none() {
+            return same_entry(&self.input, &other.input);
+        }
+        let after_identity = kpack_wire::seal::IDENTITY.end as u64;
+        same_contents_from(&self.input.open()?, &other.input.open()?, after_identity)
+    }
+}
+
+/// The device code of one shard. Every key is a real path.
+struct ShardCode {
+    files: HashMap<PathBuf, CodeFile>,
+    kernels: HashMap<PathBuf, Kernels>,
+    /// For each archive, the path in the tree of its binary.
+    owners: HashMap<PathBuf, PathBuf>,
+}
+
+impl ShardCode {
+    /// The names of the kernels are read only if there are other shards `to_compare` them with.
+    fn read(shard: &Path, to_compare: bool) -> Result<Self> {
+        let survey = Survey::of_packages(shard)?;
+        let files: Vec<CodeFile> =
+            survey.code_files(&Excludes::default()).into_iter().flatten().collect();
+        check_archives(&files)?;
+
+        let split: Vec<&CodeFile> = files.iter().filter(|file| file.split().is_some()).collect();
+        let mut kernels = HashMap::new();
+        if to_compare {
+            let read = |file: &&CodeFile| Ok((file.input.source.clone(), Kernels::of(file)?));
+            kernels = split.par_iter().map(read).collect::<Result<_>>()?;
+        }
+        let mut owners = HashMap::new();
+        for file in split {
+            for archive in file.archives() {
+                owners.insert(archive.to_owned(), file.input.path.clone());
+            }
+        }
+        let files = files.into_iter().map(|file| (file.input.source.clone(), file)).collect();
+        Ok(Self { files, kernels, owners })
+    }
+}
+
+/// Fails unless each split binary among `files` has all its archives, intact.
+fn check_archives(files: &[CodeFile]) -> Result<()> {
+    let installations: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
+    let mut absent = Vec::new();
+    for installation in &installations {
+        for (processor, _package) in installation.built(false) {
+            absent.extend(processor.parse());
+        }
+    }
+    if let Some(fault) = installation::faults(&installations, &Targets::exactly(&absent)).first() {
+        return Err(fault.clone());
+    }
+    let (_intact, faults) = IntactArchives::read(files);
+    match faults.into_iter().next() {
         Some(fault) => Err(fault),
-        None => Ok(files.into_iter().map(|it| (it.input.source.clone(), it)).collect()),
+        None => Ok(()),
     }
 }
 
-impl<'a> Merger<'a> {
-    /// Adds one shard. The names of its kernels are read only if there are other shards `to_compare` it with.
-    pub fn add_shard(&mut self, shard: &'a Path, to_compare: bool) -> Result<()> {
-        if !shard.join(&HOST).is_dir() {
-            return Err(Error::at(
-                shard,
-                "it has no `host` folder, so it is not an output of `split`",
-            ));
+/// How the name of the archive or search path `path` begins.
+fn stem_and_digest(path: &Path) -> Option<String> {
+    let (stem, digest) = parse_name(path)?;
+    Some(format!("{stem}-{digest}"))
+}
+
+/// For each [`stem_and_digest`] in a later shard, that of the first shard's binary.
+type Renames = HashMap<String, String>;
+
+impl<'a> Shards<'a> {
+    /// `keep_first` has globs for the host files that may differ.
+    pub fn read(folders: &'a [PathBuf], keep_first: &[String]) -> Result<Self> {
+        let _phase = Phase::start("reading the shards");
+        let mut shards = Self::default();
+        for glob in keep_first {
+            shards.keep_first.add(glob).map_err(Error::settings)?;
         }
-        let mut code = read_code(shard)?;
-        let split = code.values().filter(|file| file.marker().is_some());
-        let mut kernels: HashMap<PathBuf, Kernels> =
-            Vec::from_iter(split.clone().filter(|_| to_compare))
-                .into_par_iter()
-                .map(|file| Ok((file.input.source.clone(), Kernels::of(file)?)))
-                .collect::<Result<_>>()?;
-        let owners: HashMap<PathBuf, PathBuf> = split
-            .flat_map(|file| {
-                file.archives().into_iter().map(|it| (it.to_owned(), file.input.path.clone()))
-            })
-            .collect();
-        let mut renames = HashMap::new();
-        self.packages.insert(HOST.clone());
-        for input in Tree::new(&shard.join(&HOST))?.inputs(None)? {
-            let file = code.remove(&input.source);
-            let is_fat = file.as_ref().is_some_and(CodeFile::is_fat);
-            let binary = file
-                .filter(|it| it.marker().is_some())
-                .map(|it| (it, kernels.remove(&input.source)));
-            let new = Chosen { shard, package: HOST.clone(), input, binary, owner: None };
-            let first = self.files.get(&new.input.path);
-            if let Some(split) = new.split() {
-                let shared = self.shared.entry(new.input.path.clone()).or_default();
-                let differs = |processor: &&String| {
-                    shared.get(*processor) != split.marker.shared.get(*processor)
-                };
-                let earlier = self.built.get(&new.input.path).into_iter().flat_map(BTreeMap::keys);
-                if let Some((first, processor)) = first
-                    .zip(earlier.filter(|it| split.marker.packages.contains_key(*it)).find(differs))
-                {
-                    return Err(conflict(
-                        &new.input.path,
-                        first.shard,
-                        shard,
-                        &format!("both have code for {processor}, in different archives"),
-                    )
-                    .with_ways(&["Build each processor in one shard."]));
-                }
-                shared.extend(split.marker.shared.clone());
-                let built = self.built.entry(new.input.path.clone()).or_default();
-                match split.marker.packages.is_empty() || (first.is_some() && built.is_empty()) {
-                    true => built.clear(),
-                    false => built.extend(split.marker.packages.clone()),
-                }
+        shards.packages.insert(HOST.clone());
+        for shard in folders {
+            if !shard.join(&HOST).is_dir() {
+                return Err(Error::at(
+                    shard,
+                    "it has no `host` folder, so it is not an output of `split`",
+                ));
             }
-            match (first, first.and_then(Chosen::split), new.split()) {
-                (Some(first), Some(host), Some(split)) => {
-                    check_hosts(first, &new)?;
-                    renames.extend(archive_name(split).zip(archive_name(host)));
-                }
-                (Some(first), host, split)
-                    if (is_fat || split.is_some() || host.is_some())
-                        && !same_entry(&first.input, &new.input)? =>
-                {
-                    return Err(conflict(
-                        &new.input.path,
-                        first.shard,
-                        shard,
-                        "it is not split in both, so one's GPU code would be lost",
-                    ));
-                }
-                (Some(_), ..) if self.keep_first.matches(&new.input.path) => {}
-                _ => self.add(new)?,
-            }
+            let mut code = ShardCode::read(shard, folders.len() > 1)?;
+            let renames = shards.add_host(shard, &mut code)?;
+            shards.add_devices(shard, &code, &renames)?;
+            shards.add_index(&shard.join(INDEX))?;
         }
-        for folder in entries(shard)?
-            .into_iter()
-            .filter(|it| it.is_dir() && !it.ends_with(&HOST) && !is_reserved(it))
-        {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let package = PackageName::try_from(name).map_err(|cause| Error::at(&folder, cause))?;
-            self.packages.insert(package.clone());
-            for mut input in Tree::new(&folder)?.inputs(None)? {
-                let old = parse_name(&input.path).map(|(stem, digest)| format!("{stem}-{digest}"));
-                if let Some((old, new)) = old.and_then(|old| renames.get_key_value(&old)) {
-                    let name = input
-                        .path
-                        .file_name()
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .replacen(old, new, 1);
-                    input.path.set_file_name(name);
-                }
-                let owner = owners.get(&input.source).cloned();
-                self.add(Chosen { shard, package: package.clone(), input, binary: None, owner })?;
-            }
-        }
-        self.add_index(&shard.join(INDEX))
+        Ok(shards)
     }
 
-    /// Reads a shard's index, which alone says which packages of database files a processor needs. The file is
-    /// hidden, so a CI upload may have dropped it.
-    fn add_index(&mut self, path: &Path) -> Result<()> {
-        if path.exists() {
-            let index: Index = serde_json::from_slice(&std::fs::read(path).at(path)?)
-                .map_err(|it| Error::at(path, it))?;
-            index
-                .processors
-                .into_iter()
-                .for_each(|(processor, it)| self.index.add(&processor, it.packages));
+    fn add_host(&mut self, shard: &'a Path, code: &mut ShardCode) -> Result<Renames> {
+        let mut renames = Renames::new();
+        for input in Tree::new(&shard.join(&HOST))?.inputs(None)? {
+            let new = ShardFile {
+                shard,
+                package: HOST.clone(),
+                file: code.files.remove(&input.source),
+                kernels: code.kernels.remove(&input.source),
+                owner: None,
+                input,
+            };
+            self.join_marker(&new)?;
+            let Some(first) = self.files.get(&new.input.path) else {
+                self.add(new)?;
+                continue;
+            };
+            if let (Some(host), Some(split)) = (first.split(), new.split()) {
+                check_hosts(first, &new)?;
+                let old_name = stem_and_digest(split.marker.search_paths[0].as_ref());
+                let new_name = stem_and_digest(host.marker.search_paths[0].as_ref());
+                renames.extend(old_name.zip(new_name));
+                continue;
+            }
+            let is_fat = new.file.as_ref().is_some_and(CodeFile::is_fat);
+            let has_gpu_code = is_fat || first.split().is_some() || new.split().is_some();
+            if has_gpu_code && !same_entry(&first.input, &new.input)? {
+                let cause = "it is not split in both, so one's GPU code would be lost";
+                return Err(conflict(&new.input.path, first.shard, shard, cause));
+            }
+            if !self.keep_first.matches(&new.input.path) {
+                self.add(new)?;
+            }
+        }
+        Ok(renames)
+    }
+
+    /// If `new` is a split binary, adds its processors to those of the earlier shards.
+    fn join_marker(&mut self, new: &ShardFile<'a>) -> Result<()> {
+        let Some(Split { marker, .. }) = new.split() else { return Ok(()) };
+        let path = &new.input.path;
+        let Some(joined) = self.markers.get_mut(path) else {
+            self.markers.insert(path.clone(), marker.clone());
+            return Ok(());
+        };
+        for processor in joined.packages.keys() {
+            if marker.packages.contains_key(processor)
+                && joined.shared.get(processor) != marker.shared.get(processor)
+            {
+                let cause = format!("both have code for {processor}, in different archives");
+                return Err(conflict(path, self.files[path].shard, new.shard, &cause)
+                    .with_ways(&["Build each processor in one shard."]));
+            }
+        }
+        joined.shared.extend(marker.shared.clone());
+        if marker.packages.is_empty() || joined.packages.is_empty() {
+            joined.packages.clear();
+        } else {
+            joined.packages.extend(marker.packages.clone());
         }
         Ok(())
     }
 
-    fn add(&mut self, new: Chosen<'a>) -> Result<()> {
+    fn add_devices(&mut self, shard: &'a Path, code: &ShardCode, renames: &Renames) -> Result<()> {
+        for folder in entries(shard)? {
+            if !folder.is_dir() || folder.ends_with(&HOST) || is_reserved(&folder) {
+                continue;
+            }
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let package = PackageName::try_from(name).map_err(|cause| Error::at(&folder, cause))?;
+            self.packages.insert(package.clone());
+            for mut input in Tree::new(&folder)?.inputs(None)? {
+                if let Some(old) = stem_and_digest(&input.path)
+                    && let Some(new) = renames.get(&old)
+                {
+                    let name = input.path.file_name().unwrap_or_default().to_string_lossy();
+                    let name = name.replacen(&old, new, 1);
+                    input.path.set_file_name(name);
+                }
+                let owner = code.owners.get(&input.source).cloned();
+                self.add(ShardFile {
+                    shard,
+                    package: package.clone(),
+                    input,
+                    file: None,
+                    kernels: None,
+                    owner,
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a shard's index, which alone says which packages of database files a processor needs.
+    /// The file is hidden, so a CI upload may have dropped it.
+    fn add_index(&mut self, path: &Path) -> Result<()> {
+        if !path.exists() {
+            return Ok(());
+        }
+        let text = std::fs::read(path).at(path)?;
+        let index: Index = serde_json::from_slice(&text).map_err(|error| Error::at(path, error))?;
+        for (processor, download) in index.processors {
+            self.index.add(&processor, download.packages);
+        }
+        Ok(())
+    }
+
+    /// Adds `new`, unless an earlier shard has the same file.
+    fn add(&mut self, new: ShardFile<'a>) -> Result<()> {
         let path = new.input.path.clone();
         let Some(old) = self.files.get(&path) else {
             self.files.insert(path, new);
             return Ok(());
         };
-        let cause = if old.input.stat.kind == Kind::Folder && new.input.stat.kind == Kind::Folder {
+        let refuse = |cause: &str| conflict(&path, old.shard, new.shard, cause);
+        if old.input.stat.kind == Kind::Folder && new.input.stat.kind == Kind::Folder {
             return Ok(());
-        } else if old.package != new.package {
-            format!("it is in the packages {} and {}", old.package, new.package)
-        } else if old.equals(&new)? {
+        }
+        if old.package != new.package {
+            return Err(refuse(&format!(
+                "it is in the packages {} and {}",
+                old.package, new.package
+            )));
+        }
+        if old.equals(&new)? {
             return Ok(());
-        } else if old.package == HOST {
-            let ways = &[
-                "If the file is per target, list it under [[databases]].",
-                "If either file will do, name it with {keep-first}.",
-            ];
-            return Err(conflict(&path, old.shard, new.shard, "its bytes differ").with_ways(ways));
-        } else {
-            "its bytes differ".into()
-        };
-        Err(conflict(&path, old.shard, new.shard, &cause))
+        }
+        if !old.package.is_host() {
+            return Err(refuse("its bytes differ"));
+        }
+        Err(refuse("its bytes differ").with_ways(&[
+            "If the file is per target, list it under [[databases]].",
+            "If either file will do, name it with {keep-first}.",
+        ]))
     }
 }

@@ -1,137 +1,164 @@
 //! Compares a tree with its fat original.
 
-use super::served::{IntactArchives, Served, devices};
+use super::served::{IntactArchives, Served, StrippedHashes, devices};
 use crate::binary::CodeFile;
 use crate::binary::survey::Survey;
-use crate::config::{Settings, Targets};
+use crate::config::{Audience, Settings};
 use crate::error::{Error, Result};
 use crate::fs::{Input, Kind, portable, same_entry};
 use crate::report::text::count;
 use rayon::prelude::*;
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
-/// How a file matches its original.
-pub(super) enum Match {
-    /// This many pairs of a wrapper and a device get the same code.
-    Code(usize),
-    Bytes,
+/// The tree that is verified, with what has been read of it.
+pub(super) struct CheckedTree<'a> {
+    pub path: &'a Path,
+    pub survey: &'a Survey,
+    /// Its files with device code.
+    pub files: &'a [CodeFile],
+    pub intact: &'a IntactArchives,
+    pub settings: &'a Settings,
 }
 
-/// A path of the original, and how the tree's file compares if there is one.
-type Comparison = (PathBuf, Option<Result<Match>>);
+/// How a file of the tree compares with its original.
+pub(super) enum Comparison {
+    /// This many pairs of a wrapper and a device get the same code.
+    SameCode {
+        pairs: usize,
+    },
+    SameBytes,
+    Differs(Error),
+    Missing,
+}
 
-/// Compares the fat binaries and database files of `original` with their forms in `tree`, whose code
-/// is in `files`. If the original has no fat binary, all its files count as database files.
+/// Compares the fat binaries and database files of `original` with their forms in `tree`, by path.
+/// If the original has no fat binary, all its files count as database files.
 pub(super) fn compare_trees(
-    tree: &Survey,
-    files: &[CodeFile],
+    tree: &CheckedTree<'_>,
     original: &Survey,
-    intact: &IntactArchives,
-    settings: &Settings,
-) -> Result<Vec<Comparison>> {
-    let is_single = !tree.is_folder && !original.is_folder;
-    let key = |input: &Input| if is_single { PathBuf::new() } else { input.path.clone() };
-    let audience = |input: &Input| {
-        Some(
-            settings
-                .databases
-                .find(&portable(&input.path))
-                .filter(|_| !settings.exclude.matches(&input.path))?
-                .0,
-        )
-    };
-    let mut binaries =
-        original.code_files(&settings.exclude).into_iter().collect::<Result<Vec<_>>>()?;
-    if let Some(split) = binaries.iter().find(|it| it.marker().is_some())
-        && !binaries.iter().any(CodeFile::is_fat)
-    {
-        return Err(Error::at(&split.input.source, "it is split, so it is not the fat original"));
-    }
-    binaries.retain(|it| it.is_fat() && audience(&it.input).is_none());
-    let by_path: HashMap<PathBuf, &CodeFile> =
-        files.iter().map(|file| (key(&file.input), file)).collect();
-    let code = binaries.iter().map(|old| {
-        (
-            old.input.path.clone(),
-            by_path.get(&key(&old.input)).map(|new| compare(new, old, intact, &settings.targets)),
-        )
-    });
-    let mut comparisons: Vec<_> = code.collect();
+) -> Result<BTreeMap<PathBuf, Comparison>> {
+    let settings = tree.settings;
+    // Two single files are compared whatever their names.
+    let are_single_files = !tree.survey.is_folder && !original.is_folder;
+    let key = |input: &Input| if are_single_files { PathBuf::new() } else { input.path.clone() };
 
-    let by_path: HashMap<PathBuf, &Input> =
-        tree.inputs.iter().map(|input| (key(input), input)).collect();
-    let is_data = |input: &&Input| {
-        input.stat.kind == Kind::File
-            && audience(input)
-                .map_or(binaries.is_empty(), |it| settings.targets.keeps_files_for(&it))
+    let mut comparisons = BTreeMap::new();
+    let binaries = fat_binaries(original, settings)?;
+    let files: HashMap<_, _> = tree.files.iter().map(|file| (key(&file.input), file)).collect();
+    for old in &binaries {
+        let comparison = match files.get(&key(&old.input)) {
+            Some(new) => compare_code(new, old, tree).unwrap_or_else(Comparison::Differs),
+            None => Comparison::Missing,
+        };
+        comparisons.insert(old.input.path.clone(), comparison);
+    }
+
+    let inputs: HashMap<_, _> =
+        tree.survey.inputs.iter().map(|input| (key(input), input)).collect();
+    let is_compared = |input: &&Input| match audience(input, settings) {
+        _ if input.stat.kind != Kind::File => false,
+        Some(audience) => settings.targets.keeps_files_for(&audience),
+        None => binaries.is_empty(),
     };
-    let same = |new: &Input, old: &Input| match same_entry(new, old)? {
-        true => Ok(Match::Bytes),
-        false => Err(Error::at(&new.source, "it differs from the original")),
-    };
-    let data = original.inputs.par_iter().filter(is_data);
-    comparisons.par_extend(
-        data.map(|old| (old.path.clone(), by_path.get(&key(old)).map(|new| same(new, old)))),
-    );
+    comparisons.par_extend(original.inputs.par_iter().filter(is_compared).map(|old| {
+        let comparison = match inputs.get(&key(old)) {
+            Some(new) => compare_bytes(new, old).unwrap_or_else(Comparison::Differs),
+            None => Comparison::Missing,
+        };
+        (old.path.clone(), comparison)
+    }));
     Ok(comparisons)
 }
 
-fn compare(
+/// For a database file, the GPUs that it is for.
+fn audience(input: &Input, settings: &Settings) -> Option<Audience> {
+    if settings.exclude.matches(&input.path) {
+        return None;
+    }
+    let (audience, _preset) = settings.databases.find(&portable(&input.path))?;
+    Some(audience)
+}
+
+/// The fat binaries of `original` that are no database files.
+fn fat_binaries(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>> {
+    let mut files =
+        original.code_files(&settings.exclude).into_iter().collect::<Result<Vec<_>>>()?;
+    if let Some(split) = files.iter().find(|file| file.split().is_some())
+        && !files.iter().any(CodeFile::is_fat)
+    {
+        return Err(Error::at(&split.input.source, "it is split, so it is not the fat original"));
+    }
+    files.retain(|file| file.is_fat() && audience(&file.input, settings).is_none());
+    Ok(files)
+}
+
+fn compare_bytes(new: &Input, old: &Input) -> Result<Comparison> {
+    if !same_entry(new, old)? {
+        return Err(Error::at(&new.source, "it differs from the original"));
+    }
+    Ok(Comparison::SameBytes)
+}
+
+fn compare_code(
     file: &CodeFile,
     original: &CodeFile,
-    intact: &IntactArchives,
-    targets: &Targets,
-) -> Result<Match> {
-    let fault = |cause: String| Error::at(&file.input.source, cause);
-    if file.is_fat() && crate::fs::same_contents(&file.input.open()?, &original.input.open()?)? {
-        return Ok(Match::Bytes);
+    tree: &CheckedTree<'_>,
+) -> Result<Comparison> {
+    if file.is_fat() && same_entry(&file.input, &original.input)? {
+        return Ok(Comparison::SameBytes);
     }
-    let stripped = Mutex::default();
-    let (now, before) = (
-        Served::of(file, intact, targets, &stripped)?,
-        Served::of(original, intact, targets, &stripped)?,
-    );
-    let stripped = stripped.into_inner().unwrap();
+    let targets = &tree.settings.targets;
+    let mut stripped = StrippedHashes::new();
+    let now = Served::of(file, tree.intact, targets, &mut stripped)?;
+    let before = Served::of(original, tree.intact, targets, &mut stripped)?;
     if now.wrappers() != before.wrappers() {
-        return Err(fault(format!(
-            "it has {}, and had {}",
-            count(now.wrappers(), "wrapper"),
-            before.wrappers()
-        )));
+        let cause =
+            format!("it has {}, and had {}", count(now.wrappers(), "wrapper"), before.wrappers());
+        return Err(Error::at(&file.input.source, cause));
     }
+
+    let mut all_targets = before.targets();
+    all_targets.extend(now.targets());
     let mut pairs = 0;
-    let (mut faults, mut lacks_only_whole_gpus) = (Vec::new(), true);
-    for device in devices(&before.targets().into_iter().chain(now.targets()).collect(), targets)? {
-        let differences =
-            now.hashes(&device).into_iter().zip(before.hashes(&device)).enumerate().filter_map(
-                |(wrapper, pair)| {
-                    pairs += usize::from(pair.1.is_some());
-                    let what = match pair {
-                        (now, before) if now == before => return None,
-                        (Some(now), Some(before)) if stripped.get(&before) == Some(&now) => {
-                            return None;
-                        }
-                        (None, _) => "finds no code",
-                        (_, None) => "gets code where the original had none",
-                        _ => "gets other code than the original gave it",
-                    };
-                    Some(format!("wrapper {wrapper} {what} on {device}"))
-                },
-            );
-        let known = faults.len();
-        faults.extend(differences);
-        lacks_only_whole_gpus &=
-            faults.len() == known || now.hashes(&device).iter().all(Option::is_none);
+    let mut faults = Vec::new();
+    let mut lacks_only_whole_gpus = true;
+    for device in devices(&all_targets, targets)? {
+        let hashes = now.hashes(&device);
+        let has_any_code = hashes.iter().any(Option::is_some);
+        for (wrapper, old_hash) in before.hashes(&device).into_iter().enumerate() {
+            pairs += usize::from(old_hash.is_some());
+            if let Some(difference) = difference(hashes[wrapper], old_hash, &stripped) {
+                faults.push(format!("wrapper {wrapper} {difference} on {device}"));
+                lacks_only_whole_gpus &= !has_any_code;
+            }
+        }
     }
-    let ways: &[&str] = match lacks_only_whole_gpus {
-        true => &["If the tree should have only some GPUs' code, name them with {targets}."],
-        false => &[],
+    let cause = match &faults[..] {
+        [] => return Ok(Comparison::SameCode { pairs }),
+        [only] => only.clone(),
+        [first, rest @ ..] => format!("{first}, and {} more like it", rest.len()),
     };
-    match faults.len() {
-        0 => Ok(Match::Code(pairs)),
-        1 => Err(fault(faults.remove(0)).with_ways(ways)),
-        all => Err(fault(format!("{}, and {} more like it", faults[0], all - 1)).with_ways(ways)),
+    let mut error = Error::at(&file.input.source, cause);
+    if lacks_only_whole_gpus {
+        error = error.with_ways(&[
+            "If the tree should have only some GPUs' code, name them with {targets}.",
+        ]);
+    }
+    Err(error)
+}
+
+/// How the code that a wrapper gets `now` differs from what it got `before`, debug data aside.
+fn difference(
+    now: Option<u128>,
+    before: Option<u128>,
+    stripped: &StrippedHashes,
+) -> Option<&'static str> {
+    match (now, before) {
+        (None, None) => None,
+        (Some(now), Some(before)) if now == before || stripped.get(&before) == Some(&now) => None,
+        (Some(_), Some(_)) => Some("gets other code than the original gave it"),
+        (None, Some(_)) => Some("finds no code"),
+        (Some(_), None) => Some("gets code where the original had none"),
     }
 }

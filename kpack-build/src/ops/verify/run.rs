@@ -1,22 +1,21 @@
 //! Checks a whole tree.
 
-use super::compare::{Match, compare_trees};
+use super::compare::{CheckedTree, Comparison, compare_trees};
 use super::served::{self, IntactArchives};
 use crate::binary::survey::Survey;
-use crate::binary::{CodeFile, DeviceCode, installation};
+use crate::binary::{CodeFile, installation};
 use crate::config::{Config, Given, Settings};
 use crate::error::{Error, OneLine, Result};
-use crate::fs::portable;
+use crate::fs::{Phase, portable, resolve};
 use crate::report::text::count;
 use crate::report::{Problem, ProblemKind};
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
 /// The result of [`verify`].
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Verification {
     /// How many split binaries were checked.
@@ -53,93 +52,134 @@ pub fn verify(
 
 pub(crate) fn verify_with(
     settings: &Settings,
-    tree: &Path,
+    path: &Path,
     against: Option<&Path>,
 ) -> Result<Verification> {
-    let targets = &settings.targets;
-    let survey = Survey::new(tree, None)?;
-    let (files, mut problems) = Problem::sift(survey.installed(&settings.exclude)?);
-    let (intact, unreadable) = IntactArchives::read(&files);
-    problems.extend(unreadable.into_iter().map(Problem::of_archive));
-    let installed: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
-    problems.extend(installation::faults(&installed, targets).into_iter().map(Problem::of_archive));
-    for file in &files {
-        if let Some(cause) = file.missing_hash() {
-            problems.push(Problem::new(ProblemKind::NoHash, Error::at(&file.input.source, cause)));
-        }
+    let mut verification = Verification::default();
+    let survey = Survey::new(path, None)?;
+    let files = verification.read_headers(&survey, settings)?;
+    let intact = verification.read_archives(&files);
+    let tree = CheckedTree { path, survey: &survey, files: &files, intact: &intact, settings };
+
+    verification.check_packages(&tree);
+    verification.check_hashes(&tree);
+    verification.check_wrappers(&tree);
+    if let Some(original) = against {
+        verification.compare(&tree, original)?;
     }
-    let mut has_code = false;
-    for checked in
-        files.par_iter().map(|file| served::check(file, &intact, targets)).collect::<Vec<_>>()
-    {
-        checked
-            .map(|it| has_code |= it)
-            .unwrap_or_else(|error| problems.push(Problem::new(ProblemKind::NoCode, error)));
-    }
-    if !installed.is_empty() && !has_code && problems.is_empty() {
-        problems.push(Problem::new(
-            ProblemKind::NoCode,
-            Error::at(tree, "no chosen device finds code in its archives"),
-        ));
+    verification.refuse_empty_check(&tree);
+    verification.sort_problems();
+    Ok(verification)
+}
+
+impl Verification {
+    fn add(&mut self, kind: ProblemKind, error: Error) {
+        self.problems.push(Problem::new(kind, error));
     }
 
-    let (mut compared, mut same_files, mut not_compared) = (0, 0, Vec::new());
-    if let Some(against) = against {
-        let originals = Survey::new(against, Some(&crate::fs::resolve(tree)?))?;
-        let comparisons = compare_trees(&survey, &files, &originals, &intact, settings)?;
-        if comparisons.is_empty() {
-            problems.push(Problem::new(
-                ProblemKind::NothingChecked,
-                Error::at(against, "it has nothing to compare the tree with"),
-            ));
-        } else if survey.is_folder {
-            let paths: HashSet<_> = comparisons.iter().map(|(path, _)| path).collect();
-            let split = files.iter().filter(|it| it.marker().is_some()).map(|it| &it.input.path);
-            not_compared.extend(split.filter(|it| !paths.contains(it)).map(|it| portable(it)));
+    fn read_headers(&mut self, survey: &Survey, settings: &Settings) -> Result<Vec<CodeFile>> {
+        let _phase = Phase::start("reading headers");
+        let (files, unreadable) = Problem::sift(survey.installed(&settings.exclude)?);
+        self.problems.extend(unreadable);
+        for file in &files {
+            if let Some(split) = file.split() {
+                self.binaries += 1;
+                self.wrappers += split.wrappers.len();
+            } else if file.is_fat() {
+                self.fat_binaries += 1;
+            }
         }
-        for (path, result) in comparisons {
-            match result.unwrap_or_else(|| {
-                Err(Error::at(tree.join(path), "it is missing, or has lost its wrappers"))
-            }) {
-                Ok(Match::Code(pairs)) => compared += pairs,
-                Ok(Match::Bytes) => same_files += 1,
-                Err(problem) => problems.push(Problem::new(ProblemKind::Differs, problem)),
+        Ok(files)
+    }
+
+    fn read_archives(&mut self, files: &[CodeFile]) -> IntactArchives {
+        let (intact, faults) = IntactArchives::read(files);
+        self.archives = intact.len();
+        self.problems.extend(faults.into_iter().map(Problem::of_archive));
+        intact
+    }
+
+    /// Each package must be installed whole or not at all.
+    fn check_packages(&mut self, tree: &CheckedTree<'_>) {
+        let installations: Vec<_> =
+            tree.files.par_iter().filter_map(CodeFile::installation).collect();
+        for fault in installation::faults(&installations, &tree.settings.targets) {
+            self.problems.push(Problem::of_archive(fault));
+        }
+    }
+
+    fn check_hashes(&mut self, tree: &CheckedTree<'_>) {
+        for file in tree.files {
+            if let Some(cause) = file.missing_hash() {
+                self.add(ProblemKind::NoHash, Error::at(&file.input.source, cause));
             }
         }
     }
-    let fat_binaries = files.iter().filter(|file| file.is_fat()).count();
-    // A device package has only archives.
-    let has_only_archives = intact.len() > 0 && fat_binaries == 0;
-    if installed.is_empty()
-        && !has_only_archives
-        && compared + same_files == 0
-        && problems.is_empty()
-    {
-        let has_wheels = survey.inputs.iter().any(|it| it.path.extension() == Some("whl".as_ref()));
-        let ways: &[&str] = match has_wheels {
-            true => &["To check wheels, name one host wheel. Its device wheels are read too."],
-            false => &[],
-        };
-        let error = Error::at(tree, "it has no split binary to check").with_ways(ways);
-        problems.push(Problem::new(ProblemKind::NothingChecked, error));
+
+    fn check_wrappers(&mut self, tree: &CheckedTree<'_>) {
+        let _phase = Phase::start("following wrappers");
+        let check = |file| served::check(file, tree.intact, &tree.settings.targets);
+        let mut has_code = false;
+        for result in tree.files.par_iter().map(check).collect::<Vec<_>>() {
+            match result {
+                Ok(serves_any) => has_code |= serves_any,
+                Err(error) => self.add(ProblemKind::NoCode, error),
+            }
+        }
+        if self.binaries > 0 && !has_code && self.problems.is_empty() {
+            let error = Error::at(tree.path, "no chosen device finds code in its archives");
+            self.add(ProblemKind::NoCode, error);
+        }
     }
 
-    let wrappers = |file: &CodeFile| {
-        if let DeviceCode::Split(it) = &file.code { it.wrappers.len() } else { 0 }
-    };
-    problems.sort_by_cached_key(Problem::to_string);
-    problems.dedup_by_key(|it| it.to_string());
-    let (binaries, wrappers) = (installed.len(), files.iter().map(wrappers).sum());
-    Ok(Verification {
-        binaries,
-        fat_binaries,
-        wrappers,
-        archives: intact.len(),
-        compared,
-        same_files,
-        not_compared,
-        problems,
-    })
+    fn compare(&mut self, tree: &CheckedTree<'_>, original: &Path) -> Result<()> {
+        let _phase = Phase::start("comparing with the original");
+        let comparisons = compare_trees(tree, &Survey::new(original, Some(&resolve(tree.path)?))?)?;
+        if comparisons.is_empty() {
+            let error = Error::at(original, "it has nothing to compare the tree with");
+            self.add(ProblemKind::NothingChecked, error);
+        } else if tree.survey.is_folder {
+            for file in tree.files {
+                if file.split().is_some() && !comparisons.contains_key(&file.input.path) {
+                    self.not_compared.push(portable(&file.input.path));
+                }
+            }
+        }
+        for (path, comparison) in comparisons {
+            match comparison {
+                Comparison::SameCode { pairs } => self.compared += pairs,
+                Comparison::SameBytes => self.same_files += 1,
+                Comparison::Differs(error) => self.add(ProblemKind::Differs, error),
+                Comparison::Missing => {
+                    let cause = "it is missing, or has lost its wrappers";
+                    self.add(ProblemKind::Differs, Error::at(tree.path.join(path), cause));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A check of nothing must not pass for a success.
+    fn refuse_empty_check(&mut self, tree: &CheckedTree<'_>) {
+        // A device package has only archives.
+        let has_only_archives = self.archives > 0 && self.fat_binaries == 0;
+        let has_checked = self.binaries + self.compared + self.same_files > 0 || has_only_archives;
+        if has_checked || !self.problems.is_empty() {
+            return;
+        }
+        let mut error = Error::at(tree.path, "it has no split binary to check");
+        if tree.survey.inputs.iter().any(|input| input.path.extension() == Some("whl".as_ref())) {
+            error = error.with_ways(&[
+                "To check wheels, name one host wheel. Its device wheels are read too.",
+            ]);
+        }
+        self.add(ProblemKind::NothingChecked, error);
+    }
+
+    fn sort_problems(&mut self) {
+        self.problems.sort_by_cached_key(Problem::to_string);
+        self.problems.dedup_by_key(|problem| problem.to_string());
+    }
 }
 
 impl fmt::Display for Verification {
@@ -147,23 +187,18 @@ impl fmt::Display for Verification {
         for path in &self.not_compared {
             writeln!(f, "Not compared: {}: the original has no such fat binary.", OneLine(path))?;
         }
-        let (binaries, archives) =
-            (count(self.binaries, "split binary"), count(self.archives, "archive"));
         let is_split = self.binaries + self.archives > 0;
-        match is_split {
-            true => write!(
-                f,
-                "Checked {binaries} with {}, and {archives}",
-                count(self.wrappers, "wrapper")
-            )?,
-            false => write!(f, "Checked {}", count(self.fat_binaries, "fat binary"))?,
+        if is_split {
+            let binaries = count(self.binaries, "split binary");
+            let wrappers = count(self.wrappers, "wrapper");
+            let archives = count(self.archives, "archive");
+            write!(f, "Checked {binaries} with {wrappers}, and {archives}")?;
+        } else {
+            write!(f, "Checked {}", count(self.fat_binaries, "fat binary"))?;
         }
         if self.compared > 0 {
-            write!(
-                f,
-                "; the code matches the original for {} of wrapper and GPU",
-                count(self.compared, "pair")
-            )?;
+            let pairs = count(self.compared, "pair");
+            write!(f, "; the code matches the original for {pairs} of wrapper and GPU")?;
         }
         if self.same_files > 0 {
             write!(f, "; {} unchanged", count(self.same_files, "file"))?;

@@ -1,10 +1,11 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
 use crate::binary::{
-    CodeFile, DeviceCode, Installation, Library, OpenArchive, Split, read_entries, strip,
+    CodeFile, DeviceCode, Fat, Installation, Library, OpenArchive, Split, read_entries, strip,
 };
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
+use crate::fs::Phase;
 use crate::ops::inspect::chosen_objects;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId, hash, lookup};
@@ -26,16 +27,26 @@ struct IntactArchive {
 impl IntactArchives {
     /// Also returns the fault of each archive that is not intact.
     pub fn read(files: &[CodeFile]) -> (Self, Vec<Error>) {
-        let paths: BTreeMap<&Path, &CodeFile> = files
-            .iter()
-            .flat_map(|file| file.archives().into_iter().map(move |path| (path, file)))
-            .collect();
-        let (intact, faults) = paths.into_par_iter().partition_map(|(path, file)| {
-            match IntactArchive::read(path, &file.library) {
-                Ok(read) => rayon::iter::Either::Left((path.to_owned(), read)),
-                Err(error) => rayon::iter::Either::Right(error),
+        let _phase = Phase::start("reading archives");
+        let mut libraries: BTreeMap<&Path, &Library> = BTreeMap::new();
+        for file in files {
+            for path in file.archives() {
+                libraries.insert(path, &file.library);
             }
-        });
+        }
+        let results = libraries
+            .into_par_iter()
+            .map(|(path, library)| (path, IntactArchive::read(path, library)));
+        let mut intact = HashMap::new();
+        let mut faults = Vec::new();
+        for (path, result) in results.collect::<Vec<_>>() {
+            match result {
+                Ok(archive) => {
+                    intact.insert(path.to_owned(), archive);
+                }
+                Err(error) => faults.push(error),
+            }
+        }
         (Self(intact), faults)
     }
 
@@ -49,17 +60,20 @@ impl IntactArchive {
         let archive = library.open(path)?;
         archive.check_bundle_headers().at(path)?;
         // An archive lists the same code under each target that it serves.
-        let distinct: BTreeMap<_, _> = archive
-            .entries()
-            .map(|(.., it)| ((it.place(), it.whole().original_size), it))
-            .collect();
-        let entries = distinct.into_values().map(|it| (it.place(), it));
+        let mut distinct = BTreeMap::new();
+        for (_, _, entry) in archive.entries() {
+            distinct.insert((entry.place(), entry.whole().original_size), entry);
+        }
+        let entries = distinct.into_values().map(|entry| (entry.place(), entry));
         let hashes = read_entries(&archive, path, entries, |place, code| Ok((place, hash(code))))?;
         Ok(Self { archive, hashes: hashes.into_iter().collect() })
     }
 }
 
-pub(crate) enum Served<'a> {
+/// The hash of each object without its debug data, by the object's own hash.
+pub(super) type StrippedHashes = HashMap<u128, u128>;
+
+pub(super) enum Served<'a> {
     /// HIP gets bundles, from a fat binary or from the resolver.
     Bundles {
         /// The position of each wrapper's bundle.
@@ -71,28 +85,35 @@ pub(crate) enum Served<'a> {
     Loaded(SplitCode<'a>),
 }
 
-pub(crate) struct SplitCode<'a> {
+pub(super) struct SplitCode<'a> {
     split: &'a Split,
     archives: Vec<(&'a InstalledArchive, &'a IntactArchive)>,
 }
 
 impl<'a> Served<'a> {
-    /// For a fat binary, `stripped` gets the hash of each object without its debug data, by the object's own.
+    /// The objects of a fat binary are added to `stripped`.
     pub fn of(
         file: &'a CodeFile,
         intact: &'a IntactArchives,
         targets: &Targets,
-        stripped: &Mutex<HashMap<u128, u128>>,
+        stripped: &mut StrippedHashes,
     ) -> Result<Self> {
-        let fat = match &file.code {
-            DeviceCode::Fat(fat) => fat,
-            DeviceCode::Split(split) => {
-                return Ok(Self::of_split(file, split, &file.installed, intact));
-            }
-            _ => return Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
-        };
+        match &file.code {
+            DeviceCode::Fat(fat) => Self::of_fat(file, fat, targets, stripped),
+            DeviceCode::Split(split) => Ok(Self::of_split(file, split, intact)),
+            _ => Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
+        }
+    }
+
+    fn of_fat(
+        file: &CodeFile,
+        fat: &Fat,
+        targets: &Targets,
+        stripped: &mut StrippedHashes,
+    ) -> Result<Self> {
         let objects = chosen_objects(file, targets)?;
         let hashes = vec![OnceLock::new(); objects.len()];
+        let stripped = Mutex::new(stripped);
         file.read_each(&objects, |index, code| {
             let whole = *hashes[index].get_or_init(|| hash(code));
             if let Cow::Owned(code) = strip(code) {
@@ -102,32 +123,33 @@ impl<'a> Served<'a> {
             Ok(())
         })?;
         let mut bundles = vec![Vec::new(); fat.bundles.len()];
-        for (object, hash) in objects.iter().zip(hashes) {
-            bundles[object.bundle as usize].extend(
-                hash.into_inner()
-                    .filter(|_| object.target.processor().as_str() != "unknown")
-                    .map(|it| (object.target.clone(), it)),
-            );
+        for (object, hash) in objects.into_iter().zip(hashes) {
+            if let Some(hash) = hash.into_inner()
+                && object.target != TargetId::unknown()
+            {
+                bundles[object.bundle as usize].push((object.target, hash));
+            }
         }
-        Ok(Self::Bundles { wrappers: fat.wrappers.iter().copied().map(Some).collect(), bundles })
+        let wrappers = fat.wrappers.iter().copied().map(Some).collect();
+        Ok(Self::Bundles { wrappers, bundles })
     }
 
-    fn of_split(
-        file: &CodeFile,
-        split: &'a Split,
-        installed: &'a [InstalledArchive],
-        intact: &'a IntactArchives,
-    ) -> Self {
+    fn of_split(file: &'a CodeFile, split: &'a Split, intact: &'a IntactArchives) -> Self {
         let Some(served) = file.installation().and_then(Installation::served) else {
-            return Self::Loaded(SplitCode::new(split, installed, intact));
+            return Self::Loaded(SplitCode::new(split, &file.installed, intact));
         };
         let mut bundles = Vec::new();
         for objects in served {
-            // An archive that is not intact has been reported as damaged.
-            let hashes = objects.into_iter().filter_map(|code| {
-                Some((code.target, *intact.0.get(&code.archive.real)?.hashes.get(&code.place)?))
-            });
-            bundles.push(hashes.collect());
+            let mut bundle = Vec::new();
+            for code in objects {
+                // An archive that is not intact has been reported as damaged.
+                if let Some(archive) = intact.0.get(&code.archive.real)
+                    && let Some(&hash) = archive.hashes.get(&code.place)
+                {
+                    bundle.push((code.target, hash));
+                }
+            }
+            bundles.push(bundle);
         }
         Self::Bundles { wrappers: split.wrappers.clone(), bundles }
     }
@@ -154,7 +176,9 @@ impl<'a> Served<'a> {
             Self::Bundles { wrappers, bundles } => {
                 let select = |position: &Option<u32>| {
                     let bundle = bundles.get((*position)? as usize)?;
-                    Some(bundle[lookup::select(bundle.iter().map(|(target, _)| target), device)?].1)
+                    let chosen = lookup::select(bundle.iter().map(|(target, _)| target), device)?;
+                    let (_, hash) = bundle[chosen];
+                    Some(hash)
                 };
                 wrappers.iter().map(select).collect()
             }
@@ -169,8 +193,12 @@ impl<'a> SplitCode<'a> {
         installed: &'a [InstalledArchive],
         intact: &'a IntactArchives,
     ) -> Self {
-        let archives =
-            installed.iter().filter_map(|it| Some((it, intact.0.get(&it.real)?))).collect();
+        let mut archives = Vec::new();
+        for archive in installed {
+            if let Some(read) = intact.0.get(&archive.real) {
+                archives.push((archive, read));
+            }
+        }
         Self { split, archives }
     }
 
@@ -179,31 +207,43 @@ impl<'a> SplitCode<'a> {
     }
 
     fn targets(&self) -> BTreeSet<TargetId> {
-        let listed = self.archives.iter().flat_map(|(_, it)| it.archive.targets());
+        let listed = self.archives.iter().flat_map(|(_, read)| read.archive.targets());
         listed.filter_map(|target| target.parse().ok()).collect()
     }
 
     /// What each wrapper gets from a loader that gives up after `tries` matching archives.
     fn hashes(&self, device: &TargetId, tries: usize) -> Vec<Option<u128>> {
         let candidates = lookup::candidates_for(device);
-        let place = |archive: &InstalledArchive| match &archive.target {
-            Some(target) => candidates.iter().position(|it| *target == self.split.marker.label(it)),
-            None => Some(0),
-        };
-        let mut open: Vec<_> = self
-            .archives
-            .iter()
-            .filter_map(|(it, read)| Some(((it.search_path, place(it)?), *read)))
-            .collect();
-        open.sort_by_key(|(order, _)| *order);
-        let archives: Vec<_> = open.iter().map(|(_, it)| &*it.archive).collect();
+        let opened = self.opened_for(&candidates);
+        let archives: Vec<_> = opened.iter().map(|read| &*read.archive).collect();
         let matches: Vec<_> = lookup::matches(&archives, &candidates).take(tries).collect();
-        let load = |key: String| {
-            matches.iter().find_map(|&(at, target)| {
-                Some(open[at].1.hashes[&archives[at].entry(&key, target)?.place()])
-            })
+        let load = |index: u32| {
+            let key = self.key(index);
+            for &(position, target) in &matches {
+                if let Some(entry) = archives[position].entry(&key, target) {
+                    return Some(opened[position].hashes[&entry.place()]);
+                }
+            }
+            None
         };
-        self.split.wrappers.iter().map(|index| load(self.key((*index)?))).collect()
+        self.split.wrappers.iter().map(|index| index.and_then(load)).collect()
+    }
+
+    /// The archives that a loader opens for these `candidates`, in its order.
+    fn opened_for(&self, candidates: &[String]) -> Vec<&'a IntactArchive> {
+        let marker = &self.split.marker;
+        let mut ranked = Vec::new();
+        for &(installed, read) in &self.archives {
+            let rank = match &installed.target {
+                Some(target) => candidates.iter().position(|name| *target == marker.label(name)),
+                None => Some(0),
+            };
+            if let Some(rank) = rank {
+                ranked.push(((installed.search_path, rank), read));
+            }
+        }
+        ranked.sort_by_key(|&(order, _)| order);
+        ranked.into_iter().map(|(_, read)| read).collect()
     }
 }
 
@@ -219,24 +259,24 @@ pub(super) fn check(file: &CodeFile, intact: &IntactArchives, chosen: &Targets) 
         let Some(key) = index.map(|index| code.key(index)) else {
             return fault(format!("wrapper {wrapper} does not point at the marker"));
         };
-        if is_readable && !code.archives.iter().any(|(_, it)| it.archive.has_name(&key)) {
+        if is_readable && !code.archives.iter().any(|(_, read)| read.archive.has_name(&key)) {
             return fault(format!("wrapper {wrapper} finds no code: no archive has {key}"));
         }
     }
 
-    let served = Served::of_split(file, split, installed, intact);
+    let served = Served::of_split(file, split, intact);
     let mut reachable = false;
     for device in devices(&served.targets(), chosen)? {
         let first = served.hashes(&device);
-        if let Served::Loaded(code) = &served
-            && let Some(wrapper) = first
-                .iter()
-                .zip(code.hashes(&device, usize::MAX))
-                .position(|(first, any)| *first != any)
-        {
-            return fault(format!(
-                "on {device}, an archive without the code of wrapper {wrapper} hides one that has it"
-            ));
+        if let Served::Loaded(code) = &served {
+            let any = code.hashes(&device, usize::MAX);
+            if let Some(wrapper) = (0..first.len()).find(|&wrapper| first[wrapper] != any[wrapper])
+            {
+                return fault(format!(
+                    "on {device}, an archive without the code of wrapper {wrapper} hides one that \
+has it"
+                ));
+            }
         }
         reachable |= first.iter().any(Option::is_some);
     }
@@ -245,17 +285,18 @@ pub(super) fn check(file: &CodeFile, intact: &IntactArchives, chosen: &Targets) 
 
 /// Every kind of device, among the `chosen`, that code for `targets` runs on and treats differently.
 pub(super) fn devices(targets: &BTreeSet<TargetId>, chosen: &Targets) -> Result<Vec<TargetId>> {
-    let named = || targets.iter().chain(chosen.named());
-    let own = targets.iter().map(TargetId::processor);
-    let processors: BTreeSet<Processor> =
-        own.flat_map(|it| it.served().chain([it.clone()])).collect();
+    let mut processors = BTreeSet::<Processor>::new();
+    for target in targets {
+        processors.insert(target.processor().clone());
+        processors.extend(target.processor().served());
+    }
     let mut devices = Vec::new();
     for processor in processors {
-        devices.extend(
-            lookup::devices(&processor, named())?
-                .into_iter()
-                .filter(|it| it == TargetId::spirv() || chosen.includes(it)),
-        );
+        for device in lookup::devices(&processor, targets.iter().chain(chosen.named()))? {
+            if &device == TargetId::spirv() || chosen.includes(&device) {
+                devices.push(device);
+            }
+        }
     }
     Ok(devices)
 }
