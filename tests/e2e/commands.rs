@@ -199,3 +199,23 @@ fn archives_from_other_writers() {
     );
     assert_eq!(sandbox.read("out/deep/er/stage_lib_a.so.3.gfx90a-xnack-.hsaco"), code(1, 300));
 }
+
+#[test]
+fn verbose_gives_each_phase_and_the_reason_for_each_decision() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("kpack.toml", "exclude = ['bin']");
+    let log = |line: &str| text(&output(&mut sandbox.kpack(line)).stderr);
+    assert_eq!(log("pack fat --output out"), "");
+
+    let packing = log("pack fat --output out --targets gfx90a --verbose");
+    for phase in ["reading headers", "storing GPU code", "rewriting binaries", "publishing"] {
+        assert_has(&packing, &format!("{phase} took "));
+    }
+    assert_has(&packing, "bin/sample: stays fat, because `exclude` matches it");
+    assert_has(&packing, "include/sample.h: may be replaced, because an earlier run wrote it");
+    assert_has(&packing, "_gfx942.kpack: goes, because only an earlier run wrote it");
+    assert_has(
+        &log("prune fat --output pruned --targets gfx90a --verbose"),
+        &format!("{LIBRARY}: is pruned, because"),
+    );
+}

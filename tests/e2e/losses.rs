@@ -214,3 +214,67 @@ fn a_dry_run_of_prune_in_place_lists_each_file_that_would_go() {
         assert_eq!(sandbox.snapshot(""), before);
     }
 }
+
+#[test]
+fn a_dry_run_of_pack_lists_each_file_that_would_go() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/liba.so", version(0));
+    sandbox.ok("pack tree --in-place");
+    sandbox.write("tree/lib/liba.so", version(1));
+    sandbox.write("tree/db/gfx942.bin", "for another GPU");
+    sandbox.write("kpack.toml", "targets = ['gfx90a']\n[[databases]]\npattern = 'db/{target}.bin'");
+    let before = sandbox.files("tree");
+    let printed = sandbox.ok("pack tree --in-place --dry-run");
+    assert_eq!(sandbox.files("tree"), before);
+
+    sandbox.ok("pack tree --in-place");
+    let after = sandbox.files("tree");
+    let gone: Vec<_> = before.iter().filter(|path| !after.contains(path)).collect();
+    assert_eq!(gone.len(), 3);
+    for path in gone {
+        assert_has(&printed, path);
+    }
+}
+
+#[test]
+fn every_other_command_that_writes_has_a_dry_run() {
+    let sandbox = Sandbox::new();
+    wheels::members(&sandbox, &["demo/liba.so"], &["gfx90a", "gfx1100"]);
+    wheels::zip(&sandbox, "");
+    sandbox.shell(
+        "mkdir artifact; cp -a fat artifact/stage; echo stage >artifact/artifact_manifest.txt",
+    );
+    let wheel = format!("dist/{}", wheels::DEMO);
+    let before = sandbox.snapshot("");
+    for command in [
+        "extract fat --output out".to_owned(),
+        "init fat".into(),
+        "init --template cmake-library".into(),
+        "pack fat --output out --file-lists lists".into(),
+        format!("prune {wheel} --targets gfx90a --in-place"),
+        "rocm bulk_unbundle fat/demo/liba.so".into(),
+        "rocm pack_tree --input fat --output out --group-name a --gfx-arch-family b --gfx-arches gfx90a".into(),
+        "rocm split_artifacts --artifact-dir artifact --artifact-prefix a --output-dir out".into(),
+        format!("rocm split_python_wheels --input {wheel} --output-dir out --device-package-prefix a --overlay-root demo"),
+    ] {
+        assert_has(&sandbox.ok(&format!("{command} --dry-run")), "Would ");
+        assert_eq!(sandbox.snapshot(""), before, "{command}");
+    }
+}
+
+#[test]
+fn a_dry_run_is_refused_where_the_real_run_is() {
+    let sandbox = Sandbox::new();
+    wheels::members(&sandbox, &["demo/liba.so"], &["gfx90a", "gfx1100"]);
+    wheels::zip(&sandbox, "");
+    sandbox.write(format!("out/{}", wheels::DEMO), "the user's");
+    sandbox.write("out/demo_liba.so.0.gfx90a.hsaco", "the user's");
+    let wheel = format!("dist/{}", wheels::DEMO);
+    for command in
+        [format!("prune {wheel} --targets gfx90a"), format!("wheel {wheel}"), "extract fat".into()]
+    {
+        let refusal = sandbox.fails(&format!("{command} --output out"));
+        assert_has(&refusal, "would be replaced");
+        assert_eq!(sandbox.fails(&format!("{command} --output out --dry-run")), refusal);
+    }
+}
