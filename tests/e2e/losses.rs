@@ -278,3 +278,30 @@ fn a_dry_run_is_refused_where_the_real_run_is() {
         assert_eq!(sandbox.fails(&format!("{command} --output out --dry-run")), refusal);
     }
 }
+
+#[test]
+fn a_users_hard_link_to_an_archive_stays() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/liba.so", version(0));
+    sandbox.shell("$KPACK pack tree --in-place; ln tree/lib/kpack/*gfx90a.kpack tree/lib/z-backup");
+    sandbox.ok("unpack tree --output unpacked");
+    sandbox.ok("prune tree --in-place --targets gfx1100");
+    assert_eq!(sandbox.files("unpacked"), ["lib/liba.so", "lib/z-backup"]);
+    assert!(sandbox.path("tree/lib/z-backup").exists());
+}
+
+#[test]
+fn each_name_of_a_split_binary_has_its_own_archives() {
+    let sandbox = Sandbox::new();
+    sandbox.write("fat/lib/liba.so", version(0));
+    sandbox
+        .shell("$KPACK pack fat -o packed; mkdir tree; cp -a packed tree/a; cp -a packed tree/b");
+    sandbox.shell("ln -f tree/a/lib/liba.so tree/b/lib/liba.so");
+    sandbox.ok("prune tree --output pruned --targets gfx1100");
+    assert_eq!(sandbox.archives("pruned").len(), 2);
+    sandbox.ok("verify pruned");
+
+    let sizes = &sandbox.json("unpack tree --output unpacked")["binaries"];
+    assert_eq!(sandbox.files("unpacked"), ["a/lib/liba.so", "b/lib/liba.so"]);
+    assert_eq!(sizes["b/lib/liba.so"], sandbox.read("unpacked/b/lib/liba.so").len());
+}

@@ -1,6 +1,6 @@
 //! What is installed of a split binary's code, and whether a tree's packages are whole.
 
-use super::library::{Library, OpenArchive};
+use super::library::{Library, OpenArchive, may_have_debug_data};
 use super::split::Split;
 use crate::config::Targets;
 use crate::error::{At, Error, ErrorKind, Result};
@@ -110,8 +110,7 @@ impl Installation {
 
     /// Whether any archive has debug data, or is too old to say.
     pub fn may_have_debug_data(&self) -> bool {
-        let mut entries = self.whole().flat_map(|(_, archive)| archive.entries());
-        entries.any(|(_, _, entry)| entry.debug_size != Some(0))
+        self.whole().any(|(_, archive)| may_have_debug_data(archive))
     }
 
     /// The archives that a loader opens for `processor`. An archive without a processor in its name serves

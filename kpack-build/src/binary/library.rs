@@ -19,6 +19,11 @@ pub(crate) fn open_archive(path: &Path) -> Result<OpenArchive> {
     Ok(Archive::new(File::open(path).at(path)?).at(path)?.with_source(Reopened(path.to_owned())))
 }
 
+/// Whether `archive` has debug data, or is too old to say.
+pub(crate) fn may_have_debug_data(archive: &OpenArchive) -> bool {
+    archive.entries().any(|(_, _, entry)| entry.debug_size != Some(0))
+}
+
 /// Calls `visit` on every core with the tag and the code of each of `entries`, from the `archive` at `path`.
 /// A frame that several entries share is decoded once.
 pub(crate) fn read_entries<'a, T: Copy + Sync, R: Send>(

@@ -33,7 +33,7 @@ pub(crate) use image::plan_unpacking;
 pub(crate) use in_use::InUse;
 pub(crate) use installation::Installation;
 pub(crate) use kernels::Kernels;
-pub(crate) use library::{Library, OpenArchive, open_archive, read_entries};
+pub(crate) use library::{Library, OpenArchive, may_have_debug_data, open_archive, read_entries};
 pub use loose::{Loose, LooseKind};
 pub use reason::Reason;
 pub use runtime::Runtime;

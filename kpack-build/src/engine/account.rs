@@ -147,6 +147,7 @@ impl<'a> Account<'a> {
             path: item.input.path.clone(),
             bytes_before,
             bytes_after: if outcome.is_in_output() { size } else { 0 },
+            size,
             outcome,
             archives,
             loose: item.loose.clone(),

@@ -41,7 +41,6 @@ pub(crate) fn list(
 /// package moves as it is, even if it is a fat binary.
 pub(crate) fn examine(items: &mut [Item]) -> Result<()> {
     let _phase = Phase::start("reading headers");
-    join_hard_links(items);
     let library = Arc::default();
     let results: Vec<Result<()>> =
         items.par_iter_mut().map(|item| examine_file(item, &library)).collect();
@@ -49,7 +48,8 @@ pub(crate) fn examine(items: &mut [Item]) -> Result<()> {
     results.into_iter().collect()
 }
 
-fn join_hard_links(items: &mut [Item]) {
+/// Makes each further name of a file follow the first, so that a binary is split once.
+pub(super) fn join_hard_links(items: &mut [Item]) {
     let mut firsts = HashMap::new();
     for index in 0..items.len() {
         let item = &items[index];

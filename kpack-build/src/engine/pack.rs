@@ -48,6 +48,7 @@ fn classify_inputs(job: &Job<'_>, inputs: Vec<Input>, writer: &TreeWriter) -> Re
     let mut items = classify::list(inputs, job.settings, writer)?;
     databases::find_databases(&mut items, &job.settings.databases, job);
     let mut items = databases::assign_packages(items, job)?;
+    classify::join_hard_links(&mut items);
     classify::examine(&mut items)?;
     classify::refuse_damaged(&items)?;
     classify::find_loose_code(&mut items)?;
@@ -113,8 +114,8 @@ fn write_hosts_and_archives(
     writer: &TreeWriter,
 ) -> Result<Rewrites> {
     let write_hosts = || {
-        write::rewrite(items, files, writer, |item, old, new| {
-            let position = plan.binaries.partition_point(|binary| binary.item < item);
+        write::rewrite(items, files, writer, |item_position, old, new| {
+            let position = plan.binaries.partition_point(|binary| binary.item < item_position);
             let binary = &plan.binaries[position];
             let host = &markers.hosts[position];
             host.edit.apply(old, new)?;

@@ -13,6 +13,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 /// What came of rewriting one item.
+#[derive(Clone)]
 pub(crate) struct Rewrite {
     pub(super) outcome: Outcome,
     pub(super) size: u64,
@@ -61,7 +62,7 @@ pub(super) fn rewrite(
     let _phase = Phase::start("rewriting binaries");
     let mut positions: HashMap<&Path, usize> = HashMap::new();
     for (position, item) in items.iter().enumerate() {
-        if item.file.is_some() {
+        if item.original(items).file.is_some() {
             positions.insert(&item.input.path, position);
         }
     }
@@ -70,23 +71,29 @@ pub(super) fn rewrite(
         None => 0,
     };
     let rewrites = Mutex::new(Rewrites::new());
+    let rewrite_file = |file: &PlannedFile<'_>, old: &File, new: &File| {
+        let position = positions[file.input.path.as_path()];
+        let outcome = match update(&items[position], old, new)? {
+            Some(outcome) => outcome,
+            None => fill(position, old, new)?,
+        };
+        let rewrite = Rewrite { outcome, size: new.metadata()?.len() };
+        for name in file.names() {
+            rewrites.lock().unwrap().insert(positions[name.path.as_path()], rewrite.clone());
+        }
+        Ok(())
+    };
     for batch in stream::batches(files, stream::MEMORY_BUDGET, memory) {
-        writer.rewrite(batch, |input, old, new| {
-            let position = positions[input.path.as_path()];
-            let item = &items[position];
-            let outcome = match (&item.fate, item.split()) {
-                (Fate::Update(edit), Some(split)) => {
-                    split.update(edit, old, new).at(&input.source)?;
-                    Outcome::AlreadySplit { archives: item.archives.len() }
-                }
-                _ => fill(position, old, new)?,
-            };
-            let size = new.metadata()?.len();
-            rewrites.lock().unwrap().insert(position, Rewrite { outcome, size });
-            Ok(())
-        })?;
+        writer.rewrite(batch, rewrite_file)?;
     }
     Ok(rewrites.into_inner().unwrap())
+}
+
+/// Gives a split binary its new resolver or marker. `None` if that is not the fate of `item`.
+fn update(item: &Item, old: &File, new: &File) -> Result<Option<Outcome>> {
+    let (Fate::Update(edit), Some(split)) = (&item.fate, item.split()) else { return Ok(None) };
+    split.update(edit, old, new).at(&item.input.source)?;
+    Ok(Some(Outcome::AlreadySplit { archives: item.archives.len() }))
 }
 
 /// The most code that is in memory while `item` is rewritten.

@@ -23,7 +23,7 @@ use std::sync::Mutex;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Unpacked {
-    /// The size of each binary that is fat again, by its path in the tree. Further hard links to one file count as 0.
+    /// The size of each binary that is fat again, by its path in the tree.
     pub binaries: BTreeMap<String, u64>,
     /// The packages that are not installed, and whose code the binaries therefore lack.
     pub left_out: BTreeSet<String>,
@@ -37,7 +37,7 @@ impl Unpacked {
         let mut binaries = BTreeMap::new();
         for file in report.files {
             if file.outcome == Outcome::Unpacked {
-                binaries.insert(portable(&file.path), file.bytes_after);
+                binaries.insert(portable(&file.path), file.size);
             }
         }
         Self { binaries, left_out, effects }
@@ -50,7 +50,7 @@ impl fmt::Display for Unpacked {
         writeln!(f, "{verb} {}.", count(self.binaries.len(), "binary"))?;
         let mut rows = Vec::new();
         for (path, &bytes) in &self.binaries {
-            rows.push([path.clone(), if bytes > 0 { size(bytes) } else { "a hard link".into() }]);
+            rows.push([path.clone(), size(bytes)]);
         }
         short_table(f, &rows, &[1])?;
         self.effects.fmt(f)?;

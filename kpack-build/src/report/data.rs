@@ -55,6 +55,9 @@ pub struct FileReport {
     pub bytes_before: u64,
     /// Its size as output.
     pub bytes_after: u64,
+    /// The same, even for a further hard link.
+    #[serde(skip)]
+    pub(crate) size: u64,
     /// For a split binary, the paths of its archives in the tree.
     #[serde(
         rename = "archive_paths",

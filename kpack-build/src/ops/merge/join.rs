@@ -63,8 +63,8 @@ pub(crate) fn merge(
     let mut writer = TreeWriter::open(layout, settings)?;
     let files = writer.plan(planned_files(&shards, &folders[0], &edits), &roots(&shards))?;
     writer.copy(&files, |_| {})?;
-    writer.rewrite(&files, |input, old, new| {
-        rewrite(&shards.files[&input.path], &shards, &edits, old, new)
+    writer.rewrite(&files, |file, old, new| {
+        rewrite(&shards.files[&file.input.path], &shards, &edits, old, new)
     })?;
     writer.add_index(index(&shards, &packages))?;
     Ok(Merged { shards: folders.len(), packages, effects: writer.finish()? })

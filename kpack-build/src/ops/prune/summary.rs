@@ -41,7 +41,8 @@ impl Pruned {
         for file in report.files {
             let path = portable(&file.path);
             match file.outcome {
-                Outcome::Pruned => {
+                // A further hard link to a file has no size of its own.
+                Outcome::Pruned if file.bytes_before > 0 => {
                     pruned.binaries.insert(path, (file.bytes_before, file.bytes_after));
                 }
                 Outcome::Dropped | Outcome::Stale => {
@@ -61,10 +62,7 @@ impl fmt::Display for Pruned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = Vec::new();
         for (path, &(before, after)) in &self.binaries {
-            // A further hard link to a file has no size of its own.
-            if before > 0 {
-                rows.push([path.clone(), size(before), "->".into(), size(after)]);
-            }
+            rows.push([path.clone(), size(before), "->".into(), size(after)]);
         }
         if !rows.is_empty() {
             let verb = self.effects.verb("Pruned", "Would prune");

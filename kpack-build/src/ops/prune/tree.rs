@@ -2,7 +2,7 @@
 
 use super::fat;
 use super::summary::Pruned;
-use crate::binary::{CodeFile, Fat, Reason, Split};
+use crate::binary::{CodeFile, Fat, Reason, Split, may_have_debug_data};
 use crate::config::{DebugData, Settings};
 use crate::engine::{self, Fate, Item, Job};
 use crate::error::{Error, Result};
@@ -102,7 +102,8 @@ fn choose_fates(items: &mut [Item], settings: &Settings) -> Result<Findings> {
         } else if let Some(fat) = file.fat() {
             item.fate = findings.fate_of_fat(file, fat, settings);
         } else if let Some(split) = file.split() {
-            item.fate = findings.fate_of_split(file, split, settings)?;
+            findings.sort_archives(file, &split.marker, settings)?;
+            item.fate = fate_of_split(file, split, settings)?;
         }
     }
     for item in items {
@@ -136,20 +137,20 @@ impl Findings {
         }
     }
 
-    fn fate_of_split(
+    /// Notes which archives of the split binary `file` are needed.
+    fn sort_archives(
         &mut self,
         file: &CodeFile,
-        split: &Split,
+        marker: &Marker,
         settings: &Settings,
-    ) -> Result<Fate> {
-        let old = &split.marker;
+    ) -> Result<()> {
         let strips = settings.debug == DebugData::Strip;
         let mut keeps_code = file.installed.is_empty();
         for archive in &file.installed {
-            let mut is_needed = !(strips && archive.search_path < old.debug_paths);
+            let mut is_needed = !(strips && archive.search_path < marker.debug_paths);
             if let Some(label) = archive.processor() {
-                self.targets.extend(targets_in(old, label));
-                is_needed &= keeps_archive(old, label, settings);
+                self.targets.extend(targets_in(marker, label));
+                is_needed &= keeps_archive(marker, label, settings);
             }
             if !is_needed {
                 self.unneeded_archives.insert(archive.real.clone());
@@ -158,13 +159,7 @@ impl Findings {
             self.needed_archives.insert(archive.real.clone());
             self.has_code_left = true;
             keeps_code = true;
-            if strips
-                && file
-                    .library
-                    .open(&archive.real)?
-                    .entries()
-                    .any(|(_, _, entry)| entry.debug_size != Some(0))
-            {
+            if strips && may_have_debug_data(&*file.library.open(&archive.real)?) {
                 let cause = "it is split, so its debug data stays; unpack it first";
                 self.left_whole.insert(portable(&file.input.path), cause.into());
             }
@@ -173,18 +168,7 @@ impl Findings {
             self.note_emptied(file);
         }
 
-        // The marker must forget the removed processors, or `verify` would find their packages
-        // incomplete.
-        let mut marker = old.clone();
-        marker.packages.retain(|processor, _| keeps_archive(old, old.label(processor), settings));
-        marker.shared.retain(|_, label| keeps_archive(old, label, settings));
-        if marker.packages.is_empty() {
-            marker = old.clone();
-        }
-        Ok(match split.plan_update(&file.input, marker)? {
-            Some(edit) => Fate::Update(Box::new(edit)),
-            None => Fate::Keep,
-        })
+        Ok(())
     }
 
     fn note_emptied(&mut self, file: &CodeFile) {
@@ -216,6 +200,22 @@ impl Findings {
         pruned.notes.extend(self.notes);
         pruned
     }
+}
+
+fn fate_of_split(file: &CodeFile, split: &Split, settings: &Settings) -> Result<Fate> {
+    let old = &split.marker;
+    // The marker must forget the removed processors, or `verify` would find their packages
+    // incomplete.
+    let mut marker = old.clone();
+    marker.packages.retain(|processor, _| keeps_archive(old, old.label(processor), settings));
+    marker.shared.retain(|_, label| keeps_archive(old, label, settings));
+    if marker.packages.is_empty() {
+        marker = old.clone();
+    }
+    Ok(match split.plan_update(&file.input, marker)? {
+        Some(edit) => Fate::Update(Box::new(edit)),
+        None => Fate::Keep,
+    })
 }
 
 /// The processors in the archive with this `label`.

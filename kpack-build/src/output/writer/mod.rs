@@ -204,12 +204,12 @@ impl TreeWriter {
         })
     }
 
-    /// Stages the `files` that change. `fill` gets each input, its open file, and the empty new one.
+    /// Stages the `files` that change. `fill` gets each, its open input, and the empty new one.
     /// A dry run fills a temporary file with no name, so that it meets the same faults and sizes.
     pub fn rewrite(
         &self,
         files: &[PlannedFile<'_>],
-        fill: impl Fn(&Input, &File, &File) -> Result<()> + Sync,
+        fill: impl Fn(&PlannedFile<'_>, &File, &File) -> Result<()> + Sync,
     ) -> Result<()> {
         let is_changed =
             |file: &&PlannedFile<'_>| matches!(file.action, Action::Rewrite | Action::Replace);
@@ -217,9 +217,9 @@ impl TreeWriter {
             let input = file.input;
             if self.dry_run {
                 let new = tempfile::tempfile().at(std::env::temp_dir())?;
-                return fill(input, &input.open()?, &new).at(&input.source);
+                return fill(file, &input.open()?, &new).at(&input.source);
             }
-            let ready = stage::regular(file, &self.layout, |old, new| fill(input, old, new))?;
+            let ready = stage::regular(file, &self.layout, |old, new| fill(file, old, new))?;
             self.add_staged(file, ready);
             Ok(())
         })
