@@ -12,7 +12,7 @@ per-target ``.kpack`` archives. The manual is ``docs/cmake.md`` of kpack-build.
     kpack_configure([CONFIG <file>] [ARCHIVE_DIR <dir>] [FILE_LISTS <dir>] [DEBUG keep|strip|separate]
                     [TARGETS <target>...] [STRICT] [ASSUME_RUNTIME] [COMPAT] [REQUIRED])
 
-  Optional. A ``KPACK_<keyword>`` variable that is set overrides each keyword.
+  Optional. A ``KPACK_<keyword>`` variable that is on, or has a value, overrides each keyword.
 
 .. command:: kpack_cpack
 
@@ -67,8 +67,10 @@ macro(_kpack_remember command flags values lists)
     message(FATAL_ERROR "${command}: no value after ${arg_KEYWORDS_MISSING_VALUES}")
   endif()
   _kpack_register()
+  set(flags_of_call "${flags}")
   foreach(keyword ${flags} ${values} ${lists})
-    if(arg_${keyword})
+    # A value counts even if CMake takes it for false, as it does the folder `n`.
+    if(DEFINED arg_${keyword} AND (arg_${keyword} OR NOT keyword IN_LIST flags_of_call))
       set_property(DIRECTORY "${PROJECT_BINARY_DIR}" PROPERTY KPACK_${keyword} "${arg_${keyword}}")
     endif()
   endforeach()
@@ -206,7 +208,7 @@ function(_kpack_finish turns_left)
   endif()
   _kpack_get_keywords()
   foreach(keyword ${switches} ${values} ${lists} REQUIRED PROCESSORS HOST_COMPONENTS)
-    if(NOT KPACK_${keyword})
+    if(NOT KPACK_${keyword} AND ("${KPACK_${keyword}}" STREQUAL "" OR NOT keyword IN_LIST values))
       get_property(KPACK_${keyword} DIRECTORY PROPERTY KPACK_${keyword})
     endif()
   endforeach()

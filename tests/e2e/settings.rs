@@ -40,6 +40,8 @@ const CASES: &[(Given, &[FrontEnd])] = &[
     (&[("config", "other.toml")], &[Manifest]),
     (&[("targets", "rdna3")], &[BuildScriptVariables, CargoVariables]),
     (&[("archive-dir", "share/gpu")], &[]),
+    // CMake takes this word for false.
+    (&[("archive-dir", "n")], &[]),
     (&[("debug", "separate")], &[]),
     (&[("assume-runtime", "")], &[Manifest]),
     (&[("assume-runtime", ""), ("compat", "")], &[Manifest]),

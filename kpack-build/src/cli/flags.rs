@@ -1,4 +1,4 @@
-//! The flags that give settings. Each has its setting's name.
+//! The flags that give settings. Each is made from its setting's name.
 
 use crate::config::{DebugData, Given, Settings};
 use crate::error::{Error, Result};
@@ -6,7 +6,8 @@ use crate::report::text::joined;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use kpack_format::Gpus;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 
 /// The ID of such a flag is this and the setting's name.
 const ID_PREFIX: &str = "setting-";
@@ -48,7 +49,7 @@ fn switch(name: &'static str, help: &'static str) -> Arg {
 
 fn value(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
     let flag = switch(name, help).action(ArgAction::Set);
-    flag.value_name(value_name).value_parser(value_parser!(PathBuf))
+    flag.value_name(value_name).value_parser(value_parser!(OsString))
 }
 
 /// Sets in `given` what the flags of the innermost command say.

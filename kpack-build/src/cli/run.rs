@@ -37,16 +37,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> {
-    // These commands have flags of their own, or get their settings from CMake.
-    let command = match command {
-        Command::Rocm(tool) => return tool.run(given, common),
-        Command::Cmake(hook) => return hook.run(common.quiet),
-        command => command,
-    };
     if command.reads_manifest() {
         given.read_manifest(Path::new(""))?;
     }
-    let settings = &flags::resolve(given)?;
+    let settings = &flags::resolve(given.clone())?;
     match command {
         Command::Pack { places: Places { tree, output, .. } } => {
             let report = common.with_progress(|on_progress| match &output {
@@ -96,7 +90,8 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
         }
         Command::Completions { shell } => print(help::completions(shell))?,
         Command::Man => print(help::manual_page()?)?,
-        Command::Rocm(_) | Command::Cmake(_) => unreachable!("they have run already"),
+        Command::Rocm(tool) => return tool.run(given, common),
+        Command::Cmake(hook) => return hook.run(common.quiet),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -11,8 +11,13 @@ use std::path::{Path, PathBuf};
 const VARIABLES: &[&str] =
     &["enable", "config", "archive-dir", "debug", "assume-runtime", "compat"];
 
+/// The name of each of those settings, and its variable.
+pub(crate) fn variables() -> impl Iterator<Item = (&'static str, String)> {
+    VARIABLES.iter().map(|&name| (name, format!("KPACK_{}", name.to_uppercase().replace('-', "_"))))
+}
+
 /// The setting that names the manifest.
-pub(super) const MANIFEST: &str = "config";
+const MANIFEST: &str = "config";
 
 /// Whether a CMake or environment variable is on.
 pub(crate) fn is_true(value: &str) -> bool {
@@ -84,8 +89,7 @@ impl Given {
     /// Sets what the environment has. An empty variable is unset. `watch` gets each variable's
     /// name, for a build script to pass on to Cargo.
     pub fn read_variables(&mut self, watch: impl Fn(&str)) {
-        for name in VARIABLES {
-            let variable = format!("KPACK_{}", name.to_uppercase().replace('-', "_"));
+        for (name, variable) in variables() {
             watch(&variable);
             if let Some(text) = std::env::var_os(&variable)
                 && !text.is_empty()
@@ -132,6 +136,8 @@ impl Given {
         for source in self.sources() {
             values.extend(source.clone());
         }
+        // The front end has read the manifest.
+        values.remove(MANIFEST);
         values
     }
 

@@ -4,7 +4,7 @@ use super::databases::Databases;
 use super::exclude::Excludes;
 use super::families::Families;
 use super::given::{Value, Values};
-use super::settings::{DebugData, Method, parse_archive_dir, parse_level};
+use super::settings::{DebugData, Method, Settings};
 use super::targets::{Pattern, Targets};
 use crate::error::{At, Error, Result};
 use kpack_format::archive::Compression;
@@ -67,12 +67,15 @@ impl Config {
     }
 
     /// Gives the setting `name` a word or a number.
-    pub(super) fn set(&mut self, name: &str, value: impl Serialize) {
+    pub(super) fn set(&mut self, name: &str, value: impl Serialize) -> Result<&mut Self> {
         let text = match serde_json::json!(value) {
             serde_json::Value::String(word) => word,
             other => other.to_string(),
         };
-        self.values.insert(name.to_owned(), Value::new(text));
+        let value = Value::new(text);
+        Settings::check(name, &value)?;
+        self.values.insert(name.to_owned(), value);
+        Ok(self)
     }
 
     /// The targets to keep.
@@ -88,26 +91,22 @@ impl Config {
 
     /// Chooses what becomes of GPU debug data, whatever the manifest says.
     pub fn set_debug(&mut self, debug: DebugData) -> &mut Self {
-        self.set("debug", debug);
-        self
+        self.set("debug", debug).expect("every choice is valid")
     }
 
     /// Puts the archives in `dir`, from the tree's root.
     pub fn set_archive_dir(&mut self, dir: &str) -> Result<&mut Self> {
-        parse_archive_dir(dir)?;
-        self.set("archive-dir", dir);
-        Ok(self)
+        self.set("archive-dir", dir)
     }
 
     /// Stores code in this way, in place of the form that each bundle had.
     pub fn set_compression(&mut self, compression: Compression) -> Result<&mut Self> {
-        if let Compression::Zstd { level } = compression {
-            self.set("level", parse_level(&level.to_string())?);
-            self.set("compression", Method::Zstd);
-        } else {
-            self.set("compression", Method::None);
+        match compression {
+            Compression::Zstd { level } => {
+                self.set("level", level)?.set("compression", Method::Zstd)
+            }
+            _ => self.set("compression", Method::None),
         }
-        Ok(self)
     }
 
     /// Adds the package `name`, which holds these processors, globs or built-in families.

@@ -20,7 +20,7 @@ pub(crate) use databases::presets;
 pub(crate) use exclude::Excludes;
 pub(crate) use families::{Families, generations};
 pub(crate) use file_names::processor_in;
-pub(crate) use given::{Given, is_true};
+pub(crate) use given::{Given, is_true, variables};
 pub use manifest::Config;
 pub(crate) use names::ALL;
 pub(crate) use names::HOST;

@@ -1,9 +1,10 @@
-//! The settings of a run. This is the one place that says what each of them means.
+//! The settings of a run. Every front end gets them from [`Settings::resolve`].
 
 use super::databases::Databases;
 use super::exclude::Excludes;
 use super::families::Families;
-use super::given::{Given, MANIFEST, Values, is_true};
+use super::given::{Given, Value, Values, is_true};
+use super::manifest::Config;
 use super::targets::Targets;
 use crate::error::{Error, Result};
 use camino::{Utf8Component, Utf8Path};
@@ -32,9 +33,8 @@ pub(crate) struct Settings {
     pub compression: Option<Method>,
     /// The zstd level.
     pub level: i32,
-    pub debug: DebugData,
-    /// Whether `debug` is a choice, and not merely the default.
-    pub is_debug_chosen: bool,
+    /// `None` if nobody has chosen; see [`debug`](Self::debug).
+    pub chosen_debug: Option<DebugData>,
     pub loading: Loading,
     /// Whether a binary that would stay fat, and is not excluded, is a failure.
     pub strict: bool,
@@ -50,11 +50,18 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn resolve(given: &Given) -> Result<Self> {
-        let manifest = &given.manifest;
-        let mut values = Unread(given.values());
-        // The front end has read the manifest.
-        values.path(MANIFEST);
+        let settings = Self::read(&given.manifest, Unread(given.values()))?;
+        log::debug!("settings: {}", serde_json::json!(settings));
+        Ok(settings)
+    }
 
+    /// Fails unless `value` suits the setting `name`.
+    pub(super) fn check(name: &str, value: &Value) -> Result<()> {
+        let values = Values::from([(name.to_owned(), value.clone())]);
+        Self::read(&Config::default(), Unread(values)).map(drop)
+    }
+
+    fn read(manifest: &Config, mut values: Unread) -> Result<Self> {
         let mut exclude = manifest.exclude.clone();
         if !values.switch_or("enable", true) {
             exclude.add("**").map_err(Error::settings)?;
@@ -62,12 +69,12 @@ impl Settings {
         let targets = values.parse("targets", |list| manifest.families.targets(list))?;
         let level = values.parse("level", parse_level)?;
         let compression = values.parse("compression", Method::parse)?;
-        let debug = values.parse("debug", DebugData::from_str)?;
-        let loading = match (values.switch("assume-runtime"), values.switch("compat")) {
-            (false, _) => Loading::Resolver,
-            (true, false) => Loading::Runtime,
-            (true, true) => Loading::Either,
-        };
+
+        let mut loading = Loading::Resolver;
+        let keeps_resolver = values.switch("compat");
+        if values.switch("assume-runtime") {
+            loading = if keeps_resolver { Loading::Either } else { Loading::Runtime };
+        }
         let settings = Self {
             targets: targets.unwrap_or_else(|| manifest.targets.clone()),
             exclude,
@@ -76,8 +83,7 @@ impl Settings {
             archive_dir: values.parse("archive-dir", parse_archive_dir)?,
             compression: compression.or(level.map(|_| Method::Zstd)),
             level: level.unwrap_or(DEFAULT_LEVEL),
-            debug: debug.unwrap_or_default(),
-            is_debug_chosen: debug.is_some(),
+            chosen_debug: values.parse("debug", DebugData::from_str)?,
             loading,
             strict: values.switch("strict"),
             overwrite: values.switch("overwrite"),
@@ -85,8 +91,11 @@ impl Settings {
             file_lists: values.path("file-lists"),
         };
         values.refuse_rest()?;
-        log::debug!("settings: {}", serde_json::json!(settings));
         Ok(settings)
+    }
+
+    pub fn debug(&self) -> DebugData {
+        self.chosen_debug.unwrap_or_default()
     }
 
     /// How code is stored wherever it is compressed.
@@ -102,7 +111,8 @@ impl Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self::resolve(&Given::default()).expect("no value is given, so none is wrong")
+        Self::read(&Config::default(), Unread(Values::new()))
+            .expect("no value is given, so none is wrong")
     }
 }
 
@@ -196,7 +206,7 @@ fn parse_word<T: for<'de> Deserialize<'de>>(text: &str, choices: &str) -> Result
     parsed.map_err(|_| Error::settings(format!("{text:?} is not {choices}")))
 }
 
-pub(super) fn parse_level(text: &str) -> Result<i32> {
+fn parse_level(text: &str) -> Result<i32> {
     match text.parse() {
         Ok(level) if LEVELS.contains(&level) => Ok(level),
         _ => Err(Error::settings(format!(
@@ -207,7 +217,7 @@ pub(super) fn parse_level(text: &str) -> Result<i32> {
     }
 }
 
-pub(super) fn parse_archive_dir(text: &str) -> Result<PathBuf> {
+fn parse_archive_dir(text: &str) -> Result<PathBuf> {
     let text = text.trim().replace('\\', "/");
     let refuse = |rule: &str| Error::settings(format!("the archive folder {text:?} must {rule}"));
     if text.contains([':', '\0']) || text.contains(Marker::PLACEHOLDER) {

@@ -1,7 +1,7 @@
 //! The text of `kpack.toml`. An error points at its place.
 
 use super::manifest::Config;
-use super::settings::{DebugData, Method, parse_archive_dir, parse_level};
+use super::settings::{DebugData, Method};
 use super::suggest::suggest;
 use super::targets::Pattern;
 use crate::error::{Error, Result};
@@ -21,6 +21,7 @@ struct Manifest {
     /// Binaries that stay fat, as globs from the tree's root.
     #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     exclude: Option<Vec<Spanned<String>>>,
+    #[expect(dead_code, reason = "`Words` has its values")]
     archive: Option<Archive>,
     /// Package names, each with the processors, globs or families in it.
     #[cfg_attr(test, schemars(with = "Option<BTreeMap<String, Vec<String>>>"))]
@@ -47,15 +48,22 @@ struct Database {
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
+#[expect(dead_code, reason = "it checks the keys and types, and `Words` has the values")]
 struct Archive {
     /// The archives' folder, from the tree's root.
-    #[cfg_attr(test, schemars(with = "Option<String>"))]
-    dir: Option<Spanned<String>>,
+    dir: Option<String>,
     compression: Option<Method>,
     debug: Option<DebugData>,
     /// The zstd level. The default is 3. Without `compression`, it also chooses "zstd".
-    #[cfg_attr(test, schemars(with = "Option<i32>", range(min = *super::settings::LEVELS.start(), max = *super::settings::LEVELS.end())))]
-    level: Option<Spanned<i32>>,
+    #[cfg_attr(test, schemars(range(min = *super::settings::LEVELS.start(), max = *super::settings::LEVELS.end())))]
+    level: Option<i32>,
+}
+
+/// The keys of `[archive]` as raw values, each of which gives the setting of its name.
+#[derive(Deserialize)]
+struct Words {
+    #[serde(default)]
+    archive: BTreeMap<String, Spanned<serde_json::Value>>,
 }
 
 /// A cause, and the place in the text that has it.
@@ -66,11 +74,14 @@ fn check<T, U>(value: &Spanned<T>, rule: impl FnOnce(&T) -> Result<U, String>) -
 }
 
 pub(super) fn parse(text: &str) -> Result<Config> {
-    let manifest = toml::from_str(text)
-        .map_err(|error| Fault(reword(error.message()), error.span().unwrap_or(0..0)));
-    manifest
-        .and_then(Manifest::into_config)
-        .map_err(|Fault(cause, span)| Error::settings(cause).pointing(text, span.start))
+    read(text).map_err(|Fault(cause, span)| Error::settings(cause).pointing(text, span.start))
+}
+
+fn read(text: &str) -> Result<Config, Fault> {
+    let fault =
+        |error: toml::de::Error| Fault(reword(error.message()), error.span().unwrap_or(0..0));
+    let manifest: Manifest = toml::from_str(text).map_err(fault)?;
+    manifest.into_config(toml::from_str(text).map_err(fault)?)
 }
 
 /// Replaces serde's list of every valid word with the nearest one, which helps more.
@@ -90,27 +101,17 @@ fn reword(message: &str) -> String {
 }
 
 impl Manifest {
-    fn into_config(self) -> Result<Config, Fault> {
+    fn into_config(self, words: Words) -> Result<Config, Fault> {
         let mut config = Config::default();
-        let archive = self.archive.unwrap_or_default();
+
         for pattern in self.exclude.iter().flatten() {
             check(pattern, |text| config.exclude.add(text))?;
         }
-        if let Some(dir) = &archive.dir {
-            check(dir, |text| parse_archive_dir(text).map_err(|error| error.to_string()))?;
-            config.set("archive-dir", dir.get_ref());
-        }
-        if let Some(level) = &archive.level {
-            check(level, |level| {
-                parse_level(&level.to_string()).map_err(|error| error.to_string())
+        for (key, value) in &words.archive {
+            let name = if key == "dir" { "archive-dir" } else { key };
+            check(value, |value| {
+                config.set(name, value).map(drop).map_err(|error| error.to_string())
             })?;
-            config.set("level", level.get_ref());
-        }
-        if let Some(method) = archive.compression {
-            config.set("compression", method);
-        }
-        if let Some(debug) = archive.debug {
-            config.set("debug", debug);
         }
 
         for database in self.databases.iter().flatten() {

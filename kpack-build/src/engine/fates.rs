@@ -33,7 +33,7 @@ fn fate_of(item: &Item, items: &[Item], job: &Job<'_>) -> Result<Option<Fate>> {
         return Ok(Some(Fate::LeaveFat(reason)));
     }
     // The real digest is not known yet, so the marker is tried with the longest one.
-    let has_debug_archives = job.settings.debug == DebugData::Separate;
+    let has_debug_archives = job.settings.debug() == DebugData::Separate;
     let marker = job.naming.marker(&item.names(items), u64::MAX, has_debug_archives)?;
     Ok(Some(match rewriter.rewrite(&marker, loader) {
         Ok(_) => Fate::Split(loader),

@@ -121,7 +121,7 @@ pub(super) struct Listing {
 impl<'a> Plan<'a> {
     pub fn new(items: &'a [Item], job: &Job<'_>) -> Result<Self> {
         let _phase = Phase::start("planning archives");
-        let mut plan = Self { debug: job.settings.debug, ..Self::default() };
+        let mut plan = Self { debug: job.settings.debug(), ..Self::default() };
         for (index, item) in items.iter().enumerate() {
             plan.add_item(index, item, job)?;
         }

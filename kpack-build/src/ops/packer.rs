@@ -46,7 +46,8 @@ impl Packer {
         self
     }
 
-    /// Does all the work and gives the same report, but writes nothing.
+    /// Does all the work and gives the same report, but changes nothing. Rewritten binaries pass
+    /// through the folder for temporary files.
     pub fn dry_run(&mut self, on: bool) -> &mut Self {
         self.switch("dry-run", on)
     }

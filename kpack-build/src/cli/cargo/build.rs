@@ -203,10 +203,14 @@ impl Flags {
             .args(self.arguments())
             .args(common.quiet.then_some("--quiet"))
             .args(common.jobs.map(|it| format!("--jobs={it}")));
-        // Build scripts watch these, so passing them on would recompile the workspace. The install applies them.
-        for name in ["KPACK_ASSUME_RUNTIME", "KPACK_COMPAT", "KPACK_DEBUG", "DESTDIR"] {
-            cargo.env_remove(name);
+        // Build scripts watch the variables, so passing one on would recompile the workspace. The install
+        // applies them, except those that it cannot apply to a library that is split already.
+        for (name, variable) in crate::config::variables() {
+            if !["enable", "config", "archive-dir"].contains(&name) {
+                cargo.env_remove(variable);
+            }
         }
+        cargo.env_remove("DESTDIR");
         // The install has checked the HIP runtime already.
         cargo.envs(target.contains("windows").then_some(("KPACK_ASSUME_RUNTIME", "1")));
         super::rustc::stand_in(&mut cargo)?;

@@ -136,11 +136,11 @@ fn was_split_otherwise(input: &Input, settings: &Settings) -> bool {
         return true;
     }
     let has_debug_archives = split.marker.debug_paths > 0;
-    match settings.debug {
-        _ if !settings.is_debug_chosen => false,
-        DebugData::Keep => has_debug_archives,
-        DebugData::Separate => !has_debug_archives,
-        DebugData::Strip => {
+    match settings.chosen_debug {
+        None => false,
+        Some(DebugData::Keep) => has_debug_archives,
+        Some(DebugData::Separate) => !has_debug_archives,
+        Some(DebugData::Strip) => {
             has_debug_archives || file.installation().is_some_and(Installation::may_have_debug_data)
         }
     }

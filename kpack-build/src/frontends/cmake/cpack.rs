@@ -85,7 +85,7 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
         processors.filter(|it| settings.targets.keeps(&it.clone().into())).collect();
     let mut packages =
         settings.packages(&[declared.iter().cloned().map(Into::into).collect()].into(), &[])?;
-    for processor in declared.iter().filter(|_| settings.debug == DebugData::Separate) {
+    for processor in declared.iter().filter(|_| settings.debug() == DebugData::Separate) {
         add_debug_package(
             &mut packages,
             &settings.families.package_of(&processor.clone().into())?,

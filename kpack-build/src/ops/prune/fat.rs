@@ -26,7 +26,7 @@ fn kept_entries<'a>(bundle: &'a Bundle, settings: &Settings) -> Vec<&'a Entry> {
 /// Whether pruning would leave the code of `bundle` as it is.
 pub(super) fn stays(bundle: &Bundle, settings: &Settings) -> bool {
     let objects = bundle.entries.iter().filter(|entry| entry.size > 0).count();
-    settings.debug != DebugData::Strip && kept_entries(bundle, settings).len() == objects
+    settings.debug() != DebugData::Strip && kept_entries(bundle, settings).len() == objects
 }
 
 /// Fills the empty file `new` with the pruned form of `item`, which is open as `old`.
@@ -131,7 +131,7 @@ impl Pruner<'_> {
         let mut reader = PayloadReader::new(bundle, self.old);
         for (entry, (_id, size)) in entries.iter().zip(&mut sizes) {
             let whole = reader.read(entry, scratch)?;
-            let code = match self.settings.debug {
+            let code = match self.settings.debug() {
                 DebugData::Strip => strip(whole),
                 _ => Cow::Borrowed(whole),
             };

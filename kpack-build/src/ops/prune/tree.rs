@@ -58,7 +58,7 @@ fn run(settings: &Settings, tree: &Tree, layout: Layout) -> Result<Pruned> {
 }
 
 fn refuse_debug_packages(settings: &Settings) -> Result<()> {
-    if settings.debug == DebugData::Separate {
+    if settings.debug() == DebugData::Separate {
         return Err(Error::settings(
             "pruning can keep or strip debug data, but makes no debug packages",
         ));
@@ -144,7 +144,7 @@ impl Findings {
         marker: &Marker,
         settings: &Settings,
     ) -> Result<()> {
-        let strips = settings.debug == DebugData::Strip;
+        let strips = settings.debug() == DebugData::Strip;
         let mut keeps_code = file.installed.is_empty();
         for archive in &file.installed {
             let mut is_needed = !(strips && archive.search_path < marker.debug_paths);
@@ -177,7 +177,7 @@ impl Findings {
     }
 
     fn refuse_pointless_run(&self, items: &[Item], tree: &Tree, settings: &Settings) -> Result<()> {
-        let removes_nothing = settings.targets.0.is_empty() && settings.debug != DebugData::Strip;
+        let removes_nothing = settings.targets.0.is_empty() && settings.debug() != DebugData::Strip;
         let changes_any =
             items.iter().any(|item| matches!(item.fate, Fate::Prune | Fate::Update(_)));
         if removes_nothing && !changes_any {
