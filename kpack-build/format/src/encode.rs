@@ -77,16 +77,7 @@ impl Encoder {
 
     /// Hashes and compresses `object`.
     pub fn encode(&mut self, object: &[u8]) -> Result<Encoded> {
-        self.encode_with(object, false)
-    }
-
-    /// Like [`encode`](Self::encode), for the objects of one bundle one after another. Their repeats lie far apart.
-    pub fn encode_together(&mut self, objects: &[u8]) -> Result<Encoded> {
-        self.encode_with(objects, true)
-    }
-
-    fn encode_with(&mut self, object: &[u8], has_far_repeats: bool) -> Result<Encoded> {
-        let stored = self.compress(object, has_far_repeats)?;
+        let stored = self.compress(object, false)?;
         Ok(Encoded { stored, size: object.len() as u64, hash: crate::object::hash(object) })
     }
 

@@ -4,8 +4,7 @@ use crate::encode::{Compression, Encoded};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::hash;
 use kpack_wire::archive::{
-    MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_BUNDLES, SCHEME_NONE, SCHEME_SHARED, SCHEME_ZSTD,
-    VERSION,
+    MAGIC, MAX_FRAMES, MAX_ZSTD_SIZE, SCHEME_BUNDLES, SCHEME_NONE, SCHEME_ZSTD, VERSION,
 };
 use kpack_wire::bundle::OBJECT_ALIGNMENT;
 use kpack_wire::seal::{self, Header};
@@ -160,8 +159,11 @@ impl<W: Write + Seek> Writer<W> {
         self.list_part(name, target, ordinal, entry_id, part);
     }
 
-    /// Like [`list`](Self::list), for a code object that is a `part` of what is stored. If it is not all of
-    /// that, the archive becomes a shared one, which AMD's loader does not read.
+    /// Like [`list`](Self::list), for a code object that is a `part` of what is stored.
+    ///
+    /// # Panics
+    ///
+    /// If the writer was made for compressed objects, and `part` is not a whole one.
     pub fn list_part(
         &mut self,
         name: &str,
@@ -171,16 +173,16 @@ impl<W: Write + Seek> Writer<W> {
         part: Extent,
     ) {
         let stored = self.objects[ordinal as usize].1;
-        let (frame_offset, frame_size) =
-            (part.size != stored).then_some((part.offset, stored)).unzip();
+        let is_part = part.size != stored;
+        assert!(!(self.zstd && is_part), "AMD's loader takes each frame for one object");
         let metadata = Some(Metadata { target: Some(entry_id.to_owned()) });
         let entry = Entry {
             kind: Kind::Hsaco,
             ordinal,
             original_size: part.size,
             metadata,
-            frame_offset,
-            frame_size,
+            frame_offset: is_part.then_some(part.offset),
+            frame_size: is_part.then_some(stored),
             debug_size: part.debug_size,
         };
         self.toc.toc.entry(name.to_owned()).or_default().insert(target.to_owned(), entry);
@@ -197,11 +199,7 @@ impl<W: Write + Seek> Writer<W> {
         let (count, bundles) = (self.objects.len() as u32, self.toc.toc.len() as u32);
         let targets: BTreeSet<_> =
             self.toc.toc.values().flat_map(|row| row.keys()).chain(&self.toc.gfx_arches).collect();
-        let is_shared =
-            self.toc.toc.values().flat_map(|row| row.values()).any(|it| it.frame_size.is_some());
-        let scheme = if self.zstd && is_shared {
-            SCHEME_SHARED
-        } else if self.zstd {
+        let scheme = if self.zstd {
             SCHEME_ZSTD
         } else if self.objects.iter().any(|(blob, _)| blob.zstd) {
             SCHEME_BUNDLES
