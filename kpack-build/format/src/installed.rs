@@ -29,7 +29,7 @@ impl InstalledArchive {
     }
 }
 
-/// Lists each folder once, however many binaries share it.
+/// Lists each folder once, however many binaries use it.
 #[derive(Debug, Default)]
 pub struct Finder(Mutex<HashMap<PathBuf, Option<Arc<Vec<String>>>>>);
 

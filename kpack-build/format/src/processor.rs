@@ -71,7 +71,7 @@ impl Processor {
     }
 
     /// The processor that this one is a mode of: `gfx1250` for `gfx1250-strict`. The mode is a target
-    /// of its own, but shares that processor's packages, families and database files.
+    /// of its own, but has that processor's packages, families and database files.
     pub fn base(&self) -> Option<Self> {
         self.strip_suffix("-strict")?.parse().ok()
     }

@@ -282,7 +282,7 @@ impl<'a, P: Pages> Catalog<'a, P> {
         Ok(places)
     }
 
-    /// The place of each frame in AMD's scheme.
+    /// The place of each frame in the archive's zstd area.
     fn frames(&self, toc: &Toc<'_>, source: &impl Source, size: u64) -> Result<&'a [Place], Fault> {
         let length_at = |offset| {
             let mut length = [0; 4];
@@ -317,7 +317,7 @@ impl<'a> Object<'a> {
     }
 
     /// Whether both are in one frame, or are the same plain bytes.
-    pub fn shares_place_with(&self, other: &Object<'_>) -> bool {
+    pub fn has_place_of(&self, other: &Object<'_>) -> bool {
         self.archive == other.archive && self.ordinal == other.ordinal
     }
 

@@ -23,7 +23,7 @@ pub fn open(path: &Path) -> Result<Archive, Error> {
     Ok(Archive::new(File::open(path).map_err(failure)?)?)
 }
 
-/// Keeps archives open from one load to the next. Any number of threads may share it.
+/// Keeps archives open from one load to the next. Any number of threads may use it at once.
 #[derive(Debug, Default)]
 pub struct Cache {
     /// Archives that replace the marker's.

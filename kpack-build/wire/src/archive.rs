@@ -11,8 +11,8 @@ pub const VERSION: u32 = 1;
 pub const SCHEME_NONE: &str = "none";
 /// The scheme that stores each object as a zstd frame.
 pub const SCHEME_ZSTD: &str = "zstd-per-kernel";
-/// Our scheme, which stores the objects of one bundle together as a zstd frame. AMD's loader does not read it.
-pub const SCHEME_SHARED: &str = "zstd-per-bundle";
+/// Our scheme that stores the objects of one bundle together as a zstd frame. It is read, and never written.
+pub const SCHEME_ZSTD_PER_BUNDLE: &str = "zstd-per-bundle";
 /// Our scheme for whole bundles, some or all of them compressed. AMD's loader does not read it. An archive whose
 /// bundles are all plain has the scheme `none`.
 pub const SCHEME_BUNDLES: &str = "bundles";
@@ -56,7 +56,7 @@ pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
 pub enum Scheme {
     /// [`SCHEME_NONE`] or [`SCHEME_BUNDLES`], which list the place of each stored object in `blobs`.
     Blobs,
-    /// [`SCHEME_ZSTD`] or [`SCHEME_SHARED`]. The entries tell them apart.
+    /// [`SCHEME_ZSTD`] or [`SCHEME_ZSTD_PER_BUNDLE`]. The entries tell them apart.
     Zstd,
     /// As in AMD's loader, the archive opens, and no object can be read.
     Unknown,
@@ -103,7 +103,7 @@ impl<'a> Toc<'a> {
             name if name == SCHEME_NONE.as_bytes() || name == SCHEME_BUNDLES.as_bytes() => {
                 Scheme::Blobs
             }
-            name if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_SHARED.as_bytes() => {
+            name if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_ZSTD_PER_BUNDLE.as_bytes() => {
                 Scheme::Zstd
             }
             _ => Scheme::Unknown,

@@ -26,7 +26,7 @@ impl<'a> Marker<'a> {
         self.0.get(b"kpack_search_paths").array().unwrap_or_default().filter_map(Value::str)
     }
 
-    /// The digest that the seals of the binary's archives hold too. A binary that shares its archives has none.
+    /// The digest that the seals of the binary's archives hold too. A binary whose archives serve others too has none.
     pub fn identity(self) -> Option<u64> {
         self.0.get(b"kpack_identity").uint()
     }

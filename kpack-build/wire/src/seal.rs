@@ -45,7 +45,7 @@ impl Header {
         u32::from_le_bytes(self.field(20))
     }
 
-    /// The identity of the archive's binary, or 0 if several binaries share the archive.
+    /// The identity of the archive's binary, or 0 if the archive serves several binaries.
     pub fn identity(&self) -> u64 {
         u64::from_le_bytes(self.field(32))
     }

@@ -203,8 +203,8 @@ impl<S> Archive<S> {
             .ok_or_else(|| damaged(entry, "its size is past the limit of 16 GiB"))
     }
 
-    /// How many bytes the code object of `entry` takes in the archive. For a shared frame, this is the object's
-    /// share.
+    /// How many bytes the code object of `entry` takes in the archive. A frame of several objects is
+    /// divided among them by their sizes.
     pub fn stored_size(&self, entry: &Entry) -> Result<u64> {
         let size = self.blob(entry)?.size;
         Ok(entry.frame_size.map_or(size, |all| {

@@ -122,7 +122,7 @@ pub(super) fn hex(hash: u128) -> String {
 pub struct Entry {
     #[serde(rename = "type")]
     pub(super) kind: Kind,
-    /// Which stored object it is. Entries with the same code share one.
+    /// Which stored object it is. Entries with the same code have the same ordinal.
     pub ordinal: u32,
     /// The size of the code object.
     pub original_size: u64,
@@ -149,8 +149,8 @@ pub(super) struct Metadata {
 }
 
 impl Entry {
-    /// The entry for all that is stored under its ordinal. In a shared archive that is the code of a whole
-    /// bundle, which is best read once.
+    /// The entry for all that is stored under its ordinal. For a compressed bundle that is all its
+    /// code, which is best read once.
     pub fn whole(&self) -> Self {
         Self {
             original_size: self.frame_size.unwrap_or(self.original_size),
@@ -166,7 +166,7 @@ impl Entry {
         self.frame_offset.map_or(whole, |offset| part(offset).unwrap_or_default())
     }
 
-    /// Which stored code it is. Entries with the same code share it.
+    /// Which stored code it is. Entries with the same code have the same place.
     pub fn place(&self) -> (u32, u64) {
         (self.ordinal, self.frame_offset.unwrap_or(0))
     }

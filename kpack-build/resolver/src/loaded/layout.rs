@@ -17,7 +17,7 @@ use kpack_wire::digest::Digest;
 /// Linux allows a process about 65,000 mappings, and HIP reads their list for each bundle. So the plain
 /// bundles of one binary take at most about this many.
 const MAX_PLAIN_MAPPINGS: u64 = 128;
-/// Plain bundles share their mappings until they have this much code.
+/// Plain bundles are mapped in groups of at least this much code.
 const MIN_GROUP_SIZE: u64 = 1 << 20;
 
 /// A mapped frame costs a copied page and two mappings, so a smaller one is copied.
@@ -313,7 +313,7 @@ impl<'a> Layout<'a> {
                 let mapping = self.mappings.get(object.archive)?;
                 mapping.part_position + (object.place.offset - mapping.part_start) - placement.start
             } else {
-                let earlier = frames(bundle).take_while(|other| !other.shares_place_with(object));
+                let earlier = frames(bundle).take_while(|other| !other.has_place_of(object));
                 offset + earlier.map(|other| other.frame_size).sum::<u64>() + object.frame_offset
             };
             write_entry(output, object.id, b"", distance, object.size);
@@ -369,9 +369,10 @@ impl<'a> Layout<'a> {
 /// The first object in each place that `bundle` has code in.
 fn frames<'a>(bundle: &Bundle<'a>) -> impl Iterator<Item = &'a Object<'a>> + use<'a> {
     let mut last: Option<&Object<'_>> = None;
-    bundle.objects.iter().filter(move |&object| {
-        !last.replace(object).is_some_and(|last| last.shares_place_with(object))
-    })
+    bundle
+        .objects
+        .iter()
+        .filter(move |&object| !last.replace(object).is_some_and(|last| last.has_place_of(object)))
 }
 
 /// The size of the plain header of `bundle`, with its padding.

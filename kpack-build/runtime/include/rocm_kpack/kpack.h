@@ -1,7 +1,7 @@
 /* Loads GPU code from .kpack archives.
  *
  * A pointer must be valid unless it is said to be optional. A call that fails leaves its outputs
- * untouched. Any number of threads may share a handle, except to close or destroy it. */
+ * untouched. Any number of threads may use one handle, except to close or destroy it. */
 #ifndef ROCM_KPACK_H
 #define ROCM_KPACK_H
 
