@@ -1,44 +1,37 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::map::text;
+use kpack_wire::key;
 use kpack_wire::marker as wire;
 use kpack_wire::msgpack::Value;
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
 use std::collections::BTreeMap;
 use std::io::Read;
 
 /// What a split binary holds in place of its device code: where its archives are, and its name in
 /// them.
+///
+/// Its serde form is for caches. [`to_bytes`](Self::to_bytes) gives the form that loaders read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     /// Archive paths, absolute or relative to the binary's real folder. See [`Self::PLACEHOLDER`].
-    #[serde(rename = "kpack_search_paths")]
     pub search_paths: Vec<String>,
     /// The binary's name in an archive, before `#` and a wrapper's index.
     pub kernel_name: String,
     /// Our addition, which loaders ignore: each processor that the binary has an archive for, and
     /// the package of that archive. It may be empty or incomplete.
-    #[serde(rename = "kpack_packages", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub packages: BTreeMap<String, String>,
     /// Our addition: a digest of the binary's path and code, which each of its own archives records too.
-    #[serde(rename = "kpack_identity", default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<u64>,
     /// Our addition: each processor whose code is in a shared archive, and what stands for the placeholder
     /// in that archive's name.
-    #[serde(rename = "kpack_shared", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub shared: BTreeMap<String, String>,
     /// Our addition: how many of the first search paths lead to archives with debug data.
-    #[serde(rename = "kpack_debug_paths", default, skip_serializing_if = "is_zero")]
     pub debug_paths: usize,
     /// Our addition: the Python distribution that the binary is in.
-    #[serde(rename = "kpack_wheel", default, skip_serializing_if = "Option::is_none")]
     pub wheel: Option<String>,
     /// Our addition: what a package manager's name for each of its packages begins with.
-    #[serde(rename = "kpack_package_prefix", default, skip_serializing_if = "Option::is_none")]
     pub package_prefix: Option<String>,
-}
-
-fn is_zero(number: &usize) -> bool {
-    *number == 0
 }
 
 impl Marker {
@@ -112,7 +105,7 @@ impl Marker {
 
     /// The marker as MessagePack.
     pub fn to_bytes(&self) -> Vec<u8> {
-        rmp_serde::to_vec_named(self).expect("strings always encode")
+        rmp_serde::to_vec(&MarkerMap(self)).expect("strings always encode")
     }
 
     /// The name in an archive of the code for a wrapper that holds `index`.
@@ -124,5 +117,36 @@ impl Marker {
     pub fn split_key(key: &str) -> Option<(&str, u32)> {
         let (kernel_name, index) = wire::split_key(key.as_bytes())?;
         Some((&key[..kernel_name.len()], index))
+    }
+}
+
+/// A marker as the map that a binary holds.
+struct MarkerMap<'a>(&'a Marker);
+
+impl Serialize for MarkerMap<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let Self(marker) = self;
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(key::marker::SEARCH_PATHS, &marker.search_paths)?;
+        map.serialize_entry(key::marker::KERNEL_NAME, &marker.kernel_name)?;
+        if !marker.packages.is_empty() {
+            map.serialize_entry(key::marker::PACKAGES, &marker.packages)?;
+        }
+        if let Some(identity) = &marker.identity {
+            map.serialize_entry(key::marker::IDENTITY, identity)?;
+        }
+        if !marker.shared.is_empty() {
+            map.serialize_entry(key::marker::SHARED, &marker.shared)?;
+        }
+        if marker.debug_paths > 0 {
+            map.serialize_entry(key::marker::DEBUG_PATHS, &marker.debug_paths)?;
+        }
+        if let Some(wheel) = &marker.wheel {
+            map.serialize_entry(key::marker::WHEEL, wheel)?;
+        }
+        if let Some(package_prefix) = &marker.package_prefix {
+            map.serialize_entry(key::marker::PACKAGE_PREFIX, package_prefix)?;
+        }
+        map.end()
     }
 }

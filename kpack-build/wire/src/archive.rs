@@ -1,5 +1,6 @@
 //! The `.kpack` archive, version 1: a header, the stored code objects, and a table of contents.
 
+use crate::key;
 use crate::msgpack::Value;
 use core::ops::Range;
 
@@ -63,7 +64,7 @@ pub enum Scheme {
 }
 
 /// A table of contents, in place. The fields have the format's names, and any may be absent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Toc<'a> {
     /// What its writer called the binaries in it.
     pub group_name: Value<'a>,
@@ -83,18 +84,18 @@ pub struct Toc<'a> {
 impl<'a> Toc<'a> {
     /// The table that `value` is.
     pub fn new(value: Value<'a>) -> Self {
-        let [group_name, gfx_arches, toc, blobs, bundle_headers, compression_scheme, zstd_offset, zstd_size] =
-            value.fields("group_name gfx_arches toc blobs bundle_headers compression_scheme zstd_offset zstd_size");
-        Self {
-            group_name,
-            gfx_arches,
-            toc,
-            blobs,
-            bundle_headers,
-            compression_scheme,
-            zstd_offset,
-            zstd_size,
-        }
+        let mut toc = Self::default();
+        value.read_fields(&mut [
+            (key::toc::GROUP_NAME, &mut toc.group_name),
+            (key::toc::GFX_ARCHES, &mut toc.gfx_arches),
+            (key::toc::TOC, &mut toc.toc),
+            (key::toc::BLOBS, &mut toc.blobs),
+            (key::toc::BUNDLE_HEADERS, &mut toc.bundle_headers),
+            (key::toc::COMPRESSION_SCHEME, &mut toc.compression_scheme),
+            (key::toc::ZSTD_OFFSET, &mut toc.zstd_offset),
+            (key::toc::ZSTD_SIZE, &mut toc.zstd_size),
+        ]);
+        toc
     }
 
     /// How objects are stored.
@@ -168,8 +169,20 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// `None` unless `value` is a map with an `ordinal`, whose object lies inside its frame.
     pub fn parse(value: Value<'a>) -> Option<Self> {
-        let [ordinal, original_size, metadata, frame_offset, frame_size, debug_size] =
-            value.fields("ordinal original_size metadata frame_offset frame_size debug_size");
+        let mut ordinal = Value::default();
+        let mut original_size = Value::default();
+        let mut metadata = Value::default();
+        let mut frame_offset = Value::default();
+        let mut frame_size = Value::default();
+        let mut debug_size = Value::default();
+        value.read_fields(&mut [
+            (key::entry::ORDINAL, &mut ordinal),
+            (key::entry::ORIGINAL_SIZE, &mut original_size),
+            (key::entry::METADATA, &mut metadata),
+            (key::entry::FRAME_OFFSET, &mut frame_offset),
+            (key::entry::FRAME_SIZE, &mut frame_size),
+            (key::entry::DEBUG_SIZE, &mut debug_size),
+        ]);
         let (original_size, frame_offset) =
             (original_size.uint().unwrap_or(0), frame_offset.uint().unwrap_or(0));
         let frame_size = frame_size.uint().unwrap_or(original_size);
@@ -180,7 +193,7 @@ impl<'a> Entry<'a> {
             frame_offset,
             frame_size,
             debug_size,
-            entry_id: metadata.get(b"target").str(),
+            entry_id: metadata.field(key::metadata::TARGET).str(),
         })
     }
 }
@@ -201,7 +214,16 @@ pub struct Blob<'a> {
 impl<'a> Blob<'a> {
     /// `None` unless `value` is a map with an `offset` and a `size`.
     pub fn parse(value: Value<'a>) -> Option<Self> {
-        let [offset, size, xxh3_128, zstd] = value.fields("offset size xxh3_128 zstd");
+        let mut offset = Value::default();
+        let mut size = Value::default();
+        let mut xxh3_128 = Value::default();
+        let mut zstd = Value::default();
+        value.read_fields(&mut [
+            (key::blob::OFFSET, &mut offset),
+            (key::blob::SIZE, &mut size),
+            (key::blob::XXH3_128, &mut xxh3_128),
+            (key::blob::ZSTD, &mut zstd),
+        ]);
         Some(Self { offset: offset.uint()?, size: size.uint()?, xxh3_128, is_zstd: zstd.is_true() })
     }
 }

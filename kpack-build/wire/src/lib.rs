@@ -1,5 +1,6 @@
 //! The bytes of markers, archives and bundles. `kpack-format` and the resolver both read them, and write
-//! bundles, through this crate. Only `kpack-format` writes markers and tables of contents, with serde.
+//! bundles, through this crate. Only `kpack-format` writes markers and tables of contents, with the
+//! keys in [`key`].
 //!
 //! The resolver has no allocator, no relocations and no way to panic. So nothing here allocates or
 //! indexes, and no constant that it uses holds a pointer.
@@ -9,6 +10,7 @@ pub mod archive;
 pub mod bundle;
 pub mod descriptor;
 pub mod digest;
+pub mod key;
 pub mod kfd;
 pub mod marker;
 pub mod msgpack;

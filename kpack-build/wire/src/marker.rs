@@ -1,5 +1,6 @@
 //! The marker, which a split binary holds in place of its device code.
 
+use crate::key;
 use crate::msgpack::Value;
 use crate::text::{number, split_after_last, split_once, take_until};
 
@@ -18,43 +19,43 @@ impl<'a> Marker<'a> {
 
     /// The binary's name in an archive, before `#` and a wrapper's index.
     pub fn kernel_name(self) -> Option<&'a [u8]> {
-        self.0.get(b"kernel_name").str()
+        self.0.field(key::marker::KERNEL_NAME).str()
     }
 
     /// The archives' paths. Loaders pass over elements that are not strings.
     pub fn search_paths(self) -> impl Iterator<Item = &'a [u8]> {
-        self.0.get(b"kpack_search_paths").array().unwrap_or_default().filter_map(Value::str)
+        self.0.field(key::marker::SEARCH_PATHS).array().unwrap_or_default().filter_map(Value::str)
     }
 
     /// The digest that the seals of the binary's archives hold too. A binary whose archives serve others too has none.
     pub fn identity(self) -> Option<u64> {
-        self.0.get(b"kpack_identity").uint()
+        self.0.field(key::marker::IDENTITY).uint()
     }
 
     /// A map from each processor whose code is in a shared archive to what stands for the placeholder in
     /// that archive's name.
     pub fn shared(self) -> Value<'a> {
-        self.0.get(b"kpack_shared")
+        self.0.field(key::marker::SHARED)
     }
 
     /// The Python distribution that the binary is in, whose extras bring its archives.
     pub fn wheel(self) -> Option<&'a [u8]> {
-        self.0.get(b"kpack_wheel").str()
+        self.0.field(key::marker::WHEEL).str()
     }
 
     /// What a package manager's name for each of its packages begins with, such as `rocrand-`.
     pub fn package_prefix(self) -> Option<&'a [u8]> {
-        self.0.get(b"kpack_package_prefix").str()
+        self.0.field(key::marker::PACKAGE_PREFIX).str()
     }
 
     /// How many of the first search paths lead to archives with debug data.
     pub fn debug_paths(self) -> u64 {
-        self.0.get(b"kpack_debug_paths").uint().unwrap_or(0)
+        self.0.field(key::marker::DEBUG_PATHS).uint().unwrap_or(0)
     }
 
     /// A map from each processor that the binary has an archive for to the package of that archive.
     pub fn packages(self) -> Value<'a> {
-        self.0.get(b"kpack_packages")
+        self.0.field(key::marker::PACKAGES)
     }
 
     /// What stands for the placeholder in the name of the archive of `processor`.

@@ -1,7 +1,5 @@
 //! Reads MessagePack in place.
 
-use crate::text::take_until;
-
 /// Bytes that are read once, from start to end.
 pub trait Input {
     /// The next `size` bytes, at most eight, as a big-endian number.
@@ -144,19 +142,18 @@ impl<'a> Value<'a> {
         self.map().unwrap_or_default().find(|pair| pair.0 == key).unwrap_or_default().1
     }
 
-    /// Like [`get`](Self::get) for each of the words of `keys`, in one pass.
-    pub fn fields<const N: usize>(self, keys: &str) -> [Self; N] {
-        let mut values = [Self::default(); N];
-        self.fill(keys.as_bytes(), &mut values);
-        values
+    /// Like [`get`](Self::get), for one of the format's own keys.
+    pub fn field(self, key: &str) -> Self {
+        self.get(key.as_bytes())
     }
 
-    fn fill(self, keys: &[u8], values: &mut [Self]) {
+    /// Stores the value of each key of `fields` in the place beside it. It passes over the map only once,
+    /// since one value can be nearly all of a table of contents.
+    pub fn read_fields(self, fields: &mut [(&str, &mut Self)]) {
         for (key, value) in self.map().unwrap_or_default() {
-            let mut keys = keys;
-            for place in &mut *values {
-                if take_until(&mut keys, b' ') == key {
-                    *place = value;
+            for (wanted, place) in &mut *fields {
+                if wanted.as_bytes() == key {
+                    **place = value;
                 }
             }
         }

@@ -4,11 +4,12 @@ use crate::bundle::EntryKind;
 use crate::map::text;
 use crate::target::TargetId;
 use kpack_wire::archive as wire;
+use kpack_wire::key;
 use kpack_wire::msgpack::Value;
-use serde::Serialize;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::collections::BTreeMap;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub(super) struct Toc {
     pub format_version: u32,
     pub group_name: String,
@@ -17,18 +18,41 @@ pub(super) struct Toc {
     /// Name, then target.
     pub toc: BTreeMap<String, BTreeMap<String, Entry>>,
     pub compression_scheme: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub blobs: Option<Vec<Blob>>,
     /// Our addition: the header of each whole bundle, by the bundle's index.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bundle_headers: Vec<Blob>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zstd_offset: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub zstd_size: Option<u64>,
     /// Our addition, in hex: a hash of all the decoded frames. It makes the seal's checksum follow the code.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub xxh3_128: Option<String>,
+}
+
+impl Serialize for Toc {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(key::toc::FORMAT_VERSION, &self.format_version)?;
+        map.serialize_entry(key::toc::GROUP_NAME, &self.group_name)?;
+        map.serialize_entry(key::toc::GFX_ARCH_FAMILY, &self.gfx_arch_family)?;
+        map.serialize_entry(key::toc::GFX_ARCHES, &self.gfx_arches)?;
+        map.serialize_entry(key::toc::TOC, &self.toc)?;
+        map.serialize_entry(key::toc::COMPRESSION_SCHEME, &self.compression_scheme)?;
+        if let Some(blobs) = &self.blobs {
+            map.serialize_entry(key::toc::BLOBS, blobs)?;
+        }
+        if !self.bundle_headers.is_empty() {
+            map.serialize_entry(key::toc::BUNDLE_HEADERS, &self.bundle_headers)?;
+        }
+        if let Some(zstd_offset) = &self.zstd_offset {
+            map.serialize_entry(key::toc::ZSTD_OFFSET, zstd_offset)?;
+        }
+        if let Some(zstd_size) = &self.zstd_size {
+            map.serialize_entry(key::toc::ZSTD_SIZE, zstd_size)?;
+        }
+        if let Some(hash) = &self.xxh3_128 {
+            map.serialize_entry(key::toc::XXH3_128, hash)?;
+        }
+        map.end()
+    }
 }
 
 impl Toc {
@@ -49,7 +73,6 @@ impl Toc {
             Some((
                 text(target)?,
                 Entry {
-                    kind: Kind::Hsaco,
                     ordinal,
                     original_size,
                     metadata,
@@ -86,16 +109,29 @@ fn or_empty<'a, T: Default>(value: Value<'a>, read: fn(Value<'a>) -> Option<T>) 
 }
 
 /// Where one object is stored.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub(super) struct Blob {
     pub offset: u64,
     pub size: u64,
     /// Our addition, in hex: raw objects have no checksum of their own.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub xxh3_128: Option<String>,
     /// Whether it is a zstd frame.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub zstd: bool,
+}
+
+impl Serialize for Blob {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(key::blob::OFFSET, &self.offset)?;
+        map.serialize_entry(key::blob::SIZE, &self.size)?;
+        if let Some(hash) = &self.xxh3_128 {
+            map.serialize_entry(key::blob::XXH3_128, hash)?;
+        }
+        if self.zstd {
+            map.serialize_entry(key::blob::ZSTD, &true)?;
+        }
+        map.end()
+    }
 }
 
 impl Blob {
@@ -118,34 +154,50 @@ pub(super) fn hex(hash: u128) -> String {
 }
 
 /// What an archive says about the code object under one name and target.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Entry {
-    #[serde(rename = "type")]
-    pub(super) kind: Kind,
     /// Which stored object it is. Entries with the same code have the same ordinal.
     pub ordinal: u32,
     /// The size of the code object.
     pub original_size: u64,
     pub(super) metadata: Option<Metadata>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) frame_offset: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) frame_size: Option<u64>,
     /// Our addition: how many bytes of the code object are debug data.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub debug_size: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
-pub(super) enum Kind {
-    #[default]
-    #[serde(rename = "hsaco")]
-    Hsaco,
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(key::entry::TYPE, "hsaco")?;
+        map.serialize_entry(key::entry::ORDINAL, &self.ordinal)?;
+        map.serialize_entry(key::entry::ORIGINAL_SIZE, &self.original_size)?;
+        map.serialize_entry(key::entry::METADATA, &self.metadata)?;
+        if let Some(frame_offset) = &self.frame_offset {
+            map.serialize_entry(key::entry::FRAME_OFFSET, frame_offset)?;
+        }
+        if let Some(frame_size) = &self.frame_size {
+            map.serialize_entry(key::entry::FRAME_SIZE, frame_size)?;
+        }
+        if let Some(debug_size) = &self.debug_size {
+            map.serialize_entry(key::entry::DEBUG_SIZE, debug_size)?;
+        }
+        map.end()
+    }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub(super) struct Metadata {
     pub target: Option<String>,
+}
+
+impl Serialize for Metadata {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(key::metadata::TARGET, &self.target)?;
+        map.end()
+    }
 }
 
 impl Entry {

@@ -1,5 +1,5 @@
 use super::draft::{Body, Draft, EncodedBundle, Extent};
-use super::toc::{Blob, Entry, Kind, Metadata, Toc, hex};
+use super::toc::{Blob, Entry, Metadata, Toc, hex};
 use crate::encode::{Compression, Encoded};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::hash;
@@ -177,7 +177,6 @@ impl<W: Write + Seek> Writer<W> {
         assert!(!(self.zstd && is_part), "AMD's loader takes each frame for one object");
         let metadata = Some(Metadata { target: Some(entry_id.to_owned()) });
         let entry = Entry {
-            kind: Kind::Hsaco,
             ordinal,
             original_size: part.size,
             metadata,
@@ -219,7 +218,7 @@ impl<W: Write + Seek> Writer<W> {
             zstd_size: self.zstd.then_some(self.position - HEADER_SIZE),
             xxh3_128: self.zstd.then(|| hex(hash(&self.hashes))),
         };
-        let toc = rmp_serde::to_vec_named(&toc).expect("strings and numbers always encode");
+        let toc = rmp_serde::to_vec(&toc).expect("strings and numbers always encode");
         self.output.write_all(&toc)?;
 
         let mut header = Header([0; _]);
