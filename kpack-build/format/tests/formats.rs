@@ -183,3 +183,29 @@ fn target_ids_are_canonical_and_safe_in_file_names() {
         assert!(bad.parse::<TargetId>().is_err(), "{bad}");
     }
 }
+
+/// Nothing writes this scheme, so the archive is spelt out.
+#[test]
+fn the_scheme_zstd_per_bundle_is_read() {
+    fn map<const N: usize>(pairs: [(&str, rmpv::Value); N]) -> rmpv::Value {
+        rmpv::Value::Map(pairs.map(|(key, value)| (key.into(), value)).into())
+    }
+    let frame = zstd::bulk::compress(b"otherscode", 3).unwrap();
+    let area = [&1_u32.to_le_bytes()[..], &(frame.len() as u32).to_le_bytes(), &frame].concat();
+    let entry = map([
+        ("ordinal", 0.into()),
+        ("original_size", 4.into()),
+        ("frame_offset", 6.into()),
+        ("frame_size", 10.into()),
+    ]);
+    let toc = map([
+        ("toc", map([("x#0", map([("gfx90a", entry)]))])),
+        ("compression_scheme", "zstd-per-bundle".into()),
+        ("zstd_offset", 64.into()),
+        ("zstd_size", area.len().into()),
+    ]);
+    let toc_offset = 64 + area.len() as u64;
+    let mut bytes = [&b"KPAK\x01\0\0\0"[..], &toc_offset.to_le_bytes(), &[0; 48], &area].concat();
+    rmpv::encode::write_value(&mut bytes, &toc).unwrap();
+    assert_eq!(fetch(&bytes, 0).unwrap(), b"code");
+}
