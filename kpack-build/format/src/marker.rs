@@ -87,10 +87,12 @@ impl Marker {
 
     /// What to do if the archive of `processor` is not installed, if the marker tells.
     pub fn advice(&self, processor: &str) -> Option<String> {
+        let prefix = self.package_prefix.as_deref().unwrap_or_default();
+        let package = self.packages.get(processor)?;
         let parts = kpack_wire::verdict::advice(
             processor.as_bytes(),
-            [self.package_prefix.as_deref().unwrap_or_default(), self.packages.get(processor)?]
-                .map(str::as_bytes),
+            prefix.as_bytes(),
+            package.as_bytes(),
             self.wheel.as_deref().map(str::as_bytes),
         );
         text(&parts.concat())

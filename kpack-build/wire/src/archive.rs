@@ -43,13 +43,19 @@ pub enum Fault {
 
 /// The offset of the table of contents, from the `header` of a file of `size` bytes.
 pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
-    let [a, b, c, d, e, f, g, h, offset @ ..] = *header;
-    match (u32::from_le_bytes([e, f, g, h]), u64::from_le_bytes(offset)) {
-        _ if [a, b, c, d] != *MAGIC => Err(Fault::Magic),
-        (VERSION, offset) if offset < size => Ok(offset),
-        (VERSION, _) => Err(Fault::Truncated),
-        (version, _) => Err(Fault::Version(version)),
+    let [m0, m1, m2, m3, v0, v1, v2, v3, offset @ ..] = *header;
+    if [m0, m1, m2, m3] != *MAGIC {
+        return Err(Fault::Magic);
     }
+    let version = u32::from_le_bytes([v0, v1, v2, v3]);
+    if version != VERSION {
+        return Err(Fault::Version(version));
+    }
+    let offset = u64::from_le_bytes(offset);
+    if offset >= size {
+        return Err(Fault::Truncated);
+    }
+    Ok(offset)
 }
 
 /// How an archive stores its objects.
@@ -100,14 +106,15 @@ impl<'a> Toc<'a> {
 
     /// How objects are stored.
     pub fn scheme(&self) -> Scheme {
-        match self.compression_scheme.str().unwrap_or(SCHEME_NONE.as_bytes()) {
-            name if name == SCHEME_NONE.as_bytes() || name == SCHEME_BUNDLES.as_bytes() => {
-                Scheme::Blobs
-            }
-            name if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_ZSTD_PER_BUNDLE.as_bytes() => {
-                Scheme::Zstd
-            }
-            _ => Scheme::Unknown,
+        let Some(name) = self.compression_scheme.str() else {
+            return Scheme::Blobs;
+        };
+        if name == SCHEME_NONE.as_bytes() || name == SCHEME_BUNDLES.as_bytes() {
+            Scheme::Blobs
+        } else if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_ZSTD_PER_BUNDLE.as_bytes() {
+            Scheme::Zstd
+        } else {
+            Scheme::Unknown
         }
     }
 
@@ -118,13 +125,19 @@ impl<'a> Toc<'a> {
         size: u64,
         mut length_at: F,
     ) -> Result<Frames<F>, Fault> {
-        let (Some(start), Some(length @ 4..=MAX_ZSTD_SIZE)) =
-            (self.zstd_offset.uint(), self.zstd_size.uint())
-        else {
+        let start = self.zstd_offset.uint().ok_or(Fault::NoArea)?;
+        let length = self.zstd_size.uint().ok_or(Fault::NoArea)?;
+        if !(4..=MAX_ZSTD_SIZE).contains(&length) {
             return Err(Fault::NoArea);
-        };
-        let end = start.checked_add(length).filter(|&end| end <= size).ok_or(Fault::AreaPastEnd)?;
-        let count = length_at(start).filter(|&count| count <= MAX_FRAMES).ok_or(Fault::Frames)?;
+        }
+        let end = start.checked_add(length).ok_or(Fault::AreaPastEnd)?;
+        if end > size {
+            return Err(Fault::AreaPastEnd);
+        }
+        let count = length_at(start).ok_or(Fault::Frames)?;
+        if count > MAX_FRAMES {
+            return Err(Fault::Frames);
+        }
         Ok(Frames { count, rest: start + 4..end, length_at })
     }
 }
@@ -142,10 +155,12 @@ impl<F: FnMut(u64) -> Option<u32>> Frames<F> {
     /// The place of the next frame, or `None` if it does not fit the area.
     pub fn take_frame(&mut self) -> Option<Range<u64>> {
         let length = u64::from((self.length_at)(self.rest.start)?);
-        (4 + length <= self.rest.end - self.rest.start).then(|| {
-            self.rest.start += 4 + length;
-            self.rest.start - length..self.rest.start
-        })
+        if 4 + length > self.rest.end - self.rest.start {
+            return None;
+        }
+        let start = self.rest.start + 4;
+        self.rest.start = start + length;
+        Some(start..start + length)
     }
 }
 
@@ -183,10 +198,13 @@ impl<'a> Entry<'a> {
             (key::entry::FRAME_SIZE, &mut frame_size),
             (key::entry::DEBUG_SIZE, &mut debug_size),
         ]);
-        let (original_size, frame_offset) =
-            (original_size.uint().unwrap_or(0), frame_offset.uint().unwrap_or(0));
+
+        let original_size = original_size.uint().unwrap_or(0);
+        let frame_offset = frame_offset.uint().unwrap_or(0);
         let frame_size = frame_size.uint().unwrap_or(original_size);
-        (original_size <= frame_size.checked_sub(frame_offset)?).then_some(())?;
+        if original_size > frame_size.checked_sub(frame_offset)? {
+            return None;
+        }
         Some(Self {
             ordinal: ordinal.uint()?.try_into().ok()?,
             original_size,

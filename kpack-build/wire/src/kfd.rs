@@ -50,8 +50,6 @@ impl Gpu {
 
 /// Calls `visit` with each GPU that the process may use.
 pub fn for_each_gpu(topology: &impl Topology, mut visit: impl FnMut(Gpu)) {
-    let overridden =
-        |start: &[u8], end: &[u8]| Version::of_override(topology.variable(start, end)?.as_ref());
     let mut digits = [0; _];
     // The runtime numbers only the nodes that it may use.
     let mut forbidden = 0;
@@ -66,11 +64,18 @@ pub fn for_each_gpu(topology: &impl Topology, mut visit: impl FnMut(Gpu)) {
             Node::Absent if node == 0 => continue,
             Node::Absent => return,
         };
-        if let Some(own) = Version::of_node(properties.as_ref()) {
-            let per_node = overridden(NODE_OVERRIDE, decimal(node - forbidden, &mut digits));
-            visit(Gpu { common: overridden(OVERRIDE, b"").unwrap_or(own), per_node });
-        }
+        let Some(own) = Version::of_node(properties.as_ref()) else { continue };
+        let number = decimal(node - forbidden, &mut digits);
+        let per_node = Version::of_override(topology, NODE_OVERRIDE, number);
+        let common = Version::of_override(topology, OVERRIDE, b"").unwrap_or(own);
+        visit(Gpu { common, per_node });
     }
+}
+
+/// The number after `name` in a node's `properties`, or 0.
+fn property(properties: &[u8], name: &[u8]) -> u64 {
+    let digits = line_after(properties, b'\n', name).unwrap_or_default();
+    number(digits, 10).unwrap_or(0)
 }
 
 /// A processor as the kernel driver gives it: 90010 is version 9.0.10, or `gfx90a`.
@@ -78,28 +83,35 @@ pub fn for_each_gpu(topology: &impl Topology, mut visit: impl FnMut(Gpu)) {
 pub struct Version(u64);
 
 impl Version {
-    /// From a value of `HSA_OVERRIDE_GFX_VERSION`, such as `10.3.0`.
-    fn of_override(mut text: &[u8]) -> Option<Self> {
+    /// From the variable whose name is `start` and then `end`. Its value is like `10.3.0`.
+    fn of_override(topology: &impl Topology, start: &[u8], end: &[u8]) -> Option<Self> {
+        let value = topology.variable(start, end)?;
+        let mut text = value.as_ref();
         let mut version = 0;
         for _ in 0..3 {
-            version =
-                100 * version + number(take_until(&mut text, b'.'), 10).filter(|&it| it < 100)?;
+            let part = number(take_until(&mut text, b'.'), 10)?;
+            if part >= 100 {
+                return None;
+            }
+            version = 100 * version + part;
         }
         Some(Self(version))
     }
 
     /// From the `properties` of one of [`KFD_NODES`]. It gives `None` for a CPU.
     fn of_node(properties: &[u8]) -> Option<Self> {
-        let property = |name: &[u8]| {
-            line_after(properties, b'\n', name).and_then(|it| number(it, 10)).unwrap_or(0)
-        };
-        (property(b"simd_count ") > 0).then(|| Self(property(b"gfx_target_version ")))
+        if property(properties, b"simd_count ") == 0 {
+            return None;
+        }
+        Some(Self(property(properties, b"gfx_target_version ")))
     }
 
     /// Writes its name into `buffer`. It gives `None` for a GPU that an old kernel does not name.
     pub fn name(self, buffer: &mut [u8; 7]) -> Option<&[u8]> {
         let digit = |value: u64| b"0123456789abcdef"[value as usize & 0xf];
-        let (major, minor, stepping) = (self.0 / 10_000, self.0 / 100 % 100, self.0 % 100);
+        let major = self.0 / 10_000;
+        let minor = self.0 / 100 % 100;
+        let stepping = self.0 % 100;
         *buffer =
             [b'g', b'f', b'x', digit(major / 10), digit(major % 10), digit(minor), digit(stepping)];
         match major {

@@ -67,12 +67,25 @@ impl<'a> Marker<'a> {
     /// none.
     pub fn labels(self) -> impl Iterator<Item = &'a [u8]> {
         let shared = self.shared();
-        self.packages().map().unwrap_or_default().filter_map(move |(processor, _)| {
-            let Some(label) = shared.get(processor).str() else { return Some(processor) };
-            let (first, _) = shared.map()?.find(|(_, other)| other.str() == Some(label))?;
-            (first == processor).then_some(label)
-        })
+        let packages = self.packages().map().unwrap_or_default();
+        packages.filter_map(move |(processor, _)| label_if_first(shared, processor))
     }
+}
+
+/// The label of `processor`, unless an earlier processor in `shared` has the same one.
+fn label_if_first<'a>(shared: Value<'a>, processor: &'a [u8]) -> Option<&'a [u8]> {
+    let Some(label) = shared.get(processor).str() else {
+        return Some(processor);
+    };
+    for (other, other_label) in shared.map()? {
+        if other == processor {
+            break;
+        }
+        if other_label.str() == Some(label) {
+            return None;
+        }
+    }
+    Some(label)
 }
 
 /// A search path, cut up to match the names in a folder.
@@ -102,6 +115,8 @@ impl<'a> Pattern<'a> {
 
 /// The `kernel_name` and the wrapper's index in a name of an archive.
 pub fn split_key(key: &[u8]) -> Option<(&[u8], u32)> {
-    let (start, index) = split_after_last(key, b'#');
-    Some((start.split_last()?.1, number(index, 10)?.try_into().ok()?))
+    let (start, digits) = split_after_last(key, b'#');
+    let (_separator, kernel_name) = start.split_last()?;
+    let index = number(digits, 10)?.try_into().ok()?;
+    Some((kernel_name, index))
 }

@@ -11,11 +11,16 @@ pub trait Input {
 
 impl Input for &[u8] {
     fn number(&mut self, size: usize) -> Option<u64> {
-        Some(self.split_off(..size)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+        let mut number = 0;
+        for &byte in self.split_off(..size)? {
+            number = number << 8 | u64::from(byte);
+        }
+        Some(number)
     }
 
     fn pass(&mut self, size: u64) -> Option<()> {
-        self.split_off(..usize::try_from(size).ok()?).map(drop)
+        *self = self.get(usize::try_from(size).ok()?..)?;
+        Some(())
     }
 }
 
@@ -30,46 +35,82 @@ enum Kind {
     Invalid,
 }
 
-/// For each first byte from 0xc0 to 0xdf: the kind of value, the width of the number that follows, and
-/// what to add to that number.
-const FORMATS: [(Kind, u8, u8); 32] = {
-    let (mut formats, mut first) = ([(Kind::Other, 0, 0); 32], 0xc0);
-    while first <= 0xdf {
-        // The formats of one kind are consecutive, and each has twice the width of the one before.
-        formats[first - 0xc0] = match first {
-            0xc1 => (Kind::Invalid, 0, 0),
-            0xc4..=0xc6 => (Kind::Other, 1 << (first - 0xc4), 0),
-            0xc7..=0xc9 => (Kind::Other, 1 << (first - 0xc7), 1),
-            0xca..=0xcb => (Kind::Other, 0, 4 << (first - 0xca)),
-            0xcc..=0xcf => (Kind::Uint, 1 << (first - 0xcc), 0),
-            0xd0..=0xd3 => (Kind::Int, 1 << (first - 0xd0), 0),
-            0xd4..=0xd8 => (Kind::Other, 0, 1 + (1 << (first - 0xd4))),
-            0xd9..=0xdb => (Kind::Str, 1 << (first - 0xd9), 0),
-            0xdc..=0xdd => (Kind::Array, 2 << (first - 0xdc), 0),
-            0xde..=0xdf => (Kind::Map, 2 << (first - 0xde), 0),
-            _ => (Kind::Other, 0, 0),
-        };
-        first += 1;
+/// What a first byte from 0xc0 to 0xdf says of its value.
+#[derive(Clone, Copy)]
+struct Format {
+    kind: Kind,
+    /// The width of the number that follows the first byte.
+    width: u8,
+    /// How many bytes the value has beyond those that the number counts.
+    extra: u8,
+}
+
+impl Format {
+    /// The formats of one kind are consecutive, and each has twice the width of the one before.
+    const fn of(first: u8) -> Self {
+        match first {
+            0xc1 => Self::counted(Kind::Invalid, 0),
+            0xc4..=0xc6 => Self::counted(Kind::Other, 1 << (first - 0xc4)),
+            // An extension has a byte for its type.
+            0xc7..=0xc9 => Self { kind: Kind::Other, width: 1 << (first - 0xc7), extra: 1 },
+            0xca..=0xcb => Self::fixed(4 << (first - 0xca)),
+            0xcc..=0xcf => Self::counted(Kind::Uint, 1 << (first - 0xcc)),
+            0xd0..=0xd3 => Self::counted(Kind::Int, 1 << (first - 0xd0)),
+            0xd4..=0xd8 => Self::fixed(1 + (1 << (first - 0xd4))),
+            0xd9..=0xdb => Self::counted(Kind::Str, 1 << (first - 0xd9)),
+            0xdc..=0xdd => Self::counted(Kind::Array, 2 << (first - 0xdc)),
+            0xde..=0xdf => Self::counted(Kind::Map, 2 << (first - 0xde)),
+            _ => Self::fixed(0),
+        }
+    }
+
+    const fn counted(kind: Kind, width: u8) -> Self {
+        Self { kind, width, extra: 0 }
+    }
+
+    const fn fixed(size: u8) -> Self {
+        Self { kind: Kind::Other, width: 0, extra: size }
+    }
+}
+
+/// [`Format::of`] each byte from 0xc0 on. The table is smaller than that function's code.
+const FORMATS: [Format; 32] = {
+    let mut formats = [Format::fixed(0); 32];
+    let mut index = 0;
+    while index < formats.len() {
+        formats[index] = Format::of(0xc0 + index as u8);
+        index += 1;
     }
     formats
 };
 
-/// The start of a value: its kind, and the integer itself or the length of what follows.
-fn head(input: &mut impl Input) -> Option<(Kind, u64)> {
-    let first = input.number(1)?;
-    Some(match first {
-        0x00..=0x7f => (Kind::Uint, first),
-        0x80..=0x8f => (Kind::Map, first & 0xf),
-        0x90..=0x9f => (Kind::Array, first & 0xf),
-        0xa0..=0xbf => (Kind::Str, first & 0x1f),
-        0xc0..=0xdf => {
-            let (kind, width, extra) = FORMATS[first as usize & 0x1f];
-            let number = input.number(width.into())? + u64::from(extra);
-            let is_unsigned = kind == Kind::Int && number >> (8 * width - 1) == 0;
-            (if is_unsigned { Kind::Uint } else { kind }, number)
-        }
-        _ => (Kind::Int, 0),
-    })
+/// The start of a value.
+struct Head {
+    kind: Kind,
+    /// The integer itself, or the length of what follows.
+    number: u64,
+}
+
+impl Head {
+    fn read(input: &mut impl Input) -> Option<Self> {
+        let first = input.number(1)?;
+        Some(match first {
+            0x00..=0x7f => Self { kind: Kind::Uint, number: first },
+            0x80..=0x8f => Self { kind: Kind::Map, number: first & 0xf },
+            0x90..=0x9f => Self { kind: Kind::Array, number: first & 0xf },
+            0xa0..=0xbf => Self { kind: Kind::Str, number: first & 0x1f },
+            0xc0..=0xdf => {
+                let Format { mut kind, width, extra } = FORMATS[first as usize & 0x1f];
+                let number = input.number(width.into())? + u64::from(extra);
+                // A writer may use a signed format for a number that is not negative.
+                if kind == Kind::Int && number >> (8 * width - 1) == 0 {
+                    kind = Kind::Uint;
+                }
+                Self { kind, number }
+            }
+            _ => Self { kind: Kind::Int, number: 0 },
+        })
+    }
 }
 
 /// Passes over one whole value, and reads no byte beyond it.
@@ -77,12 +118,13 @@ pub fn skip(input: &mut impl Input) -> Option<()> {
     let mut pending: u64 = 1;
     while pending > 0 {
         pending -= 1;
-        match head(input)? {
-            (Kind::Uint | Kind::Int, _) => {}
-            (Kind::Str | Kind::Other, size) => input.pass(size)?,
-            (Kind::Array, count) => pending = pending.saturating_add(count),
-            (Kind::Map, count) => pending = pending.saturating_add(2 * count),
-            (Kind::Invalid, _) => return None,
+        let head = Head::read(input)?;
+        match head.kind {
+            Kind::Uint | Kind::Int => {}
+            Kind::Str | Kind::Other => input.pass(head.number)?,
+            Kind::Array => pending = pending.saturating_add(head.number),
+            Kind::Map => pending = pending.saturating_add(2 * head.number),
+            Kind::Invalid => return None,
         }
     }
     Some(())
@@ -115,11 +157,14 @@ impl<'a> Value<'a> {
 
     /// An integer that is not negative.
     pub fn uint(mut self) -> Option<u64> {
-        head(&mut self.0).filter(|head| head.0 == Kind::Uint).map(|head| head.1)
+        let head = Head::read(&mut self.0)?;
+        if head.kind == Kind::Uint { Some(head.number) } else { None }
     }
 
+    /// What follows the head, in a value of this `kind`.
     fn body(mut self, kind: Kind) -> Option<&'a [u8]> {
-        (head(&mut self.0)?.0 == kind).then_some(self.0)
+        let head = Head::read(&mut self.0)?;
+        if head.kind == kind { Some(self.0) } else { None }
     }
 
     /// The bytes of a string. Loaders do not take the binary type for one.
@@ -139,7 +184,12 @@ impl<'a> Value<'a> {
 
     /// The value of a map under `key`, which may be absent.
     pub fn get(self, key: &[u8]) -> Self {
-        self.map().unwrap_or_default().find(|pair| pair.0 == key).unwrap_or_default().1
+        for (other, value) in self.map().unwrap_or_default() {
+            if other == key {
+                return value;
+            }
+        }
+        Self::default()
     }
 
     /// Like [`get`](Self::get), for one of the format's own keys.
@@ -183,7 +233,9 @@ impl<'a> Iterator for Pairs<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if let (Some(key), value) = (self.0.next()?.str(), self.0.next()?) {
+            let key = self.0.next()?;
+            let value = self.0.next()?;
+            if let Some(key) = key.str() {
                 return Some((key, value));
             }
         }

@@ -46,22 +46,36 @@ pub struct Known {
 /// Every processor of the table.
 pub fn known() -> impl Iterator<Item = Known> {
     let mut rows = TABLE.as_bytes();
-    let mut row: &[u8] = &[];
+    // What is left of the current row.
+    let mut names: &[u8] = &[];
     let mut known = Known { name: &[], generic: None, is_generic_in_hip: false, kind: &[] };
     core::iter::from_fn(move || {
-        if row.is_empty() {
-            row = take_until(&mut rows, b'\n');
-            let first = take_until(&mut row, b' ');
-            known.generic = (first.len() > 1).then_some(first.strip_prefix(b"*").unwrap_or(first));
-            known.is_generic_in_hip = known.generic == Some(first);
-            known.kind = take_until(&mut row, b' ');
+        if names.is_empty() {
+            if rows.is_empty() {
+                return None;
+            }
+            names = take_until(&mut rows, b'\n');
+            known = Known::of_row(&mut names);
         }
-        known.name = take_until(&mut row, b' ');
-        (!known.name.is_empty()).then_some(known)
+        known.name = take_until(&mut names, b' ');
+        Some(known)
     })
+}
+
+impl Known {
+    /// Takes the first two words from `row`, which hold for each of its processors.
+    fn of_row(row: &mut &'static [u8]) -> Self {
+        let first = take_until(row, b' ');
+        let kind = take_until(row, b' ');
+        let generic = match first {
+            b"-" => None,
+            [b'*', generic @ ..] | generic => Some(generic),
+        };
+        Self { name: &[], generic, is_generic_in_hip: generic == Some(first), kind }
+    }
 }
 
 /// The generic processor whose code `processor` runs, if there is one.
 pub fn generic_of(processor: &[u8]) -> Option<&'static [u8]> {
-    known().find(|it| it.name == processor)?.generic
+    known().find(|known| known.name == processor)?.generic
 }

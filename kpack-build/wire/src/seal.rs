@@ -32,7 +32,12 @@ pub enum Misfit {
 
 impl Header {
     fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
-        *self.0.get(offset..).and_then(<[u8]>::first_chunk).unwrap_or(&[0; N])
+        let rest = self.0.get(offset..).unwrap_or_default();
+        *rest.first_chunk().unwrap_or(&[0; N])
+    }
+
+    fn stored_checksum(&self) -> u64 {
+        u64::from_le_bytes(self.field(IDENTITY.start))
     }
 
     /// Whether it has a seal. Archives of AMD's tools and of our first release have none.
@@ -71,36 +76,41 @@ impl Header {
 
     /// Like [`covers`](Self::covers), for a table whose [`checksum`](Self::checksum) is known.
     pub fn has_checksum(&self, checksum: u64) -> bool {
-        !self.is_sealed() || checksum == u64::from_le_bytes(self.field(IDENTITY.start))
+        !self.is_sealed() || checksum == self.stored_checksum()
     }
 
     /// Compares the seal with the `identity` in a marker and the `processor` in the archive's name.
     pub fn misfit(&self, identity: Option<u64>, processor: &[u8]) -> Option<Misfit> {
-        let start = processor.get(..HEADER_SIZE - IDENTITY.end).unwrap_or(processor);
         if !self.is_sealed() {
-            None
-        } else if identity.is_some_and(|it| it != self.identity()) {
-            Some(Misfit::Identity)
-        } else {
-            (start != self.processor()).then_some(Misfit::Processor)
+            return None;
         }
+        if let Some(identity) = identity
+            && identity != self.identity()
+        {
+            return Some(Misfit::Identity);
+        }
+        let start = processor.get(..HEADER_SIZE - IDENTITY.end).unwrap_or(processor);
+        if start != self.processor() {
+            return Some(Misfit::Processor);
+        }
+        None
     }
 
     /// Adds a seal with no identity, for the table of contents `toc`.
     pub fn seal(&mut self, bundles: u32, processor: &[u8], toc: &[u8]) {
         self.0[16..20].copy_from_slice(&TAG);
         self.0[20..24].copy_from_slice(&bundles.to_le_bytes());
-        self.0[IDENTITY.end..].iter_mut().zip(processor).for_each(|(to, from)| *to = *from);
+        for (to, from) in self.0[IDENTITY.end..].iter_mut().zip(processor) {
+            *to = *from;
+        }
         self.set_words(self.checksum(toc), self.identity());
     }
 
     /// Records in a sealed archive that it belongs to the binary with this `identity`.
     pub fn set_identity(&mut self, identity: u64) {
         if self.is_sealed() {
-            self.set_words(
-                u64::from_le_bytes(self.field(IDENTITY.start)) ^ self.identity() ^ identity,
-                identity,
-            );
+            let checksum = self.stored_checksum() ^ self.identity() ^ identity;
+            self.set_words(checksum, identity);
         }
     }
 

@@ -2,15 +2,21 @@
 
 /// What comes before and after the first `separator` in `text`.
 pub fn split_once<'a>(text: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
-    (0..text.len()).find_map(|at| {
+    for at in 0..text.len() {
         let (before, rest) = text.split_at_checked(at)?;
-        Some((before, rest.strip_prefix(separator)?))
-    })
+        if let Some(after) = rest.strip_prefix(separator) {
+            return Some((before, after));
+        }
+    }
+    None
 }
 
 /// All of `text` up to and with its last `separator`, which may be nothing, and the rest.
 pub fn split_after_last(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
-    let end = text.iter().rposition(|&byte| byte == separator).map_or(0, |at| at + 1);
+    let end = match text.iter().rposition(|&byte| byte == separator) {
+        Some(at) => at + 1,
+        None => 0,
+    };
     text.split_at_checked(end).unwrap_or_default()
 }
 
@@ -34,15 +40,22 @@ pub fn line_after<'a>(mut text: &'a [u8], separator: u8, start: &[u8]) -> Option
 
 /// The number that `digits` spell in `radix`.
 pub fn number(digits: &[u8], radix: u8) -> Option<u64> {
-    let add = |number: u64, digit: &u8| {
+    if digits.is_empty() {
+        return None;
+    }
+    let mut number: u64 = 0;
+    for &digit in digits {
         let value = match digit {
             b'0'..=b'9' => digit - b'0',
             b'a'..=b'f' => digit - b'a' + 10,
             _ => return None,
         };
-        number.checked_mul(radix.into())?.checked_add(Some(value).filter(|&it| it < radix)?.into())
-    };
-    digits.first().and_then(|_| digits.iter().try_fold(0, add))
+        if value >= radix {
+            return None;
+        }
+        number = number.checked_mul(radix.into())?.checked_add(value.into())?;
+    }
+    Some(number)
 }
 
 /// The decimal digits of `number`, which are written to the end of `buffer`.

@@ -50,11 +50,11 @@ pub fn judge<'a>(
 }
 
 /// The parts of the advice for a binary that lacks the archive of `processor`, which is in `package`
-/// after its `prefix`.
-/// If the binary is in a `wheel`, each processor is an extra of that.
+/// after its `prefix`. If the binary is in a `wheel`, each processor is an extra of that.
 pub fn advice<'a>(
     processor: &'a [u8],
-    [prefix, package]: [&'a [u8]; 2],
+    prefix: &'a [u8],
+    package: &'a [u8],
     wheel: Option<&'a [u8]>,
 ) -> [&'a [u8]; 5] {
     match wheel {

@@ -159,8 +159,8 @@ fn a_gpu_is_judged_by_its_best_archive() {
 
 #[test]
 fn hips_table_of_generic_processors_lags() {
-    let lagging = known().filter(|it| it.generic.is_some() && !it.is_generic_in_hip);
-    let names = Vec::from_iter(lagging.map(|it| str::from_utf8(it.name).unwrap()));
+    let lagging = known().filter(|gpu| gpu.generic.is_some() && !gpu.is_generic_in_hip);
+    let names = Vec::from_iter(lagging.map(|gpu| str::from_utf8(gpu.name).unwrap()));
     assert_eq!(
         names,
         ["gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx1250", "gfx1251", "gfx1310"]

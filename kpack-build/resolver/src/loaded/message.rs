@@ -44,9 +44,9 @@ pub fn missing_package(
     processor: &[u8],
 ) -> Option<()> {
     let marker = catalog.marker;
-    let package =
-        [marker.package_prefix().unwrap_or_default(), marker.packages().get(processor).str()?];
-    let advice = catalog.arena.join(&advice(processor, package, marker.wheel()))?;
+    let prefix = marker.package_prefix().unwrap_or_default();
+    let package = marker.packages().get(processor).str()?;
+    let advice = catalog.arena.join(&advice(processor, prefix, package, marker.wheel()))?;
     sys::warn(&hint(binary, gpu, advice));
     Some(())
 }
