@@ -3,16 +3,15 @@ use crate::map::text;
 use kpack_wire::key;
 use kpack_wire::marker as wire;
 use kpack_wire::msgpack::Value;
-use serde::ser::SerializeMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::Read;
 
 /// What a split binary holds in place of its device code: where its archives are, and its name in
 /// them.
-///
-/// Its serde form is for caches. [`to_bytes`](Self::to_bytes) gives the form that loaders read.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marker {
     /// Archive paths, absolute or relative to the binary's real folder. See [`Self::PLACEHOLDER`].
     pub search_paths: Vec<String>,
@@ -107,7 +106,7 @@ impl Marker {
 
     /// The marker as MessagePack.
     pub fn to_bytes(&self) -> Vec<u8> {
-        rmp_serde::to_vec(&MarkerMap(self)).expect("strings always encode")
+        rmp_serde::to_vec(self).expect("strings always encode")
     }
 
     /// The name in an archive of the code for a wrapper that holds `index`.
@@ -122,33 +121,72 @@ impl Marker {
     }
 }
 
-/// A marker as the map that a binary holds.
-struct MarkerMap<'a>(&'a Marker);
-
-impl Serialize for MarkerMap<'_> {
+// serde's derives take only literals as keys, so they cannot use those of `kpack-wire`.
+impl Serialize for Marker {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let Self(marker) = self;
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry(key::marker::SEARCH_PATHS, &marker.search_paths)?;
-        map.serialize_entry(key::marker::KERNEL_NAME, &marker.kernel_name)?;
-        if !marker.packages.is_empty() {
-            map.serialize_entry(key::marker::PACKAGES, &marker.packages)?;
+        map.serialize_entry(key::marker::SEARCH_PATHS, &self.search_paths)?;
+        map.serialize_entry(key::marker::KERNEL_NAME, &self.kernel_name)?;
+        if !self.packages.is_empty() {
+            map.serialize_entry(key::marker::PACKAGES, &self.packages)?;
         }
-        if let Some(identity) = &marker.identity {
+        if let Some(identity) = &self.identity {
             map.serialize_entry(key::marker::IDENTITY, identity)?;
         }
-        if !marker.shared.is_empty() {
-            map.serialize_entry(key::marker::SHARED, &marker.shared)?;
+        if !self.shared.is_empty() {
+            map.serialize_entry(key::marker::SHARED, &self.shared)?;
         }
-        if marker.debug_paths > 0 {
-            map.serialize_entry(key::marker::DEBUG_PATHS, &marker.debug_paths)?;
+        if self.debug_paths > 0 {
+            map.serialize_entry(key::marker::DEBUG_PATHS, &self.debug_paths)?;
         }
-        if let Some(wheel) = &marker.wheel {
+        if let Some(wheel) = &self.wheel {
             map.serialize_entry(key::marker::WHEEL, wheel)?;
         }
-        if let Some(package_prefix) = &marker.package_prefix {
+        if let Some(package_prefix) = &self.package_prefix {
             map.serialize_entry(key::marker::PACKAGE_PREFIX, package_prefix)?;
         }
         map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Marker {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_map(MarkerVisitor)
+    }
+}
+
+struct MarkerVisitor;
+
+impl<'de> Visitor<'de> for MarkerVisitor {
+    type Value = Marker;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a marker")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Marker, A::Error> {
+        let mut search_paths = None;
+        let mut kernel_name = None;
+        let mut marker = Marker::default();
+        while let Some(name) = map.next_key::<String>()? {
+            match name.as_str() {
+                key::marker::SEARCH_PATHS => search_paths = Some(map.next_value()?),
+                key::marker::KERNEL_NAME => kernel_name = Some(map.next_value()?),
+                key::marker::PACKAGES => marker.packages = map.next_value()?,
+                key::marker::IDENTITY => marker.identity = map.next_value()?,
+                key::marker::SHARED => marker.shared = map.next_value()?,
+                key::marker::DEBUG_PATHS => marker.debug_paths = map.next_value()?,
+                key::marker::WHEEL => marker.wheel = map.next_value()?,
+                key::marker::PACKAGE_PREFIX => marker.package_prefix = map.next_value()?,
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                }
+            }
+        }
+        marker.search_paths =
+            search_paths.ok_or_else(|| de::Error::missing_field(key::marker::SEARCH_PATHS))?;
+        marker.kernel_name =
+            kernel_name.ok_or_else(|| de::Error::missing_field(key::marker::KERNEL_NAME))?;
+        Ok(marker)
     }
 }

@@ -209,3 +209,21 @@ fn the_scheme_zstd_per_bundle_is_read() {
     rmpv::encode::write_value(&mut bytes, &toc).unwrap();
     assert_eq!(fetch(&bytes, 0).unwrap(), b"code");
 }
+
+/// `inspect --json` prints this form, and the state of a CMake install stores it.
+#[test]
+fn the_serde_form_of_a_marker_has_the_keys_of_the_format() {
+    let marker = Marker {
+        search_paths: vec!["x_@GFXARCH@.kpack".into()],
+        kernel_name: "x".into(),
+        packages: [("gfx90a".into(), "instinct".into())].into(),
+        identity: Some(7),
+        shared: [("gfx90a".into(), "gfx90a-shared".into())].into(),
+        debug_paths: 1,
+        wheel: Some("x".into()),
+        package_prefix: Some("x-".into()),
+    };
+    let bytes = rmp_serde::to_vec_named(&marker).unwrap();
+    assert_eq!(Marker::read(bytes.as_slice()).unwrap(), marker);
+    assert_eq!(rmp_serde::from_slice::<Marker>(&bytes).unwrap(), marker);
+}
