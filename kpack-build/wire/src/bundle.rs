@@ -22,6 +22,9 @@ pub const OBJECT_ALIGNMENT: u64 = 8;
 /// Clang writes this entry first, for every host.
 const HOST_ID: &[u8] = b"host-x86_64-unknown-linux-gnu-";
 
+/// The [`rank`] of generic code with no features. No ID has as many features as this.
+const GENERIC_RANK: isize = 1 << 16;
+
 /// The size of what [`write_start`] writes.
 pub const START_SIZE: u64 = MAGIC.len() as u64 + 8 + entry_size(HOST_ID);
 
@@ -37,7 +40,8 @@ pub trait Output {
 
     /// Appends the low `width` bytes of `number`, in little-endian order.
     fn write_number(&mut self, number: u64, width: usize) {
-        self.write(number.to_le_bytes().get(..width).unwrap_or_default());
+        let bytes = number.to_le_bytes();
+        self.write(bytes.get(..width).unwrap_or_default());
     }
 }
 
@@ -47,9 +51,9 @@ impl Output for Digest {
     }
 }
 
-/// The values of [`CompressedHeader::method`].
+/// The [`CompressedHeader::method`] of a zlib stream.
 pub const METHOD_ZLIB: u16 = 0;
-/// See [`METHOD_ZLIB`].
+/// The [`CompressedHeader::method`] of a zstd stream.
 pub const METHOD_ZSTD: u16 = 1;
 
 /// The header of a compressed bundle. A zlib or zstd stream follows it, which decodes to a plain bundle.
@@ -117,10 +121,11 @@ pub fn write_entry(output: &mut impl Output, id: &[u8], id_end: &[u8], offset: u
 
 /// The processor in the entry ID `id`, such as `gfx90a` in `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
 pub fn processor_of(mut id: &[u8]) -> &[u8] {
-    if split_once(id, b"-spirv").is_some() {
+    if contains(id, b"-spirv") {
         return SPIRV.as_bytes();
     }
-    let (_, target) = split_once(take_until(&mut id, b':'), b"amdhsa-").unwrap_or_default();
+    let without_features = take_until(&mut id, b':');
+    let (_, target) = split_once(without_features, b"amdhsa-").unwrap_or_default();
     // The triple's empty environment field may be left out.
     target.strip_prefix(b"-").unwrap_or(target)
 }
@@ -128,7 +133,13 @@ pub fn processor_of(mut id: &[u8]) -> &[u8] {
 /// Entries go into a bundle in rising order of this. A runtime that takes the first entry that suits a
 /// device then gets the most specific: native code before generic code, and more features before fewer.
 pub fn rank(id: &[u8]) -> isize {
-    let is_native = split_once(id, b"-generic").is_none() && split_once(id, b"spirv").is_none();
-    let features = id.iter().filter(|&&byte| byte == b':').count() as isize;
-    (isize::from(!is_native) << 16) - features
+    let feature_count = id.iter().filter(|&&byte| byte == b':').count() as isize;
+    if contains(id, b"-generic") || contains(id, b"spirv") {
+        return GENERIC_RANK - feature_count;
+    }
+    -feature_count
+}
+
+fn contains(id: &[u8], part: &[u8]) -> bool {
+    split_once(id, part).is_some()
 }

@@ -50,7 +50,10 @@ impl Descriptor {
     pub fn from_words(words: [u64; 9]) -> Option<Self> {
         let [magic, address, marker, marker_size, wrappers, wrappers_size, init, fini, flags] =
             words;
-        (magic == MAGIC || magic == MAGIC_1).then_some(Self {
+        if magic != MAGIC && magic != MAGIC_1 {
+            return None;
+        }
+        Some(Self {
             magic,
             address,
             marker,
@@ -65,17 +68,16 @@ impl Descriptor {
 
     /// Its fields in order.
     pub fn to_words(self) -> [u64; 9] {
-        let Self {
-            magic,
-            address,
-            marker,
-            marker_size,
-            wrappers,
-            wrappers_size,
-            init,
-            fini,
-            flags,
-        } = self;
-        [magic, address, marker, marker_size, wrappers, wrappers_size, init, fini, flags]
+        [
+            self.magic,
+            self.address,
+            self.marker,
+            self.marker_size,
+            self.wrappers,
+            self.wrappers_size,
+            self.init,
+            self.fini,
+            self.flags,
+        ]
     }
 }

@@ -2,8 +2,8 @@
 //! bundles, through this crate. Only `kpack-format` writes markers and tables of contents, with the
 //! keys in [`key`].
 //!
-//! The resolver has no allocator, no relocations and no way to panic. So nothing here allocates or
-//! indexes, and no constant that it uses holds a pointer.
+//! The resolver has no allocator, no relocations and no way to panic. So nothing here allocates, each
+//! index is provably in range, and no constant that the resolver uses holds a pointer.
 #![no_std]
 
 pub mod archive;

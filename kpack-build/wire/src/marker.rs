@@ -24,10 +24,11 @@ impl<'a> Marker<'a> {
 
     /// The archives' paths. Loaders pass over elements that are not strings.
     pub fn search_paths(self) -> impl Iterator<Item = &'a [u8]> {
-        self.0.field(key::marker::SEARCH_PATHS).array().unwrap_or_default().filter_map(Value::str)
+        let paths = self.0.field(key::marker::SEARCH_PATHS).array().unwrap_or_default();
+        paths.filter_map(Value::str)
     }
 
-    /// The digest that the seals of the binary's archives hold too. A binary whose archives serve others too has none.
+    /// The digest that the seals of the binary's archives repeat. It is absent if they serve other binaries too.
     pub fn identity(self) -> Option<u64> {
         self.0.field(key::marker::IDENTITY).uint()
     }

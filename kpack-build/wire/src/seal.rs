@@ -1,14 +1,23 @@
 //! What an archive says of itself, in the part of its header that AMD's loader does not read.
 
 use crate::digest::Digest;
+use crate::text::take_until;
+use core::ops::Range;
 
 /// The size of an archive's header.
 pub const HEADER_SIZE: usize = 64;
 
-/// The part of the header that changes with the identity: the checksum, and the identity itself.
-pub const IDENTITY: core::ops::Range<usize> = 24..40;
+/// Where each field of the seal begins in the header.
+const TAG_OFFSET: usize = 16;
+const BUNDLES_OFFSET: usize = 20;
+const CHECKSUM_OFFSET: usize = 24;
+const IDENTITY_OFFSET: usize = 32;
+const PROCESSOR_OFFSET: usize = 40;
 
-/// An archive that does not have this at offset 16 has no seal.
+/// The part of the header that changes with the identity: the checksum, and the identity itself.
+pub const IDENTITY: Range<usize> = CHECKSUM_OFFSET..PROCESSOR_OFFSET;
+
+/// An archive that does not have this tag has no seal.
 const TAG: [u8; 4] = *b"SEAL";
 
 /// A header, as its fields lie in the file.
@@ -37,27 +46,28 @@ impl Header {
     }
 
     fn stored_checksum(&self) -> u64 {
-        u64::from_le_bytes(self.field(IDENTITY.start))
+        u64::from_le_bytes(self.field(CHECKSUM_OFFSET))
     }
 
     /// Whether it has a seal. Archives of AMD's tools and of our first release have none.
     pub fn is_sealed(&self) -> bool {
-        self.field(16) == TAG
+        self.field(TAG_OFFSET) == TAG
     }
 
     /// How many bundles the table of contents lists, of all binaries together.
     pub fn bundles(&self) -> u32 {
-        u32::from_le_bytes(self.field(20))
+        u32::from_le_bytes(self.field(BUNDLES_OFFSET))
     }
 
     /// The identity of the archive's binary, or 0 if the archive serves several binaries.
     pub fn identity(&self) -> u64 {
-        u64::from_le_bytes(self.field(32))
+        u64::from_le_bytes(self.field(IDENTITY_OFFSET))
     }
 
     /// The start of the name of the archive's processor. It is empty for an archive of all code.
     pub fn processor(&self) -> &[u8] {
-        crate::text::take_until(&mut &self.0[IDENTITY.end..], 0)
+        let mut padded = &self.0[PROCESSOR_OFFSET..];
+        take_until(&mut padded, 0)
     }
 
     /// FNV-1a over `toc` and the header. The identity joins last, so that it can be set without the table.
@@ -89,7 +99,7 @@ impl Header {
         {
             return Some(Misfit::Identity);
         }
-        let start = processor.get(..HEADER_SIZE - IDENTITY.end).unwrap_or(processor);
+        let start = processor.get(..HEADER_SIZE - PROCESSOR_OFFSET).unwrap_or(processor);
         if start != self.processor() {
             return Some(Misfit::Processor);
         }
@@ -98,23 +108,26 @@ impl Header {
 
     /// Adds a seal with no identity, for the table of contents `toc`.
     pub fn seal(&mut self, bundles: u32, processor: &[u8], toc: &[u8]) {
-        self.0[16..20].copy_from_slice(&TAG);
-        self.0[20..24].copy_from_slice(&bundles.to_le_bytes());
-        for (to, from) in self.0[IDENTITY.end..].iter_mut().zip(processor) {
-            *to = *from;
-        }
-        self.set_words(self.checksum(toc), self.identity());
+        self.set_field(TAG_OFFSET, &TAG);
+        self.set_field(BUNDLES_OFFSET, &bundles.to_le_bytes());
+        self.set_field(PROCESSOR_OFFSET, processor);
+        let checksum = self.checksum(toc);
+        self.set_field(CHECKSUM_OFFSET, &checksum.to_le_bytes());
     }
 
     /// Records in a sealed archive that it belongs to the binary with this `identity`.
     pub fn set_identity(&mut self, identity: u64) {
         if self.is_sealed() {
             let checksum = self.stored_checksum() ^ self.identity() ^ identity;
-            self.set_words(checksum, identity);
+            self.set_field(CHECKSUM_OFFSET, &checksum.to_le_bytes());
+            self.set_field(IDENTITY_OFFSET, &identity.to_le_bytes());
         }
     }
 
-    fn set_words(&mut self, checksum: u64, identity: u64) {
-        self.0[IDENTITY].copy_from_slice([checksum, identity].map(u64::to_le_bytes).as_flattened());
+    /// What does not fit in the header is cut off.
+    fn set_field(&mut self, offset: usize, bytes: &[u8]) {
+        for (to, from) in self.0.iter_mut().skip(offset).zip(bytes) {
+            *to = *from;
+        }
     }
 }
