@@ -45,23 +45,31 @@ impl<P: Pages> Arena<P> {
 
     /// `size` zeros. At least one more follows them.
     pub fn bytes(&self, size: usize) -> Option<&mut [u8]> {
-        let taken = size.checked_add(ALIGNMENT)? & !(ALIGNMENT - 1);
-        if taken > self.last.get().size - self.used.get() {
-            let size = taken.checked_add(MIN_CHUNK_SIZE)?;
-            let address = P::allocate(size)?;
-            // SAFETY: the chunk is new.
-            unsafe { *(address as *mut Chunk) = self.last.replace(Chunk { address, size }) };
-            self.used.set(ALIGNMENT);
+        let padded_size = size.checked_add(ALIGNMENT)? & !(ALIGNMENT - 1);
+        let free = self.last.get().size - self.used.get();
+        if padded_size > free {
+            self.add_chunk(padded_size.checked_add(MIN_CHUNK_SIZE)?)?;
         }
-        let start = self.last.get().address + self.used.replace(self.used.get() + taken);
+        let start = self.last.get().address + self.used.get();
+        self.used.set(self.used.get() + padded_size);
         // SAFETY: these bytes lie in the last chunk, and no other call gives them.
         Some(unsafe { slice::from_raw_parts_mut(start as *mut u8, size) })
+    }
+
+    fn add_chunk(&self, size: usize) -> Option<()> {
+        let address = P::allocate(size)?;
+        // SAFETY: the chunk is new.
+        unsafe { *(address as *mut Chunk) = self.last.get() };
+        self.last.set(Chunk { address, size });
+        self.used.set(ALIGNMENT);
+        Some(())
     }
 
     /// `count` default values.
     pub fn slice<T: Default>(&self, count: usize) -> Option<&mut [T]> {
         const { assert!(align_of::<T>() <= ALIGNMENT) };
-        let start = self.bytes(count.checked_mul(size_of::<T>())?)?.as_mut_ptr().cast::<T>();
+        let size = count.checked_mul(size_of::<T>())?;
+        let start = self.bytes(size)?.as_mut_ptr().cast::<T>();
         // SAFETY: the place is large enough and aligned, and each value is written before it is given.
         unsafe {
             for index in 0..count {
@@ -73,7 +81,8 @@ impl<P: Pages> Arena<P> {
 
     /// `parts` one after another. A zero follows them in memory.
     pub fn join(&self, parts: &[&[u8]]) -> Option<&[u8]> {
-        let joined = self.bytes(parts.iter().map(|part| part.len()).sum())?;
+        let size = parts.iter().map(|part| part.len()).sum();
+        let joined = self.bytes(size)?;
         let mut places = joined.iter_mut();
         for part in parts {
             for (from, to) in part.iter().zip(&mut places) {
@@ -88,7 +97,7 @@ impl<P: Pages> Drop for Arena<P> {
     fn drop(&mut self) {
         let mut chunk = self.last.get();
         while chunk.address != 0 {
-            // SAFETY: `bytes` has allocated the chunk, and nothing borrows from the arena any more.
+            // SAFETY: `add_chunk` has allocated the chunk, and nothing borrows from the arena any more.
             unsafe {
                 let earlier = *(chunk.address as *const Chunk);
                 P::free(chunk.address, chunk.size);

@@ -119,9 +119,19 @@ impl<'a, P: Pages> Catalog<'a, P> {
     /// Whether an archive with this `label` is to be added. The first whole one counts, so a debug archive
     /// hides the stripped one unless it has a fault.
     pub fn wants(&self, label: &[u8]) -> bool {
-        let mut labels = self.marker.labels().peekable();
-        let is_listed = labels.peek().is_none() || labels.any(|listed| listed == label);
-        is_listed && self.state(label) != State::Whole
+        self.is_listed(label) && self.state(label) != State::Whole
+    }
+
+    /// A marker that had no room to list its archives allows any.
+    fn is_listed(&self, label: &[u8]) -> bool {
+        let mut has_labels = false;
+        for listed in self.marker.labels() {
+            if listed == label {
+                return true;
+            }
+            has_labels = true;
+        }
+        !has_labels
     }
 
     /// What is installed under `label`.
@@ -138,7 +148,8 @@ impl<'a, P: Pages> Catalog<'a, P> {
     /// Whether the binary has its code for `gpu`.
     pub fn judge<'g>(&self, gpu: &'g [u8]) -> Verdict<'g> {
         let is_built = |processor: &[u8]| !self.marker.packages().get(processor).is_none();
-        judge(gpu, is_built, |processor| self.state(self.marker.label(processor)))
+        let state = |processor: &[u8]| self.state(self.marker.label(processor));
+        judge(gpu, is_built, state)
     }
 
     /// Adds all the code of one archive, or none of it.
@@ -177,22 +188,28 @@ impl<'a, P: Pages> Catalog<'a, P> {
 
     /// Several archives hold the same generic code, so only the first object with an ID counts.
     fn unite(&self, first: Bundle<'a>, second: Bundle<'a>) -> Option<Bundle<'a>> {
-        // A stored bundle serves whole if it has all the code so far. Stripped code has another size.
-        let is_in_second = |object: &Object<'_>| {
-            second.objects.iter().any(|other| other.id == object.id && other.size == object.size)
-        };
-        if first.objects.iter().all(is_in_second) {
+        // If the second has all the code so far, its stored bundle can serve whole.
+        if second.has_all_of(&first) {
             return Some(second);
         }
-        let is_new = |object: &&Object<'_>| !has_id(first.objects, object.id);
-        let count = first.objects.len() + second.objects.iter().filter(is_new).count();
+        let mut count = first.objects.len();
+        for object in second.objects {
+            if !has_id(first.objects, object.id) {
+                count += 1;
+            }
+        }
         if count == first.objects.len() {
             return Some(first);
         }
         let objects = self.arena.slice(count)?;
-        let all = first.objects.iter().chain(second.objects.iter().filter(is_new));
-        for (place, object) in objects.iter_mut().zip(all) {
-            *place = *object;
+        let mut slots = objects.iter_mut();
+        for object in first.objects {
+            *slots.next()? = *object;
+        }
+        for object in second.objects {
+            if !has_id(first.objects, object.id) {
+                *slots.next()? = *object;
+            }
         }
         Some(Bundle { objects, stored: None })
     }
@@ -202,6 +219,18 @@ impl<'a, P: Pages> Catalog<'a, P> {
     }
 
     fn read(&self, archive: &mut Archive<'a>, source: &impl Source) -> Result<(), Fault> {
+        let toc = self.read_toc(archive, source)?;
+        let places = match toc.scheme() {
+            Scheme::Blobs => self.blobs(toc.blobs, archive.size)?,
+            Scheme::Zstd => self.frames(&toc, source, archive.size)?,
+            Scheme::Unknown => return Err(Fault::DAMAGED),
+        };
+        archive.bundles = self.listed_bundles(&toc, archive, places)?;
+        Ok(())
+    }
+
+    /// Reads the header and the table of contents, and checks that they are whole and are this binary's.
+    fn read_toc(&self, archive: &mut Archive<'a>, source: &impl Source) -> Result<Toc<'a>, Fault> {
         let size = source.size();
         source.fill_at(&mut archive.header.0, 0)?;
         let start = archive.header.0.first_chunk().ok_or(Fault::DAMAGED)?;
@@ -214,31 +243,35 @@ impl<'a, P: Pages> Catalog<'a, P> {
         archive.checksum = archive.header.checksum(value.bytes());
         require(archive.header.has_checksum(archive.checksum))?;
         require(archive.header.misfit(self.marker.identity(), archive.label).is_none())?;
+        Ok(Toc::new(value))
+    }
 
-        let toc = Toc::new(value);
-        let places = match toc.scheme() {
-            Scheme::Blobs => self.blobs(toc.blobs, size)?,
-            Scheme::Zstd => self.frames(&toc, source, size)?,
-            Scheme::Unknown => return Err(Fault::DAMAGED),
-        };
-        let headers = self.blobs(toc.bundle_headers, size)?;
+    /// What `toc` has for each of the binary's bundles. It must list them all.
+    fn listed_bundles(
+        &self,
+        toc: &Toc<'a>,
+        archive: &Archive<'a>,
+        places: &[Place],
+    ) -> Result<&'a [Bundle<'a>], Fault> {
+        let headers = self.blobs(toc.bundle_headers, archive.size)?;
         let kernel_name = self.marker.kernel_name();
         let bundles = self.allocate::<Bundle<'_>>(self.bundle_count)?;
         let mut listed = 0;
         for (key, row) in toc.toc.map().unwrap_or_default() {
             let Some((name, index)) = split_key(key) else { continue };
-            if Some(name) == kernel_name {
-                let bundle = bundles.get_mut(index as usize).ok_or(Fault::DAMAGED)?;
-                bundle.objects = self.objects(row, archive.number, places)?;
-                bundle.stored = headers
-                    .get(index as usize)
-                    .map(|header| StoredBundle { archive: archive.number, offset: header.offset });
-                listed += 1;
+            if Some(name) != kernel_name {
+                continue;
             }
+            let bundle = bundles.get_mut(index as usize).ok_or(Fault::DAMAGED)?;
+            bundle.objects = self.objects(row, archive.number, places)?;
+            if let Some(header) = headers.get(index as usize) {
+                bundle.stored =
+                    Some(StoredBundle { archive: archive.number, offset: header.offset });
+            }
+            listed += 1;
         }
         require(listed == self.bundle_count)?;
-        archive.bundles = bundles;
-        Ok(())
+        Ok(bundles)
     }
 
     /// The objects in one `row` of a table of contents, which lists each under every target that it serves.
@@ -254,13 +287,13 @@ impl<'a, P: Pages> Catalog<'a, P> {
         let mut count = 0;
         for (_, entry) in entries {
             let mut object = Object::new(entry, archive, places).ok_or(Fault::DAMAGED)?;
-            let (known, free) = objects.split_at_mut_checked(count).ok_or(Fault::DAMAGED)?;
-            if has_id(known, object.id) {
+            let (sorted, free) = objects.split_at_mut_checked(count).ok_or(Fault::DAMAGED)?;
+            if has_id(sorted, object.id) {
                 continue;
             }
             // An insertion sort: each later object moves up by one.
-            for other in known {
-                if other.position() > object.position() {
+            for other in sorted {
+                if object.lies_before(other) {
                     core::mem::swap(other, &mut object);
                 }
             }
@@ -299,21 +332,40 @@ impl<'a, P: Pages> Catalog<'a, P> {
     }
 }
 
+impl Bundle<'_> {
+    /// Whether it has each object of `other`. A stripped object has another size, and so does not count.
+    fn has_all_of(&self, other: &Bundle<'_>) -> bool {
+        for object in other.objects {
+            if !self.objects.iter().any(|own| own.id == object.id && own.size == object.size) {
+                return false;
+            }
+        }
+        true
+    }
+}
+
 impl<'a> Object<'a> {
     fn new(entry: Value<'a>, archive: usize, places: &[Place]) -> Option<Self> {
-        let Entry { ordinal, original_size, entry_id, frame_offset, frame_size, .. } =
-            Entry::parse(entry)?;
-        let id = entry_id?;
-        let place = *places.get(ordinal as usize)?;
-        let (frame_size, frame_offset, size) = if place.is_zstd {
-            (frame_size, frame_offset, original_size)
-        } else {
-            (place.size, 0, place.size)
+        let entry = Entry::parse(entry)?;
+        let place = *places.get(entry.ordinal as usize)?;
+        let mut object = Self {
+            id: entry.entry_id?,
+            archive,
+            ordinal: entry.ordinal,
+            place,
+            frame_size: place.size,
+            frame_offset: 0,
+            size: place.size,
         };
-        if frame_size > MAX_OBJECT_SIZE || id.len() as u64 > MAX_ID_LENGTH {
+        if place.is_zstd {
+            object.frame_size = entry.frame_size;
+            object.frame_offset = entry.frame_offset;
+            object.size = entry.original_size;
+        }
+        if object.frame_size > MAX_OBJECT_SIZE || object.id.len() as u64 > MAX_ID_LENGTH {
             return None;
         }
-        Some(Self { id, archive, ordinal, place, frame_size, frame_offset, size })
+        Some(object)
     }
 
     /// Whether both are in one frame, or are the same plain bytes.
@@ -321,8 +373,11 @@ impl<'a> Object<'a> {
         self.archive == other.archive && self.ordinal == other.ordinal
     }
 
-    fn position(&self) -> (u64, u64) {
-        (self.place.offset, self.frame_offset)
+    fn lies_before(&self, other: &Object<'_>) -> bool {
+        if self.place.offset != other.place.offset {
+            return self.place.offset < other.place.offset;
+        }
+        self.frame_offset < other.frame_offset
     }
 }
 

@@ -2,7 +2,7 @@
 //! this, so they cannot disagree with it.
 
 use crate::arena::{ALIGNMENT, Arena, Pages};
-use crate::catalog::{Catalog, Fault, Source};
+use crate::catalog::{Bundle, Catalog, Fault, Source};
 use kpack_wire::marker::Marker;
 use kpack_wire::verdict::State;
 use std::alloc::{Layout, alloc_zeroed, dealloc};
@@ -63,26 +63,36 @@ impl Forecast {
                 continue;
             }
             positions.push(position);
-            uses.push(match catalog.add(label.as_bytes(), &[], File::open(path).map_err(fault)) {
-                Ok(()) => Use::Served,
+            let file = File::open(path).map_err(fault);
+            match catalog.add(label.as_bytes(), &[], file) {
+                Ok(()) => uses.push(Use::Served),
                 Err(Fault::NO_MEMORY) => return None,
-                Err(_) => Use::Refused,
-            });
+                Err(_) => uses.push(Use::Refused),
+            }
         }
         let mut bundles = Vec::new();
         for bundle in catalog.bundles()? {
-            let objects = bundle.objects.iter().map(|object| ServedObject {
-                entry_id: String::from_utf8_lossy(object.id).into_owned(),
-                archive: positions[object.archive],
-                ordinal: object.ordinal,
-                frame_offset: object.frame_offset,
-            });
-            bundles.push(objects.collect());
+            bundles.push(served_objects(bundle, &positions));
         }
-        let states =
-            archives.iter().map(|&(label, _)| (label.into(), catalog.state(label.as_bytes())));
-        Some(Self { archives: uses, bundles, states: states.collect() })
+        let mut states = BTreeMap::new();
+        for &(label, _) in archives {
+            states.insert(label.into(), catalog.state(label.as_bytes()));
+        }
+        Some(Self { archives: uses, bundles, states })
     }
+}
+
+fn served_objects(bundle: &Bundle<'_>, positions: &[usize]) -> Vec<ServedObject> {
+    let mut objects = Vec::new();
+    for object in bundle.objects {
+        objects.push(ServedObject {
+            entry_id: String::from_utf8_lossy(object.id).into_owned(),
+            archive: positions[object.archive],
+            ordinal: object.ordinal,
+            frame_offset: object.frame_offset,
+        });
+    }
+    objects
 }
 
 /// The reader in `kpack-format` names the cause, so a forecast need not.
@@ -92,7 +102,10 @@ fn fault(_: io::Error) -> Fault {
 
 impl Source for File {
     fn size(&self) -> u64 {
-        self.metadata().map_or(0, |metadata| metadata.len())
+        match self.metadata() {
+            Ok(metadata) => metadata.len(),
+            Err(_) => 0,
+        }
     }
 
     fn fill_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Fault> {
@@ -106,9 +119,13 @@ struct Heap;
 
 impl Pages for Heap {
     fn allocate(size: usize) -> Option<usize> {
+        let layout = Layout::from_size_align(size, ALIGNMENT).ok()?;
         // SAFETY: an arena asks for no empty chunk.
-        let address = unsafe { alloc_zeroed(Layout::from_size_align(size, ALIGNMENT).ok()?) };
-        (!address.is_null()).then_some(address as usize)
+        let address = unsafe { alloc_zeroed(layout) };
+        if address.is_null() {
+            return None;
+        }
+        Some(address as usize)
     }
 
     unsafe fn free(address: usize, size: usize) {
