@@ -40,38 +40,45 @@ global_asm!(
 /// glibc gives a constructor `argc`, `argv` and `envp`.
 type Function = unsafe extern "C" fn(usize, usize, usize);
 
-/// The binary, and the function at its `address`.
-///
+/// What the dynamic loader has added to each address of the binary that holds `descriptor`.
+fn bias(descriptor: &Descriptor) -> usize {
+    (&raw const *descriptor as usize).wrapping_sub(descriptor.address as usize)
+}
+
 /// # Safety
 ///
-/// `descriptor` must be the one in a loaded binary, and `address` one of its own.
-unsafe fn locate(descriptor: &Descriptor, address: u64) -> (Binary<'_>, Function) {
-    let bias = (&raw const *descriptor as usize).wrapping_sub(descriptor.address as usize);
-    let at = |address: u64| bias.wrapping_add(address as usize);
-    let wrappers = core::ptr::slice_from_raw_parts_mut(
-        at(descriptor.wrappers) as *mut u64,
-        descriptor.wrappers_size as usize / 8,
-    );
+/// `descriptor` must be the one in a loaded binary.
+unsafe fn binary_of(descriptor: &Descriptor) -> Binary<'_> {
+    let bias = bias(descriptor);
+    let wrappers_start = bias.wrapping_add(descriptor.wrappers as usize) as *mut u64;
+    let word_count = descriptor.wrappers_size as usize / size_of::<u64>();
+    let wrappers = core::ptr::slice_from_raw_parts_mut(wrappers_start, word_count);
+    let marker_start = bias.wrapping_add(descriptor.marker as usize) as *const u8;
     // SAFETY: the caller's promise.
-    unsafe {
-        let marker = core::slice::from_raw_parts(
-            at(descriptor.marker) as *const u8,
-            descriptor.marker_size as usize,
-        );
-        (
-            Binary { bias, marker, wrappers, flags: descriptor.flags },
-            core::mem::transmute::<usize, Function>(at(address)),
-        )
-    }
+    let marker =
+        unsafe { core::slice::from_raw_parts(marker_start, descriptor.marker_size as usize) };
+    Binary { bias, marker, wrappers, flags: descriptor.flags }
+}
+
+/// # Safety
+///
+/// `address` must be that of a constructor or destructor of the loaded `binary`.
+unsafe fn function_at(binary: &Binary<'_>, address: u64) -> Function {
+    // SAFETY: the caller's promise.
+    unsafe { core::mem::transmute::<usize, Function>(binary.bias.wrapping_add(address as usize)) }
 }
 
 unsafe extern "C" fn init(argc: usize, argv: usize, envp: usize, descriptor: &Descriptor) {
+    let mut arguments = None;
+    if descriptor.flags & GLIBC != 0 {
+        // `argc` is an `int`, so the upper half of its register may hold anything.
+        arguments = Some(Arguments { argc: argc as u32 as usize, argv: argv as *const usize });
+    }
     // SAFETY: this is the binary's first constructor, so HIP has seen none of its wrappers.
     unsafe {
-        let (binary, displaced) = locate(descriptor, descriptor.init);
-        // `argc` is an `int`, so the upper half of its register may hold anything.
-        let arguments = Arguments { argc: argc as u32 as usize, argv: argv as *const usize };
-        resolve(&binary, (descriptor.flags & GLIBC != 0).then_some(arguments));
+        let binary = binary_of(descriptor);
+        let displaced = function_at(&binary, descriptor.init);
+        resolve(&binary, arguments);
         displaced(argc, argv, envp);
     }
 }
@@ -79,7 +86,8 @@ unsafe extern "C" fn init(argc: usize, argv: usize, envp: usize, descriptor: &De
 unsafe extern "C" fn fini(a: usize, b: usize, c: usize, descriptor: &Descriptor) {
     // SAFETY: this is the binary's last destructor, so HIP has unregistered its wrappers when it ends.
     unsafe {
-        let (binary, displaced) = locate(descriptor, descriptor.fini);
+        let binary = binary_of(descriptor);
+        let displaced = function_at(&binary, descriptor.fini);
         displaced(a, b, c);
         release(&binary);
     }
@@ -98,8 +106,10 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, count: usize) -> *mut u8 {
-    // SAFETY: C's contract.
-    (0..count).for_each(|at| unsafe { to.add(at).write_volatile(*from.add(at)) });
+    for at in 0..count {
+        // SAFETY: C's contract.
+        unsafe { to.add(at).write_volatile(*from.add(at)) };
+    }
     to
 }
 
@@ -116,13 +126,20 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, count: usize) -> *mut
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, byte: i32, count: usize) -> *mut u8 {
-    // SAFETY: C's contract.
-    (0..count).for_each(|at| unsafe { to.add(at).write_volatile(byte as u8) });
+    for at in 0..count {
+        // SAFETY: C's contract.
+        unsafe { to.add(at).write_volatile(byte as u8) };
+    }
     to
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn bcmp(a: *const u8, b: *const u8, count: usize) -> i32 {
-    // SAFETY: C's contract.
-    (0..count).any(|at| unsafe { a.add(at).read_volatile() != *b.add(at) }).into()
+    for at in 0..count {
+        // SAFETY: C's contract.
+        if unsafe { a.add(at).read_volatile() != *b.add(at) } {
+            return 1;
+        }
+    }
+    0
 }

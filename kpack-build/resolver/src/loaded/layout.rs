@@ -29,6 +29,8 @@ const MAX_MAPPED_FRAMES: usize = 1024;
 const ZSTD_FRAME_START: &[u8] = b"\x28\xb5\x2f\xfd\xe0";
 const ZSTD_SKIPPABLE_MAGIC: u64 = 0x184d_2a50;
 const ZSTD_SKIPPABLE_HEADER_SIZE: u64 = 8;
+const ZSTD_BLOCK_HEADER_SIZE: usize = 3;
+const ZSTD_LAST_BLOCK: u64 = 1;
 const ZSTD_MAX_BLOCK_SIZE: u64 = 128 << 10;
 /// A frame ends with the Content_Checksum of what it decodes to.
 const ZSTD_CHECKSUM_SIZE: u64 = 4;
@@ -43,6 +45,23 @@ enum Form {
     Plain,
     /// With a new header, in one stream with its frames.
     Compressed,
+}
+
+impl Form {
+    fn choose(bundle: &Bundle<'_>, index: usize, gpus: &[GpuKind<'_>]) -> Self {
+        if let Some(stored) = bundle.stored {
+            let needs_placeholder = placeholder::needed(bundle, gpus).next().is_some();
+            // `release` finds the region from the address of the first bundle.
+            let hides_region = index == 0 && stored.offset >= FIRST_BUNDLE_SPAN;
+            if !needs_placeholder && !hides_region {
+                return Self::Stored(stored);
+            }
+        }
+        if bundle.objects.iter().any(|object| object.place.is_zstd) {
+            return Self::Compressed;
+        }
+        Self::Plain
+    }
 }
 
 /// Where a bundle lies in the region.
@@ -77,15 +96,16 @@ struct Layout<'a> {
     mapped_frames: usize,
 }
 
-/// The bundles in memory.
-pub struct Placed<'a> {
+/// Where each bundle lies in memory.
+pub struct Addresses<'a> {
     base: usize,
     placements: &'a [Placement],
 }
 
-impl Placed<'_> {
-    pub fn address(&self, index: usize) -> Option<usize> {
-        Some(self.base + self.placements.get(index)?.start as usize)
+impl Addresses<'_> {
+    pub fn get(&self, index: usize) -> Option<usize> {
+        let placement = self.placements.get(index)?;
+        Some(self.base + placement.start as usize)
     }
 }
 
@@ -94,7 +114,7 @@ pub fn build<'a>(
     catalog: &Catalog<'a>,
     gpus: &'a [GpuKind<'a>],
     page: u64,
-) -> Result<Placed<'a>, Fault> {
+) -> Result<Addresses<'a>, Fault> {
     let mut layout = Layout::new(catalog, gpus, page).ok_or(Fault::NO_MEMORY)?;
     let mut result = layout.fill();
     if result == Err(Fault::NO_MEMORY) {
@@ -103,7 +123,7 @@ pub fn build<'a>(
         layout.min_mapped_frame = u64::MAX;
         result = layout.fill();
     }
-    Ok(Placed { base: result?, placements: layout.placements })
+    Ok(Addresses { base: result?, placements: layout.placements })
 }
 
 impl<'a> Layout<'a> {
@@ -123,17 +143,8 @@ impl<'a> Layout<'a> {
 
         let bundles = catalog.bundles()?;
         let placements = arena.slice::<Placement>(bundles.len())?;
-        for (index, (placement, bundle)) in placements.iter_mut().zip(bundles).enumerate() {
-            let needs_placeholder = placeholder::needed(bundle, gpus).next().is_some();
-            placement.form = match bundle.stored {
-                Some(stored)
-                    if !needs_placeholder && (index > 0 || stored.offset < FIRST_BUNDLE_SPAN) =>
-                {
-                    Form::Stored(stored)
-                }
-                _ if bundle.objects.iter().any(|object| object.place.is_zstd) => Form::Compressed,
-                _ => Form::Plain,
-            };
+        for (index, bundle) in bundles.iter().enumerate() {
+            placements.get_mut(index)?.form = Form::choose(bundle, index, gpus);
         }
         // Each group takes a mapping for its headers, and one for each archive.
         let group_size = total_size / MAX_PLAIN_MAPPINGS * (archive_count as u64 + 1);
@@ -174,8 +185,11 @@ impl<'a> Layout<'a> {
         }
         for index in 0..self.bundles.len() {
             let placement = *self.placements.get(index)?;
+            // A plain bundle may have been placed with the group of an earlier one.
+            if placement.start != 0 {
+                continue;
+            }
             match placement.form {
-                _ if placement.start != 0 => {}
                 Form::Stored(stored) => self.place_stored(index, stored)?,
                 Form::Plain => self.place_plain_group(index)?,
                 Form::Compressed => self.place_compressed(index)?,
@@ -201,6 +215,19 @@ impl<'a> Layout<'a> {
     /// HIP can be set to copy all from a header to the end of its last entry. So the code must be near, and
     /// the last entry must be the farthest. comgr takes no negative offset either.
     fn place_plain_group(&mut self, first: usize) -> Option<()> {
+        let end = self.plan_plain_group(first)?;
+        for index in first..end {
+            if matches!(self.placements.get(index)?.form, Form::Plain) {
+                self.write_front(index, None)?;
+            }
+        }
+        self.map_parts();
+        Some(())
+    }
+
+    /// Gives a position to each header of the group and to each archive's part, since a header holds the
+    /// distances to its code. Returns the index of the first bundle after the group.
+    fn plan_plain_group(&mut self, first: usize) -> Option<usize> {
         let page = self.region.page;
         for mapping in &mut *self.mappings {
             mapping.part_start = u64::MAX;
@@ -226,23 +253,23 @@ impl<'a> Layout<'a> {
                 code_size += place.size;
             }
         }
-        for mapping in self.mappings.iter_mut().filter(|mapping| mapping.part_end > 0) {
-            mapping.part_position = (position + page - 1) & !(page - 1);
-            position = mapping.part_position + mapping.part_end - mapping.part_start;
-        }
-
-        for index in first..end {
-            if matches!(self.placements.get(index)?.form, Form::Plain) {
-                self.write_front(index, None)?;
+        for mapping in &mut *self.mappings {
+            if mapping.part_end > 0 {
+                mapping.part_position = (position + page - 1) & !(page - 1);
+                position = mapping.part_position + mapping.part_end - mapping.part_start;
             }
         }
+        Some(end)
+    }
+
+    /// Maps the part of each archive that the current group needs.
+    fn map_parts(&mut self) {
         for (archive, mapping) in self.mappings.iter().enumerate() {
             if mapping.part_end > mapping.part_start {
-                self.region.align(page);
+                self.region.align(self.region.page);
                 self.region.map(archive, mapping.part_start, mapping.part_end - mapping.part_start);
             }
         }
-        Some(())
     }
 
     /// Places a `CCOB` header, a frame with the plain bundle's header, and then the frames of its objects. HIP
@@ -251,21 +278,42 @@ impl<'a> Layout<'a> {
         let bundle = self.bundles.get(index)?;
         let front_size = front_size(bundle, self.gpus);
         let mut decoded_size = front_size;
-        let mut most_stored = 4 * front_size;
+        let mut max_stream_size = 4 * front_size;
         for object in frames(bundle) {
             decoded_size += object.frame_size;
-            most_stored += object.place.size + 4 * self.region.page;
+            max_stream_size += object.place.size + 4 * self.region.page;
         }
-        let version = CompressedHeader::version_for(decoded_size.max(most_stored));
+        let version = CompressedHeader::version_for(decoded_size.max(max_stream_size));
 
         self.region.align(OBJECT_ALIGNMENT);
         let start = self.region.position;
         self.region.advance(CompressedHeader::size(version));
         let stream_start = self.region.position;
+        let digest = self.write_stream(index, front_size)?;
+        let end = self.region.position;
+
+        // The header comes last, since it holds the stream's size and hash.
+        let header = CompressedHeader {
+            version,
+            method: METHOD_ZSTD,
+            stream_size: end - stream_start,
+            decoded_size,
+            hash: digest.0,
+        };
+        self.region.position = start;
+        header.write(&mut self.region);
+        self.region.position = end;
+        self.placements.get_mut(index)?.start = start;
+        Some(())
+    }
+
+    /// Writes the frames of a compressed bundle, and returns a hash that follows all that they decode to.
+    fn write_stream(&mut self, index: usize, front_size: u64) -> Option<Digest> {
+        let bundle = self.bundles.get(index)?;
         let mut digest = Digest::EMPTY;
         self.start_raw_frame(front_size);
         self.write_front(index, Some(&mut digest))?;
-        start_raw_block(&mut self.region, 0, true);
+        self.end_raw_frame();
         for object in frames(bundle) {
             if object.place.is_zstd {
                 // The archive's checksum follows all its code, or at least the sizes in an older archive.
@@ -276,21 +324,7 @@ impl<'a> Layout<'a> {
                 self.append_raw_frame(object.archive, object.place, &mut digest);
             }
         }
-
-        let end = self.region.position;
-        self.region.position = start;
-        let stream_size = end - stream_start;
-        CompressedHeader {
-            version,
-            method: METHOD_ZSTD,
-            stream_size,
-            decoded_size,
-            hash: digest.0,
-        }
-        .write(&mut self.region);
-        self.region.position = end;
-        self.placements.get_mut(index)?.start = start;
-        Some(())
+        Some(digest)
     }
 
     /// Writes what comes before the code of a bundle: its plain header, and its placeholders. With a `digest`,
@@ -313,8 +347,7 @@ impl<'a> Layout<'a> {
                 let mapping = self.mappings.get(object.archive)?;
                 mapping.part_position + (object.place.offset - mapping.part_start) - placement.start
             } else {
-                let earlier = frames(bundle).take_while(|other| !other.has_place_of(object));
-                offset + earlier.map(|other| other.frame_size).sum::<u64>() + object.frame_offset
+                offset + decoded_offset(bundle, object)
             };
             write_entry(output, object.id, b"", distance, object.size);
         }
@@ -331,17 +364,22 @@ impl<'a> Layout<'a> {
         self.region.write_number(size, 8);
     }
 
+    /// Ends such a frame with an empty block that has the bit Last_Block.
+    fn end_raw_frame(&mut self) {
+        self.region.write_number(ZSTD_LAST_BLOCK, ZSTD_BLOCK_HEADER_SIZE);
+    }
+
     /// Appends a plain object as a frame, and adds all its bytes to `digest`.
     fn append_raw_frame(&mut self, archive: usize, object: Place, digest: &mut Digest) {
         self.start_raw_frame(object.size);
         let mut done = 0;
         while done < object.size {
             let size = (object.size - done).min(ZSTD_MAX_BLOCK_SIZE);
-            start_raw_block(&mut self.region, size, false);
+            start_raw_block(&mut self.region, size);
             digest.add(self.region.copy(archive, object.offset + done, size));
             done += size;
         }
-        start_raw_block(&mut self.region, 0, true);
+        self.end_raw_frame();
     }
 
     /// Appends a stored frame, and adds its checksum to `digest`. If the frame is mapped, a skippable frame
@@ -362,20 +400,35 @@ impl<'a> Layout<'a> {
             self.region.map(archive, first_page, copied_from - first_page);
         }
         let copied = self.region.copy(archive, copied_from, end - copied_from);
-        digest.add(copied.last_chunk::<{ ZSTD_CHECKSUM_SIZE as usize }>().unwrap_or(&[0; _]));
+        // The pass that measures copies nothing.
+        let checksum = copied.last_chunk().unwrap_or(&[0; ZSTD_CHECKSUM_SIZE as usize]);
+        digest.add(checksum);
     }
 }
 
 /// The first object in each place that `bundle` has code in.
 fn frames<'a>(bundle: &Bundle<'a>) -> impl Iterator<Item = &'a Object<'a>> + use<'a> {
-    let mut last: Option<&Object<'_>> = None;
-    bundle
-        .objects
-        .iter()
-        .filter(move |&object| !last.replace(object).is_some_and(|last| last.has_place_of(object)))
+    let mut previous: Option<&Object<'_>> = None;
+    bundle.objects.iter().filter(move |&object| {
+        let is_same_frame = previous.is_some_and(|previous| previous.has_place_of(object));
+        previous = Some(object);
+        !is_same_frame
+    })
 }
 
-/// The size of the plain header of `bundle`, with its padding.
+/// Where `object` begins in what the frames of `bundle` decode to.
+fn decoded_offset(bundle: &Bundle<'_>, object: &Object<'_>) -> u64 {
+    let mut offset = object.frame_offset;
+    for frame in frames(bundle) {
+        if frame.has_place_of(object) {
+            break;
+        }
+        offset += frame.frame_size;
+    }
+    offset
+}
+
+/// The size of the plain header of `bundle`, without its padding.
 fn header_size(bundle: &Bundle<'_>, gpus: &[GpuKind<'_>]) -> u64 {
     let mut size = START_SIZE;
     for gpu in placeholder::needed(bundle, gpus) {
@@ -393,8 +446,9 @@ fn front_size(bundle: &Bundle<'_>, gpus: &[GpuKind<'_>]) -> u64 {
     header_size(bundle, gpus).next_multiple_of(OBJECT_ALIGNMENT) + placeholders * placeholder::SIZE
 }
 
-fn start_raw_block(region: &mut Region<'_>, size: u64, is_last: bool) {
-    region.write_number(size << 3 | u64::from(is_last), 3);
+fn start_raw_block(region: &mut Region<'_>, size: u64) {
+    // The three low bits are Last_Block and Block_Type, which is 0 for a raw block.
+    region.write_number(size << 3, ZSTD_BLOCK_HEADER_SIZE);
 }
 
 /// Where [`Layout::write_front`] writes.
@@ -410,7 +464,7 @@ impl Output for FrontOutput<'_, '_> {
             && !bytes.is_empty()
         {
             digest.add(bytes);
-            start_raw_block(self.region, bytes.len() as u64, false);
+            start_raw_block(self.region, bytes.len() as u64);
         }
         self.region.write(bytes);
     }

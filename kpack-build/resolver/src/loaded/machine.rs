@@ -1,9 +1,9 @@
 //! The kinds of GPU in this machine. They never choose the code: HIP gets all that is installed.
 
+use super::folder::folder_of;
 use super::process::Process;
 use super::sys::{self, File};
 use kpack_wire::kfd::{self, KFD_NODES, Node, Topology};
-use kpack_wire::text::split_after_last;
 
 /// The most kinds of GPU that are told apart.
 const MAX_KINDS: usize = 16;
@@ -23,13 +23,13 @@ pub fn gpus<'a>(process: &Process<'a>) -> Option<&'a mut [GpuKind<'a>]> {
     kfd::for_each_gpu(process, |gpu| {
         let mut buffer = [0; _];
         let Some(name) = gpu.version().name(&mut buffer) else { return };
-        if kinds.iter().all(|kind| kind.name != name)
-            && let Some(place) = kinds.get_mut(count)
-            && let Some(name) = process.arena.join(&[name])
-        {
-            place.name = name;
-            count += 1;
+        if kinds.iter().any(|kind| kind.name == name) {
+            return;
         }
+        let Some(kind) = kinds.get_mut(count) else { return };
+        let Some(name) = process.arena.join(&[name]) else { return };
+        kind.name = name;
+        count += 1;
     });
     kinds.get_mut(..count)
 }
@@ -42,13 +42,13 @@ impl<'a> Topology for Process<'a> {
         let path =
             self.arena.join(&[root, b"/", KFD_NODES.as_bytes(), b"/", number, b"/properties"]);
         let path = path.unwrap_or_default();
-        match sys::read_all(self.arena, path) {
-            Ok(properties) => Node::Properties(properties),
-            Err(_) if File::reach(self.arena, &[split_after_last(path, b'/').0]).is_ok() => {
-                Node::Forbidden
-            }
-            Err(_) => Node::Absent,
+        if let Ok(properties) = sys::read_all(self.arena, path) {
+            return Node::Properties(properties);
         }
+        if File::reach(self.arena, &[folder_of(path)]).is_ok() {
+            return Node::Forbidden;
+        }
+        Node::Absent
     }
 
     fn variable(&self, start: &[u8], end: &[u8]) -> Option<&'a [u8]> {

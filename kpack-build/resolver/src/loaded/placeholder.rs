@@ -33,7 +33,7 @@ const SECTION_COUNT: u64 = 4;
 /// The size of what [`write`] writes.
 pub const SIZE: u64 = SECTIONS_OFFSET + SECTION_COUNT * SHDR_SIZE;
 
-/// The file, as little-endian words.
+/// The rest of the ELF header, as little-endian words.
 const WORDS_AFTER_IDENT: [u64; 6] = [
     ET_DYN | EM_AMDGPU << 16 | 1 << 32,
     // `e_entry` and `e_phoff`.
@@ -47,8 +47,15 @@ const WORDS_AFTER_IDENT: [u64; 6] = [
 
 /// A section header, as words.
 const fn section(sh_name: u64, sh_type: u64, sh_offset: u64, sh_size: u64) -> [u64; 8] {
-    let (sh_link, sh_info, sh_entsize) =
-        if sh_type == SHT_SYMTAB { (2, 1, SYM_SIZE) } else { (0, 0, 0) };
+    let mut sh_link = 0;
+    let mut sh_info = 0;
+    let mut sh_entsize = 0;
+    if sh_type == SHT_SYMTAB {
+        // Its names are in section 2, and its one symbol is local.
+        sh_link = 2;
+        sh_info = 1;
+        sh_entsize = SYM_SIZE;
+    }
     [sh_name | sh_type << 32, 0, 0, sh_offset, sh_size, sh_link | sh_info << 32, 1, sh_entsize]
 }
 
@@ -74,16 +81,20 @@ pub fn write(output: &mut impl Output) {
 
 /// Those of `gpus` that need a placeholder in `bundle`: the ones without code, if another has code.
 pub fn needed<'a>(bundle: &Bundle<'_>, gpus: &[GpuKind<'a>]) -> impl Iterator<Item = &'a [u8]> {
-    let rescues = gpus.len() > 1 && gpus.iter().any(|gpu| has_code(bundle, gpu));
-    gpus.iter().filter(move |gpu| rescues && !has_code(bundle, gpu)).map(|gpu| gpu.name)
+    let another_has_code = gpus.len() > 1 && gpus.iter().any(|gpu| has_code(bundle, gpu));
+    let candidates = if another_has_code { gpus } else { &[] };
+    candidates.iter().filter(|gpu| !has_code(bundle, gpu)).map(|gpu| gpu.name)
 }
 
 fn has_code(bundle: &Bundle<'_>, gpu: &GpuKind<'_>) -> bool {
     let [own, generic, spirv] = processors_for(gpu.name);
-    bundle.objects.iter().any(|object| {
+    for object in bundle.objects {
         let processor = processor_of(object.id);
         // HIP 6.4 and 7.0 find no SPIR-V in a compressed bundle, so that cannot stand in for a missing package.
         let takes_spirv = !(gpu.lacks_package && object.place.is_zstd);
-        processor == own || processor == generic || (processor == spirv && takes_spirv)
-    })
+        if processor == own || processor == generic || (processor == spirv && takes_spirv) {
+            return true;
+        }
+    }
+    false
 }

@@ -1,7 +1,6 @@
 //! What the resolver learns of its process, from the auxiliary vector and the dynamic loader's lists.
 
 use super::sys::{self, Arena};
-use core::iter::successors;
 use core::{ptr, slice};
 use kpack_wire::text::{number, take_until};
 
@@ -103,14 +102,14 @@ impl Tags {
     /// # Safety
     ///
     /// The list must be null, or readable to its end.
-    unsafe fn get(self, wanted: usize) -> Option<usize> {
+    unsafe fn get(self, tag: usize) -> Option<usize> {
         let mut entry = self.0;
         // SAFETY: the caller's promise.
         unsafe {
             loop {
                 match *entry.as_ref()? {
                     [0, _] => return None,
-                    [tag, value] if tag == wanted => return Some(value),
+                    [other, value] if other == tag => return Some(value),
                     _ => entry = entry.add(1),
                 }
             }
@@ -156,15 +155,21 @@ impl<'a> Process<'a> {
             Self { arena, auxv, program_bias: None, r_debug: ptr::null(), getenv: None };
         process.find_lists();
         if process.trusts_user() {
-            // A program's own `getenv`, such as bash's, may not work before its `main`.
-            process.getenv = process.objects().skip(1).find_map(LinkMap::getenv);
+            process.getenv = process.find_getenv();
         }
         process
     }
 
-    fn aux(&self, wanted: usize) -> Option<usize> {
+    fn find_getenv(&self) -> Option<Getenv> {
+        let mut objects = self.objects();
+        // A program's own `getenv`, such as bash's, may not work before its `main`.
+        let _program = objects.next()?;
+        objects.find_map(LinkMap::getenv)
+    }
+
+    fn aux(&self, tag: usize) -> Option<usize> {
         // SAFETY: `new` has found a whole vector, or none.
-        unsafe { self.auxv.get(wanted) }
+        unsafe { self.auxv.get(tag) }
     }
 
     fn find_lists(&mut self) -> Option<()> {
@@ -172,37 +177,23 @@ impl<'a> Process<'a> {
         // SAFETY: the program's headers and its dynamic section are mapped.
         unsafe {
             let table = slice::from_raw_parts(headers as *const ProgramHeader, self.aux(AT_PHNUM)?);
-            let address =
-                |p_type| Some(table.iter().find(|header| header.p_type == p_type)?.p_vaddr);
-            let bias = headers.wrapping_sub(address(PT_PHDR)?);
+            let bias = headers.wrapping_sub(segment_address(table, PT_PHDR)?);
             self.program_bias = Some(bias);
-            let dynamic = Tags(bias.wrapping_add(address(PT_DYNAMIC)?) as *const _);
+            let dynamic = Tags(bias.wrapping_add(segment_address(table, PT_DYNAMIC)?) as *const _);
             self.r_debug = dynamic.get(DT_DEBUG)? as *const RDebug;
         }
         Some(())
     }
 
-    /// The program, and then its libraries in the order in which they were loaded.
-    fn objects(&self) -> impl Iterator<Item = &'a LinkMap> + use<'a> {
-        let mut namespace = self.r_debug;
-        let mut next = move |last: *const LinkMap| {
-            let mut object = last;
-            // SAFETY: `new` has the promise that the lists do not change up to the resolver's own binary.
-            unsafe {
-                while object.is_null() && !namespace.is_null() {
-                    object = (*namespace).r_map;
-                    let has_next = (*namespace).r_version > 1;
-                    namespace = if has_next { (*namespace).r_next } else { ptr::null() };
-                }
-                object.as_ref()
-            }
-        };
-        successors(next(ptr::null()), move |object| next(object.l_next))
+    fn objects(&self) -> Objects<'a> {
+        Objects { next_namespace: self.r_debug, last: None }
     }
 
     pub fn page_size(&self) -> usize {
-        let known = if cfg!(target_arch = "x86_64") { Some(4096) } else { self.aux(AT_PAGESZ) };
-        known.unwrap_or(LARGEST_PAGE)
+        if cfg!(target_arch = "x86_64") {
+            return 4096;
+        }
+        self.aux(AT_PAGESZ).unwrap_or(LARGEST_PAGE)
     }
 
     /// Whether the user may choose which files are read. In a setuid program they may not.
@@ -215,9 +206,14 @@ impl<'a> Process<'a> {
     /// It comes from `getenv`, since a program may have set it. The array that glibc gives a constructor is
     /// of no use: an earlier constructor's `setenv` may have freed it.
     pub fn variable(&self, start: &[u8], end: &[u8]) -> Option<&'a [u8]> {
+        let getenv = self.getenv?;
+        let name = self.arena.join(&[start, end])?;
         // SAFETY: a zero follows the name, and `getenv` gives null or a C string.
-        let value = unsafe { text_at(self.getenv?(self.arena.join(&[start, end])?.as_ptr())) };
-        value.filter(|value| !value.is_empty())
+        let value = unsafe { text_at(getenv(name.as_ptr())) }?;
+        if value.is_empty() {
+            return None;
+        }
+        Some(value)
     }
 
     /// The name of the binary with this load `bias`.
@@ -245,10 +241,44 @@ impl<'a> Process<'a> {
             let end = number(take_until(&mut line, b' '), 16)?;
             if (start..end).contains(&(address as u64)) {
                 // Only the path, which comes last, has a slash.
-                return line.get(line.iter().position(|&byte| byte == b'/')?..);
+                let slash = line.iter().position(|&byte| byte == b'/')?;
+                return line.get(slash..);
             }
         }
         None
+    }
+}
+
+fn segment_address(table: &[ProgramHeader], p_type: u32) -> Option<usize> {
+    let header = table.iter().find(|header| header.p_type == p_type)?;
+    Some(header.p_vaddr)
+}
+
+/// The program, and then its libraries in the order in which they were loaded.
+struct Objects<'a> {
+    next_namespace: *const RDebug,
+    last: Option<&'a LinkMap>,
+}
+
+impl<'a> Iterator for Objects<'a> {
+    type Item = &'a LinkMap;
+
+    fn next(&mut self) -> Option<&'a LinkMap> {
+        let mut object = match self.last {
+            Some(last) => last.l_next,
+            None => ptr::null(),
+        };
+        // SAFETY: `Process::new` has the promise that the lists do not change up to the resolver's own binary.
+        unsafe {
+            while object.is_null() && !self.next_namespace.is_null() {
+                let namespace = self.next_namespace;
+                object = (*namespace).r_map;
+                let has_next = (*namespace).r_version > 1;
+                self.next_namespace = if has_next { (*namespace).r_next } else { ptr::null() };
+            }
+            self.last = object.as_ref();
+        }
+        self.last
     }
 }
 
@@ -281,8 +311,12 @@ impl LinkMap {
                     let address = self.l_addr.wrapping_add(symbol.st_value);
                     return Some(core::mem::transmute::<usize, Getenv>(address));
                 }
-                let is_last = *chains.add(index.checked_sub(first_symbol)? as usize) & 1 == 1;
-                index = if is_last { 0 } else { index + 1 };
+                // The lowest bit marks the end of a chain.
+                let chain_word = *chains.add(index.checked_sub(first_symbol)? as usize);
+                if chain_word & 1 == 1 {
+                    break;
+                }
+                index += 1;
             }
         }
         None

@@ -77,23 +77,26 @@ impl<'a> Region<'a> {
     }
 
     fn check(&mut self, result: Result<(), Fault>) {
-        self.fault = self.fault.or(result.err());
+        if self.fault.is_none() {
+            self.fault = result.err();
+        }
     }
 
     /// Makes sure that the next `size` bytes can be written.
     fn allow_writing(&mut self, size: u64) {
         let start = self.base + self.position as usize;
         let end = start + size as usize;
-        if self.is_filling() && size > 0 && (start < self.writable.start || end > self.writable.end)
-        {
-            self.protect();
-            let within_page = self.page - 1;
-            let first_page = self.position & !within_page;
-            let last_page = (self.position + size + within_page) & !within_page;
-            self.writable = self.base + first_page as usize..self.base + last_page as usize;
-            // SAFETY: the first pass has shown that the pages lie in the region.
-            self.check(unsafe { sys::set_writable(self.writable.clone(), true) });
+        let is_writable = start >= self.writable.start && end <= self.writable.end;
+        if !self.is_filling() || size == 0 || is_writable {
+            return;
         }
+        self.protect();
+        let within_page = self.page - 1;
+        let pages_start = self.position & !within_page;
+        let pages_end = (self.position + size + within_page) & !within_page;
+        self.writable = self.base + pages_start as usize..self.base + pages_end as usize;
+        // SAFETY: the first pass has shown that the pages lie in the region.
+        self.check(unsafe { sys::set_writable(self.writable.clone(), true) });
     }
 
     fn protect(&mut self) {
@@ -113,19 +116,18 @@ impl<'a> Region<'a> {
     pub fn advance(&mut self, size: u64) -> Option<usize> {
         let start = self.position;
         self.position = (start + size).min(MAX_SIZE);
-        self.is_filling().then_some(self.base + start as usize)
+        if !self.is_filling() {
+            return None;
+        }
+        Some(self.base + start as usize)
     }
 
     /// Advances by `size` bytes, and returns them for writing. The pass that measures gets none.
     fn take(&mut self, size: u64) -> &'a mut [u8] {
         self.allow_writing(size);
-        match self.advance(size) {
-            // SAFETY: the first pass has shown that they lie in the region, and nothing else borrows them.
-            Some(address) => unsafe {
-                core::slice::from_raw_parts_mut(address as *mut u8, size as usize)
-            },
-            None => &mut [],
-        }
+        let Some(address) = self.advance(size) else { return &mut [] };
+        // SAFETY: the first pass has shown that they lie in the region, and nothing else borrows them.
+        unsafe { core::slice::from_raw_parts_mut(address as *mut u8, size as usize) }
     }
 
     /// Appends a copy of `size` bytes of an archive, and returns them.
@@ -155,15 +157,21 @@ impl<'a> Region<'a> {
         let archive = slot.archive.ok_or(Fault::DAMAGED)?;
         let file = match slot.file.take() {
             Some(file) => file,
-            None => match self.reopen(archive) {
-                Err(fault) if sys::is_out_of_descriptors(fault) => {
-                    self.close_files();
-                    self.reopen(archive)?
-                }
-                result => result?,
-            },
+            None => self.reopen_with_room(archive)?,
         };
-        Ok(self.files.get_mut(number).ok_or(Fault::DAMAGED)?.file.insert(file))
+        let slot = self.files.get_mut(number).ok_or(Fault::DAMAGED)?;
+        Ok(slot.file.insert(file))
+    }
+
+    /// Like [`reopen`](Self::reopen), but closes the other files if the process has no descriptor left.
+    fn reopen_with_room(&mut self, archive: &Archive<'_>) -> Result<File, Fault> {
+        match self.reopen(archive) {
+            Err(fault) if sys::is_out_of_descriptors(fault) => {
+                self.close_files();
+                self.reopen(archive)
+            }
+            result => result,
+        }
     }
 
     /// Opens `archive` again, and checks that it is still the file whose table of contents was read.
@@ -171,11 +179,10 @@ impl<'a> Region<'a> {
         let file = File::open(self.arena, &[archive.path])?;
         let mut header = Header::default();
         file.fill_at(&mut header.0, 0)?;
-        if header == archive.header && file.size() == archive.size {
-            Ok(file)
-        } else {
-            Err(Fault::DAMAGED)
+        if header != archive.header || file.size() != archive.size {
+            return Err(Fault::DAMAGED);
         }
+        Ok(file)
     }
 
     fn close_files(&mut self) {

@@ -39,11 +39,37 @@ impl Binary<'_> {
     ///
     /// `wrappers` must be readable.
     unsafe fn wrappers(&self, magic: u64) -> impl Iterator<Item = *mut Wrapper> {
-        let start = self.wrappers.cast::<u64>();
-        let count = self.wrappers.len().saturating_sub(2);
-        let words = (0..count).map(move |index| start.wrapping_add(index));
-        // SAFETY: the caller's promise. No pointer or index looks like a magic.
-        words.filter(move |word| unsafe { **word } == magic).map(|word| word.cast())
+        let mut word = self.wrappers.cast::<u64>();
+        // A wrapper is three words, so none begins in the last two.
+        let end = word.wrapping_add(self.wrappers.len().saturating_sub(2));
+        core::iter::from_fn(move || {
+            while word < end {
+                let candidate = word;
+                word = word.wrapping_add(1);
+                // SAFETY: the caller's promise. No pointer or index looks like a magic.
+                if unsafe { *candidate } == magic {
+                    return Some(candidate.cast());
+                }
+            }
+            None
+        })
+    }
+
+    /// One more than the highest index in a split wrapper.
+    ///
+    /// # Safety
+    ///
+    /// `wrappers` must be readable.
+    unsafe fn bundle_count(&self) -> usize {
+        let mut highest_index = 0;
+        // SAFETY: the caller's promise.
+        unsafe {
+            for wrapper in self.wrappers(wrapper::SPLIT) {
+                highest_index = highest_index.max((*wrapper).index as usize);
+            }
+        }
+        // A damaged index must not ask for endless memory.
+        highest_index.min(self.wrappers.len()) + 1
     }
 }
 
@@ -54,26 +80,15 @@ impl Binary<'_> {
 /// The caller must be a constructor of `binary` that runs before any of its wrappers is registered. The
 /// binary's flags must be true, and any `arguments` must be glibc's.
 pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
-    let mut highest_index = 0;
     // SAFETY, here and below: the caller's promise.
-    for wrapper in unsafe { binary.wrappers(wrapper::SPLIT) } {
-        highest_index = highest_index.max(unsafe { (*wrapper).index } as usize);
-    }
-    let bundle_count = highest_index.min(binary.wrappers.len()) + 1;
+    let bundle_count = unsafe { binary.bundle_count() };
     let arena = Arena::new();
     let process = unsafe { Process::new(&arena, arguments) };
     let mut catalog = Catalog::new(&arena, Marker::new(binary.marker), bundle_count);
     let Search { binary: name, is_conclusive, .. } =
         Search::run(&mut catalog, &process, binary.bias, binary.marker.as_ptr() as usize);
     let gpus = machine::gpus(&process).unwrap_or_default();
-    for gpu in &mut *gpus {
-        if let Verdict::Missing(processor) = catalog.judge(gpu.name) {
-            gpu.lacks_package = true;
-            if is_conclusive {
-                message::missing_package(&catalog, name, gpu.name, processor);
-            }
-        }
-    }
+    note_missing_packages(&catalog, gpus, name, is_conclusive);
 
     let page = process.page_size();
     if let Err(fault) = unsafe { serve(binary, &catalog, gpus, page) } {
@@ -81,6 +96,23 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
         // With empty bundles, HIP fails when a kernel is launched, and not while the program is loaded.
         catalog.clear();
         let _ = unsafe { serve(binary, &catalog, gpus, page) };
+    }
+}
+
+/// Marks each of `gpus` whose package is not installed, and names that package if the search was conclusive.
+fn note_missing_packages(
+    catalog: &Catalog<'_>,
+    gpus: &mut [GpuKind<'_>],
+    binary: &[u8],
+    is_conclusive: bool,
+) {
+    for gpu in gpus {
+        if let Verdict::Missing(processor) = catalog.judge(gpu.name) {
+            gpu.lacks_package = true;
+            if is_conclusive {
+                message::missing_package(catalog, binary, gpu.name, processor);
+            }
+        }
     }
 }
 
@@ -95,23 +127,24 @@ unsafe fn serve<'a>(
     gpus: &'a [GpuKind<'a>],
     page: usize,
 ) -> Result<(), Fault> {
-    let placed = layout::build(catalog, gpus, page as u64)?;
+    let addresses = layout::build(catalog, gpus, page as u64)?;
     let start = binary.wrappers.cast::<u64>() as usize;
-    let pages = start & !(page - 1)..start + 8 * binary.wrappers.len();
+    let first_page = start & !(page - 1);
+    let end = start + size_of::<u64>() * binary.wrappers.len();
     let is_read_only = binary.flags & READ_ONLY_WRAPPERS != 0;
     // SAFETY: the flag says that these pages hold only constants.
     unsafe {
         if is_read_only {
-            sys::set_writable(pages.clone(), true)?;
+            sys::set_writable(first_page..end, true)?;
         }
         for place in binary.wrappers(wrapper::SPLIT) {
-            if let Some(address) = placed.address((*place).index as usize) {
+            if let Some(address) = addresses.get((*place).index as usize) {
                 *place = Wrapper { magic: wrapper::FAT, pointer: address as u64, index: 0 };
             }
         }
         if is_read_only {
             // The wrappers are right even if this fails.
-            let _ = sys::set_writable(pages, false);
+            let _ = sys::set_writable(first_page..end, false);
         }
     }
     Ok(())
@@ -125,7 +158,8 @@ unsafe fn serve<'a>(
 pub unsafe fn release(binary: &Binary<'_>) {
     // SAFETY: in a split binary only `resolve` makes a wrapper fat, and the first bundle is the lowest.
     unsafe {
-        if let Some(first) = binary.wrappers(wrapper::FAT).map(|wrapper| (*wrapper).pointer).min() {
+        let bundles = binary.wrappers(wrapper::FAT).map(|wrapper| (*wrapper).pointer);
+        if let Some(first) = bundles.min() {
             region::release(first as usize);
         }
     }

@@ -1,12 +1,11 @@
 //! Finds the archives of a loaded binary.
 
-use super::folder::for_each_name;
+use super::folder::{folder_of, for_each_name};
 use super::message;
 use super::process::{LoadedName, Process};
 use super::sys::{self, Arena, Catalog, File};
 use crate::catalog::Fault;
 use kpack_wire::marker::Pattern;
-use kpack_wire::text::split_after_last;
 
 /// The most symlinks that Linux follows in one path.
 const MAX_SYMLINKS: usize = 40;
@@ -47,23 +46,24 @@ impl<'a, 'c> Search<'a, 'c> {
             Some(LoadedName::Program(_)) | None => true,
         };
         if may_be_elsewhere && search.catalog.archives().next().is_none() {
-            match process.mapped_path(address) {
-                Some(path) => search.search_beside(path),
-                None if loaded_name.is_none() => {
-                    message::unknown_location(binary);
-                    search.is_conclusive = false;
-                }
-                None => {}
+            if let Some(path) = process.mapped_path(address) {
+                search.search_beside(path);
+            } else if loaded_name.is_none() {
+                message::unknown_location(binary);
+                search.is_conclusive = false;
             }
         }
         search
     }
 
     fn search_beside(&mut self, binary: &[u8]) {
-        for pattern in self.catalog.marker.search_paths().filter_map(Pattern::new) {
+        for path in self.catalog.marker.search_paths() {
+            let Some(pattern) = Pattern::new(path) else { continue };
             let folder = self.catalog.arena.join(&[folder_of(binary), pattern.folder]);
-            let result =
-                folder.ok_or(Fault::NO_MEMORY).and_then(|folder| self.search_in(folder, pattern));
+            let result = match folder {
+                Some(folder) => self.search_in(folder, pattern),
+                None => Err(Fault::NO_MEMORY),
+            };
             if let Err(fault) = result
                 && !sys::is_absent(fault)
             {
@@ -99,8 +99,13 @@ impl<'a, 'c> Search<'a, 'c> {
         }
         let arena = self.catalog.arena;
         let path = arena.join(&[folder, pattern.prefix, label, pattern.suffix]);
-        let file = path.ok_or(Fault::NO_MEMORY).and_then(|path| File::open(arena, &[path]));
-        if matches!(file, Err(fault) if sys::is_absent(fault)) {
+        let file = match path {
+            Some(path) => File::open(arena, &[path]),
+            None => Err(Fault::NO_MEMORY),
+        };
+        if let Err(fault) = file
+            && sys::is_absent(fault)
+        {
             return;
         }
         let path = path.unwrap_or(self.binary);
@@ -108,10 +113,6 @@ impl<'a, 'c> Search<'a, 'c> {
             message::unusable(path, fault);
         }
     }
-}
-
-fn folder_of(path: &[u8]) -> &[u8] {
-    split_after_last(path, b'/').0
 }
 
 /// A path of the same file whose last part is no symlink. The kernel follows those in the other parts.

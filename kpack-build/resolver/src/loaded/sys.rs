@@ -125,7 +125,9 @@ impl File {
     fn open_with(arena: &Arena, parts: &[&[u8]], flags: usize) -> Result<Self, Fault> {
         let path = arena.join(parts).ok_or(Fault::NO_MEMORY)?;
         // SAFETY: it only reads the path, which a zero follows.
-        unsafe { syscall(OPENAT, AT_FDCWD, path.as_ptr() as usize, flags | O_CLOEXEC, 0) }.map(Self)
+        let descriptor =
+            unsafe { syscall(OPENAT, AT_FDCWD, path.as_ptr() as usize, flags | O_CLOEXEC, 0) }?;
+        Ok(Self(descriptor))
     }
 
     /// Reads until the buffer is full or the file ends, and returns the count of bytes.
@@ -135,10 +137,12 @@ impl File {
         while done < buffer.len() {
             let rest = buffer.len() - done;
             // SAFETY: it writes only the rest of the buffer.
-            match unsafe { syscall(PREAD64, self.0, start + done, rest, offset as usize + done) }? {
-                0 => break,
-                count => done += count,
+            let count =
+                unsafe { syscall(PREAD64, self.0, start + done, rest, offset as usize + done) }?;
+            if count == 0 {
+                break;
             }
+            done += count;
         }
         Ok(done)
     }
@@ -170,7 +174,10 @@ impl Source for File {
     }
 
     fn fill_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Fault> {
-        if self.read_at(buffer, offset)? == buffer.len() { Ok(()) } else { Err(Fault::DAMAGED) }
+        if self.read_at(buffer, offset)? != buffer.len() {
+            return Err(Fault::DAMAGED);
+        }
+        Ok(())
     }
 }
 

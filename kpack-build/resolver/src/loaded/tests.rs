@@ -124,14 +124,14 @@ impl ReadAt for Memory {
 }
 
 /// What HIP gets for one bundle.
-struct Handed {
+struct LoadedBundle {
     address: u64,
     code: Code,
     /// For a compressed bundle, its hash.
     hash: Option<u64>,
 }
 
-fn read_bundle(memory: &Memory, address: u64) -> Handed {
+fn read_bundle(memory: &Memory, address: u64) -> LoadedBundle {
     // comgr reads this much of any bundle.
     let mut start = [0; 4096];
     memory.fill_at(&mut start, address).unwrap();
@@ -148,7 +148,7 @@ fn read_bundle(memory: &Memory, address: u64) -> Handed {
     assert!(bundle.is_compressed() || address + last.offset + last.size >= bundle.range.end);
     let hash =
         bundle.is_compressed().then(|| u64::from_le_bytes(start[16..24].try_into().unwrap()));
-    Handed { address, code, hash }
+    LoadedBundle { address, code, hash }
 }
 
 /// Serves a binary of so many bundles from `archives`, which are for [`PROCESSORS`] in turn.
@@ -157,7 +157,7 @@ fn serve(
     bundle_count: usize,
     gpus: &[&str],
     page: u64,
-) -> (Vec<Result<(), Fault>>, Vec<Handed>) {
+) -> (Vec<Result<(), Fault>>, Vec<LoadedBundle>) {
     let folder = tempfile::tempdir().unwrap();
     let paths = PROCESSORS.map(|processor| folder.path().join(processor));
     let marker = Marker { kernel_name: "x".into(), ..Marker::default() }.to_bytes();
@@ -172,12 +172,13 @@ fn serve(
         let path = path.as_os_str().as_encoded_bytes();
         results.push(catalog.add(processor.as_bytes(), path, File::open(&arena, &[path])));
     }
-    let placed = layout::build(&catalog, &gpus, page).unwrap();
+    let addresses = layout::build(&catalog, &gpus, page).unwrap();
     let memory = Memory(fs::File::open("/proc/self/mem").unwrap());
-    let read = |index| read_bundle(&memory, placed.address(index).unwrap() as u64);
-    let bundles: Vec<Handed> = (0..bundle_count).map(read).collect();
-    let addresses = BTreeSet::from_iter(bundles.iter().map(|bundle| bundle.address));
-    assert!(addresses.len() == bundle_count && addresses.first() == Some(&bundles[0].address));
+    let read = |index| read_bundle(&memory, addresses.get(index).unwrap() as u64);
+    let bundles: Vec<LoadedBundle> = (0..bundle_count).map(read).collect();
+    let distinct = BTreeSet::from_iter(bundles.iter().map(|bundle| bundle.address));
+    assert_eq!(distinct.len(), bundle_count);
+    assert_eq!(distinct.first(), Some(&bundles[0].address));
     // SAFETY: the bundles have been copied.
     unsafe { region::release(bundles[0].address as usize) };
     (results, bundles)
