@@ -17,6 +17,12 @@ const BUFFER: usize = 256 << 10;
 /// A larger member needs zip64. Deflating may add a little.
 const MAX_SMALL_SIZE: u64 = u32::MAX as u64 / 65 * 64;
 
+/// Offsets in a central directory header of a zip file.
+const METHOD_OFFSET: u64 = 10;
+const CRC_OFFSET: u64 = 16;
+const UNCOMPRESSED_SIZE_OFFSET: u64 = 24;
+const METHOD_DEFLATED: u16 = 8;
+
 pub(super) enum Data<'a> {
     /// As it is in the input.
     Untouched(&'a Member, Digest),
@@ -81,11 +87,10 @@ impl NewMember<'_> {
             .unix_permissions(self.mode)
             .last_modified_time(self.time)
             .large_file(self.size()? > MAX_SMALL_SIZE);
-        let options = match is_stored {
-            true => options.compression_method(CompressionMethod::Stored),
-            false => {
-                options.compression_method(CompressionMethod::Deflated).compression_level(Some(9))
-            }
+        let options = if is_stored {
+            options.compression_method(CompressionMethod::Stored)
+        } else {
+            options.compression_method(CompressionMethod::Deflated).compression_level(Some(9))
         };
         Ok(zip.start_file(&self.name, options)?)
     }
@@ -98,26 +103,19 @@ impl NewMember<'_> {
     /// Deflates the member on every core, as the only member of the empty `file`. The zip crate does not accept
     /// deflated bytes, so they are written as a stored member, and the central directory is corrected
     /// afterwards.
-    fn deflate_into(&self, source: &Source, mut file: &File) -> Result<Digest> {
+    fn deflate_into(&self, source: &Source, file: &File) -> Result<Digest> {
         let mut zip = ZipWriter::new(BufWriter::new(file));
         self.start(&mut zip, true)?;
         let mut summed = flate2::CrcWriter::new(Deflater::new(&mut zip));
         // Hashing is one thread's work, so it runs beside the deflating and not between its rounds.
         let (digest, copied) =
             rayon::join(|| self.copy_to(source, io::sink()), || self.write_to(source, &mut summed));
-        let (digest, crc) = (copied.and(digest)?, summed.crc().sum());
+        copied?;
+        let digest = digest?;
+        let crc = summed.crc().sum();
         summed.into_inner().finish()?;
         zip.finish()?.flush()?;
-        let header = ZipArchive::new(BufReader::new(file))?.by_index_raw(0)?.central_header_start();
-        // Its compression method, CRC-32 and uncompressed size.
-        for (offset, bytes) in [
-            (10, &8u16.to_le_bytes()[..]),
-            (16, &crc.to_le_bytes()),
-            (24, &(self.size()? as u32).to_le_bytes()),
-        ] {
-            file.seek(io::SeekFrom::Start(header + offset))?;
-            file.write_all(bytes)?;
-        }
+        mark_deflated(file, crc, self.size()? as u32)?;
         Ok(digest)
     }
 
@@ -143,6 +141,20 @@ impl NewMember<'_> {
         zip.finish()?.flush()?;
         Ok(Some((path, digest)))
     }
+}
+
+/// Declares the only member of the zip `file` to be the deflated form of `size` bytes with this `crc`. A raw copy
+/// takes these fields from the central directory, so the local header is left alone.
+fn mark_deflated(mut file: &File, crc: u32, size: u32) -> Result<()> {
+    let header = ZipArchive::new(BufReader::new(file))?.by_index_raw(0)?.central_header_start();
+    let mut set_field = |offset: u64, bytes: &[u8]| {
+        file.seek(io::SeekFrom::Start(header + offset))?;
+        file.write_all(bytes)
+    };
+    set_field(METHOD_OFFSET, &METHOD_DEFLATED.to_le_bytes())?;
+    set_field(CRC_OFFSET, &crc.to_le_bytes())?;
+    set_field(UNCOMPRESSED_SIZE_OFFSET, &size.to_le_bytes())?;
+    Ok(())
 }
 
 /// `last` is the entry for `RECORD`, whose content is still to be made.
