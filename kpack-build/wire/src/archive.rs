@@ -1,5 +1,6 @@
 //! The `.kpack` archive, version 1: a header, the stored code objects, and a table of contents.
 
+use crate::key;
 use crate::msgpack::Value;
 use core::ops::Range;
 
@@ -11,8 +12,8 @@ pub const VERSION: u32 = 1;
 pub const SCHEME_NONE: &str = "none";
 /// The scheme that stores each object as a zstd frame.
 pub const SCHEME_ZSTD: &str = "zstd-per-kernel";
-/// Our scheme, which stores the objects of one bundle together as a zstd frame. AMD's loader does not read it.
-pub const SCHEME_SHARED: &str = "zstd-per-bundle";
+/// Our scheme that stores the objects of one bundle together as a zstd frame. It is read, and never written.
+pub const SCHEME_ZSTD_PER_BUNDLE: &str = "zstd-per-bundle";
 /// Our scheme for whole bundles, some or all of them compressed. AMD's loader does not read it. An archive whose
 /// bundles are all plain has the scheme `none`.
 pub const SCHEME_BUNDLES: &str = "bundles";
@@ -42,13 +43,19 @@ pub enum Fault {
 
 /// The offset of the table of contents, from the `header` of a file of `size` bytes.
 pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
-    let [a, b, c, d, e, f, g, h, offset @ ..] = *header;
-    match (u32::from_le_bytes([e, f, g, h]), u64::from_le_bytes(offset)) {
-        _ if [a, b, c, d] != *MAGIC => Err(Fault::Magic),
-        (VERSION, offset) if offset < size => Ok(offset),
-        (VERSION, _) => Err(Fault::Truncated),
-        (version, _) => Err(Fault::Version(version)),
+    let [m0, m1, m2, m3, v0, v1, v2, v3, offset @ ..] = *header;
+    if [m0, m1, m2, m3] != *MAGIC {
+        return Err(Fault::Magic);
     }
+    let version = u32::from_le_bytes([v0, v1, v2, v3]);
+    if version != VERSION {
+        return Err(Fault::Version(version));
+    }
+    let offset = u64::from_le_bytes(offset);
+    if offset >= size {
+        return Err(Fault::Truncated);
+    }
+    Ok(offset)
 }
 
 /// How an archive stores its objects.
@@ -56,14 +63,14 @@ pub fn toc_offset(header: &[u8; 16], size: u64) -> Result<u64, Fault> {
 pub enum Scheme {
     /// [`SCHEME_NONE`] or [`SCHEME_BUNDLES`], which list the place of each stored object in `blobs`.
     Blobs,
-    /// [`SCHEME_ZSTD`] or [`SCHEME_SHARED`]. The entries tell them apart.
+    /// [`SCHEME_ZSTD`] or [`SCHEME_ZSTD_PER_BUNDLE`]. The entries tell them apart.
     Zstd,
     /// As in AMD's loader, the archive opens, and no object can be read.
     Unknown,
 }
 
 /// A table of contents, in place. The fields have the format's names, and any may be absent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Toc<'a> {
     /// What its writer called the binaries in it.
     pub group_name: Value<'a>,
@@ -83,30 +90,31 @@ pub struct Toc<'a> {
 impl<'a> Toc<'a> {
     /// The table that `value` is.
     pub fn new(value: Value<'a>) -> Self {
-        let [group_name, gfx_arches, toc, blobs, bundle_headers, compression_scheme, zstd_offset, zstd_size] =
-            value.fields("group_name gfx_arches toc blobs bundle_headers compression_scheme zstd_offset zstd_size");
-        Self {
-            group_name,
-            gfx_arches,
-            toc,
-            blobs,
-            bundle_headers,
-            compression_scheme,
-            zstd_offset,
-            zstd_size,
-        }
+        let mut toc = Self::default();
+        value.read_fields(&mut [
+            (key::toc::GROUP_NAME, &mut toc.group_name),
+            (key::toc::GFX_ARCHES, &mut toc.gfx_arches),
+            (key::toc::TOC, &mut toc.toc),
+            (key::toc::BLOBS, &mut toc.blobs),
+            (key::toc::BUNDLE_HEADERS, &mut toc.bundle_headers),
+            (key::toc::COMPRESSION_SCHEME, &mut toc.compression_scheme),
+            (key::toc::ZSTD_OFFSET, &mut toc.zstd_offset),
+            (key::toc::ZSTD_SIZE, &mut toc.zstd_size),
+        ]);
+        toc
     }
 
     /// How objects are stored.
     pub fn scheme(&self) -> Scheme {
-        match self.compression_scheme.str().unwrap_or(SCHEME_NONE.as_bytes()) {
-            name if name == SCHEME_NONE.as_bytes() || name == SCHEME_BUNDLES.as_bytes() => {
-                Scheme::Blobs
-            }
-            name if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_SHARED.as_bytes() => {
-                Scheme::Zstd
-            }
-            _ => Scheme::Unknown,
+        let Some(name) = self.compression_scheme.str() else {
+            return Scheme::Blobs;
+        };
+        if name == SCHEME_NONE.as_bytes() || name == SCHEME_BUNDLES.as_bytes() {
+            Scheme::Blobs
+        } else if name == SCHEME_ZSTD.as_bytes() || name == SCHEME_ZSTD_PER_BUNDLE.as_bytes() {
+            Scheme::Zstd
+        } else {
+            Scheme::Unknown
         }
     }
 
@@ -117,13 +125,19 @@ impl<'a> Toc<'a> {
         size: u64,
         mut length_at: F,
     ) -> Result<Frames<F>, Fault> {
-        let (Some(start), Some(length @ 4..=MAX_ZSTD_SIZE)) =
-            (self.zstd_offset.uint(), self.zstd_size.uint())
-        else {
+        let start = self.zstd_offset.uint().ok_or(Fault::NoArea)?;
+        let length = self.zstd_size.uint().ok_or(Fault::NoArea)?;
+        if !(4..=MAX_ZSTD_SIZE).contains(&length) {
             return Err(Fault::NoArea);
-        };
-        let end = start.checked_add(length).filter(|&end| end <= size).ok_or(Fault::AreaPastEnd)?;
-        let count = length_at(start).filter(|&count| count <= MAX_FRAMES).ok_or(Fault::Frames)?;
+        }
+        let end = start.checked_add(length).ok_or(Fault::AreaPastEnd)?;
+        if end > size {
+            return Err(Fault::AreaPastEnd);
+        }
+        let count = length_at(start).ok_or(Fault::Frames)?;
+        if count > MAX_FRAMES {
+            return Err(Fault::Frames);
+        }
         Ok(Frames { count, rest: start + 4..end, length_at })
     }
 }
@@ -141,10 +155,12 @@ impl<F: FnMut(u64) -> Option<u32>> Frames<F> {
     /// The place of the next frame, or `None` if it does not fit the area.
     pub fn take_frame(&mut self) -> Option<Range<u64>> {
         let length = u64::from((self.length_at)(self.rest.start)?);
-        (4 + length <= self.rest.end - self.rest.start).then(|| {
-            self.rest.start += 4 + length;
-            self.rest.start - length..self.rest.start
-        })
+        if 4 + length > self.rest.end - self.rest.start {
+            return None;
+        }
+        let start = self.rest.start + 4;
+        self.rest.start = start + length;
+        Some(start..start + length)
     }
 }
 
@@ -168,19 +184,34 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// `None` unless `value` is a map with an `ordinal`, whose object lies inside its frame.
     pub fn parse(value: Value<'a>) -> Option<Self> {
-        let [ordinal, original_size, metadata, frame_offset, frame_size, debug_size] =
-            value.fields("ordinal original_size metadata frame_offset frame_size debug_size");
-        let (original_size, frame_offset) =
-            (original_size.uint().unwrap_or(0), frame_offset.uint().unwrap_or(0));
+        let mut ordinal = Value::default();
+        let mut original_size = Value::default();
+        let mut metadata = Value::default();
+        let mut frame_offset = Value::default();
+        let mut frame_size = Value::default();
+        let mut debug_size = Value::default();
+        value.read_fields(&mut [
+            (key::entry::ORDINAL, &mut ordinal),
+            (key::entry::ORIGINAL_SIZE, &mut original_size),
+            (key::entry::METADATA, &mut metadata),
+            (key::entry::FRAME_OFFSET, &mut frame_offset),
+            (key::entry::FRAME_SIZE, &mut frame_size),
+            (key::entry::DEBUG_SIZE, &mut debug_size),
+        ]);
+
+        let original_size = original_size.uint().unwrap_or(0);
+        let frame_offset = frame_offset.uint().unwrap_or(0);
         let frame_size = frame_size.uint().unwrap_or(original_size);
-        (original_size <= frame_size.checked_sub(frame_offset)?).then_some(())?;
+        if original_size > frame_size.checked_sub(frame_offset)? {
+            return None;
+        }
         Some(Self {
             ordinal: ordinal.uint()?.try_into().ok()?,
             original_size,
             frame_offset,
             frame_size,
             debug_size,
-            entry_id: metadata.get(b"target").str(),
+            entry_id: metadata.field(key::metadata::TARGET).str(),
         })
     }
 }
@@ -201,7 +232,16 @@ pub struct Blob<'a> {
 impl<'a> Blob<'a> {
     /// `None` unless `value` is a map with an `offset` and a `size`.
     pub fn parse(value: Value<'a>) -> Option<Self> {
-        let [offset, size, xxh3_128, zstd] = value.fields("offset size xxh3_128 zstd");
+        let mut offset = Value::default();
+        let mut size = Value::default();
+        let mut xxh3_128 = Value::default();
+        let mut zstd = Value::default();
+        value.read_fields(&mut [
+            (key::blob::OFFSET, &mut offset),
+            (key::blob::SIZE, &mut size),
+            (key::blob::XXH3_128, &mut xxh3_128),
+            (key::blob::ZSTD, &mut zstd),
+        ]);
         Some(Self { offset: offset.uint()?, size: size.uint()?, xxh3_128, is_zstd: zstd.is_true() })
     }
 }
