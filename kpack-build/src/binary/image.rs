@@ -46,8 +46,11 @@ impl<I> Parsed<I> {
 
 /// Whether a binary whose headers cannot be read uses HIP device code.
 pub(super) fn mentions_hip(file: &File) -> Result<bool> {
-    let signs: [&[u8]; 3] =
-        [b"__hipRegisterFatBinary", b"__CLANG_OFFLOAD_BUNDLE__", b"kpack_search_paths"];
+    let signs: [&[u8]; 3] = [
+        b"__hipRegisterFatBinary",
+        b"__CLANG_OFFLOAD_BUNDLE__",
+        kpack_wire::key::marker::SEARCH_PATHS.as_bytes(),
+    ];
     crate::fs::contains_any(file, &signs)
 }
 

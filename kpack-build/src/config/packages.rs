@@ -77,13 +77,13 @@ impl Settings {
             let name = self.families.package_of(&audience)?;
 
             let package = packages.entry(name.clone()).or_default();
-            for shared in generic
+            for needed in generic
                 .iter()
                 .chain(&base)
                 .chain(spirv)
                 .chain(covered.iter().copied().filter(is_its_family))
             {
-                let other = self.families.package_of(shared)?;
+                let other = self.families.package_of(needed)?;
                 if other != name && !package.depends.contains(&other) {
                     package.depends.push(other);
                 }

@@ -92,7 +92,7 @@ impl Pattern {
         features_agree && (self.matches(object.processor()) || self.may_use(object.processor()))
     }
 
-    /// Whether a chosen device may run the code of `generic`. If either is newer than our table, a shared major
+    /// Whether a chosen device may run the code of `generic`. If either is newer than our table, the same major
     /// version is enough, since needless code costs less than missing code.
     fn may_use(&self, generic: &str) -> bool {
         let major = generic.split('-').next().unwrap_or_default();

@@ -31,12 +31,12 @@ impl Cut {
     pub fn plan(image: &ElfImage, marker_size: u64, more: usize) -> Option<Self> {
         let old = &image.headers;
         let (fatbin, load) = (&old.sections[image.fatbin], &old.segments[image.load]);
-        let shared = old.segments.iter().enumerate().any(|(index, other)| {
+        let overlaps = old.segments.iter().enumerate().any(|(index, other)| {
             index != image.load
                 && (overlap(&other.file_range(), &fatbin.file_range())
                     || overlap(&other.address_range(), &fatbin.address_range()))
         });
-        if shared {
+        if overlaps {
             return None;
         }
         let has_second_half = load.address_range().end > fatbin.address_range().end;

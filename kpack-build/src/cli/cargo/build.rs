@@ -239,12 +239,12 @@ impl Flags {
                 {
                     built.programs.extend(artifact.executable.map(PathBuf::from));
                     let is_cdylib = artifact.target.kind.contains(&TargetKind::CDyLib);
-                    let shared = artifact
+                    let libraries = artifact
                         .filenames
                         .into_iter()
                         .filter(|it| matches!(it.extension(), Some("so" | "dll")));
                     built.cdylibs.extend(
-                        shared.filter(|it| is_cdylib && is_for_target(it)).map(PathBuf::from),
+                        libraries.filter(|it| is_cdylib && is_for_target(it)).map(PathBuf::from),
                     );
                 }
                 _ => {}

@@ -19,8 +19,12 @@ const PIPED_SIZE: u64 = 16 << 20;
 
 /// Byte strings that show a binary to have GPU code. The section's name may come only at the end of the file,
 /// while the others come early.
-const SIGNS: [&[u8]; 4] =
-    [b".hip_fat", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"kpack_search_paths"];
+const SIGNS: [&[u8]; 4] = [
+    b".hip_fat",
+    b"__CLANG_OFFLOAD_BUNDLE__",
+    b"CCOB",
+    kpack_wire::key::marker::SEARCH_PATHS.as_bytes(),
+];
 
 /// Hashes `member`. If it may have GPU code, or is the HIP runtime, it is unpacked to `file` instead, and the
 /// result is `None`.
