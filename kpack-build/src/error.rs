@@ -99,8 +99,10 @@ impl Error {
         if let Some(rest) = self.path().and_then(|it| it.strip_prefix(copy).ok()) {
             self.0.path = Some(original.components().chain(rest.components()).collect());
         }
-        self.0.cause =
-            self.0.cause.replace(&copy.display().to_string(), &original.display().to_string());
+        self.0.cause = self
+            .0
+            .cause
+            .replace(&copy.display().to_string(), &original.display().to_string());
         self
     }
 
@@ -139,9 +141,13 @@ impl Error {
         for way in self.0.ways {
             let parts = way.split(['{', '}']).enumerate();
             text += "\n  ";
-            text.extend(
-                parts.map(|(at, part)| if at % 2 == 1 { spell(part) } else { part.to_owned() }),
-            );
+            text.extend(parts.map(|(at, part)| {
+                if at % 2 == 1 {
+                    spell(part)
+                } else {
+                    part.to_owned()
+                }
+            }));
         }
         text
     }
@@ -180,7 +186,11 @@ impl From<kpack_format::Error> for Error {
     fn from(error: kpack_format::Error) -> Self {
         let is_io = error.kind() == kpack_format::ErrorKind::Io;
         Self::new(&error)
-            .of_kind(if is_io { ErrorKind::Io } else { ErrorKind::Input })
+            .of_kind(if is_io {
+                ErrorKind::Io
+            } else {
+                ErrorKind::Input
+            })
             .caused_by(error)
     }
 }
@@ -204,7 +214,11 @@ impl<T: Display> Display for OneLine<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::new();
         for c in self.0.to_string().chars() {
-            if c.is_control() { text.extend(c.escape_default()) } else { text.push(c) }
+            if c.is_control() {
+                text.extend(c.escape_default())
+            } else {
+                text.push(c)
+            }
         }
         f.pad(&text)
     }
@@ -217,7 +231,13 @@ mod tests {
     #[test]
     fn each_front_end_spells_a_setting_and_no_name_starts_a_line() {
         let error = Error::at("a\n{b}", "no").with_ways(&["Use {in-place}."]);
-        assert_eq!(error.to_string(), "a\\n{b}: no\n  Use the `in_place` setting.");
-        assert_eq!(error.text(|it| format!("--{it}")), "a\\n{b}: no\n  Use --in-place.");
+        assert_eq!(
+            error.to_string(),
+            "a\\n{b}: no\n  Use the `in_place` setting."
+        );
+        assert_eq!(
+            error.text(|it| format!("--{it}")),
+            "a\\n{b}: no\n  Use --in-place."
+        );
     }
 }

@@ -24,9 +24,11 @@ fn project() -> PathBuf {
         repository().join("kpack-build")
     );
     fs::create_dir_all(folder.join("src")).unwrap();
-    for (path, text) in
-        [("Cargo.toml", &*manifest), ("build.rs", BUILD_SCRIPT), ("src/main.rs", "fn main() {}")]
-    {
+    for (path, text) in [
+        ("Cargo.toml", &*manifest),
+        ("build.rs", BUILD_SCRIPT),
+        ("src/main.rs", "fn main() {}"),
+    ] {
         fs::write(folder.join(path), text).unwrap();
     }
     folder
@@ -37,7 +39,10 @@ pub fn cases(options: &Options) {
         options.case(&format!("cargo {name}"), || {
             let (project, tree) = (project(), source.tree());
             let manifest = project.join("Cargo.toml");
-            run(Command::new("cargo").arg("build").env("TREE", &tree).current_dir(&project));
+            run(Command::new("cargo")
+                .arg("build")
+                .env("TREE", &tree)
+                .current_dir(&project));
             let mut warm_up = Command::new(env!("CARGO_BIN_EXE_cargo-kpack"));
             warm_up.args([
                 "kpack",
@@ -50,7 +55,9 @@ pub fn cases(options: &Options) {
             run(warm_up.env("TREE", &tree).current_dir(&project));
             let rebuilding = |contender: Contender| {
                 let stamp = project.join("stamp");
-                contender.env("TREE", &tree).prepare(move |_| fs::write(&stamp, "").unwrap())
+                contender
+                    .env("TREE", &tree)
+                    .prepare(move |_| fs::write(&stamp, "").unwrap())
             };
             let build = |label: &str| {
                 Contender::new(label, "cargo", &[&"build", &"--manifest-path", &manifest])

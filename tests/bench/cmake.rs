@@ -20,9 +20,14 @@ fn builds(tree: &Path) -> [(&'static str, PathBuf); 2] {
     std::fs::write(folder.join("CMakeLists.txt"), LISTS).unwrap();
     ["ON", "OFF"].map(|switch| {
         let mut cmake = Command::new("cmake");
-        cmake.current_dir(&folder).args(["-B", switch, &format!("-DKPACK_ENABLE={switch}")]);
+        cmake
+            .current_dir(&folder)
+            .args(["-B", switch, &format!("-DKPACK_ENABLE={switch}")]);
         cmake.arg(format!("-DTREE={}", tree.display()));
-        cmake.arg(format!("-DCMAKE_MODULE_PATH={}", repository().join("cmake-modules").display()));
+        cmake.arg(format!(
+            "-DCMAKE_MODULE_PATH={}",
+            repository().join("cmake-modules").display()
+        ));
         run(cmake.env("KPACK_BUILD_EXECUTABLE", env!("CARGO_BIN_EXE_kpack-build")));
         (switch, folder.join(switch))
     })
@@ -41,7 +46,9 @@ pub fn cases(options: &Options) {
         )
     };
     for (name, tree) in trees {
-        options.case(&format!("install {name}"), || builds(&tree()).iter().map(install).collect());
+        options.case(&format!("install {name}"), || {
+            builds(&tree()).iter().map(install).collect()
+        });
         options.case(&format!("reinstall {name}"), || {
             let again = |build: (&str, PathBuf)| {
                 install(&build).prepare(move |folder| {

@@ -21,7 +21,9 @@ pub const JAX: Source = Source::Wheel("jax-rocm7-pjrt==0.12.0", "manylinux_2_27_
 
 /// Runs `make` on an empty folder unless it has succeeded for `name` before.
 pub fn cached(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("corpus").join(name);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("corpus")
+        .join(name);
     if !folder.exists() {
         let unfinished = scratch(&format!("unfinished-{name}"));
         make(&unfinished);
@@ -42,9 +44,9 @@ impl Source {
     /// The package's file.
     pub fn file(self) -> PathBuf {
         let folder = cached(&format!("{}-download", self.name()), |folder| match self {
-            Self::Debian(package) => {
-                run(Command::new("apt-get").args(["download", package]).current_dir(folder))
-            }
+            Self::Debian(package) => run(Command::new("apt-get")
+                .args(["download", package])
+                .current_dir(folder)),
             Self::Wheel(requirement, platform) => run(Command::new("python3")
                 .args([
                     "-m",
@@ -81,19 +83,24 @@ impl Source {
     pub fn tree(self) -> PathBuf {
         cached(&self.name(), |folder| match self {
             Self::Debian(_) => run(Command::new("dpkg").arg("-x").arg(self.file()).arg(folder)),
-            Self::Wheel(..) => {
-                run(Command::new("unzip").arg("-q").arg(self.file()).arg("-d").arg(folder))
-            }
+            Self::Wheel(..) => run(Command::new("unzip")
+                .arg("-q")
+                .arg(self.file())
+                .arg("-d")
+                .arg(folder)),
         })
     }
 }
 
 /// `count` copies of `file`, each a library of its own.
 pub fn copies(file: &Path, count: usize) -> PathBuf {
-    cached(&format!("{count}-copies-of-{}", file.file_name().unwrap().display()), |folder| {
-        fs::create_dir(folder.join("lib")).unwrap();
-        for number in 0..count {
-            fs::copy(file, folder.join(format!("lib/lib{number}.so"))).unwrap();
-        }
-    })
+    cached(
+        &format!("{count}-copies-of-{}", file.file_name().unwrap().display()),
+        |folder| {
+            fs::create_dir(folder.join("lib")).unwrap();
+            for number in 0..count {
+                fs::copy(file, folder.join(format!("lib/lib{number}.so"))).unwrap();
+            }
+        },
+    )
 }

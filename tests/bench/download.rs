@@ -22,7 +22,11 @@ rest = ['gfx117*', 'gfx125*', 'gfx8*']";
 fn split(source: Source, manifest: &str, flags: &str) -> PathBuf {
     let folder = scratch("download");
     // A level alone chooses zstd.
-    fs::write(folder.join("kpack.toml"), format!("archive.level = 3\n{manifest}")).unwrap();
+    fs::write(
+        folder.join("kpack.toml"),
+        format!("archive.level = 3\n{manifest}"),
+    )
+    .unwrap();
     let script = format!(
         r#"cp -a "$1" fat; for it in $(find fat -type f -name 'librocsparse.so*'); do
             for at in $(head -c 20000000 $it | grep -aob libamdhip64.so.5 | cut -d: -f1); do printf 7 | dd of=$it bs=1 seek=$((at + 15)) conv=notrunc; done
@@ -40,7 +44,10 @@ fn bytes(tree: &Path) -> u64 {
 }
 
 fn archives(tree: &Path) -> u64 {
-    files(tree).filter(|it| it.0.extension() == Some("kpack".as_ref())).map(|it| it.1).sum()
+    files(tree)
+        .filter(|it| it.0.extension() == Some("kpack".as_ref()))
+        .map(|it| it.1)
+        .sum()
 }
 
 /// The size of `tree` as an xz-compressed deb.
@@ -57,7 +64,11 @@ pub fn table(options: &Options) {
         return;
     }
     let row = |name: &str, [first, second]: [u64; 2]| {
-        println!("| {name} | {:.1} MB | {:.1} MB |", first as f64 / 1e6, second as f64 / 1e6)
+        println!(
+            "| {name} | {:.1} MB | {:.1} MB |",
+            first as f64 / 1e6,
+            second as f64 / 1e6
+        )
     };
     let inputs = [(ROCSPARSE, "gfx1030", "rdna2"), (JAX, "gfx1100", "rdna3")];
     let each = |manifest: &str, flags: &str, by_family: bool| {
@@ -73,10 +84,22 @@ pub fn table(options: &Options) {
         "`--offload-compress`, all targets",
         inputs.map(|it| archives(&split(it.0, "families.every = ['gfx*']", ""))),
     );
-    row("One such build per family, or ours with families", each(FAMILIES, "", true));
-    row("AMD's scheme, one processor", each("", "--assume-runtime", false));
-    row("Ours with families and `--debug strip`", each(FAMILIES, "--debug strip", true));
-    row("All families' archives together", inputs.map(|it| archives(&split(it.0, FAMILIES, ""))));
+    row(
+        "One such build per family, or ours with families",
+        each(FAMILIES, "", true),
+    );
+    row(
+        "AMD's scheme, one processor",
+        each("", "--assume-runtime", false),
+    );
+    row(
+        "Ours with families and `--debug strip`",
+        each(FAMILIES, "--debug strip", true),
+    );
+    row(
+        "All families' archives together",
+        inputs.map(|it| archives(&split(it.0, FAMILIES, ""))),
+    );
     row(
         "The fat package as it is published",
         inputs.map(|it| it.0.file().metadata().unwrap().len()),

@@ -47,7 +47,9 @@ struct Options {
 
 impl Options {
     fn has_chosen(&self, name: &str) -> bool {
-        self.filter.as_ref().is_none_or(|it| name.to_lowercase().contains(&it.to_lowercase()))
+        self.filter
+            .as_ref()
+            .is_none_or(|it| name.to_lowercase().contains(&it.to_lowercase()))
     }
 
     /// Prepares and runs a case, if it is chosen.
@@ -59,7 +61,11 @@ impl Options {
 
     fn ours(&self, label: &str, arguments: &[&dyn AsRef<OsStr>]) -> Contender {
         let common: [&dyn AsRef<OsStr>; 2] = [&"--jobs", &self.jobs];
-        Contender::new(label, env!("CARGO_BIN_EXE_kpack-build"), &[&common, arguments].concat())
+        Contender::new(
+            label,
+            env!("CARGO_BIN_EXE_kpack-build"),
+            &[&common, arguments].concat(),
+        )
     }
 
     fn upstream(&self, tool: &str, arguments: &[&dyn AsRef<OsStr>]) -> Option<Contender> {

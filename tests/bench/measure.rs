@@ -10,8 +10,14 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
@@ -21,7 +27,9 @@ pub fn run(command: &mut Command) {
 
 /// An empty folder.
 pub fn scratch(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench").join(name);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("bench")
+        .join(name);
     if folder.exists() {
         fs::remove_dir_all(&folder).unwrap();
     }
@@ -30,7 +38,10 @@ pub fn scratch(name: &str) -> PathBuf {
 }
 
 pub fn files(tree: &Path) -> impl Iterator<Item = (PathBuf, u64)> + use<> {
-    let entries = walkdir::WalkDir::new(tree).sort_by_file_name().into_iter().map(Result::unwrap);
+    let entries = walkdir::WalkDir::new(tree)
+        .sort_by_file_name()
+        .into_iter()
+        .map(Result::unwrap);
     entries
         .filter(|it| it.file_type().is_file())
         .map(|it| (it.path().to_owned(), it.metadata().unwrap().len()))
@@ -57,7 +68,10 @@ pub struct Contender {
 impl Contender {
     pub fn new(label: &str, program: impl AsRef<OsStr>, arguments: &[&dyn AsRef<OsStr>]) -> Self {
         let mut command = Command::new("time");
-        command.args(["-f", "%U %S %M", "-o", "../usage"]).arg(program).args(arguments);
+        command
+            .args(["-f", "%U %S %M", "-o", "../usage"])
+            .arg(program)
+            .args(arguments);
         Self {
             label: label.to_owned(),
             command,
@@ -74,17 +88,28 @@ impl Contender {
 
     /// For what is too short to be timed from outside: it prints its own seconds.
     pub fn timing_itself(self) -> Self {
-        Self { clock: Clock::Own, ..self }
+        Self {
+            clock: Clock::Own,
+            ..self
+        }
     }
 
     /// Counts user and system time, as bash gives them to the millisecond.
     pub fn timing_cpu(self) -> Self {
         let mut command = Command::new("bash");
         command
-            .args(["-c", r#"TIMEFORMAT="%3U %3S"; { time "$@" >/dev/null; } 2>&1"#, "-"])
+            .args([
+                "-c",
+                r#"TIMEFORMAT="%3U %3S"; { time "$@" >/dev/null; } 2>&1"#,
+                "-",
+            ])
             .arg(self.command.get_program())
             .args(self.command.get_args());
-        Self { command, clock: Clock::Own, ..self }
+        Self {
+            command,
+            clock: Clock::Own,
+            ..self
+        }
     }
 
     /// Fills the folder before each run, off the clock.
@@ -100,13 +125,23 @@ impl Contender {
         let whole = start.elapsed();
         let wall = match self.clock {
             Clock::Own => Duration::from_secs_f64(
-                printed.split_whitespace().map(|it| it.parse::<f64>().unwrap()).sum(),
+                printed
+                    .split_whitespace()
+                    .map(|it| it.parse::<f64>().unwrap())
+                    .sum(),
             ),
             Clock::Wall => whole,
         };
         let usage = fs::read_to_string(folder.join("../usage")).unwrap();
-        let usage: Vec<f64> = usage.split_whitespace().map(|it| it.parse().unwrap()).collect();
-        self.runs.push((wall, (usage[0] + usage[1]) / whole.as_secs_f64(), usage[2] as u64));
+        let usage: Vec<f64> = usage
+            .split_whitespace()
+            .map(|it| it.parse().unwrap())
+            .collect();
+        self.runs.push((
+            wall,
+            (usage[0] + usage[1]) / whole.as_secs_f64(),
+            usage[2] as u64,
+        ));
     }
 }
 
@@ -132,16 +167,29 @@ pub fn race(input: &str, rounds: usize, contenders: impl IntoIterator<Item = Con
         }
     }
     let megabytes = |bytes: u64| {
-        if bytes == 0 { String::new() } else { format!("{:.2} MB", bytes as f64 / 1e6) }
+        if bytes == 0 {
+            String::new()
+        } else {
+            format!("{:.2} MB", bytes as f64 / 1e6)
+        }
     };
     let mut ours = None;
-    for (Contender { label, mut runs, .. }, output, archives) in contenders {
+    for (
+        Contender {
+            label, mut runs, ..
+        },
+        output,
+        archives,
+    ) in contenders
+    {
         let peak = runs.iter().map(|run| run.2).max().unwrap() / 1024;
         runs.sort_by_key(|run| run.0);
         let (wall, cores, _) = runs[runs.len() / 2];
         let wall = wall.as_secs_f64();
-        let (name, ratio) =
-            (if ours.is_none() { input } else { "" }, *ours.get_or_insert(wall) / wall);
+        let (name, ratio) = (
+            if ours.is_none() { input } else { "" },
+            *ours.get_or_insert(wall) / wall,
+        );
         let wall = format!("{:.1$} ms", wall * 1e3, if wall < 0.01 { 2 } else { 0 });
         let (output, archives) = (megabytes(output), megabytes(archives));
         println!(

@@ -9,7 +9,10 @@ use std::process::Command;
 /// `tree` as one of TheRock's artifacts.
 pub fn artifact(tree: &Path) -> PathBuf {
     let folder = scratch("artifact");
-    run(Command::new("cp").arg("-al").arg(tree).arg(folder.join("stage")));
+    run(Command::new("cp")
+        .arg("-al")
+        .arg(tree)
+        .arg(folder.join("stage")));
     std::fs::write(folder.join("artifact_manifest.txt"), "stage\n").unwrap();
     folder
 }
@@ -21,7 +24,12 @@ fn as_one_file(tree: &Path) -> PathBuf {
         return largest;
     }
     let tar = scratch("tar").join("tree.tar");
-    run(Command::new("tar").arg("-cf").arg(&tar).arg("-C").arg(tree).arg("."));
+    run(Command::new("tar")
+        .arg("-cf")
+        .arg(&tar)
+        .arg("-C")
+        .arg(tree)
+        .arg("."));
     tar
 }
 
@@ -42,7 +50,12 @@ fn contenders(options: &Options, tree: &Path) -> Vec<Contender> {
     ];
     all.extend(options.upstream(
         "split_artifacts",
-        &[&"--artifact-dir", &artifact, &"--output-dir=out", &"--artifact-prefix=a_lib"],
+        &[
+            &"--artifact-dir",
+            &artifact,
+            &"--output-dir=out",
+            &"--artifact-prefix=a_lib",
+        ],
     ));
     all
 }
@@ -54,7 +67,9 @@ pub fn cases(options: &Options) {
         ("CuPy", CUPY),
         ("bitsandbytes", BITSANDBYTES),
     ] {
-        options.case(&format!("pack {name}"), || contenders(options, &source.tree()));
+        options.case(&format!("pack {name}"), || {
+            contenders(options, &source.tree())
+        });
     }
     for (name, source) in [("rocSPARSE", ROCSPARSE), ("rocRAND", ROCRAND)] {
         options.case(&format!("split_artifacts {name}"), || {
@@ -71,8 +86,14 @@ pub fn cases(options: &Options) {
                         &"--artifact-prefix=a_lib",
                     ],
                 ),
-                options.ours("`pack`", &[&"pack", &tree, &"--output=out", &"--assume-runtime"]),
-                options.ours("`split`", &[&"split", &tree, &"--output=out", &"--assume-runtime"]),
+                options.ours(
+                    "`pack`",
+                    &[&"pack", &tree, &"--output=out", &"--assume-runtime"],
+                ),
+                options.ours(
+                    "`split`",
+                    &[&"split", &tree, &"--output=out", &"--assume-runtime"],
+                ),
                 options.ours(
                     "`rocm pack_tree`",
                     &[
@@ -103,13 +124,21 @@ pub fn cases(options: &Options) {
                 ],
             )
         };
-        vec![pack("`pack --debug strip`", "strip"), pack("`pack --debug keep`", "keep")]
+        vec![
+            pack("`pack --debug strip`", "strip"),
+            pack("`pack --debug keep`", "keep"),
+        ]
     });
     options.case("prune rocSPARSE", || {
         vec![
             options.ours(
                 "`prune`",
-                &[&"prune", &ROCSPARSE.tree(), &"--output=out", &"--targets=gfx1030"],
+                &[
+                    &"prune",
+                    &ROCSPARSE.tree(),
+                    &"--output=out",
+                    &"--targets=gfx1030",
+                ],
             ),
             Contender::new("`cp -a`", "cp", &[&"-a", &ROCSPARSE.tree(), &"out"]),
         ]
@@ -120,9 +149,18 @@ pub fn cases(options: &Options) {
         vec![
             options.ours(
                 "`pack`, eight families",
-                &[&"pack", &JAX.tree(), &"--output=out", &"--config", &manifest],
+                &[
+                    &"pack",
+                    &JAX.tree(),
+                    &"--output=out",
+                    &"--config",
+                    &manifest,
+                ],
             ),
-            options.ours("`pack`, no families", &[&"pack", &JAX.tree(), &"--output=out"]),
+            options.ours(
+                "`pack`, no families",
+                &[&"pack", &JAX.tree(), &"--output=out"],
+            ),
         ]
     });
     let small = repository().join("tests/sample/tree/lib/libsample.so.1.0");
@@ -135,12 +173,18 @@ pub fn cases(options: &Options) {
                 .arg("--output")
                 .arg(&packed));
             let mut all = contenders(options, &tree);
-            all.push(Contender::new("`cp -a` of the result", "cp", &[&"-a", &packed, &"out"]));
+            all.push(Contender::new(
+                "`cp -a` of the result",
+                "cp",
+                &[&"-a", &packed, &"out"],
+            ));
             all
         });
     }
     options.case("pack 40 libraries of 11 MB", || {
-        let module = CUPY.tree().join("cupy/random/_generator_api.cpython-312-x86_64-linux-gnu.so");
+        let module = CUPY
+            .tree()
+            .join("cupy/random/_generator_api.cpython-312-x86_64-linux-gnu.so");
         contenders(options, &corpus::copies(&module, 40))
     });
     options.case("pack rocSPARSE again", || {
@@ -149,7 +193,10 @@ pub fn cases(options: &Options) {
         let floor = Contender::new("`find -ls`", "find", &[&packed, &"-ls"]);
         vec![
             ours.prepare(move |folder| {
-                run(Command::new("cp").arg("-al").arg(&packed).arg(folder.join("tree")))
+                run(Command::new("cp")
+                    .arg("-al")
+                    .arg(&packed)
+                    .arg(folder.join("tree")))
             }),
             floor,
         ]

@@ -9,7 +9,10 @@ use std::process::Command;
 /// The fat library as one zstd file.
 fn compressed(name: &str, source: Source) -> PathBuf {
     let folder = cached(&format!("{name}-zstd"), |folder| {
-        let library = files(&source.tree()).max_by_key(|(_, size)| *size).unwrap().0;
+        let library = files(&source.tree())
+            .max_by_key(|(_, size)| *size)
+            .unwrap()
+            .0;
         run(Command::new("zstd")
             .args(["-3", "-T0"])
             .arg(library)
@@ -37,7 +40,10 @@ pub fn cases(options: &Options) {
         options.case(&format!("unpack {name}"), || {
             vec![
                 options.ours("`unpack`", &[&"unpack", &source.packed(), &"--output=out"]),
-                options.ours("`extract`", &[&"extract", &source.packed(), &"--output=out"]),
+                options.ours(
+                    "`extract`",
+                    &[&"extract", &source.packed(), &"--output=out"],
+                ),
                 Contender::new(
                     "`zstd -d`",
                     "zstd",
@@ -60,7 +66,12 @@ pub fn cases(options: &Options) {
             vec![
                 options.ours(
                     "`merge`",
-                    &[&"merge", &shards.join("a"), &shards.join("b"), &"--output=out"],
+                    &[
+                        &"merge",
+                        &shards.join("a"),
+                        &shards.join("b"),
+                        &"--output=out",
+                    ],
                 ),
                 Contender::new("`cp -a`", "cp", &[&"-a", &shards, &"out"]),
             ]

@@ -32,7 +32,10 @@ struct Setup {
 
 fn setup() -> Setup {
     let folder = scratch("runtime");
-    run(Command::new("sh").args(["-ec", BUILD]).arg(repository()).current_dir(&folder));
+    run(Command::new("sh")
+        .args(["-ec", BUILD])
+        .arg(repository())
+        .current_dir(&folder));
     let archive = files(&ROCSPARSE.packed())
         .map(|it| it.0)
         .find(|it| it.to_string_lossy().ends_with("gfx1030.kpack"))
@@ -40,10 +43,18 @@ fn setup() -> Setup {
     let opened = kpack_runtime::open(&archive).unwrap();
     let read = |name: &str| opened.read(opened.entry(name, "gfx1030").unwrap()).unwrap();
     let frame = |name: &str| zstd::bulk::compress(&read(name), 3).unwrap();
-    let largest = opened.names().max_by_key(|name| read(name).len()).unwrap().to_owned();
+    let largest = opened
+        .names()
+        .max_by_key(|name| read(name).len())
+        .unwrap()
+        .to_owned();
     fs::write(folder.join("largest.zst"), frame(&largest)).unwrap();
 
-    Setup { folder, archive, largest }
+    Setup {
+        folder,
+        archive,
+        largest,
+    }
 }
 
 pub fn cases(options: &Options) {
@@ -55,7 +66,10 @@ pub fn cases(options: &Options) {
     };
     let both = |label: &str, work: &[&str]| {
         let ours = loader(label, &setup.folder.join("librocm_kpack.so"), work);
-        let theirs = options.loader.iter().map(|it| loader(&format!("upstream {label}"), it, work));
+        let theirs = options
+            .loader
+            .iter()
+            .map(|it| loader(&format!("upstream {label}"), it, work));
         Vec::from_iter([ours].into_iter().chain(theirs))
     };
     let zstd = |file: &str| Contender::new("`zstd -t`", "zstd", &[&"-t", &setup.folder.join(file)]);
@@ -67,10 +81,13 @@ pub fn cases(options: &Options) {
             .collect()
     });
     options.case("runtime all objects 4 times", || {
-        [both("2 threads", &["all", "2"]), both("1 thread", &["all", "1"])]
-            .into_iter()
-            .flatten()
-            .collect()
+        [
+            both("2 threads", &["all", "2"]),
+            both("1 thread", &["all", "1"]),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     });
     options.case("runtime fifty small libraries", || {
         let folder = cached("fifty", |folder| {
@@ -82,9 +99,12 @@ pub fn cases(options: &Options) {
                 .current_dir(folder));
         });
         let mut contenders = Vec::new();
-        for (tree, mappings) in
-            [("packed", "100"), ("packed", "20000"), ("fat", "100"), ("fat", "20000")]
-        {
+        for (tree, mappings) in [
+            ("packed", "100"),
+            ("packed", "20000"),
+            ("fat", "100"),
+            ("fat", "20000"),
+        ] {
             let libraries = Vec::from_iter(
                 (1..=50).map(|number| folder.join(format!("{tree}/lib{number}.so"))),
             );
@@ -97,8 +117,10 @@ pub fn cases(options: &Options) {
     });
     options.case("runtime start-up", || {
         let start = |label: &str, tree: &Path| {
-            let library =
-                files(tree).map(|it| it.0).find(|it| it.ends_with("librocsparse.so.0.1")).unwrap();
+            let library = files(tree)
+                .map(|it| it.0)
+                .find(|it| it.ends_with("librocsparse.so.0.1"))
+                .unwrap();
             Contender::new(label, setup.folder.join("dlopen"), &[&library]).timing_itself()
         };
         // Debian's rocSPARSE needs HIP 5, for which `pack` writes no zstd. With no GPU, HIP reads no bundle.
@@ -109,7 +131,8 @@ pub fn cases(options: &Options) {
         for (archive, _) in files(&ROCSPARSE.packed().join("usr/lib/kpack")) {
             let _ = fs::hard_link(
                 &archive,
-                zstd.join("usr/lib/kpack").join(archive.file_name().unwrap()),
+                zstd.join("usr/lib/kpack")
+                    .join(archive.file_name().unwrap()),
             );
         }
         vec![

@@ -21,7 +21,9 @@ fn library(count: usize, object_size: usize) -> PathBuf {
                     .repeat(object_size.div_ceil(PAGE * 16)),
             )
         });
-        let stride = synthetic::bundle(&objects, PAGE).len().next_multiple_of(PAGE);
+        let stride = synthetic::bundle(&objects, PAGE)
+            .len()
+            .next_multiple_of(PAGE);
         let pointers: Vec<usize> = (0..count).map(|index| PAGE + index * stride).collect();
         let (head, tail) = synthetic::frame(count * stride, &pointers);
         let mut file = File::create(folder.join("libx.so")).unwrap();
@@ -43,7 +45,11 @@ fn tree(count: usize) -> PathBuf {
         for index in 0..count {
             let path = folder.join(format!("share/group-{}/part-{}", index / 5000, index / 100));
             fs::create_dir_all(&path).unwrap();
-            fs::write(path.join(format!("file-{index}.txt")), synthetic::code(index, 200)).unwrap();
+            fs::write(
+                path.join(format!("file-{index}.txt")),
+                synthetic::code(index, 200),
+            )
+            .unwrap();
         }
         fs::write(
             folder.join("libx.so"),
@@ -77,7 +83,11 @@ const COMMANDS: [(&str, &str, &str); 17] = [
         "rocm split_artifacts --artifact-dir a --output-dir out --artifact-prefix x",
     ),
     ("wheel", WHEEL, "wheel a/stage -o out"),
-    ("pack again", "$KPACK pack a/stage -o out; $REBUILD", "pack a/stage -o out"),
+    (
+        "pack again",
+        "$KPACK pack a/stage -o out; $REBUILD",
+        "pack a/stage -o out",
+    ),
     (
         "pack again, no record",
         "$KPACK pack a/stage -o out; rm .kpack-record*; $REBUILD",
@@ -88,11 +98,19 @@ const COMMANDS: [(&str, &str, &str); 17] = [
         "$KPACK pack a/stage --in-place; $REBUILD",
         "pack a/stage --in-place",
     ),
-    ("split again", "$KPACK split a/stage -o out; $REBUILD", "split a/stage -o out"),
+    (
+        "split again",
+        "$KPACK split a/stage -o out; $REBUILD",
+        "split a/stage -o out",
+    ),
     ("unpack", PACK, "unpack packed -o out"),
     ("unpack, one archive", PACK_TREE, "unpack packed -o out"),
     ("verify", PACK, "verify packed --against a/stage"),
-    ("verify, one archive", PACK_TREE, "verify packed --against a/stage"),
+    (
+        "verify, one archive",
+        PACK_TREE,
+        "verify packed --against a/stage",
+    ),
     ("doctor", PACK, "doctor packed --gpu gfx90a"),
     ("inspect", PACK, "inspect packed"),
     ("extract", PACK, "extract packed -o out"),
@@ -111,8 +129,10 @@ fn growth_cases(options: &Options) {
         let with = |count: usize| {
             let words: Vec<&str> = arguments.split(' ').collect();
             let words: Vec<_> = words.iter().map(|it| it as &dyn AsRef<_>).collect();
-            options.ours(&format!("{count} libraries"), &words).timing_cpu().prepare(
-                move |folder| {
+            options
+                .ours(&format!("{count} libraries"), &words)
+                .timing_cpu()
+                .prepare(move |folder| {
                     let mut shell = Command::new("sh");
                     shell
                         .args(["-ec", &format!("cp -al \"$0\" a; {setup}")])
@@ -122,8 +142,7 @@ fn growth_cases(options: &Options) {
                         .env("KPACK", env!("CARGO_BIN_EXE_kpack-build"));
                     std::os::unix::fs::symlink(libraries(count, 1), folder.join("new")).unwrap();
                     run(shell.current_dir(folder));
-                },
-            )
+                })
         };
         options.case(&format!("growth: {name}"), || vec![with(2000), with(500)]);
     }
@@ -133,10 +152,16 @@ pub fn cases(options: &Options) {
     growth_cases(options);
     let pack = |label: &str, tree: &PathBuf| options.ours(label, &[&"pack", tree, &"--output=out"]);
     options.case("scale: a binary of 5.4 GB", || {
-        vec![pack("`pack`", &library(160, 8 << 20)), pack("a tenth of it", &library(16, 8 << 20))]
+        vec![
+            pack("`pack`", &library(160, 8 << 20)),
+            pack("a tenth of it", &library(16, 8 << 20)),
+        ]
     });
     options.case("scale: 10,000 bundles", || {
-        vec![pack("`pack`", &library(10_000, 4000)), pack("a tenth of it", &library(1000, 4000))]
+        vec![
+            pack("`pack`", &library(10_000, 4000)),
+            pack("a tenth of it", &library(1000, 4000)),
+        ]
     });
     options.case("scale: 200,000 files", || {
         let large = tree(200_000);

@@ -12,9 +12,10 @@ pub fn cases(options: &Options) {
             Contender::new("`cp`", "cp", &[&JAX.file(), &"out"]),
         ]
     });
-    for (name, source, root) in
-        [("CuPy", CUPY, "cupy"), ("bitsandbytes", BITSANDBYTES, "bitsandbytes")]
-    {
+    for (name, source, root) in [
+        ("CuPy", CUPY, "cupy"),
+        ("bitsandbytes", BITSANDBYTES, "bitsandbytes"),
+    ] {
         options.case(&format!("wheel {name}"), || {
             // Upstream unpacks beside its input.
             let wheel = scratch("wheel").join(source.file().file_name().unwrap());
@@ -31,12 +32,22 @@ pub fn cases(options: &Options) {
             ];
             let adapter: [&dyn AsRef<OsStr>; 2] = [&"rocm", &"split_python_wheels"];
             let mut all = vec![
-                options.ours("`wheel`", &[&"wheel", &wheel, &"--output=out", &"--assume-runtime"]),
-                options.ours("`rocm split_python_wheels`", &[&adapter[..], &flags[..6]].concat()),
+                options.ours(
+                    "`wheel`",
+                    &[&"wheel", &wheel, &"--output=out", &"--assume-runtime"],
+                ),
+                options.ours(
+                    "`rocm split_python_wheels`",
+                    &[&adapter[..], &flags[..6]].concat(),
+                ),
                 Contender::new("`unzip`", "unzip", &[&"-q", &wheel]),
             ];
             // It knows no generic targets, which bitsandbytes has.
-            all.extend(options.upstream("split_python_wheels", &flags).filter(|_| name == "CuPy"));
+            all.extend(
+                options
+                    .upstream("split_python_wheels", &flags)
+                    .filter(|_| name == "CuPy"),
+            );
             all
         });
     }

@@ -6,7 +6,10 @@ use std::os::unix::fs::MetadataExt;
 
 /// Runs `script` as the root of a user namespace, who may set capabilities.
 fn as_root(sandbox: &Sandbox, script: &str) -> String {
-    run(sandbox.command("unshare").args(["-rm", "sh", "-ec", script]).env("KPACK", PROGRAM))
+    run(sandbox
+        .command("unshare")
+        .args(["-rm", "sh", "-ec", script])
+        .env("KPACK", PROGRAM))
 }
 
 #[test]
@@ -25,7 +28,10 @@ fn extended_attributes_survive_every_copy_and_rewrite() {
         assert_eq!(attributes(tree), before, "{tree}");
     }
     let acl = sandbox.shell("getfacl -cnE fat/lib/kpack/sample-*gfx90a.kpack");
-    assert_eq!(acl, "user::rw-\nuser:4321:r-x\ngroup::---\nmask::r--\nother::---\n\n");
+    assert_eq!(
+        acl,
+        "user::rw-\nuser:4321:r-x\ngroup::---\nmask::r--\nother::---\n\n"
+    );
 }
 
 #[test]
@@ -45,7 +51,10 @@ fn an_acl_that_cannot_be_kept_gives_nobody_more() {
         &sandbox,
         "mkdir bare; mount -t ramfs none bare; $KPACK pack fat -o bare/out; cd bare/out; stat -c %a bin/sample include/sample.h lib/kpack/sample-*gfx90a*",
     );
-    assert_has(&printed, "could not be kept, such as system.posix_acl_access");
+    assert_has(
+        &printed,
+        "could not be kept, such as system.posix_acl_access",
+    );
     assert!(printed.ends_with("\n700\n600\n600\n"), "{printed}");
 }
 
@@ -78,7 +87,11 @@ fn many_threads_fit_a_low_limit_on_open_files() {
 #[test]
 fn archives_go_under_the_prefix_that_holds_the_binaries() {
     let sandbox = Sandbox::new();
-    let binaries = ["usr/lib/x86_64-linux-gnu/liba.so", "usr/bin/tool", "opt/app/lib/libb.so"];
+    let binaries = [
+        "usr/lib/x86_64-linux-gnu/liba.so",
+        "usr/bin/tool",
+        "opt/app/lib/libb.so",
+    ];
     (0..)
         .zip(binaries)
         .for_each(|(seed, path)| drop(sandbox.write(format!("fat/{path}"), version(seed))));
@@ -87,7 +100,14 @@ fn archives_go_under_the_prefix_that_holds_the_binaries() {
         sandbox.shell("cd packed; find . -name kpack | sort"),
         "./opt/app/lib/kpack\n./usr/lib/kpack\n"
     );
-    binaries.iter().for_each(|binary| sandbox.assert_same_code("packed", binary));
+    binaries
+        .iter()
+        .for_each(|binary| sandbox.assert_same_code("packed", binary));
     sandbox.ok("pack fat -o named --archive-dir lib/kpack");
-    assert!(sandbox.archives("named").iter().all(|it| it.starts_with("lib/kpack/")));
+    assert!(
+        sandbox
+            .archives("named")
+            .iter()
+            .all(|it| it.starts_with("lib/kpack/"))
+    );
 }

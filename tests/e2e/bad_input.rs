@@ -10,7 +10,10 @@ fn capped(sandbox: &Sandbox, line: &str) -> Output {
     let mut shell = sandbox.command("sh");
     output(
         shell
-            .args(["-c", &format!("ulimit -v 600000; exec {PROGRAM} --jobs 2 {line}")])
+            .args([
+                "-c",
+                &format!("ulimit -v 600000; exec {PROGRAM} --jobs 2 {line}"),
+            ])
             .env("MALLOC_ARENA_MAX", "1"),
     )
 }
@@ -19,7 +22,11 @@ fn capped(sandbox: &Sandbox, line: &str) -> Output {
 fn assert_refused(sandbox: &Sandbox, line: &str, file: &str, cause: &str) {
     let result = capped(sandbox, line);
     let error = text(&result.stderr);
-    assert_eq!((result.status.code(), error.lines().count()), (Some(1), 1), "{line}: {error}");
+    assert_eq!(
+        (result.status.code(), error.lines().count()),
+        (Some(1), 1),
+        "{line}: {error}"
+    );
     assert_has(&error, &format!("{file}: "));
     assert_has(&error, cause);
 }
@@ -31,11 +38,19 @@ fn with(mut bytes: Vec<u8>, at: usize, value: usize) -> Vec<u8> {
 
 /// A compressed bundle of one object of zeros, that says it decodes to `declared` bytes.
 fn bomb(size: usize, declared: usize) -> Vec<u8> {
-    let header =
-        with(bundle(&[("gfx90a", vec![1])], PAGE), 32 + 24 + 30 + 8, size.min(declared - PAGE));
+    let header = with(
+        bundle(&[("gfx90a", vec![1])], PAGE),
+        32 + 24 + 30 + 8,
+        size.min(declared - PAGE),
+    );
     let plain = header[..PAGE].chain(io::repeat(0).take(size as u64));
     let stream = zstd::encode_all(io::BufReader::with_capacity(1 << 20, plain), -5).unwrap();
-    [b"CCOB\x03\0\x01\0".to_vec(), words(&[32 + stream.len(), declared, 0]), stream].concat()
+    [
+        b"CCOB\x03\0\x01\0".to_vec(),
+        words(&[32 + stream.len(), declared, 0]),
+        stream,
+    ]
+    .concat()
 }
 
 #[test]
@@ -45,7 +60,11 @@ fn damaged_bundles() {
     let mut flipped = ccob(&plain(), 2, true);
     flipped[900] ^= 0xff;
     let many: Vec<String> = (0..300).map(|number| format!("gfx{number}")).collect();
-    let wordy = ccob(&bundle(&vec![("x".repeat(1000).as_str(), vec![]); 4000], 1), 3, false);
+    let wordy = ccob(
+        &bundle(&vec![("x".repeat(1000).as_str(), vec![]); 4000], 1),
+        3,
+        false,
+    );
     let cases = [
         (with(plain(), 24, 1 << 50), "entries; the limit is 4096"),
         (with(plain(), entry + 16, 1 << 40), "an entry ID of"),
@@ -54,20 +73,41 @@ fn damaged_bundles() {
         (with(plain(), entry, usize::MAX), "runs past the end"),
         (with(plain(), entry, 8), "overlaps"),
         (with(plain(), entry + 8, 9000), "overlaps"),
-        (with(ccob(&plain(), 3, false), 8, 1 << 40), "compressed size does not fit"),
-        (with(ccob(&plain(), 3, false), 16, 1 << 60), "the limit is 256 GiB"),
-        (with(ccob(&plain(), 3, false), 16, 1 << 30), "does not decode to the size"),
-        (with(ccob(&plain(), 3, false), 0, 0x1_0009_424f_4343), "version 9"),
+        (
+            with(ccob(&plain(), 3, false), 8, 1 << 40),
+            "compressed size does not fit",
+        ),
+        (
+            with(ccob(&plain(), 3, false), 16, 1 << 60),
+            "the limit is 256 GiB",
+        ),
+        (
+            with(ccob(&plain(), 3, false), 16, 1 << 30),
+            "does not decode to the size",
+        ),
+        (
+            with(ccob(&plain(), 3, false), 0, 0x1_0009_424f_4343),
+            "version 9",
+        ),
         (ccob(&code(0, 9000), 3, false), "not a bundle"),
         (flipped, "bundle at offset 0x1000"),
         (bomb(1 << 30, 2 * PAGE), "does not decode to the size"),
         (bomb(1 << 30, (1 << 30) + PAGE), "not enough memory"),
         (wordy.repeat(20), "headers pass the limit"),
         (
-            bundle(&many.iter().map(|it| (it.as_str(), vec![1])).collect::<Vec<_>>(), 1),
+            bundle(
+                &many
+                    .iter()
+                    .map(|it| (it.as_str(), vec![1]))
+                    .collect::<Vec<_>>(),
+                1,
+            ),
             "more than 256 processors",
         ),
-        (bundle_for(&["gfx90a:a+:b+:c+:d+:e+"], 0), "more than 4 features"),
+        (
+            bundle_for(&["gfx90a:a+:b+:c+:d+:e+"], 0),
+            "more than 4 features",
+        ),
     ];
     for (bytes, cause) in cases {
         let sandbox = Sandbox::new();
@@ -87,8 +127,10 @@ fn damaged_bundles() {
 #[test]
 fn damaged_elf_headers() {
     let whole = library(&[bundle_for(&["gfx90a"], 0)]);
-    let (sections, wrapper) =
-        (oracle::number(&whole, 40, 8), oracle::section(&whole, ".hipFatBinSegment").start);
+    let (sections, wrapper) = (
+        oracle::number(&whole, 40, 8),
+        oracle::section(&whole, ".hipFatBinSegment").start,
+    );
     let cases = [
         (40, usize::MAX - 9, "truncated or damaged"),
         (56, 0x3_ffff_0040_ffff, "truncated or damaged"),
@@ -104,7 +146,11 @@ fn damaged_elf_headers() {
     for (at, value, cause) in cases {
         let sandbox = Sandbox::new();
         sandbox.write("fat/libx.so", with(whole.clone(), at, value));
-        for line in ["pack fat --output out", "inspect fat/libx.so", "extract fat --output out"] {
+        for line in [
+            "pack fat --output out",
+            "inspect fat/libx.so",
+            "extract fat --output out",
+        ] {
             assert_refused(&sandbox, line, "libx.so", cause);
         }
         assert!(!sandbox.path("out").exists());
@@ -114,12 +160,24 @@ fn damaged_elf_headers() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn truncated_real_binaries() {
-    for path in ["bfd/bin/pie", "compressed/lib/libcase.so", "windows/bin/case.dll"] {
+    for path in [
+        "bfd/bin/pie",
+        "compressed/lib/libcase.so",
+        "windows/bin/case.dll",
+    ] {
         let (sandbox, whole) = (Sandbox::new(), std::fs::read(ZOO.join(path)).unwrap());
         // Before the first HIP name, nothing shows that it was fat.
-        for length in (PAGE + PAGE..whole.len()).step_by(7919).chain([whole.len() - 1]) {
+        for length in (PAGE + PAGE..whole.len())
+            .step_by(7919)
+            .chain([whole.len() - 1])
+        {
             sandbox.write("fat/cut", &whole[..length]);
-            assert_refused(&sandbox, "pack fat --output out", "fat/cut", "truncated or damaged");
+            assert_refused(
+                &sandbox,
+                "pack fat --output out",
+                "fat/cut",
+                "truncated or damaged",
+            );
         }
     }
 }
@@ -133,12 +191,18 @@ fn damaged_archives() {
     let cases = [
         (whole[..10].to_vec(), "not a kpack archive"),
         (whole[..toc].to_vec(), "truncated"),
-        (whole[..whole.len() - 3].to_vec(), "table of contents is damaged"),
+        (
+            whole[..whole.len() - 3].to_vec(),
+            "table of contents is damaged",
+        ),
         (
             [&whole[..toc], b"\xdf\xff\xff\xff\xff\xdb\xff\xff\xff\xff"].concat(),
             "table of contents is damaged",
         ),
-        ([&whole[..toc], b"\x81\xa1x", &[0x91; 100_000]].concat(), "table of contents is damaged"),
+        (
+            [&whole[..toc], b"\x81\xa1x", &[0x91; 100_000]].concat(),
+            "table of contents is damaged",
+        ),
         (with(whole.clone(), 0, 0x2_4b41_504b), "version 2"),
         (with(whole.clone(), 64, 0xffff_ffff), "or are too many"),
         (with(whole.clone(), 64, 0x7fff_ffff_0000_0001), "do not fit"),
@@ -159,7 +223,10 @@ fn a_marker_leads_no_write_out_of_the_output() {
     );
     let mut binary = sandbox.read(format!("deep/packed/{LIBRARY}"));
     let at = oracle::section(&binary, ".rocm_kpack_ref").start;
-    let name = sandbox.archives("outside").remove(0).replace("gfx1030", "@GFXARCH@");
+    let name = sandbox
+        .archives("outside")
+        .remove(0)
+        .replace("gfx1030", "@GFXARCH@");
     let marker = kpack_build::Marker {
         search_paths: vec![format!("../../../outside/{name}")],
         kernel_name: "../\n".into(),
@@ -172,7 +239,10 @@ fn a_marker_leads_no_write_out_of_the_output() {
     let report = sandbox.json("split deep/packed --output out/a/b");
     assert_eq!(outcome(&report, LIBRARY)["archives"], 0);
     sandbox.ok("pack deep/packed --in-place");
-    assert_has(&sandbox.ok(&format!("inspect deep/packed/{LIBRARY}")), "kernel_name: ../\\n\n");
+    assert_has(
+        &sandbox.ok(&format!("inspect deep/packed/{LIBRARY}")),
+        "kernel_name: ../\\n\n",
+    );
     sandbox.shell("rm -r out/a/b; rmdir out/a out");
     assert_eq!(sandbox.snapshot(""), before);
 }
@@ -181,7 +251,10 @@ fn a_marker_leads_no_write_out_of_the_output() {
 fn a_name_never_starts_a_line_of_its_own() {
     let sandbox = Sandbox::new();
     let id = "openmp\ncargo::rustc-link-lib=evil";
-    sandbox.write("fat/a\ncargo::warning=b.so", library(&[bundle(&[(id, code(0, 900))], PAGE)]));
+    sandbox.write(
+        "fat/a\ncargo::warning=b.so",
+        library(&[bundle(&[(id, code(0, 900))], PAGE)]),
+    );
     for line in [
         "pack fat --output out",
         "pack fat --output out --strict",
@@ -190,7 +263,10 @@ fn a_name_never_starts_a_line_of_its_own() {
     ] {
         let result = output(&mut sandbox.kpack(line));
         let printed = text(&[result.stdout, result.stderr].concat());
-        assert!(printed.contains("cargo") && !printed.contains("\ncargo"), "{printed}");
+        assert!(
+            printed.contains("cargo") && !printed.contains("\ncargo"),
+            "{printed}"
+        );
     }
 }
 
@@ -202,8 +278,18 @@ fn fifos_and_sockets_are_never_opened() {
     assert_has(&sandbox.ok("pack fat --output packed"), "Not copied (3)");
     assert!(!sandbox.path("packed/pipe").exists() && sandbox.path("packed/zero").is_symlink());
     sandbox.ok("verify packed --against fat");
-    assert_refused(&sandbox, "inspect fat/pipe", "fat/pipe", "not a regular file");
-    assert_refused(&sandbox, "pack fat/zero --output out", "fat/zero", "not a regular file");
+    assert_refused(
+        &sandbox,
+        "inspect fat/pipe",
+        "fat/pipe",
+        "not a regular file",
+    );
+    assert_refused(
+        &sandbox,
+        "pack fat/zero --output out",
+        "fat/zero",
+        "not a regular file",
+    );
     sandbox.ok("pack fat --in-place");
     assert_eq!(sandbox.snapshot("fat")["pipe"], "special");
 }

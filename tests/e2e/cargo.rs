@@ -29,7 +29,10 @@ fn assert_is_tidy(project: &Project) {
     project.cargo("cargo fmt --check; cargo test");
     let build_dependencies = project.cargo("cargo tree -e build,normal");
     assert!(build_dependencies.contains("zstd") && !build_dependencies.contains("clap"));
-    assert!(!project.cargo("cargo build -v").contains("Running"), "nothing has changed");
+    assert!(
+        !project.cargo("cargo build -v").contains("Running"),
+        "nothing has changed"
+    );
 }
 
 const SPLIT: &str = "resolved 0\nsaxpy returned 0\n";
@@ -37,7 +40,11 @@ const FAT: &str = "fat 0\nsaxpy returned 0\n";
 
 /// The `OUT_DIR` of the starter project's build script.
 fn out_dir(project: &Project) -> std::path::PathBuf {
-    project.path(project.sh("dirname $(ls -d src/target/debug/build/saxpy-sys-*/out/lib)").trim())
+    project.path(
+        project
+            .sh("dirname $(ls -d src/target/debug/build/saxpy-sys-*/out/lib)")
+            .trim(),
+    )
 }
 
 #[test]
@@ -47,7 +54,10 @@ fn a_build_script_splits_what_cmake_installs() {
     assert_eq!(project.cargo("DESTDIR=$PWD/wrong cargo run -q"), SPLIT);
     assert_is_tidy(&project);
     let out_dir = out_dir(&project);
-    oracle::assert_same_code(&out_dir.join("build/libsaxpy.so"), &out_dir.join("lib/libsaxpy.so"));
+    oracle::assert_same_code(
+        &out_dir.join("build/libsaxpy.so"),
+        &out_dir.join("lib/libsaxpy.so"),
+    );
     let printed = text(&project.read(out_dir.join("../output")));
     for line in [
         "rustc-link-lib=dylib=saxpy",
@@ -83,15 +93,26 @@ fn an_install_has_what_the_program_needs_and_can_be_moved() {
     let cargos_own = "find src/target/debug -printf '%p %T@\\n'";
     let before = project.sh(cargos_own);
     project.cargo("cargo kpack install --debug -p saxpy-app --prefix /opt/app --destdir ../root");
-    let files: Vec<_> =
-        project.files("root/opt/app").into_iter().filter(|it| !it.ends_with(".kpack")).collect();
+    let files: Vec<_> = project
+        .files("root/opt/app")
+        .into_iter()
+        .filter(|it| !it.ends_with(".kpack"))
+        .collect();
     assert_eq!(
         files,
-        ["bin/saxpy-app", "lib/libsaxpy.so", "lib/libsaxpy.so.1", "lib/libsaxpy.so.1.0.0"]
+        [
+            "bin/saxpy-app",
+            "lib/libsaxpy.so",
+            "lib/libsaxpy.so.1",
+            "lib/libsaxpy.so.1.0.0"
+        ]
     );
     assert!(project.sh(cargos_own) == before);
     project.sh("rm -r src/target; mv root/opt/app moved; kpack-build verify moved");
-    assert_eq!(project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"), SPLIT);
+    assert_eq!(
+        project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
+        SPLIT
+    );
 }
 
 #[test]
@@ -103,7 +124,10 @@ fn an_install_can_be_split_into_packages() {
         project.sh("ls packages; ls packages/rdna2/usr/lib"),
         "host\ninstinct\nrdna2\nkpack\n"
     );
-    assert_has(&text(&project.read("lists/host.list")), "/usr/bin/saxpy-app\n");
+    assert_has(
+        &text(&project.read("lists/host.list")),
+        "/usr/bin/saxpy-app\n",
+    );
 
     let examples = crate::support::documented("docs/cargo.md", "cargo kpack install --prefix");
     project.cargo(&format!(
@@ -123,7 +147,10 @@ fn a_packing_flag_reaches_a_build_scripts_library_and_recompiles_nothing() {
     let install = "cargo kpack install --debug -p saxpy-app --prefix ../prefix";
     project.cargo(install);
     let log = project.cargo(&format!("KPACK_DEBUG=separate {install} --assume-runtime"));
-    assert!(!log.contains("Compiling") && project.path("prefix/lib/kpack/debug").exists(), "{log}");
+    assert!(
+        !log.contains("Compiling") && project.path("prefix/lib/kpack/debug").exists(),
+        "{log}"
+    );
 }
 
 #[test]
@@ -132,7 +159,10 @@ fn compiled_kernels_stay_fat_under_plain_cargo() {
     let project = starter("cargo-cc");
     assert_eq!(project.cargo("cargo run -q"), FAT);
     assert_is_tidy(&project);
-    assert_has(&project.cargo("touch saxpy-sys/hip/saxpy.h; cargo build"), "Compiling saxpy-sys");
+    assert_has(
+        &project.cargo("touch saxpy-sys/hip/saxpy.h; cargo build"),
+        "Compiling saxpy-sys",
+    );
     project.cargo("cargo install --debug --locked --path app --root ../plain");
     assert_eq!(project.cargo("../plain/bin/saxpy-app"), FAT);
 }
@@ -150,7 +180,10 @@ fn an_install_splits_the_program() {
         &project.path("prefix/bin/saxpy-app"),
     );
     project.sh("rm -r src/target; mv prefix moved");
-    assert_eq!(project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"), SPLIT);
+    assert_eq!(
+        project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
+        SPLIT
+    );
 }
 
 #[test]
@@ -159,13 +192,17 @@ fn a_second_install_does_only_what_is_needed() {
     let project = starter("cargo-cc");
     project.cargo(INSTALL);
     let again = project.cargo(INSTALL);
-    assert!(again.contains("is up to date") && !again.contains("Compiling"), "{again}");
+    assert!(
+        again.contains("is up to date") && !again.contains("Compiling"),
+        "{again}"
+    );
     assert_has(
         &project.cargo(&format!("rm ../prefix/lib/kpack/*gfx90a*; {INSTALL}")),
         "Split 1 binary",
     );
-    project
-        .cargo(&format!("sed -i 's/+=/-=/' saxpy-sys/hip/saxpy.hip; {INSTALL} --targets gfx90a"));
+    project.cargo(&format!(
+        "sed -i 's/+=/-=/' saxpy-sys/hip/saxpy.hip; {INSTALL} --targets gfx90a"
+    ));
     assert_eq!(project.archives("prefix").len(), 1);
 }
 
@@ -178,11 +215,15 @@ fn cargos_flags_choose_what_is_installed() {
     project
         .cargo("cargo kpack install --debug -p saxpy-app --lib -F gpu --prefix ../parts --split");
     assert_eq!(
-        (project.files("parts/host"), project.archives("parts/instinct").len()),
+        (
+            project.files("parts/host"),
+            project.archives("parts/instinct").len()
+        ),
         (vec!["lib/libsaxpy_app.so".into()], 1)
     );
-    let error = project
-        .sh_fails(&format!("{SETUP} cargo kpack install --debug -p saxpy-sys --prefix ../none"));
+    let error = project.sh_fails(&format!(
+        "{SETUP} cargo kpack install --debug -p saxpy-sys --prefix ../none"
+    ));
     assert_has(&error, "no program or cdylib");
 }
 
@@ -204,10 +245,22 @@ fn the_hook_packs_a_prebuilt_tree() {
         }"#;
     project.write("src/saxpy-sys/build.rs", script);
     let sources = project.snapshot("src/saxpy-sys");
-    let archives = || project.sh("find src/target -name '*.kpack'").lines().count();
+    let archives = || {
+        project
+            .sh("find src/target -name '*.kpack'")
+            .lines()
+            .count()
+    };
     project.cargo("cargo build -p saxpy-sys");
-    assert_eq!((archives(), project.snapshot("src/saxpy-sys")), (1, sources));
-    assert!(!project.cargo("cargo build -v -p saxpy-sys").contains("Running"));
+    assert_eq!(
+        (archives(), project.snapshot("src/saxpy-sys")),
+        (1, sources)
+    );
+    assert!(
+        !project
+            .cargo("cargo build -v -p saxpy-sys")
+            .contains("Running")
+    );
 
     project.cargo("echo >saxpy-sys/kpack.toml; cargo build -p saxpy-sys");
     assert_eq!(archives(), 2);
@@ -224,7 +277,10 @@ fn the_hook_packs_a_prebuilt_tree() {
 /// A program that calls a library which its build script makes with `cc`. The script also prints `lines`.
 fn with_own_library(lines: &str) -> Project {
     let project = Project::new("cmake");
-    project.write("src/Cargo.toml", "package = { name = 'app', edition = '2024' }\n[workspace]");
+    project.write(
+        "src/Cargo.toml",
+        "package = { name = 'app', edition = '2024' }\n[workspace]",
+    );
     project.write("src/own.c", "int own(void) { return 7; }");
     project.write(
         "src/src/main.rs",
@@ -233,7 +289,10 @@ fn with_own_library(lines: &str) -> Project {
     let script = r#"let out = std::env::var("OUT_DIR").unwrap();
         let flags = ["-shared", "-Wl,-soname,libown.so", "own.c", "-o", &format!("{out}/libown.so")];
         assert!(std::process::Command::new("cc").args(flags).status().unwrap().success());"#;
-    project.write("src/build.rs", format!("fn main() {{ {script} println!({lines:?}); }}"));
+    project.write(
+        "src/build.rs",
+        format!("fn main() {{ {script} println!({lines:?}); }}"),
+    );
     project
 }
 
@@ -241,9 +300,10 @@ fn with_own_library(lines: &str) -> Project {
 #[ignore = "needs tests/run.sh"]
 fn a_build_folder_and_the_host_tuple() {
     let project = with_own_library("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=own");
-    for (setting, flag) in
-        [("CARGO_BUILD_BUILD_DIR=$PWD/../elsewhere", ""), ("", "--target host-tuple")]
-    {
+    for (setting, flag) in [
+        ("CARGO_BUILD_BUILD_DIR=$PWD/../elsewhere", ""),
+        ("", "--target host-tuple"),
+    ] {
         project.cargo(&format!(
             "rm -rf ../prefix; {setting} cargo kpack install --prefix ../prefix {flag}"
         ));
@@ -256,9 +316,13 @@ fn a_build_folder_and_the_host_tuple() {
 #[ignore = "needs tests/run.sh"]
 fn a_library_that_would_be_left_behind_is_an_error() {
     let project = with_own_library("cargo::rustc-link-arg={out}/libown.so");
-    let error =
-        project.sh_fails(&format!("{SETUP} cargo kpack install --debug --prefix ../prefix"));
-    assert_has(&error, "/out/libown.so, which was built but would not be installed");
+    let error = project.sh_fails(&format!(
+        "{SETUP} cargo kpack install --debug --prefix ../prefix"
+    ));
+    assert_has(
+        &error,
+        "/out/libown.so, which was built but would not be installed",
+    );
     assert!(!project.path("prefix").exists());
 }
 
@@ -272,7 +336,8 @@ fn an_error_names_the_file_that_cargo_built() {
         format!("{}/libbad.so", out_dir.trim()),
         &library(&[bundle_for(&["gfx90a"], 0)])[..5000],
     );
-    let error =
-        project.sh_fails(&format!("{SETUP} cargo kpack install --debug --prefix ../prefix"));
+    let error = project.sh_fails(&format!(
+        "{SETUP} cargo kpack install --debug --prefix ../prefix"
+    ));
     assert_has(&error, &format!("{}/libbad.so: truncated", out_dir.trim()));
 }

@@ -47,7 +47,10 @@ fn any_damage() -> impl Strategy<Value = Damage> {
 
 /// Splits `liba.so`, with these bundles, and `libb.so` from the tree `name` into `<name>-parts`.
 fn split(sandbox: &Sandbox, name: &str, seeds: &[usize]) {
-    let bundles: Vec<_> = seeds.iter().map(|&seed| bundle_for(PROCESSORS, seed)).collect();
+    let bundles: Vec<_> = seeds
+        .iter()
+        .map(|&seed| bundle_for(PROCESSORS, seed))
+        .collect();
     sandbox.write(format!("{name}/lib/liba.so"), library(&bundles));
     sandbox.write(
         format!("{name}/lib/libb.so"),
@@ -59,7 +62,10 @@ fn split(sandbox: &Sandbox, name: &str, seeds: &[usize]) {
 fn archive(sandbox: &Sandbox, tree: &str, library: &str, processor: &str) -> String {
     let is_it =
         |path: &String| path.contains(library) && path.ends_with(&format!("_{processor}.kpack"));
-    format!("{tree}/{}", sandbox.archives(tree).into_iter().find(is_it).unwrap())
+    format!(
+        "{tree}/{}",
+        sandbox.archives(tree).into_iter().find(is_it).unwrap()
+    )
 }
 
 /// The bytes that take the place of the archive `path`, which is for `processor`.
@@ -107,11 +113,15 @@ fn damaged(
 /// Whether each wrapper in `tree` gets on `gpus` what it got before. The oracle panics on what it cannot read.
 fn is_right(sandbox: &Sandbox, tree: &str, gpus: &[&str]) -> bool {
     ["lib/liba.so", "lib/libb.so"].iter().all(|name| {
-        let (bundles, split) =
-            (oracle::bundles(&sandbox.path("fat").join(name)), sandbox.path(tree).join(name));
+        let (bundles, split) = (
+            oracle::bundles(&sandbox.path("fat").join(name)),
+            sandbox.path(tree).join(name),
+        );
         gpus.iter().all(|gpu| {
-            let expected: Vec<_> =
-                bundles.iter().map(|bundle| oracle::choose(bundle, gpu).cloned()).collect();
+            let expected: Vec<_> = bundles
+                .iter()
+                .map(|bundle| oracle::choose(bundle, gpu).cloned())
+                .collect();
             std::panic::catch_unwind(|| oracle::load(&split, gpu))
                 .is_ok_and(|code| code == expected)
         })

@@ -8,19 +8,59 @@ use serde_json::json;
 /// A preset, a path, and the package that it goes to.
 pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("rocblas", "lib/rocblas/library/T_gfx942.co", "gfx942"),
-    ("rocblas", "lib/rocblas/library/K-gfx90a-xnack-.hsaco", "gfx90a"),
-    ("rocblas", "lib/rocblas/library/gfx950/TensileManifest.txt", "gfx950"),
-    ("rocblas", "lib/rocblas/library/gfx950/T_gfx942.dat", "gfx942"),
-    ("rocblas", "lib/rocblas/library/T_gfx1250-strict_gfx942.dat", "gfx1250"),
-    ("rocblas", "lib/rocblas/library/Kernels_gfx11-generic.hsaco", "gfx11-generic"),
-    ("hipblaslt", "lib/hipblaslt/library/gfx1250v0/kernels_gfx1250.co", "gfx1250"),
-    ("hipblaslt", "lib/hipblaslt/library/gfx1250v0/index_gfx1250.dat.zlib", "gfx1250"),
+    (
+        "rocblas",
+        "lib/rocblas/library/K-gfx90a-xnack-.hsaco",
+        "gfx90a",
+    ),
+    (
+        "rocblas",
+        "lib/rocblas/library/gfx950/TensileManifest.txt",
+        "gfx950",
+    ),
+    (
+        "rocblas",
+        "lib/rocblas/library/gfx950/T_gfx942.dat",
+        "gfx942",
+    ),
+    (
+        "rocblas",
+        "lib/rocblas/library/T_gfx1250-strict_gfx942.dat",
+        "gfx1250",
+    ),
+    (
+        "rocblas",
+        "lib/rocblas/library/Kernels_gfx11-generic.hsaco",
+        "gfx11-generic",
+    ),
+    (
+        "hipblaslt",
+        "lib/hipblaslt/library/gfx1250v0/kernels_gfx1250.co",
+        "gfx1250",
+    ),
+    (
+        "hipblaslt",
+        "lib/hipblaslt/library/gfx1250v0/index_gfx1250.dat.zlib",
+        "gfx1250",
+    ),
     ("aotriton", "lib/aotriton.images/amd-gfx140x/k", "gfx140x"),
     ("rocblas", "lib/rocblas/library/T_fallback.dat", "host"),
     ("rocblas", "lib/rocblas/library/T_gfx942.dat.zlib", "host"),
-    ("hipblaslt", "lib/hipblaslt/library/gfx90a-xnack+/x.yaml", "gfx90a"),
-    ("hipsparselt", "lib/hipsparselt/library/T_gfx1201.co", "gfx1201"),
-    ("aotriton", "lib/aotriton.images/amd-gfx942/f/k.aks2", "gfx942"),
+    (
+        "hipblaslt",
+        "lib/hipblaslt/library/gfx90a-xnack+/x.yaml",
+        "gfx90a",
+    ),
+    (
+        "hipsparselt",
+        "lib/hipsparselt/library/T_gfx1201.co",
+        "gfx1201",
+    ),
+    (
+        "aotriton",
+        "lib/aotriton.images/amd-gfx942/f/k.aks2",
+        "gfx942",
+    ),
     ("aotriton", "lib/aotriton.images/amd-gfx11xx/k", "gfx11"),
     ("aotriton", "lib/aotriton.images/amd-gfx115x/k", "gfx115x"),
     ("aotriton", "lib/aotriton.images/amd-gfx120x/k", "gfx12-0"),
@@ -33,17 +73,57 @@ pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("miopen", "share/miopen/db/gfx1030_36.kdb", "gfx1030"),
     ("miopen", "share/miopen/db/gfx1103.db.txt", "gfx1103"),
     ("miopen", "share/miopen/db/gfx942.kdb.bz2", "host"),
-    ("hipkernelprovider", "lib/engines/arch_content/rocke/gfx942/a.kpack", "gfx942"),
-    ("hipkernelprovider", "lib/engines/test_arch_content/gfx950/gfx942/y", "gfx950"),
-    ("hipkernelprovider", "lib/engines/arch_content/a_gfx942.kpack", "host"),
+    (
+        "hipkernelprovider",
+        "lib/engines/arch_content/rocke/gfx942/a.kpack",
+        "gfx942",
+    ),
+    (
+        "hipkernelprovider",
+        "lib/engines/test_arch_content/gfx950/gfx942/y",
+        "gfx950",
+    ),
+    (
+        "hipkernelprovider",
+        "lib/engines/arch_content/a_gfx942.kpack",
+        "host",
+    ),
     ("hipkernelprovider", "lib/engines/rocke/gfx942/a", "host"),
-    ("hotswap_cache", "share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.obj", "gfx1250"),
-    ("hotswap_cache", "share/rocjitsu/translations/gfx1250-b0-a0/v2/HASH.obj", "host"),
-    ("hotswap_cache", "x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.man", "host"),
-    ("composablekernel", "lib/libdevice_conv_operations_gfx942.a", "gfx942"),
-    ("composablekernel", "lib/libdevice_conv_operations_gfx950_xnackp.a", "gfx950"),
-    ("composablekernel", "lib/device_conv_operations_gfx1250_strict.lib", "gfx1250"),
-    ("composablekernel", "lib/libdevice_conv_operations.a", "host"),
+    (
+        "hotswap_cache",
+        "share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.obj",
+        "gfx1250",
+    ),
+    (
+        "hotswap_cache",
+        "share/rocjitsu/translations/gfx1250-b0-a0/v2/HASH.obj",
+        "host",
+    ),
+    (
+        "hotswap_cache",
+        "x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.man",
+        "host",
+    ),
+    (
+        "composablekernel",
+        "lib/libdevice_conv_operations_gfx942.a",
+        "gfx942",
+    ),
+    (
+        "composablekernel",
+        "lib/libdevice_conv_operations_gfx950_xnackp.a",
+        "gfx950",
+    ),
+    (
+        "composablekernel",
+        "lib/device_conv_operations_gfx1250_strict.lib",
+        "gfx1250",
+    ),
+    (
+        "composablekernel",
+        "lib/libdevice_conv_operations.a",
+        "host",
+    ),
 ];
 
 /// Writes the examples under `prefix`, and returns each one's path and package.
@@ -51,7 +131,9 @@ pub fn write_examples(sandbox: &Sandbox, prefix: &str) -> Vec<(String, &'static 
     let examples = EXAMPLES
         .iter()
         .map(|(_, path, package)| (path.replace("HASH", &"0a".repeat(32)), *package));
-    examples.inspect(|(path, _)| drop(sandbox.write(format!("{prefix}/{path}"), path))).collect()
+    examples
+        .inspect(|(path, _)| drop(sandbox.write(format!("{prefix}/{path}"), path)))
+        .collect()
 }
 
 #[test]
@@ -64,8 +146,10 @@ fn init_proposes_the_presets_and_they_sort_every_example() {
 
     sandbox.ok("init fat");
     assert!(!sandbox.ok("split fat --output out").contains("would move"));
-    let mut expected: Vec<_> =
-        examples.iter().map(|(path, package)| format!("{package}/{path}")).collect();
+    let mut expected: Vec<_> = examples
+        .iter()
+        .map(|(path, package)| format!("{package}/{path}"))
+        .collect();
     expected.sort();
     assert_eq!(sandbox.files("out"), expected);
 }
@@ -74,16 +158,34 @@ fn init_proposes_the_presets_and_they_sort_every_example() {
 fn a_gpu_needs_the_files_of_its_family() {
     let sandbox = Sandbox::with_sample();
     write_examples(&sandbox, "fat");
-    sandbox
-        .write("kpack.toml", "databases = [{ preset = 'AOTriton' }]\nfamilies.rdna4 = ['gfx120*']");
+    sandbox.write(
+        "kpack.toml",
+        "databases = [{ preset = 'AOTriton' }]\nfamilies.rdna4 = ['gfx120*']",
+    );
     let report = sandbox.json("split fat --output out --targets gfx1100,gfx1201");
     let package = |name: &str| {
-        report["packages"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+        report["packages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .unwrap()
     };
     assert_eq!(package("gfx1100")["depends"], json!(["host", "gfx11"]));
-    assert_eq!(outcome(&report, "lib/aotriton.images/amd-gfx120x/k")["package"], "rdna4");
-    assert_eq!(outcome(&report, "lib/aotriton.images/amd-gfx115x/k")["outcome"], "dropped");
-    assert!(!sandbox.files("out").iter().any(|it| it.contains("amd-gfx115x")));
+    assert_eq!(
+        outcome(&report, "lib/aotriton.images/amd-gfx120x/k")["package"],
+        "rdna4"
+    );
+    assert_eq!(
+        outcome(&report, "lib/aotriton.images/amd-gfx115x/k")["outcome"],
+        "dropped"
+    );
+    assert!(
+        !sandbox
+            .files("out")
+            .iter()
+            .any(|it| it.contains("amd-gfx115x"))
+    );
 }
 
 #[test]
@@ -117,8 +219,14 @@ fn patterns_and_symlinks() {
         .into_iter()
         .filter(|it| !it.starts_with("host") && !it.ends_with(".kpack"))
         .collect();
-    let gfx90a = ["default", "k/gfx90a/dangling", "k/gfx90a/deep/libx.so", "one", "two"]
-        .map(|it| format!("gfx90a/{it}"));
+    let gfx90a = [
+        "default",
+        "k/gfx90a/dangling",
+        "k/gfx90a/deep/libx.so",
+        "one",
+        "two",
+    ]
+    .map(|it| format!("gfx90a/{it}"));
     assert_eq!(
         moved,
         [
@@ -146,9 +254,15 @@ fn errors_point_at_the_line() {
             "[[databases]]\npreset = 'rocblass'",
             "2:10: unknown preset `rocblass`; did you mean `rocblas`?",
         ),
-        ("[[databases]]\npattern = 'k/*'", "2:11: the pattern \"k/*\" has no `{target}`"),
+        (
+            "[[databases]]\npattern = 'k/*'",
+            "2:11: the pattern \"k/*\" has no `{target}`",
+        ),
         ("\n[[databases]]", "2:1: a database has either"),
-        ("[databases]\npreset = 'rocblas'", "1:1: invalid type: map, expected a list"),
+        (
+            "[databases]\npreset = 'rocblas'",
+            "1:1: invalid type: map, expected a list",
+        ),
     ] {
         sandbox.write("kpack.toml", manifest);
         assert_has(&sandbox.fails("pack fat --output out"), expected);
@@ -167,7 +281,11 @@ fn through_cmake_and_cpack() {
     );
     project.configure("");
     project.sh("cmake --install build --prefix prefix; cd build; cpack -G TGZ");
-    assert!(!project.path("prefix/lib/rocblas/library/gfx950/TensileManifest.txt").exists());
+    assert!(
+        !project
+            .path("prefix/lib/rocblas/library/gfx950/TensileManifest.txt")
+            .exists()
+    );
     project.assert_manifest("install_manifest.txt", &project.path("prefix"), "prefix");
     assert_eq!(
         project.sh("tar -tf build/*-gfx90a.tar.gz | grep -v '/$' | sed 's|.*/||'"),

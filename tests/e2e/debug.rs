@@ -15,7 +15,10 @@ fn project() -> Project {
 }
 
 pub fn has_debug_data(code: &[u8]) -> bool {
-    object::File::parse(code).unwrap().sections().any(|it| it.name().unwrap().starts_with(".debug"))
+    object::File::parse(code)
+        .unwrap()
+        .sections()
+        .any(|it| it.name().unwrap().starts_with(".debug"))
 }
 
 /// Checks that `new` is `old` without its debug sections, and with nothing else changed.
@@ -35,12 +38,19 @@ pub fn assert_stripped(new: &[u8], old: &[u8]) {
             .collect()
     };
     let sections = |file: &object::File<'_>| -> Vec<_> {
-        file.sections().map(|it| (it.name().unwrap().to_owned(), it.size())).collect()
+        file.sections()
+            .map(|it| (it.name().unwrap().to_owned(), it.size()))
+            .collect()
     };
     let symbols = |file: &object::File<'_>| -> Vec<_> {
         let section = |it: &object::Symbol<'_, '_>| {
-            it.section_index()
-                .map(|it| file.section_by_index(it).unwrap().name().unwrap().to_owned())
+            it.section_index().map(|it| {
+                file.section_by_index(it)
+                    .unwrap()
+                    .name()
+                    .unwrap()
+                    .to_owned()
+            })
         };
         file.symbols()
             .map(|it| (it.name().unwrap().to_owned(), it.address(), section(&it)))
@@ -50,13 +60,19 @@ pub fn assert_stripped(new: &[u8], old: &[u8]) {
     assert_eq!(symbols(&new), symbols(&old));
     assert_eq!(
         sections(&new),
-        Vec::from_iter(sections(&old).into_iter().filter(|it| !it.0.starts_with(".debug")))
+        Vec::from_iter(
+            sections(&old)
+                .into_iter()
+                .filter(|it| !it.0.starts_with(".debug"))
+        )
     );
 }
 
 /// The code of the first wrapper for gfx1101: as a loader finds it, and as the resolver hands it to HIP.
 fn code(project: &Project, tree: &str) -> Vec<u8> {
-    let found = oracle::load(&project.path(tree).join(LIBRARY), "gfx1101").remove(0).unwrap();
+    let found = oracle::load(&project.path(tree).join(LIBRARY), "gfx1101")
+        .remove(0)
+        .unwrap();
     assert!(oracle::choose(&record(project, &load(tree)).1[0], "gfx1101") == Some(&found));
     found
 }
@@ -79,8 +95,10 @@ fn it_is_kept_and_reported_by_default() {
             .map(|it| it.size())
             .sum::<u64>()
     };
-    let expected: u64 =
-        objects.iter().map(|it| sections(oracle::choose(it, "gfx90a").unwrap())).sum();
+    let expected: u64 = objects
+        .iter()
+        .map(|it| sections(oracle::choose(it, "gfx90a").unwrap()))
+        .sum();
     for tree in ["fat", "packed"] {
         assert_eq!(
             project.json(&format!("inspect {tree}"))["targets"]["gfx90a"]["debug_bytes"],
@@ -116,9 +134,13 @@ fn stripping_removes_only_the_debug_sections() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn a_debug_package_is_preferred_once_it_is_installed() {
-    for (manifest, package) in
-        [("", "gfx1101"), ("families.rdna3 = ['gfx11']\narchive.compression = 'zstd'", "rdna3")]
-    {
+    for (manifest, package) in [
+        ("", "gfx1101"),
+        (
+            "families.rdna3 = ['gfx11']\narchive.compression = 'zstd'",
+            "rdna3",
+        ),
+    ] {
         let project = project();
         project.write("kpack.toml", manifest);
         let report = project.json("split fat --output parts --debug separate");
@@ -133,14 +155,21 @@ fn a_debug_package_is_preferred_once_it_is_installed() {
             "mkdir tree; cp -a parts/host/. parts/{package}/. tree; kpack-build verify tree"
         ));
         let stripped = code(&project, "tree");
-        project.sh(&format!("cp -a parts/{package}-debug/. tree; kpack-build verify tree"));
+        project.sh(&format!(
+            "cp -a parts/{package}-debug/. tree; kpack-build verify tree"
+        ));
         assert_stripped(&stripped, &code(&project, "tree"));
 
         project.sh("kpack-build pack fat -o packed --debug separate; kpack-build split packed -o again; kpack-build merge parts -o merged");
         assert_eq!(project.snapshot("again"), project.snapshot("parts"));
         assert_eq!(project.snapshot("merged"), project.snapshot("parts"));
         project.sh("cp fat/lib/libcase.so packed/lib; kpack-build pack packed --in-place");
-        assert!(!project.archives("packed").iter().any(|it| it.contains("debug")));
+        assert!(
+            !project
+                .archives("packed")
+                .iter()
+                .any(|it| it.contains("debug"))
+        );
     }
 }
 
@@ -155,7 +184,9 @@ fn cmake_strips_it_when_it_strips_the_host() {
     project.copy(ZOO.join("gpu-debug"), "fat");
     let is_whole = |tree: &str| {
         has_debug_data(
-            &oracle::load(&project.path(tree).join(LIBRARY), "gfx90a").remove(0).unwrap(),
+            &oracle::load(&project.path(tree).join(LIBRARY), "gfx90a")
+                .remove(0)
+                .unwrap(),
         )
     };
     for (setting, flag, expected) in [
@@ -175,9 +206,19 @@ fn cmake_strips_it_when_it_strips_the_host() {
         project.sh(package);
         assert_eq!(is_whole("root/usr"), expected);
     }
-    assert_has(&project.sh("dpkg -f out/*-gfx90a-debug_*.deb Depends"), "some-thing-gfx90a (=");
-    assert!(!project.sh("dpkg -f out/*-all_*.deb Depends").contains("debug"));
-    assert_has(&project.configure_fails("-DKPACK_DEBUG=yes"), "is not keep, strip or separate");
+    assert_has(
+        &project.sh("dpkg -f out/*-gfx90a-debug_*.deb Depends"),
+        "some-thing-gfx90a (=",
+    );
+    assert!(
+        !project
+            .sh("dpkg -f out/*-all_*.deb Depends")
+            .contains("debug")
+    );
+    assert_has(
+        &project.configure_fails("-DKPACK_DEBUG=yes"),
+        "is not keep, strip or separate",
+    );
 }
 
 #[test]

@@ -11,8 +11,11 @@ use std::fs;
 fn run_examples(project: &Project, page: &str, runs: impl Fn(&str) -> bool) {
     const BREAK: &str = "\u{1e}";
     let path = repository().join(page);
-    let mut parts: Vec<String> =
-        fs::read_to_string(&path).unwrap().split("```").map(str::to_owned).collect();
+    let mut parts: Vec<String> = fs::read_to_string(&path)
+        .unwrap()
+        .split("```")
+        .map(str::to_owned)
+        .collect();
     let setup = "export LC_ALL=C.UTF-8 ROCM_KPACK_SYSROOT=machine PATH=$PWD/stand-ins:$PATH\n";
     let (mut script, mut commands) = (String::from(setup), Vec::new());
     for (index, part) in parts.iter_mut().enumerate().skip(1).step_by(2) {
@@ -43,13 +46,19 @@ fn run_examples(project: &Project, page: &str, runs: impl Fn(&str) -> bool) {
 }
 
 fn guide(name: &str) {
-    run_examples(&Project::new("sh"), &format!("docs/guides/{name}.md"), |_| true);
+    run_examples(
+        &Project::new("sh"),
+        &format!("docs/guides/{name}.md"),
+        |_| true,
+    );
 }
 
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn the_readme() {
-    run_examples(&Project::new("sh"), "README.md", |it| it.contains("apt-get download"));
+    run_examples(&Project::new("sh"), "README.md", |it| {
+        it.contains("apt-get download")
+    });
 }
 
 #[test]
@@ -95,7 +104,10 @@ fn using_it_in_a_rust_crate() {
     // A release build could not use the compiled dependencies.
     project.write(
         "stand-ins/cargo-kpack",
-        format!("#!/bin/sh\nexec '{}' \"$@\" --debug", env!("CARGO_BIN_EXE_cargo-kpack")),
+        format!(
+            "#!/bin/sh\nexec '{}' \"$@\" --debug",
+            env!("CARGO_BIN_EXE_cargo-kpack")
+        ),
     );
     project.sh("chmod +x stand-ins/cargo-kpack");
     run_examples(&project, "docs/guides/rust.md", |_| true);
@@ -127,7 +139,10 @@ fn merging_shards() {
 #[test]
 fn completions_and_the_manual_page() {
     let project = Project::new("sh");
-    project.sh(&format!("HOME=$PWD/home\n{}", documented("docs/installing.md", "completions")));
+    project.sh(&format!(
+        "HOME=$PWD/home\n{}",
+        documented("docs/installing.md", "completions")
+    ));
     assert_eq!(project.files("home").len(), 2);
 }
 
@@ -141,9 +156,17 @@ fn links_lead_somewhere() {
         .chain(["README.md", "CHANGELOG.md"].map(|it| repository().join(it)))
     {
         let text = fs::read_to_string(&page).unwrap();
-        for link in text.split("](").skip(1).map(|it| it.split(')').next().unwrap()) {
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|it| it.split(')').next().unwrap())
+        {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             assert!(target.exists(), "{page:?}: {link}");
             let has_heading = || {
                 let text = fs::read_to_string(&target)

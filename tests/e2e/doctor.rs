@@ -24,9 +24,14 @@ fn installed() -> Project {
 
 fn doctor(project: &Project, flags: &str) -> (Option<i32>, String) {
     let output = output(
-        project.kpack(&format!("doctor parts/host {flags}")).env("ROCM_KPACK_SYSROOT", "machine"),
+        project
+            .kpack(&format!("doctor parts/host {flags}"))
+            .env("ROCM_KPACK_SYSROOT", "machine"),
     );
-    (output.status.code(), text(&[output.stdout, output.stderr].concat()))
+    (
+        output.status.code(),
+        text(&[output.stdout, output.stderr].concat()),
+    )
 }
 
 #[test]
@@ -53,7 +58,10 @@ fn named_gpus() {
 #[test]
 fn this_machines_gpus_and_runtime() {
     let project = installed();
-    assert_has(&doctor(&project, "").1, "no AMD GPU\n  Name a GPU, such as gfx90a, with --gpu.");
+    assert_has(
+        &doctor(&project, "").1,
+        "no AMD GPU\n  Name a GPU, such as gfx90a, with --gpu.",
+    );
     plug_in(&project, &[90010]);
     for (runtime, code, part) in [
         ("old", 1, "gfx90a: not ready; 0 of 1"),
@@ -75,7 +83,10 @@ fn this_machines_gpus_and_runtime() {
 fn a_damaged_archive_and_a_fat_tree() {
     let project = installed();
     project.shell("truncate -s 100 parts/host/lib/kpack/*gfx90a*");
-    assert_has(&doctor(&project, "--gpu gfx90a").1, "its archive is damaged");
+    assert_has(
+        &doctor(&project, "--gpu gfx90a").1,
+        "its archive is damaged",
+    );
     assert_has(&project.ok("doctor fat --gpu gfx90a"), "gfx90a: ready");
 }
 
@@ -101,17 +112,25 @@ fn without_a_tree_it_lists_the_gpus() {
     let project = Project::new("sh");
     plug_in(&project, &[110001]);
     let printed = project.sh("ROCM_KPACK_SYSROOT=machine kpack-build doctor");
-    assert_has(&printed, "gfx1101 is in the families gfx11-generic, gfx110X-all, gfx110X-dgpu,");
+    assert_has(
+        &printed,
+        "gfx1101 is in the families gfx11-generic, gfx110X-all, gfx110X-dgpu,",
+    );
 }
 
 #[test]
 fn spirv_serves_any_gpu() {
     let project = Project::new("sh");
-    let entries =
-        [("gfx942", code(0, 5000)), ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 5000))];
+    let entries = [
+        ("gfx942", code(0, 5000)),
+        ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 5000)),
+    ];
     project.write("fat/lib/libx.so", library(&[bundle(&entries, PAGE)]));
     project.sh("kpack-build split fat -o parts; for it in fat parts; do kpack-build doctor $it --gpu gfx1100; done");
-    assert_has(&doctor(&project, "--gpu gfx1100").1, "install its device package `amdgcnspirv`");
+    assert_has(
+        &doctor(&project, "--gpu gfx1100").1,
+        "install its device package `amdgcnspirv`",
+    );
 }
 
 #[test]
@@ -125,7 +144,10 @@ fn hip_6_3_runs_no_generic_code() {
         project.ok("doctor packed --gpu gfx90a");
         let result = output(&mut project.kpack("doctor packed --gpu gfx1102"));
         assert_eq!(
-            (result.status.success(), !text(&result.stdout).contains("needs HIP 6.4")),
+            (
+                result.status.success(),
+                !text(&result.stdout).contains("needs HIP 6.4")
+            ),
             (is_ready, is_ready)
         );
     }
@@ -136,19 +158,31 @@ fn binaries_that_are_installed_as_symlinks() {
     let project = installed();
     project.sh("kpack-build split fat -o linked; mkdir site; cp -rs $PWD/linked/host/. $PWD/linked/big/. site");
     for tree in ["site", "site/lib/libx.so"] {
-        assert_has(&project.ok(&format!("doctor {tree} --gpu gfx90a")), "1 of 1 binary");
-        assert_has(&project.ok(&format!("verify {tree}")), "Checked 1 split binary");
+        assert_has(
+            &project.ok(&format!("doctor {tree} --gpu gfx90a")),
+            "1 of 1 binary",
+        );
+        assert_has(
+            &project.ok(&format!("verify {tree}")),
+            "Checked 1 split binary",
+        );
     }
     // Only the resolver looks beside the link.
     project.ok("split fat -o linked --assume-runtime");
-    assert_has(&project.sh_fails("kpack-build doctor site --gpu gfx90a >&2"), "gfx90a: not ready");
+    assert_has(
+        &project.sh_fails("kpack-build doctor site --gpu gfx90a >&2"),
+        "gfx90a: not ready",
+    );
 }
 
 #[test]
 fn it_names_the_package_of_the_last_split() {
     let project = installed();
     project.sh("touch none.toml; kpack-build pack fat -o packed --config none.toml; kpack-build split packed -o parts --overwrite; rm -r parts/host/lib/kpack");
-    assert_has(&doctor(&project, "--gpu gfx942").1, "install its device package `big`");
+    assert_has(
+        &doctor(&project, "--gpu gfx942").1,
+        "install its device package `big`",
+    );
     project.ok("verify parts --against fat");
 }
 
@@ -198,5 +232,8 @@ fn a_nodes_own_override_replaces_its_gpu() {
     plug_in(&project, &[90008, 90402]);
     let command = "ROCM_KPACK_SYSROOT=machine HSA_OVERRIDE_GFX_VERSION_1=9.0.10 kpack-build doctor parts/host";
     let printed = project.sh(command);
-    assert!(printed.contains("gfx90a: ready") && !printed.contains("gfx908"), "{printed}");
+    assert!(
+        printed.contains("gfx90a: ready") && !printed.contains("gfx908"),
+        "{printed}"
+    );
 }

@@ -7,17 +7,29 @@ use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output, Stdio};
 
-const BINARIES: [&str; 5] =
-    ["bin/tool", "lib/liba.so", "lib/libb.so", "lib/libc.so", "opt/deep/hard.so"];
+const BINARIES: [&str; 5] = [
+    "bin/tool",
+    "lib/liba.so",
+    "lib/libb.so",
+    "lib/libc.so",
+    "opt/deep/hard.so",
+];
 
 /// A tree with hard links, symlinks and plain files. Each version has other code and text.
 fn write_tree(sandbox: &Sandbox, tree: &str, version: usize) {
     for (at, path) in BINARIES[..3].iter().enumerate() {
-        let bundles = [0, 1]
-            .map(|unit| bundle_for(&["gfx90a", "gfx942", "gfx1100"], version * 10 + at * 2 + unit));
+        let bundles = [0, 1].map(|unit| {
+            bundle_for(
+                &["gfx90a", "gfx942", "gfx1100"],
+                version * 10 + at * 2 + unit,
+            )
+        });
         sandbox.write(format!("{tree}/{path}"), library(&bundles));
     }
-    sandbox.write(format!("{tree}/share/{version}/notes"), code(version, 20_000));
+    sandbox.write(
+        format!("{tree}/share/{version}/notes"),
+        code(version, 20_000),
+    );
     sandbox.write(format!("{tree}/include/a.h"), code(version, 100));
     sandbox.shell(&format!("cd {tree}; mkdir -p opt/deep; ln -f lib/libb.so lib/libc.so; ln -f lib/libb.so opt/deep/hard.so; ln -sf liba.so lib/link.so"));
 }
@@ -39,18 +51,31 @@ impl Scene {
     fn new(command: &'static str, fault: &str) -> Self {
         let sandbox = Sandbox::new();
         (0..2).for_each(|version| write_tree(&sandbox, &format!("v{version}"), version));
-        let mut scene = Self { sandbox, command, expected: BTreeMap::new(), log: Vec::new() };
-        let install =
-            if command == IN_PLACE { "cp -a --remove-destination v1/. work" } else { ":" };
+        let mut scene = Self {
+            sandbox,
+            command,
+            expected: BTreeMap::new(),
+            log: Vec::new(),
+        };
+        let install = if command == IN_PLACE {
+            "cp -a --remove-destination v1/. work"
+        } else {
+            ":"
+        };
         scene.sandbox.shell(&format!(
             "$KPACK pack v0 -qo work; {install}; mkdir start; mv work .kpack-record-work start"
         ));
         scene.reset();
         assert!(
-            output(scene.faulty(fault, usize::MAX >> 1).env("FAULT_LOG", "log")).status.success()
+            output(scene.faulty(fault, usize::MAX >> 1).env("FAULT_LOG", "log"))
+                .status
+                .success()
         );
         scene.expected = scene.sandbox.snapshot("work");
-        scene.log = text(&scene.sandbox.read("log")).lines().map(str::to_owned).collect();
+        scene.log = text(&scene.sandbox.read("log"))
+            .lines()
+            .map(str::to_owned)
+            .collect();
         scene
     }
 
@@ -97,14 +122,22 @@ impl Scene {
     fn assert_a_rerun_finishes(&self, context: &str) {
         self.assert_loadable(context);
         self.sandbox.ok(self.command);
-        assert_eq!(self.sandbox.snapshot("work"), self.expected, "after {context}");
+        assert_eq!(
+            self.sandbox.snapshot("work"),
+            self.expected,
+            "after {context}"
+        );
     }
 }
 
 #[track_caller]
 fn assert_one_clear_line(result: &Output, part: &str) {
     let error = text(&result.stderr);
-    assert_eq!((result.status.code(), error.lines().count()), (Some(1), 1), "{error}");
+    assert_eq!(
+        (result.status.code(), error.lines().count()),
+        (Some(1), 1),
+        "{error}"
+    );
     assert_has(&error, part);
 }
 
@@ -116,12 +149,15 @@ fn killed_at_200_points(command: &'static str) {
         .chunks(2)
         .map(|it| (usize::from(it[0]) * 17 + usize::from(it[1])) % scene.log.len() + 1)
         .collect::<Vec<_>>();
-    let points =
-        (1..=scene.log.len()).map(|at| (at, "1")).chain(seeded.into_iter().map(|at| (at, "4")));
+    let points = (1..=scene.log.len())
+        .map(|at| (at, "1"))
+        .chain(seeded.into_iter().map(|at| (at, "4")));
     for (at, jobs) in points.take(200) {
         scene.reset();
         assert_eq!(
-            output(scene.faulty("kill", at).args(["--jobs", jobs])).status.signal(),
+            output(scene.faulty("kill", at).args(["--jobs", jobs]))
+                .status
+                .signal(),
             Some(9)
         );
         scene.assert_a_rerun_finishes(&format!("a kill at call {at} with {jobs} threads"));
@@ -145,7 +181,11 @@ fn killed_over_an_older_output() {
 fn the_disk_fills_at_any_point() {
     for command in [IN_PLACE, REPACK] {
         let scene = Scene::new(command, "full");
-        let last_rename = scene.log.iter().rposition(|it| it.starts_with("rename")).unwrap();
+        let last_rename = scene
+            .log
+            .iter()
+            .rposition(|it| it.starts_with("rename"))
+            .unwrap();
         for at in (1..=last_rename + 1).rev().step_by(2) {
             scene.reset();
             assert_one_clear_line(
@@ -175,7 +215,10 @@ fn a_real_full_disk() {
         ),
         "1\n"
     );
-    assert_has(&text(&scene.sandbox.read("error")), "No space left on device");
+    assert_has(
+        &text(&scene.sandbox.read("error")),
+        "No space left on device",
+    );
     assert_eq!(scene.sandbox.snapshot("work"), before);
     scene.assert_a_rerun_finishes("a full disk");
 }
@@ -185,20 +228,33 @@ fn a_real_full_disk() {
 fn in_place_the_archives_are_on_disk_before_the_code_goes() {
     let Scene { log, sandbox, .. } = Scene::new(IN_PLACE, "");
     let calls = |name: &str, part: &str| -> Vec<usize> {
-        (0..log.len()).filter(|&at| log[at].starts_with(name) && log[at].contains(part)).collect()
+        (0..log.len())
+            .filter(|&at| log[at].starts_with(name) && log[at].contains(part))
+            .collect()
     };
-    let (flushed, published) =
-        (calls("fsync", "lib/kpack/.kpack-tmp"), calls("rename", "lib/kpack/"));
+    let (flushed, published) = (
+        calls("fsync", "lib/kpack/.kpack-tmp"),
+        calls("rename", "lib/kpack/"),
+    );
     let folder = log
         .iter()
         .position(|it| *it == format!("fsync {}", sandbox.path("work/lib/kpack").display()))
         .unwrap();
     let binaries: Vec<usize> = BINARIES.iter().flat_map(|it| calls("rename", it)).collect();
     assert_eq!(
-        (flushed.len(), published.len(), binaries.len(), calls("fsync", ".kpack-tmp").len()),
+        (
+            flushed.len(),
+            published.len(),
+            binaries.len(),
+            calls("fsync", ".kpack-tmp").len()
+        ),
         (9, 9, 5, 12)
     );
-    assert!(calls("fsync", ".kpack-tmp").iter().all(|it| it < &published[0]));
+    assert!(
+        calls("fsync", ".kpack-tmp")
+            .iter()
+            .all(|it| it < &published[0])
+    );
     assert!(
         published[8] < folder
             && folder < binaries[0]
@@ -214,8 +270,12 @@ fn an_input_shrinks_while_it_is_read() {
         let mut refused = 0;
         for at in (1..scene.log.len()).step_by(5) {
             scene.reset();
-            let result =
-                output(scene.faulty("shrink", at).env("FAULT_FILE", file).args(["--jobs", "1"]));
+            let result = output(
+                scene
+                    .faulty("shrink", at)
+                    .env("FAULT_FILE", file)
+                    .args(["--jobs", "1"]),
+            );
             // Otherwise it had been read already.
             if !result.status.success() {
                 assert_one_clear_line(&result, file);
@@ -244,13 +304,18 @@ fn two_runs_into_one_prefix_at_once() {
     };
     let together = |lines: [&str; 2]| {
         let children = lines.map(|line| sandbox.kpack(line).stdout(Stdio::null()).spawn().unwrap());
-        children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
+        children
+            .into_iter()
+            .for_each(|mut child| assert!(child.wait().unwrap().success()));
     };
     for _ in 0..10 {
         sandbox.shell("rm -rf work; cp -a v1 work");
         together([IN_PLACE, IN_PLACE]);
         assert_eq!(sandbox.snapshot("work"), sandbox.snapshot("alone1"));
-        together(["pack v0 --output work --overwrite", "pack v1 --output work --overwrite"]);
+        together([
+            "pack v0 --output work --overwrite",
+            "pack v1 --output work --overwrite",
+        ]);
         assert!([code_of("alone0"), code_of("alone1")].contains(&code_of("work")));
     }
 }
@@ -291,7 +356,9 @@ fn read_only_files_and_folders() {
     sandbox.shell("chmod 755 work/opt/deep");
     crate::support::run(&mut as_user(IN_PLACE));
     for tree in ["work", "copy"] {
-        BINARIES.iter().for_each(|binary| sandbox.assert_same_code(tree, binary));
+        BINARIES
+            .iter()
+            .for_each(|binary| sandbox.assert_same_code(tree, binary));
         // Under another owner, the setuid bit would grant that owner's rights.
         assert_eq!(
             sandbox.shell(&format!("cd {tree}; stat -c %a lib/liba.so bin/tool")),
@@ -328,7 +395,10 @@ fn a_program_that_is_running() {
         sandbox.ok(line);
         assert!(child.try_wait().unwrap().is_none());
         let result = child.wait_with_output().unwrap();
-        assert_eq!((result.status.code(), text(&result.stdout).as_str()), (Some(0), "fat 0\n"));
+        assert_eq!(
+            (result.status.code(), text(&result.stdout).as_str()),
+            (Some(0), "fat 0\n")
+        );
         assert_eq!(sandbox.snapshot("work"), sandbox.snapshot("expected"));
     }
 }

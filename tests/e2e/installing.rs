@@ -42,9 +42,14 @@ fn from_a_git_url() {
 fn from_the_packaged_crates() {
     let package = "(cd $CHECKOUT; cargo package --workspace --no-verify --target-dir made; sed -n '/^.profile.dev.$/,$p' Cargo.toml) >profile.toml";
     let unpack = "mkdir crates; for it in $CHECKOUT/made/package/*.crate; do tar -xmf $it -C crates; done; rm -r $CHECKOUT";
-    let patch = ["kpack-format", "kpack-resolver", "kpack-runtime", "kpack-wire"]
-        .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
-        .join(" ");
+    let patch = [
+        "kpack-format",
+        "kpack-resolver",
+        "kpack-runtime",
+        "kpack-wire",
+    ]
+    .map(|it| format!("--config \"patch.crates-io.{it}.path='$(echo $PWD/crates/{it}-*)'\""))
+    .join(" ");
     // The packaged lock file names the sibling crates of a registry. Only those entries change.
     let lock =
         format!("cargo update --workspace --manifest-path crates/kpack-build-*/Cargo.toml {patch}");
@@ -74,7 +79,10 @@ fn from_a_wheel() {
 fn completions_and_the_manual_page() {
     let sandbox = Sandbox::new();
     let complete = "source <($KPACK completions bash); COMP_WORDS=(kpack-build pack --in); COMP_CWORD=2; _kpack__build kpack-build --in pack; echo $COMPREPLY";
-    assert_eq!(sandbox.shell(&format!("bash -c '{complete}'")), "--in-place\n");
+    assert_eq!(
+        sandbox.shell(&format!("bash -c '{complete}'")),
+        "--in-place\n"
+    );
     let page = sandbox.shell("$KPACK man >page.1; LC_ALL=C man --warnings -l page.1 2>&1");
     for part in ["kpack-build split", "--assume-runtime", "--cmake-dir"] {
         assert_has(&page, part);

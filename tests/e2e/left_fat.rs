@@ -23,19 +23,46 @@ fn assert_left_fat(sandbox: &Sandbox, path: &str, reason: &str, words: &str) {
 fn each_obstacle_has_its_reason() {
     let plain = || bundle_for(&["gfx90a"], 0);
     let with = |id: &str| {
-        library(&[plain(), bundle(&[("gfx90a", code(1, 900)), (id, code(2, 900))], PAGE)])
+        library(&[
+            plain(),
+            bundle(&[("gfx90a", code(1, 900)), (id, code(2, 900))], PAGE),
+        ])
     };
     let mut other_machine = library(&[plain()]);
     other_machine[18] = 21;
     let mut no_sections = library(&[plain()]);
     no_sections[40..48].fill(0);
     let cases = [
-        (with("openmp-amdgcn-amd-amdhsa--gfx90a"), "unknown-entry", "openmp-amdgcn"),
-        (with("hipv4-amdgcn-amd-amdhsa--../../x"), "unknown-entry", "../../x"),
-        (library_with(&[plain()], &[], PAGE), "no-wrappers", "no wrapper"),
-        (library_with(&[plain(), plain()], &[0], PAGE), "no-wrappers", "no wrapper"),
-        (library_with(&[plain(), b"other data".to_vec()], &[0], PAGE), "unsupported", "other data"),
-        (library(&[b"\x7fELF a bare code object".to_vec()]), "unsupported", "other data"),
+        (
+            with("openmp-amdgcn-amd-amdhsa--gfx90a"),
+            "unknown-entry",
+            "openmp-amdgcn",
+        ),
+        (
+            with("hipv4-amdgcn-amd-amdhsa--../../x"),
+            "unknown-entry",
+            "../../x",
+        ),
+        (
+            library_with(&[plain()], &[], PAGE),
+            "no-wrappers",
+            "no wrapper",
+        ),
+        (
+            library_with(&[plain(), plain()], &[0], PAGE),
+            "no-wrappers",
+            "no wrapper",
+        ),
+        (
+            library_with(&[plain(), b"other data".to_vec()], &[0], PAGE),
+            "unsupported",
+            "other data",
+        ),
+        (
+            library(&[b"\x7fELF a bare code object".to_vec()]),
+            "unsupported",
+            "other data",
+        ),
         (library(&[bundle(&[], 8)]), "unsupported", "empty"),
         (
             [library(&[plain()]), b"~Module signature appended~".to_vec()].concat(),
@@ -55,7 +82,10 @@ fn each_obstacle_has_its_reason() {
 #[test]
 fn bundles_smaller_than_the_marker() {
     let (sandbox, path) = (Sandbox::new(), format!("{}libx.so", "deep/".repeat(20)));
-    sandbox.write(format!("fat/{path}"), library(&[bundle(&[("gfx90a", code(0, 1))], 1)]));
+    sandbox.write(
+        format!("fat/{path}"),
+        library(&[bundle(&[("gfx90a", code(0, 1))], 1)]),
+    );
     assert_left_fat(&sandbox, &path, "unsupported", "smaller than the marker");
 }
 
@@ -66,14 +96,28 @@ fn real_binaries_with_an_obstacle() {
         ("-DNO_WRAPPER -shared -fPIC", "no-wrappers"),
         ("-DREFERENCE -shared -fPIC", "other-reference"),
         ("-DREFERENCE -shared -fPIC -DEXPORTED", "other-reference"),
-        ("-DREFERENCE -shared -fPIC -Wl,-z,pack-relative-relocs", "other-reference"),
+        (
+            "-DREFERENCE -shared -fPIC -Wl,-z,pack-relative-relocs",
+            "other-reference",
+        ),
         ("-DREFERENCE -no-pie -fno-pic", "other-reference"),
         ("-shared -fPIC -Wl,--pack-dyn-relocs=android", "unsupported"),
     ];
     for (flags, reason) in cases {
-        let (sandbox, name) =
-            (Sandbox::new(), if flags.contains("-shared") { "libx.so" } else { "x" });
-        handmade(&sandbox, &format!("fat/{name}"), &bundle_for(&["gfx90a"], 0), flags);
+        let (sandbox, name) = (
+            Sandbox::new(),
+            if flags.contains("-shared") {
+                "libx.so"
+            } else {
+                "x"
+            },
+        );
+        handmade(
+            &sandbox,
+            &format!("fat/{name}"),
+            &bundle_for(&["gfx90a"], 0),
+            flags,
+        );
         assert_left_fat(&sandbox, name, reason, "Left fat");
         if !flags.contains("android") {
             try_run(&sandbox.path("packed").join(name)).unwrap();
@@ -94,7 +138,10 @@ fn a_corrupt_fat_binary_is_a_failure_unless_it_is_excluded() {
     for binary in [no_magic, whole[..whole.len() - 100].to_vec()] {
         let sandbox = Sandbox::with_sample();
         sandbox.write("fat/lib/bad.so", &binary);
-        assert_has(&sandbox.fails("pack fat --output packed"), "fat/lib/bad.so: ");
+        assert_has(
+            &sandbox.fails("pack fat --output packed"),
+            "fat/lib/bad.so: ",
+        );
         assert!(!sandbox.path("packed").exists());
         sandbox.write("kpack.toml", "exclude = ['lib/bad.so']");
         sandbox.ok("pack fat --output packed --strict");
@@ -106,8 +153,14 @@ fn a_corrupt_fat_binary_is_a_failure_unless_it_is_excluded() {
 #[test]
 fn a_broken_file_without_device_code_is_copied() {
     let sandbox = Sandbox::new();
-    let starts: [&[u8]; 6] =
-        [b"\x7fELF\x02\x01\x01", b"\x7fELF", b"MZ", b"KPAK", b"CCOB", b"!<arch>\n"];
+    let starts: [&[u8]; 6] = [
+        b"\x7fELF\x02\x01\x01",
+        b"\x7fELF",
+        b"MZ",
+        b"KPAK",
+        b"CCOB",
+        b"!<arch>\n",
+    ];
     for (name, start) in starts.iter().enumerate() {
         sandbox.write(format!("fat/{name}"), [start, &[0xff; 200][..]].concat());
         sandbox.write(format!("fat/{name}.short"), start);
@@ -121,11 +174,20 @@ fn a_broken_file_without_device_code_is_copied() {
 fn a_binary_that_needs_an_old_hip_is_split_and_an_assumed_runtime_is_doubted() {
     let sandbox = Sandbox::with_sample();
     let mut library = sandbox.read(format!("fat/{LIBRARY}"));
-    let at = library.windows(16).position(|it| it == b"libamdhip64.so.7").unwrap();
+    let at = library
+        .windows(16)
+        .position(|it| it == b"libamdhip64.so.7")
+        .unwrap();
     library[at + 15] = b'6';
     sandbox.write(format!("fat/{LIBRARY}"), library);
-    assert_eq!(sandbox.json("pack fat --output packed --strict")["runtime"]["kpack"], "yes");
-    assert_eq!(sandbox.json("pack fat --output packed --assume-runtime")["runtime"]["kpack"], "no");
+    assert_eq!(
+        sandbox.json("pack fat --output packed --strict")["runtime"]["kpack"],
+        "yes"
+    );
+    assert_eq!(
+        sandbox.json("pack fat --output packed --assume-runtime")["runtime"]["kpack"],
+        "no"
+    );
 }
 
 #[test]
@@ -135,14 +197,23 @@ fn the_runtime_in_the_tree_decides() {
         &sandbox.ok("pack fat --output unknown --assume-runtime"),
         "need a HIP runtime built with kpack",
     );
-    sandbox.write("fat/lib/libamdhip64.so.7.1", "built without ROCM_KPACK_ENABLED");
+    sandbox.write(
+        "fat/lib/libamdhip64.so.7.1",
+        "built without ROCM_KPACK_ENABLED",
+    );
     assert_has(
         &sandbox.ok("pack fat --output no --assume-runtime"),
         "libamdhip64.so.7.1 has no kpack loader",
     );
-    for (name, sign) in [("linked", "librocm_kpack.so.0"), ("contained", "ROCM_KPACK_PATH")] {
+    for (name, sign) in [
+        ("linked", "librocm_kpack.so.0"),
+        ("contained", "ROCM_KPACK_PATH"),
+    ] {
         // Across the edge between two reads.
-        sandbox.write("fat/lib/libamdhip64.so.7.1", " ".repeat((256 << 10) - 5) + sign);
+        sandbox.write(
+            "fat/lib/libamdhip64.so.7.1",
+            " ".repeat((256 << 10) - 5) + sign,
+        );
         assert_eq!(
             sandbox.json(&format!("pack fat --output {name} --assume-runtime"))["runtime"]["kpack"],
             "yes"

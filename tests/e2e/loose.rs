@@ -10,9 +10,15 @@ fn code_objects_and_bundles_count_by_their_content() {
     let sandbox = Sandbox::new();
     for (target, code) in &oracle::bundles(&ZOO.join("lld/lib/libcase.so"))[0] {
         sandbox.write(format!("fat/hsa/{target}/gemm/kernel.bin"), code);
-        sandbox.write(format!("fat/share/attention_{target}.co"), bundle_for(&[target], 0));
+        sandbox.write(
+            format!("fat/share/attention_{target}.co"),
+            bundle_for(&[target], 0),
+        );
     }
-    assert_eq!(sandbox.json("inspect fat")["targets"]["gfx90a"]["objects"], 2);
+    assert_eq!(
+        sandbox.json("inspect fat")["targets"]["gfx90a"]["objects"],
+        2
+    );
     assert_has(&sandbox.ok("pack fat --output packed"), "in 4 files:");
     assert_has(
         &sandbox.fails("pack fat --output packed --strict"),
@@ -38,23 +44,40 @@ fn bundles_among_a_binarys_data_and_rdc_libraries() {
     let decoys = b"CCOB __CLANG_OFFLOAD_BUNDLE__".repeat(20_000);
     sandbox.write(
         "data",
-        [decoys, bundle_for(&["gfx908"], 0), ccob(&bundle_for(&["gfx908"], 1), 2, false)].concat(),
+        [
+            decoys,
+            bundle_for(&["gfx908"], 0),
+            ccob(&bundle_for(&["gfx908"], 1), 2, false),
+        ]
+        .concat(),
     );
     sandbox.shell(&format!(
         "printf '.section .rodata\\n.incbin \"data\"\\n' | cc -shared -Wl,-z,noexecstack -xassembler - -o fat/lib/libdata.so
         ar rc fat/lib/libold.a {0}/rdc-c.o; ar rc fat/lib/libnew.a {0}/new-e.o", ZOO.join("obj").display()));
-    assert_eq!(sandbox.json("inspect fat")["targets"]["gfx908"]["objects"], 2);
+    assert_eq!(
+        sandbox.json("inspect fat")["targets"]["gfx908"]["objects"],
+        2
+    );
     let report = sandbox.json("pack fat --output packed");
-    for (file, kind) in
-        [("libdata.so", "embedded"), ("libold.a", "relocatable"), ("libnew.a", "relocatable")]
-    {
-        assert_eq!(outcome(&report, &format!("lib/{file}"))["loose"]["kind"], kind, "{file}");
+    for (file, kind) in [
+        ("libdata.so", "embedded"),
+        ("libold.a", "relocatable"),
+        ("libnew.a", "relocatable"),
+    ] {
+        assert_eq!(
+            outcome(&report, &format!("lib/{file}"))["loose"]["kind"],
+            kind,
+            "{file}"
+        );
         assert_has(
             &sandbox.fails(&format!("pack fat/lib/{file} --output one --strict")),
             "do not use --strict",
         );
     }
-    assert_has(&report["notes"].to_string(), "splitting saves each user under a tenth");
+    assert_has(
+        &report["notes"].to_string(),
+        "splitting saves each user under a tenth",
+    );
     sandbox.write("kpack.toml", "exclude = ['lib/*.a', 'lib/libdata.so']");
     sandbox.ok("pack fat --output packed --strict");
 }

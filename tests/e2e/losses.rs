@@ -32,7 +32,9 @@ fn pruning_a_wheel_leaves_its_split_wheels_alone() {
         "--overwrite",
     );
     assert_eq!(sandbox.snapshot("out"), before);
-    sandbox.ok(&format!("prune {wheel} --targets gfx90a --output out --overwrite"));
+    sandbox.ok(&format!(
+        "prune {wheel} --targets gfx90a --output out --overwrite"
+    ));
     sandbox.ok(&format!("prune {wheel} --targets gfx1100 --output out"));
     assert_eq!(sandbox.files("out").len(), before.len());
 }
@@ -45,11 +47,17 @@ fn presets_take_only_whole_folder_names() {
         "work/myrocblas/library/run_gfx1100.dat",
         "work/rocblas/library-notes/timings_gfx90a.dat",
     ];
-    for path in own.into_iter().chain(["work/rocblas/library/Tensile_gfx90a.dat"]) {
+    for path in own
+        .into_iter()
+        .chain(["work/rocblas/library/Tensile_gfx90a.dat"])
+    {
         sandbox.write(format!("fat/{path}"), "results");
     }
     sandbox.ok("prune fat --in-place --targets gfx942");
-    assert_eq!(sandbox.files("fat/work"), own.map(|path| &path["work/".len()..]));
+    assert_eq!(
+        sandbox.files("fat/work"),
+        own.map(|path| &path["work/".len()..])
+    );
 }
 
 #[test]
@@ -97,7 +105,10 @@ fn too_little_memory_is_an_error_that_names_the_file() {
     ] {
         let script = format!("ulimit -d 110000; exec $KPACK {command} --output out --jobs 1");
         let error = crate::support::run_failing(
-            sandbox.command("sh").args(["-c", &script]).env("KPACK", crate::support::PROGRAM),
+            sandbox
+                .command("sh")
+                .args(["-c", &script])
+                .env("KPACK", crate::support::PROGRAM),
         );
         assert_has(&error, "libx.so: ");
         assert_has(&error, cause);
@@ -119,7 +130,10 @@ fn prune_names_a_binary_that_it_could_only_copy() {
 fn prune_names_the_files_of_earlier_runs_that_it_removes() {
     let sandbox = Sandbox::with_sample();
     sandbox.shell("echo notes >fat/NOTES; $KPACK prune fat -o out --targets gfx942; rm fat/NOTES");
-    assert_has(&sandbox.ok("prune fat -o out --targets gfx942"), "out/NOTES");
+    assert_has(
+        &sandbox.ok("prune fat -o out --targets gfx942"),
+        "out/NOTES",
+    );
 }
 
 #[test]
@@ -195,9 +209,15 @@ fn a_dry_run_of_any_command_reports_the_same_and_changes_nothing() {
         let before = sandbox.snapshot("");
         let mut report = sandbox.json(&format!("{command} --output out --dry-run"));
         let printed = sandbox.ok(&format!("{command} --output out --dry-run"));
-        assert!(printed.starts_with("Would ") && printed.contains("/NOTES"), "{printed}");
+        assert!(
+            printed.starts_with("Would ") && printed.contains("/NOTES"),
+            "{printed}"
+        );
         assert_eq!(sandbox.snapshot(""), before);
-        assert_eq!(report.as_object_mut().unwrap().remove("dry_run"), Some(true.into()));
+        assert_eq!(
+            report.as_object_mut().unwrap().remove("dry_run"),
+            Some(true.into())
+        );
         assert_eq!(report, sandbox.json(&format!("{command} --output out")));
     }
 }
@@ -209,7 +229,9 @@ fn a_dry_run_of_prune_in_place_lists_each_file_that_would_go() {
     sandbox.write("fat/demo/rocblas/library/T_gfx1100.dat", "code");
     let before = sandbox.snapshot("");
     for tree in ["fat", &wheel] {
-        let printed = sandbox.ok(&format!("prune {tree} --targets gfx90a --in-place --dry-run"));
+        let printed = sandbox.ok(&format!(
+            "prune {tree} --targets gfx90a --in-place --dry-run"
+        ));
         assert_has(&printed, "demo/rocblas/library/T_gfx1100.dat");
         assert_eq!(sandbox.snapshot(""), before);
     }
@@ -222,7 +244,10 @@ fn a_dry_run_of_pack_lists_each_file_that_would_go() {
     sandbox.ok("pack tree --in-place");
     sandbox.write("tree/lib/liba.so", version(1));
     sandbox.write("tree/db/gfx942.bin", "for another GPU");
-    sandbox.write("kpack.toml", "targets = ['gfx90a']\n[[databases]]\npattern = 'db/{target}.bin'");
+    sandbox.write(
+        "kpack.toml",
+        "targets = ['gfx90a']\n[[databases]]\npattern = 'db/{target}.bin'",
+    );
     let before = sandbox.files("tree");
     let printed = sandbox.ok("pack tree --in-place --dry-run");
     assert_eq!(sandbox.files("tree"), before);
@@ -270,12 +295,17 @@ fn a_dry_run_is_refused_where_the_real_run_is() {
     sandbox.write(format!("out/{}", wheels::DEMO), "the user's");
     sandbox.write("out/demo_liba.so.0.gfx90a.hsaco", "the user's");
     let wheel = format!("dist/{}", wheels::DEMO);
-    for command in
-        [format!("prune {wheel} --targets gfx90a"), format!("wheel {wheel}"), "extract fat".into()]
-    {
+    for command in [
+        format!("prune {wheel} --targets gfx90a"),
+        format!("wheel {wheel}"),
+        "extract fat".into(),
+    ] {
         let refusal = sandbox.fails(&format!("{command} --output out"));
         assert_has(&refusal, "would be replaced");
-        assert_eq!(sandbox.fails(&format!("{command} --output out --dry-run")), refusal);
+        assert_eq!(
+            sandbox.fails(&format!("{command} --output out --dry-run")),
+            refusal
+        );
     }
 }
 
@@ -302,6 +332,12 @@ fn each_name_of_a_split_binary_has_its_own_archives() {
     sandbox.ok("verify pruned");
 
     let sizes = &sandbox.json("unpack tree --output unpacked")["binaries"];
-    assert_eq!(sandbox.files("unpacked"), ["a/lib/liba.so", "b/lib/liba.so"]);
-    assert_eq!(sizes["b/lib/liba.so"], sandbox.read("unpacked/b/lib/liba.so").len());
+    assert_eq!(
+        sandbox.files("unpacked"),
+        ["a/lib/liba.so", "b/lib/liba.so"]
+    );
+    assert_eq!(
+        sizes["b/lib/liba.so"],
+        sandbox.read("unpacked/b/lib/liba.so").len()
+    );
 }

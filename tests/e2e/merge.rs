@@ -6,12 +6,18 @@ use crate::support::{Sandbox, assert_has, oracle, repository};
 
 /// Two bundles, whose code depends only on the target.
 fn built_for(targets: &[&str]) -> Vec<Vec<u8>> {
-    let seed =
-        |target: &str| target.bytes().fold(0, |sum, byte| sum * 31 % 100_003 + usize::from(byte));
+    let seed = |target: &str| {
+        target
+            .bytes()
+            .fold(0, |sum, byte| sum * 31 % 100_003 + usize::from(byte))
+    };
     (0..2)
         .map(|unit| {
             bundle(
-                &targets.iter().map(|it| (*it, code(seed(it) + unit, 5000))).collect::<Vec<_>>(),
+                &targets
+                    .iter()
+                    .map(|it| (*it, code(seed(it) + unit, 5000)))
+                    .collect::<Vec<_>>(),
                 PAGE,
             )
         })
@@ -30,12 +36,17 @@ fn shards() -> Sandbox {
         ("fat", &["gfx90a", "gfx942", "gfx1100", "gfx12-generic"]),
     ];
     for (tree, targets) in builds {
-        sandbox.write(format!("{tree}/lib/libx.so.1"), library(&built_for(targets)));
+        sandbox.write(
+            format!("{tree}/lib/libx.so.1"),
+            library(&built_for(targets)),
+        );
         sandbox.write(format!("{tree}/include/x.h"), "header");
         targets
             .iter()
             .for_each(|target| drop(sandbox.write(format!("{tree}/db/{target}"), target)));
-        sandbox.shell(&format!("mkdir {tree}/empty; ln -s libx.so.1 {tree}/lib/libx.so"));
+        sandbox.shell(&format!(
+            "mkdir {tree}/empty; ln -s libx.so.1 {tree}/lib/libx.so"
+        ));
     }
     sandbox
 }
@@ -44,7 +55,10 @@ const MERGE: &str = "rm -rf one two; $KPACK split a -qo one; $KPACK split b -qo 
 
 fn merge_fails(sandbox: &Sandbox) -> String {
     let error = crate::support::run_failing(
-        sandbox.command("sh").args(["-c", MERGE]).env("KPACK", crate::support::PROGRAM),
+        sandbox
+            .command("sh")
+            .args(["-c", MERGE])
+            .env("KPACK", crate::support::PROGRAM),
     );
     assert_has(&error, "the shards one and two disagree");
     assert!(!sandbox.path("merged").exists());
@@ -88,7 +102,11 @@ fn disagreements_name_both_shards() {
             library_with(&built_for(&["gfx942"]), &[1, 0], PAGE),
             "different bundles",
         ),
-        ("b/lib/libx.so.1", generic_for_one_unit, "which gfx906 needs"),
+        (
+            "b/lib/libx.so.1",
+            generic_for_one_unit,
+            "which gfx906 needs",
+        ),
     ];
     for (path, contents, expected) in cases {
         let sandbox = shards();
@@ -105,7 +123,10 @@ fn disagreements_name_both_shards() {
             assert_eq!(sandbox.read("merged/host/include/x.h"), b"header");
         }
     }
-    assert_has(&shards().fails("merge a b --output merged"), "not an output of `split`");
+    assert_has(
+        &shards().fails("merge a b --output merged"),
+        "not an output of `split`",
+    );
 }
 
 #[test]
@@ -131,7 +152,10 @@ fn externalised_names_must_agree() {
     assert_has(&error, "-cuid=");
     build("-cuid=unit");
     sandbox.shell(&format!("{MERGE}; cp -a merged/gfx1100/. merged/host"));
-    oracle::assert_same_code(&sandbox.path("b/libx.so"), &sandbox.path("merged/host/libx.so"));
+    oracle::assert_same_code(
+        &sandbox.path("b/libx.so"),
+        &sandbox.path("merged/host/libx.so"),
+    );
 }
 
 #[test]
@@ -142,8 +166,14 @@ fn no_shards_code_is_dropped() {
         &sandbox.fails("merge one two --output out --keep-first lib"),
         "it is not split in both",
     );
-    assert_has(&sandbox.fails("merge one three --output out"), "its archives are missing");
-    assert_has(&sandbox.fails("merge one --output ."), "one inside the other");
+    assert_has(
+        &sandbox.fails("merge one three --output out"),
+        "its archives are missing",
+    );
+    assert_has(
+        &sandbox.fails("merge one --output ."),
+        "one inside the other",
+    );
 }
 
 #[test]
@@ -153,7 +183,10 @@ fn the_host_and_the_index_know_every_shards_processors() {
     sandbox.ok("verify merged --against fat");
     let index: serde_json::Value =
         serde_json::from_slice(&sandbox.read("merged/.kpack-index.json")).unwrap();
-    assert_eq!(index["processors"]["gfx1100"]["packages"], serde_json::json!(["gfx1100", "host"]));
+    assert_eq!(
+        index["processors"]["gfx1100"]["packages"],
+        serde_json::json!(["gfx1100", "host"])
+    );
     sandbox.copy("merged/gfx12-generic", "merged/host");
     assert_has(
         &sandbox.fails("verify merged/host --targets gfx1100"),

@@ -33,7 +33,11 @@ fn a_binary_that_cannot_be_read_may_need_any_archive() {
         let split = sandbox.read("out/lib/libx.so");
         sandbox.write("out/backup/cut", &split[..split.len() - 100]);
         sandbox.write(
-            if command.contains("fat") { "fat/lib/libx.so" } else { "out/lib/libx.so" },
+            if command.contains("fat") {
+                "fat/lib/libx.so"
+            } else {
+                "out/lib/libx.so"
+            },
             version(1),
         );
         sandbox.ok(command);
@@ -72,7 +76,10 @@ fn times_do_not_make_a_users_file_ours() {
         sandbox.shell(&format!(
             "$KPACK pack fat -o out; echo mine >out/etc; {touch}; echo new >fat/etc"
         ));
-        assert_has(&sandbox.fails("pack fat -o out"), "out/etc: this file would be replaced");
+        assert_has(
+            &sandbox.fails("pack fat -o out"),
+            "out/etc: this file would be replaced",
+        );
         assert_eq!(sandbox.read("out/etc"), b"mine\n");
     }
 }
@@ -82,7 +89,10 @@ fn only_content_says_whether_our_file_has_changed() {
     let sandbox = Sandbox::with_sample();
     sandbox.shell("echo one >fat/etc; $KPACK pack fat -o out; touch out/etc; echo two >fat/etc; $KPACK pack fat -o out");
     sandbox.shell("echo six >out/etc; touch -r fat/etc out/etc");
-    assert_has(&sandbox.fails("pack fat -o out"), "it has changed since an earlier run wrote it");
+    assert_has(
+        &sandbox.fails("pack fat -o out"),
+        "it has changed since an earlier run wrote it",
+    );
     sandbox.shell("rm fat/etc; $KPACK pack fat -o out");
     assert_eq!(sandbox.read("out/etc"), b"six\n");
 }
@@ -124,7 +134,11 @@ fn file_lists_of_other_projects_stay() {
     sandbox.write("fat/lib/libx.so", library(&[bundle_for(&["gfx90a"], 1)]));
     sandbox.ok("split fat -o out --file-lists lists");
     assert_eq!(
-        [sandbox.read("lists/gfx942.list"), sandbox.read("lists/gfx1100.list")].map(|it| text(&it)),
+        [
+            sandbox.read("lists/gfx942.list"),
+            sandbox.read("lists/gfx1100.list")
+        ]
+        .map(|it| text(&it)),
         [theirs, ""]
     );
 
@@ -139,10 +153,15 @@ fn file_lists_of_other_projects_stay() {
 #[test]
 fn a_sibling_shards_input_is_no_earlier_output() {
     let sandbox = Sandbox::new();
-    for (shard, target) in
-        [("gfx94X-dcgpu", "gfx942"), ("gfx1151", "gfx1151"), ("dgpu-all", "gfx1151")]
-    {
-        sandbox.write(format!("all/blas_lib_{shard}/artifact_manifest.txt"), "stage\n");
+    for (shard, target) in [
+        ("gfx94X-dcgpu", "gfx942"),
+        ("gfx1151", "gfx1151"),
+        ("dgpu-all", "gfx1151"),
+    ] {
+        sandbox.write(
+            format!("all/blas_lib_{shard}/artifact_manifest.txt"),
+            "stage\n",
+        );
         sandbox.write(
             format!("all/blas_lib_{shard}/stage/lib/libx.so"),
             library(&[bundle_for(&[target], 0)]),
@@ -163,6 +182,9 @@ fn a_sibling_shards_input_is_no_earlier_output() {
         &sandbox.fails(&format!("{} --gpu-targets gfx803", split("gfx94X-dcgpu"))),
         "has code for gfx803",
     );
-    assert_has(&sandbox.fails(&split("dgpu-all")), "would be written into the input");
+    assert_has(
+        &sandbox.fails(&split("dgpu-all")),
+        "would be written into the input",
+    );
     assert_eq!(sandbox.snapshot("all"), before);
 }

@@ -49,8 +49,10 @@ fn the_packages_overlay_to_the_packed_tree() {
 fn a_package_with_its_dependencies_serves_its_members() {
     let sandbox = with_families();
     let report = sandbox.json("split fat --output out");
-    let summary: Vec<_> =
-        packages(&report).iter().map(|it| json!([it["name"], it["depends"]])).collect();
+    let summary: Vec<_> = packages(&report)
+        .iter()
+        .map(|it| json!([it["name"], it["depends"]]))
+        .collect();
     let expected = json!([
         ["host", []],
         ["gfx1030", ["host"]],
@@ -62,15 +64,24 @@ fn a_package_with_its_dependencies_serves_its_members() {
     ]);
     assert_eq!(json!(summary), expected);
 
-    for package in
-        packages(&report).iter().filter(|it| it["name"] != "host" && it["name"] != "gfx11-generic")
+    for package in packages(&report)
+        .iter()
+        .filter(|it| it["name"] != "host" && it["name"] != "gfx11-generic")
     {
         let name = package["name"].as_str().unwrap();
-        for part in package["depends"].as_array().unwrap().iter().chain([&package["name"]]) {
+        for part in package["depends"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .chain([&package["name"]])
+        {
             sandbox.copy(format!("out/{}", part.as_str().unwrap()), name);
         }
         let is_member = |device: &str| {
-            package["processors"].as_array().unwrap().contains(&json!(device.split(':').next()))
+            package["processors"]
+                .as_array()
+                .unwrap()
+                .contains(&json!(device.split(':').next()))
         };
         oracle::assert_same_code_on(
             &sandbox.path("fat").join(LIBRARY),
@@ -95,7 +106,10 @@ fn changed_families_leave_no_old_package() {
 fn a_family_cannot_take_another_processors_name() {
     let sandbox = Sandbox::with_sample();
     sandbox.write("kpack.toml", "families.gfx942 = ['gfx90a']");
-    assert_has(&sandbox.fails("split fat --output out"), "gfx942 needs a package of its own");
+    assert_has(
+        &sandbox.fails("split fat --output out"),
+        "gfx942 needs a package of its own",
+    );
 }
 
 #[test]

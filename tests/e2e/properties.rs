@@ -8,8 +8,14 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-const PROCESSORS: &[&str] =
-    &["gfx90a", "gfx942", "gfx950", "gfx9-4-generic", "gfx1100", "gfx11-generic"];
+const PROCESSORS: &[&str] = &[
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx9-4-generic",
+    "gfx1100",
+    "gfx11-generic",
+];
 
 fn target() -> impl Strategy<Value = String> {
     let parts = (
@@ -22,30 +28,45 @@ fn target() -> impl Strategy<Value = String> {
 
 /// Few seeds, so that equal objects are common.
 fn any_bundle() -> impl Strategy<Value = Vec<u8>> {
-    let targets = btree_set(target(), 1..7).prop_map(Vec::from_iter).prop_shuffle();
-    (targets, vec(0..12usize, 6), select(&[1, PAGE][..]), 0..6u16, any::<bool>()).prop_map(
-        |(targets, seeds, alignment, version, zlib)| {
+    let targets = btree_set(target(), 1..7)
+        .prop_map(Vec::from_iter)
+        .prop_shuffle();
+    (
+        targets,
+        vec(0..12usize, 6),
+        select(&[1, PAGE][..]),
+        0..6u16,
+        any::<bool>(),
+    )
+        .prop_map(|(targets, seeds, alignment, version, zlib)| {
             let entries: Vec<_> = targets
                 .iter()
                 .zip(seeds)
                 .map(|(it, seed)| (it.as_str(), code(seed, 600 + seed)))
                 .collect();
             let plain = bundle(&entries, alignment);
-            if (1..=3).contains(&version) { ccob(&plain, version, zlib) } else { plain }
-        },
-    )
+            if (1..=3).contains(&version) {
+                ccob(&plain, version, zlib)
+            } else {
+                plain
+            }
+        })
 }
 
 fn any_library() -> impl Strategy<Value = Vec<u8>> {
-    (vec(any_bundle(), 1..5), vec(any::<Index>(), 0..3), select(&[1, 16, PAGE][..])).prop_flat_map(
-        |(bundles, shared, alignment)| {
-            let wrappers: Vec<_> =
-                (0..bundles.len()).chain(shared.iter().map(|it| it.index(bundles.len()))).collect();
+    (
+        vec(any_bundle(), 1..5),
+        vec(any::<Index>(), 0..3),
+        select(&[1, 16, PAGE][..]),
+    )
+        .prop_flat_map(|(bundles, shared, alignment)| {
+            let wrappers: Vec<_> = (0..bundles.len())
+                .chain(shared.iter().map(|it| it.index(bundles.len())))
+                .collect();
             Just(wrappers)
                 .prop_shuffle()
                 .prop_map(move |wrappers| library_with(&bundles, &wrappers, alignment))
-        },
-    )
+        })
 }
 
 proptest! {
@@ -96,13 +117,24 @@ proptest! {
 fn a_compressed_bundle_may_have_skippable_frames_and_several_others() {
     let plain = bundle(&[("gfx942", code(1, 9000))], PAGE);
     let frames = [&plain[..100], &plain[100..]].map(|part| zstd::bulk::compress(part, 1).unwrap());
-    let stream = [b"\x53\x2a\x4d\x18\x04\0\0\0CCOB".as_slice(), &frames.concat()].concat();
+    let stream = [
+        b"\x53\x2a\x4d\x18\x04\0\0\0CCOB".as_slice(),
+        &frames.concat(),
+    ]
+    .concat();
     let sizes = crate::support::synthetic::words(&[32 + stream.len(), plain.len(), 0]);
     let sandbox = Sandbox::new();
     sandbox.write(
         "fat/libx.so",
-        library_with(&[[b"CCOB\x03\0\x01\0", &sizes[..], &stream].concat()], &[0], PAGE),
+        library_with(
+            &[[b"CCOB\x03\0\x01\0", &sizes[..], &stream].concat()],
+            &[0],
+            PAGE,
+        ),
     );
     sandbox.ok("pack fat --output packed --strict");
-    assert_eq!(oracle::load(&sandbox.path("packed/libx.so"), "gfx942"), [Some(code(1, 9000))]);
+    assert_eq!(
+        oracle::load(&sandbox.path("packed/libx.so"), "gfx942"),
+        [Some(code(1, 9000))]
+    );
 }

@@ -12,7 +12,10 @@ use std::path::Path;
 fn assert_pruned(new: &Path, old: &Path, gpu: &str, other: &str) {
     let (new, old) = (oracle::bundles(new), oracle::bundles(old));
     assert_eq!(new.len(), old.len());
-    for device in oracle::devices(&old).iter().filter(|it| it.starts_with(gpu)) {
+    for device in oracle::devices(&old)
+        .iter()
+        .filter(|it| it.starts_with(gpu))
+    {
         assert!(
             new.iter()
                 .zip(&old)
@@ -20,14 +23,21 @@ fn assert_pruned(new: &Path, old: &Path, gpu: &str, other: &str) {
             "{device}"
         );
     }
-    assert!(new.iter().flatten().all(|(target, _)| !target.starts_with(other)));
+    assert!(
+        new.iter()
+            .flatten()
+            .all(|(target, _)| !target.starts_with(other))
+    );
 }
 
 #[test]
 fn fat_binaries_stay_fat_and_database_files_follow() {
     let sandbox = Sandbox::with_sample();
     for target in ["gfx90a", "gfx1101"] {
-        sandbox.write(format!("fat/lib/rocblas/library/Tensile_{target}.dat"), target);
+        sandbox.write(
+            format!("fat/lib/rocblas/library/Tensile_{target}.dat"),
+            target,
+        );
     }
     let report = sandbox.json("prune fat --targets gfx110X-all --output small");
     assert_pruned(
@@ -36,9 +46,15 @@ fn fat_binaries_stay_fat_and_database_files_follow() {
         "gfx110",
         "gfx9",
     );
-    assert_eq!(sandbox.files("small/lib/rocblas"), ["library/Tensile_gfx1101.dat"]);
-    let size =
-        sandbox.shell("find small -type f -exec cat {} + | wc -c").trim().parse::<u64>().unwrap();
+    assert_eq!(
+        sandbox.files("small/lib/rocblas"),
+        ["library/Tensile_gfx1101.dat"]
+    );
+    let size = sandbox
+        .shell("find small -type f -exec cat {} + | wc -c")
+        .trim()
+        .parse::<u64>()
+        .unwrap();
     assert!(
         report["bytes_after"] == size && size < report["bytes_before"].as_u64().unwrap() * 3 / 4,
         "{report}"
@@ -58,7 +74,11 @@ fn compressed_bundles_keep_their_form() {
     let sandbox = Sandbox::new();
     let forms = [(1, true), (1, false), (2, true), (2, false), (3, false)];
     let bundles = forms.map(|(version, zlib)| {
-        ccob(&bundle_for(&["gfx90a", "gfx942", "gfx1100"], version.into()), version, zlib)
+        ccob(
+            &bundle_for(&["gfx90a", "gfx942", "gfx1100"], version.into()),
+            version,
+            zlib,
+        )
     });
     let fat = sandbox.write("fat/libx.so", library(&bundles));
     sandbox.ok("prune fat --targets gfx942 --output small");
@@ -88,7 +108,11 @@ fn split_binaries_lose_their_other_archives() {
     sandbox.write("kpack.toml", "families.instinct = ['gfx94*']");
     sandbox.shell("$KPACK pack fat -o packed --debug separate; rm kpack.toml; $KPACK prune packed --targets gfx942 --debug strip --in-place; $KPACK verify packed");
     assert!(
-        sandbox.archives("packed").iter().map(|it| it.ends_with("_gfx942.kpack")).eq([true, true])
+        sandbox
+            .archives("packed")
+            .iter()
+            .map(|it| it.ends_with("_gfx942.kpack"))
+            .eq([true, true])
     );
     oracle::assert_same_code_on(
         &sandbox.path("fat").join(LIBRARY),
@@ -104,7 +128,10 @@ fn local_is_this_machines_gpus_and_no_code_left_is_refused() {
     let prune = "ROCM_KPACK_SYSROOT=machine kpack-build prune fat --targets local --in-place";
     plug_in(&project, &[80003]);
     assert_has(&project.sh_fails(prune), "it has no code for these targets");
-    assert_has(&project.fails("prune fat --in-place"), "Name the GPUs to keep with --targets");
+    assert_has(
+        &project.fails("prune fat --in-place"),
+        "Name the GPUs to keep with --targets",
+    );
     plug_in(&project, &[100300]);
     project.sh(prune);
     assert_pruned(
@@ -118,8 +145,11 @@ fn local_is_this_machines_gpus_and_no_code_left_is_refused() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn every_shape_still_runs_and_can_be_split() {
-    for case in
-        ZOO.read_dir().unwrap().map(|it| it.unwrap().path()).filter(|it| !it.ends_with("obj"))
+    for case in ZOO
+        .read_dir()
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .filter(|it| !it.ends_with("obj"))
     {
         let sandbox = Sandbox::with(&case);
         let (gpu, other) = if case.ends_with("generic-features") {
@@ -131,7 +161,10 @@ fn every_shape_still_runs_and_can_be_split() {
         let binaries = report["binaries"].as_object().unwrap();
         assert!(!binaries.is_empty(), "{case:?}");
         for name in binaries.keys() {
-            let (old, new) = (sandbox.path("fat").join(name), sandbox.path("small").join(name));
+            let (old, new) = (
+                sandbox.path("fat").join(name),
+                sandbox.path("small").join(name),
+            );
             assert_pruned(&new, &old, gpu, other);
             if !case.ends_with("windows") {
                 assert_eq!(try_run(&new), try_run(&old), "{case:?}");
@@ -141,7 +174,10 @@ fn every_shape_still_runs_and_can_be_split() {
             }
         }
         if case.ends_with("windows") {
-            assert_eq!(crate::windows::run_under_wine(&sandbox, "small"), "fat 0\n".repeat(7));
+            assert_eq!(
+                crate::windows::run_under_wine(&sandbox, "small"),
+                "fat 0\n".repeat(7)
+            );
             assert!(
                 sandbox.read("small/bin/case.dll").len() < sandbox.read("fat/bin/case.dll").len()
             );
@@ -164,13 +200,23 @@ fn it_strips_too() {
 fn a_misspelt_target_deletes_nothing() {
     let sandbox = Sandbox::with_sample();
     let before = sandbox.snapshot("fat");
-    for (command, typo) in [("prune", "gfx1003"), ("prune", "gfx01*"), ("pack", "gfx1o30")] {
+    for (command, typo) in [
+        ("prune", "gfx1003"),
+        ("prune", "gfx01*"),
+        ("pack", "gfx1o30"),
+    ] {
         let error = sandbox.fails(&format!("{command} fat --targets gfx942,{typo} --in-place"));
-        assert_has(&error, &format!("`{typo}` is no known GPU, and no code is for it"));
+        assert_has(
+            &error,
+            &format!("`{typo}` is no known GPU, and no code is for it"),
+        );
     }
     assert_eq!(sandbox.snapshot("fat"), before);
 
-    sandbox.write("new/libx.so", library(&[bundle_for(&["gfx90a", "gfx1400"], 1)]));
+    sandbox.write(
+        "new/libx.so",
+        library(&[bundle_for(&["gfx90a", "gfx1400"], 1)]),
+    );
     sandbox.ok("prune new --targets gfx1400 --in-place");
 }
 

@@ -26,17 +26,27 @@ fn wheel(
         format!("Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tags}\n"),
     );
     sandbox.write(format!("{info}/RECORD"), "");
-    members.iter().for_each(|(path, bytes)| drop(sandbox.write(format!("members/{path}"), bytes)));
+    members
+        .iter()
+        .for_each(|(path, bytes)| drop(sandbox.write(format!("members/{path}"), bytes)));
     sandbox.shell(&format!("mkdir -p dist; cd members; /usr/bin/python3 -m zipfile -c ../dist/{name}-{version}-{tags}.whl *; cd ..; rm -r members"));
 }
 
 fn demo(sandbox: &Sandbox, version: &str, tags: &str, targets: &[&str]) {
     let members = [
-        ("demo/libx.so", library(&[bundle_for(targets, version.len())])),
+        (
+            "demo/libx.so",
+            library(&[bundle_for(targets, version.len())]),
+        ),
         ("demo/__init__.py", Vec::new()),
     ];
     let fields = "Author: The demo maintainers\nProject-URL: Source, https://example.org/demo\n";
-    wheel(sandbox, ["demo", version, tags], fields, &members[usize::from(targets.is_empty())..]);
+    wheel(
+        sandbox,
+        ["demo", version, tags],
+        fields,
+        &members[usize::from(targets.is_empty())..],
+    );
 }
 
 /// Verifies the environment `env`, and returns its version of `demo` and its families.
@@ -52,9 +62,16 @@ fn every_way_to_install_gives_working_code() {
     let sandbox = Sandbox::new();
     for version in ["1.0", "1.0.1"] {
         demo(&sandbox, version, LINUX, TARGETS);
-        sandbox.shell(&format!("$KPACK wheel dist/demo-{version}-*.whl --output split"));
+        sandbox.shell(&format!(
+            "$KPACK wheel dist/demo-{version}-*.whl --output split"
+        ));
     }
-    wheel(&sandbox, ["user", "1", "py3-none-any"], "Requires-Dist: demo\n", &[]);
+    wheel(
+        &sandbox,
+        ["user", "1", "py3-none-any"],
+        "Requires-Dist: demo\n",
+        &[],
+    );
     sandbox.shell("cp dist/user-* split");
     let all = "cdna2 rdna3 rdna3_5";
     let cases = [
@@ -66,7 +83,11 @@ fn every_way_to_install_gives_working_code() {
         ("user", "1.0.1", all),
         ("user demo[device-gfx90a]", "1.0.1", "cdna2"),
         ("demo[device-gfx90a]==1.0; -U demo", "1.0.1", all),
-        ("demo[device-gfx90a]==1.0; -U demo[device-gfx90a]", "1.0.1", "cdna2"),
+        (
+            "demo[device-gfx90a]==1.0; -U demo[device-gfx90a]",
+            "1.0.1",
+            "cdna2",
+        ),
     ];
     for installer in [
         "pip-newest --python env/bin/python install --no-compile",
@@ -112,15 +133,21 @@ fn uv_locks_a_release_for_several_platforms() {
     let uv = "--no-cache --python /usr/bin/python3 --no-index --find-links split";
     sandbox.write("pyproject.toml", documented("docs/wheels.md", "[tool.uv]"));
     sandbox.shell(&format!("uv lock {uv}"));
-    for (flag, families) in
-        [("", "cdna2 rdna3 rdna3_5"), ("--no-default-groups --group small", "cdna2")]
-    {
+    for (flag, families) in [
+        ("", "cdna2 rdna3 rdna3_5"),
+        ("--no-default-groups --group small", "cdna2"),
+    ] {
         sandbox.shell(&format!("uv sync --frozen {uv} {flag}"));
-        assert_eq!(installed(&sandbox, ".venv"), format!("1.0 {families}\n"), "{flag}");
+        assert_eq!(
+            installed(&sandbox, ".venv"),
+            format!("1.0 {families}\n"),
+            "{flag}"
+        );
     }
-    for (platform, expected) in
-        [("aarch64-apple-darwin", "0\n"), ("aarch64-unknown-linux-gnu", "1\n")]
-    {
+    for (platform, expected) in [
+        ("aarch64-apple-darwin", "0\n"),
+        ("aarch64-unknown-linux-gnu", "1\n"),
+    ] {
         let compile = format!(
             "echo demo | uv pip compile {uv} --python-platform {platform} - >locked; grep -c ^demo-device- locked || :"
         );
@@ -133,12 +160,24 @@ fn uv_locks_a_release_for_several_platforms() {
 fn device_wheels_are_shared_only_where_that_is_sound() {
     let devices = |wheels: &[(&str, &[&str])]| {
         let sandbox = Sandbox::new();
-        wheels.iter().for_each(|(tags, targets)| demo(&sandbox, "1.0", tags, targets));
+        wheels
+            .iter()
+            .for_each(|(tags, targets)| demo(&sandbox, "1.0", tags, targets));
         sandbox.shell("$KPACK wheel dist/*.whl -qo split; cd split; for it in *cdna2*; do echo ${it#*1.0-} $(unzip -l $it | grep -c 'kpack$'); done")
     };
-    let (old, new, one) = ("cp311-cp311-linux_x86_64", "cp312-cp312-linux_x86_64", &["gfx90a"][..]);
-    assert_eq!(devices(&[(old, one), (new, one)]), "py3-none-linux_x86_64.whl 1\n");
-    assert_eq!(devices(&[(old, one), (new, TARGETS)]), format!("{old}.whl 1\n{new}.whl 1\n"));
+    let (old, new, one) = (
+        "cp311-cp311-linux_x86_64",
+        "cp312-cp312-linux_x86_64",
+        &["gfx90a"][..],
+    );
+    assert_eq!(
+        devices(&[(old, one), (new, one)]),
+        "py3-none-linux_x86_64.whl 1\n"
+    );
+    assert_eq!(
+        devices(&[(old, one), (new, TARGETS)]),
+        format!("{old}.whl 1\n{new}.whl 1\n")
+    );
     assert_eq!(
         devices(&[(old, one), ("cp311-cp311-musllinux_1_2_x86_64", &[])]),
         format!("{old}.whl 1\ncp311-cp311-musllinux_1_2_x86_64.whl 0\n")
@@ -156,7 +195,10 @@ fn a_variant_keeps_its_label_and_releases_do_not_mix() {
     );
     let file = sandbox
         .shell("unzip -p split/demo_device_cdna2-1.0-py3-none-linux_x86_64-rocm7.whl '*/WHEEL'");
-    assert!(file.ends_with("false\nTag: py3-none-linux_x86_64\n"), "{file}");
+    assert!(
+        file.ends_with("false\nTag: py3-none-linux_x86_64\n"),
+        "{file}"
+    );
     demo(&sandbox, "2.0", LINUX, TARGETS);
     assert_has(
         &sandbox.shell("! $KPACK wheel dist/* -o split 2>&1"),
@@ -175,9 +217,15 @@ fn the_other_commands_take_wheels() {
         "",
         &[("demo/libx.so", binary), ("demo/data", code(0, 99))],
     );
-    let (fat, host) = (format!("dist/demo-1.0-{LINUX}.whl"), format!("split/demo-1.0-{LINUX}.whl"));
+    let (fat, host) = (
+        format!("dist/demo-1.0-{LINUX}.whl"),
+        format!("split/demo-1.0-{LINUX}.whl"),
+    );
     sandbox.ok(&format!("wheel {fat} -o split"));
-    assert_eq!(sandbox.json(&format!("inspect {fat}"))["targets"]["gfx1151"]["bytes"], 5000);
+    assert_eq!(
+        sandbox.json(&format!("inspect {fat}"))["targets"]["gfx1151"]["bytes"],
+        5000
+    );
     assert_has(&sandbox.ok(&format!("init {fat} -o -")), "\"rdna3.5\" = ");
     sandbox.shell(&format!(
         "$KPACK verify {host} --against {fat}; $KPACK doctor {host} --gpu gfx90a; rm split/*cdna2*"
@@ -193,7 +241,13 @@ fn the_other_commands_take_wheels() {
 
     sandbox.shell(&format!("$KPACK prune {fat} --targets gfx1151 -o small; $KPACK verify small/*.whl --against {fat} --targets gfx1151"));
     sandbox.shell(&format!("wheel unpack -d unpacked small/*.whl; $KPACK prune {fat} --targets gfx1151 --in-place; cmp {fat} small/*.whl"));
-    assert_eq!(sandbox.json(&format!("inspect {fat}"))["targets"].as_object().unwrap().len(), 1);
+    assert_eq!(
+        sandbox.json(&format!("inspect {fat}"))["targets"]
+            .as_object()
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]
@@ -208,7 +262,12 @@ fn a_large_member_is_deflated_in_pieces() {
         &bundle_for(&["gfx90a"], 0),
         "-shared -fPIC data.s",
     );
-    wheel(&sandbox, ["demo", "1.0", LINUX], "", &[("demo/libx.so", sandbox.read(binary))]);
+    wheel(
+        &sandbox,
+        ["demo", "1.0", LINUX],
+        "",
+        &[("demo/libx.so", sandbox.read(binary))],
+    );
     sandbox.shell("$KPACK wheel dist/* -o split -j 3; $KPACK wheel dist/* -o serial -j 1; unzip -t split/demo-*; wheel unpack -d unpacked split/demo-*");
     assert_eq!(sandbox.snapshot("split"), sandbox.snapshot("serial"));
     assert!(sandbox.read(format!("split/demo-1.0-{LINUX}.whl")).len() < 4 << 20);
@@ -232,5 +291,8 @@ fn scikit_build_core_from_source_to_install() {
     plug_in(&project, &[90010]);
     assert_eq!(project.sh(import), "");
     plug_in(&project, &[100300]);
-    assert_has(&project.sh(import), "for gfx1030; run: pip install 'saxpy[device-gfx1030]'\n");
+    assert_has(
+        &project.sh(import),
+        "for gfx1030; run: pip install 'saxpy[device-gfx1030]'\n",
+    );
 }

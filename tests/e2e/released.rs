@@ -39,7 +39,10 @@ fn it_verifies_and_unpacks() {
         sandbox.assert_same_code(&format!("{tree}-again"), LIBRARY);
     }
     sandbox.shell("$KPACK split packed -o again; $KPACK merge packages -o merged");
-    assert_eq!(sandbox.archives("again").len(), sandbox.archives("packed").len());
+    assert_eq!(
+        sandbox.archives("again").len(),
+        sandbox.archives("packed").len()
+    );
     assert_eq!(sandbox.archives("merged"), sandbox.archives("packages"));
 }
 
@@ -49,7 +52,10 @@ fn it_is_packed_over_only_with_overwrite() {
         let sandbox = released();
         sandbox.write(format!("fat/{LIBRARY}"), version(0));
         let before = sandbox.snapshot(output);
-        assert_has(&sandbox.fails(&format!("{command} {output}")), "--overwrite");
+        assert_has(
+            &sandbox.fails(&format!("{command} {output}")),
+            "--overwrite",
+        );
         assert_eq!(sandbox.snapshot(output), before, "{command}");
         sandbox.ok(&format!("{command} {output} --overwrite"));
         sandbox.ok(&format!("verify {output} --against fat"));
@@ -77,7 +83,10 @@ fn a_build_can_be_installed_over_it() {
     sandbox.write(format!("packed/{LIBRARY}"), version(0));
     sandbox.write("new.so", version(0));
     sandbox.ok("pack packed --in-place");
-    oracle::assert_same_code(&sandbox.path("new.so"), &sandbox.path("packed").join(LIBRARY));
+    oracle::assert_same_code(
+        &sandbox.path("new.so"),
+        &sandbox.path("packed").join(LIBRARY),
+    );
     sandbox.assert_same_code("packed", "bin/sample");
     assert!(
         !sandbox
@@ -102,17 +111,26 @@ fn bundles_without_a_hash_fail_until_the_named_cure() {
     project.ok("verify packed --against fat");
     project.ok("verify pruned --against compressed --targets gfx90a,gfx942");
     let pruned = project.read("pruned/lib/libcase.so");
-    assert_ne!(oracle::compressed_hash(&pruned[oracle::wrappers(&pruned)[0].target..]), 0);
+    assert_ne!(
+        oracle::compressed_hash(&pruned[oracle::wrappers(&pruned)[0].target..]),
+        0
+    );
 
     // Plain archives were never affected.
     project.ok("verify plain --against fat");
-    assert_has(&project.ok("doctor plain --gpu gfx90a"), "has the first resolver");
+    assert_has(
+        &project.ok("doctor plain --gpu gfx90a"),
+        "has the first resolver",
+    );
 }
 
 #[test]
 fn every_command_that_keeps_a_binary_split_renews_its_resolver() {
     let project = with_first_resolver();
-    assert_has(&project.ok("pack packed -o again"), "the resolver is renewed in 2 binaries");
+    assert_has(
+        &project.ok("pack packed -o again"),
+        "the resolver is renewed in 2 binaries",
+    );
     assert!(!project.ok("pack again --in-place").contains("renewed"));
     project.sh("kpack-build split packed -o parts; kpack-build merge packages -o merged; kpack-build unpack packed -o unpacked
         kpack-build prune packed -o small --targets gfx90a; kpack-build verify small

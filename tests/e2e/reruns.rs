@@ -18,7 +18,11 @@ fn tree() -> Sandbox {
 fn assert_as_fresh(sandbox: &Sandbox, command: &str, context: &str) {
     sandbox.ok(&format!("{command} --output out"));
     sandbox.ok(&format!("{command} --output fresh"));
-    assert_eq!(sandbox.snapshot("out"), sandbox.snapshot("fresh"), "{command} after {context}");
+    assert_eq!(
+        sandbox.snapshot("out"),
+        sandbox.snapshot("fresh"),
+        "{command} after {context}"
+    );
 }
 
 #[test]
@@ -26,20 +30,35 @@ fn after_any_change_to_the_input_or_the_settings() {
     let changes = [
         ("", "rm fat/lib/libb.so"),
         ("", "rm -r fat/share fat/empty"),
-        ("", "cd fat/lib; mv liba.so.1 liba.so.2; ln -sf liba.so.2 liba.so"),
+        (
+            "",
+            "cd fat/lib; mv liba.so.1 liba.so.2; ln -sf liba.so.2 liba.so",
+        ),
         ("", "echo 'families.mi = [\"gfx9*\"]' >kpack.toml"),
         (
             "echo 'families.mi = [\"gfx9*\"]' >kpack.toml",
             "echo 'families.instinct = [\"gfx9*\"]' >kpack.toml",
         ),
-        ("", "echo 'databases = [{ preset = \"rocblas\" }]' >kpack.toml"),
+        (
+            "",
+            "echo 'databases = [{ preset = \"rocblas\" }]' >kpack.toml",
+        ),
         ("", "echo 'targets = [\"gfx90a\"]' >kpack.toml"),
-        ("", "echo 'archive = { dir = \"gpu\", level = 1 }' >kpack.toml"),
+        (
+            "",
+            "echo 'archive = { dir = \"gpu\", level = 1 }' >kpack.toml",
+        ),
         ("", "echo 'exclude = [\"lib\"]' >kpack.toml"),
         ("", "cd fat/share; rm -r doc; echo file >doc"),
-        ("", "cd fat/share/doc; rm notes; mkdir notes; echo file >notes/one"),
+        (
+            "",
+            "cd fat/share/doc; rm notes; mkdir notes; echo file >notes/one",
+        ),
         ("", "cd fat; mv share data; ln -s data share"),
-        ("cd fat; mv share data; ln -s data share", "cd fat; rm share; cp -a data share"),
+        (
+            "cd fat; mv share data; ln -s data share",
+            "cd fat; rm share; cp -a data share",
+        ),
         ("", "chmod 700 fat/share"),
     ];
     for command in ["split fat", "pack fat"] {

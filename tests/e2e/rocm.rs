@@ -37,7 +37,9 @@ fn split_artifacts_has_upstreams_layout() {
     let sandbox = artifact();
     sandbox.write("kpack.toml", "never read");
     assert_eq!(
-        sandbox.ok(&format!("{SPLIT} --clang-offload-bundler /unused --tmp-dir /unused")),
+        sandbox.ok(&format!(
+            "{SPLIT} --clang-offload-bundler /unused --tmp-dir /unused"
+        )),
         ""
     );
     let archive = |target: &str, prefix: &str| {
@@ -52,13 +54,20 @@ fn split_artifacts_has_upstreams_layout() {
         ("gfx90a", "b"),
         ("gfx942", "a"),
     ];
-    assert_eq!(sandbox.archives("out"), expected.map(|(target, prefix)| archive(target, prefix)));
+    assert_eq!(
+        sandbox.archives("out"),
+        expected.map(|(target, prefix)| archive(target, prefix))
+    );
     let manifest = |artifact: &str| {
         text(&sandbox.read(format!("out/blas_lib_{artifact}/artifact_manifest.txt")))
     };
     assert_eq!(
         [manifest("generic"), manifest("gfx942"), manifest("gfx90a")],
-        ["math/b/stage\nmath/a/stage\n", "math/a/stage\nmath/b/stage\n", "math/b/stage\n"]
+        [
+            "math/b/stage\nmath/a/stage\n",
+            "math/a/stage\nmath/b/stage\n",
+            "math/b/stage\n"
+        ]
     );
     assert!(!sandbox.path("out/blas_lib_generic/outside").exists());
 
@@ -90,8 +99,11 @@ fn one_shards_host_serves_all_shards() {
     flatten(&sandbox, "fat", "before");
     flatten(&sandbox, "first/* out/*_gfx*", "after");
     for binary in [LIBRARY, "lib/deep/liby.so"] {
-        let chosen =
-            |device: &str| ["gfx90a", "gfx1151", "gfx942"].iter().any(|it| device.starts_with(it));
+        let chosen = |device: &str| {
+            ["gfx90a", "gfx1151", "gfx942"]
+                .iter()
+                .any(|it| device.starts_with(it))
+        };
         oracle::assert_same_code_on(
             &sandbox.path("before").join(binary),
             &sandbox.path("after").join(binary),
@@ -106,7 +118,9 @@ fn earlier_outputs_go_and_other_folders_stay() {
         let sandbox = artifact();
         sandbox.ok(SPLIT);
         // AMD's tool makes an artifact for each feature variant.
-        sandbox.shell(&format!("cp -a out/blas_lib_gfx90a out/blas_lib_gfx90a:xnack+; {forget}"));
+        sandbox.shell(&format!(
+            "cp -a out/blas_lib_gfx90a out/blas_lib_gfx90a:xnack+; {forget}"
+        ));
         let others = [
             "blas_lib_extra_gfx90a/x",
             "blas_lib_gfx12_0/x",
@@ -114,12 +128,20 @@ fn earlier_outputs_go_and_other_folders_stay() {
             "blas_libs_generic/x",
             "fft_lib_gfx90a/x",
         ];
-        others.iter().for_each(|path| drop(sandbox.write(format!("out/{path}"), "")));
+        others
+            .iter()
+            .for_each(|path| drop(sandbox.write(format!("out/{path}"), "")));
         let fewer = format!("{SPLIT} --gpu-targets gfx942");
         sandbox.ok(&fewer);
         sandbox.ok(&fewer.replace("dir out", "dir fresh"));
-        others.iter().for_each(|path| drop(sandbox.write(format!("fresh/{path}"), "")));
-        assert_eq!(sandbox.snapshot("out"), sandbox.snapshot("fresh"), "{forget}");
+        others
+            .iter()
+            .for_each(|path| drop(sandbox.write(format!("fresh/{path}"), "")));
+        assert_eq!(
+            sandbox.snapshot("out"),
+            sandbox.snapshot("fresh"),
+            "{forget}"
+        );
     }
 }
 
@@ -140,7 +162,10 @@ fn exit_codes_and_batches() {
     let cases = [
         ("", 2),
         ("--artifact-dir fat --batch-artifact-parent-dir batch", 2),
-        ("--artifact-dir fat --artifact-prefix a --split-databases nope", 2),
+        (
+            "--artifact-dir fat --artifact-prefix a --split-databases nope",
+            2,
+        ),
         ("--artifact-dir fat", 1),
         ("--artifact-dir fat --artifact-prefix ../a", 1),
         ("--artifact-dir gone --artifact-prefix a", 1),
@@ -172,14 +197,19 @@ fn pack_tree_output_loads() {
     sandbox.write("out/include/sample.h", "kept");
     let pack = "rocm pack_tree --group-name blas --gfx-arch-family all --gfx-arches gfx90a:xnack-,gfx1151,gfx803 --max-workers 2";
     for compression in ["none", "zstd"] {
-        sandbox.ok(&format!("{pack} --input fat --output out --compression {compression}"));
+        sandbox.ok(&format!(
+            "{pack} --input fat --output out --compression {compression}"
+        ));
         assert_eq!(sandbox.archives("out"), [".kpack/blas-all.kpack"]);
         sandbox.assert_same_code("out", "lib64/libsample.so");
         sandbox.ok("verify out --against fat");
     }
     assert_eq!(sandbox.read("out/include/sample.h"), b"kept");
     assert!(sandbox.path("out/dangling").is_symlink());
-    assert_has(&sandbox.fails(&format!("{pack} --input out --output again")), "already split");
+    assert_has(
+        &sandbox.fails(&format!("{pack} --input out --output again")),
+        "already split",
+    );
 
     sandbox.ok(&format!("{pack} --input fat/include --output none"));
     let archive = oracle::Archive::open(&sandbox.path("none/.kpack/blas-all.kpack")).unwrap();
@@ -192,17 +222,30 @@ fn bulk_unbundle_has_upstreams_names() {
     sandbox.write("k.co", bundle_for(&["gfx942:xnack+", "gfx90a"], 0));
     sandbox.write(
         "libx.so.1",
-        library(&[bundle_for(&["gfx942:xnack+", "gfx90a"], 1), bundle_for(&["gfx90a"], 2)]),
+        library(&[
+            bundle_for(&["gfx942:xnack+", "gfx90a"], 1),
+            bundle_for(&["gfx90a"], 2),
+        ]),
     );
     assert_eq!(
-        sandbox.ok("rocm bulk_unbundle k.co libx.so.1").replace("hipv4-amdgcn-amd-amdhsa--", "~"),
+        sandbox
+            .ok("rocm bulk_unbundle k.co libx.so.1")
+            .replace("hipv4-amdgcn-amd-amdhsa--", "~"),
         "Unbundled k.unbundled: ~gfx942:xnack+.hsaco, ~gfx90a.hsaco\nUnbundled libx.so.unbundled: ~gfx942:xnack+_0.hsaco, ~gfx90a_1.hsaco, ~gfx90a_2.hsaco\n"
     );
     sandbox.ok("rocm bulk_unbundle --gfx-arch gfx90a:xnack- --output-dir d libx.so.1");
-    assert_eq!(sandbox.read("d/hipv4-amdgcn-amd-amdhsa--gfx90a_1.hsaco"), code(200, 5000));
-    assert_has(&sandbox.fails("rocm bulk_unbundle --gfx-arch gfx1250 k.co"), "no code for gfx1250");
     assert_eq!(
-        output(&mut sandbox.kpack("rocm bulk_unbundle -o d k.co libx.so.1")).status.code(),
+        sandbox.read("d/hipv4-amdgcn-amd-amdhsa--gfx90a_1.hsaco"),
+        code(200, 5000)
+    );
+    assert_has(
+        &sandbox.fails("rocm bulk_unbundle --gfx-arch gfx1250 k.co"),
+        "no code for gfx1250",
+    );
+    assert_eq!(
+        output(&mut sandbox.kpack("rocm bulk_unbundle -o d k.co libx.so.1"))
+            .status
+            .code(),
         Some(2)
     );
 }
@@ -225,13 +268,24 @@ fn a_superbuild_shaped_like_therocks() {
     let project = Project::with_lists("cmake", lists);
     project.ok("init --template therock");
     let mut binaries = Vec::new();
-    for (seed, name) in
-        ["blas_lib", "blas_test", "rand_lib", "fft_lib", "fft_dev"].iter().enumerate()
+    for (seed, name) in ["blas_lib", "blas_test", "rand_lib", "fft_lib", "fft_dev"]
+        .iter()
+        .enumerate()
     {
-        project.write(format!("src/{name}/artifact_manifest.txt"), "one/stage\ntwo/stage\n");
-        for (at, prefix) in ["one", "two"].iter().enumerate().filter(|_| *name != "fft_dev") {
+        project.write(
+            format!("src/{name}/artifact_manifest.txt"),
+            "one/stage\ntwo/stage\n",
+        );
+        for (at, prefix) in ["one", "two"]
+            .iter()
+            .enumerate()
+            .filter(|_| *name != "fft_dev")
+        {
             let bundles = [
-                bundle_for(&["gfx90a:xnack+", "gfx90a:xnack-", "gfx1100"], seed * 4 + at),
+                bundle_for(
+                    &["gfx90a:xnack+", "gfx90a:xnack-", "gfx1100"],
+                    seed * 4 + at,
+                ),
                 bundle_for(&["gfx90a", "gfx942"], seed * 4 + at + 2),
             ];
             binaries.push(format!("lib/lib{name}_{prefix}.so"));
@@ -244,13 +298,22 @@ fn a_superbuild_shaped_like_therocks() {
     project.write("src/fft_dev/one/stage/include/fft.h", "");
     let examples = write_examples(&project, "src/blas_lib/two/stage");
     let presets: std::collections::BTreeSet<_> = EXAMPLES.iter().map(|it| it.0).collect();
-    project.configure(&format!("-G Ninja '-DPRESETS={}'", Vec::from_iter(presets).join(";")));
+    project.configure(&format!(
+        "-G Ninja '-DPRESETS={}'",
+        Vec::from_iter(presets).join(";")
+    ));
     project.sh("cmake --build build -j 5");
 
     for (path, package) in examples {
-        let mode = if path.contains("strict") { "-strict" } else { "" };
+        let mode = if path.contains("strict") {
+            "-strict"
+        } else {
+            ""
+        };
         let artifact = package.replace("host", "generic").replace("12-0", "12_0") + mode;
-        project.read(format!("build/artifacts/blas_lib_{artifact}/two/stage/{path}"));
+        project.read(format!(
+            "build/artifacts/blas_lib_{artifact}/two/stage/{path}"
+        ));
     }
     flatten(&project, "src/*_*", "fat");
     flatten(&project, "build/artifacts/*", "dist");
@@ -262,7 +325,9 @@ fn a_superbuild_shaped_like_therocks() {
             .collect::<Vec<_>>(),
         project.files("fat")
     );
-    binaries.iter().for_each(|binary| project.assert_same_code("dist", binary));
+    binaries
+        .iter()
+        .for_each(|binary| project.assert_same_code("dist", binary));
     // These are only named like archives.
     project.sh("rm -r dist/lib/engines fat/lib/engines");
     project.ok("verify dist --against fat");
@@ -287,5 +352,8 @@ fn a_batch_keeps_every_shard_of_one_artifact() {
         );
     }
     sandbox.ok("rocm split_artifacts --batch-artifact-parent-dir in --output-dir out");
-    assert_eq!(sandbox.shell("ls out"), "k_lib_generic\nk_lib_gfx1030\nk_lib_gfx90a\n");
+    assert_eq!(
+        sandbox.shell("ls out"),
+        "k_lib_generic\nk_lib_gfx1030\nk_lib_gfx90a\n"
+    );
 }

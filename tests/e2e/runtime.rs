@@ -8,38 +8,68 @@ use kpack_runtime::{Cache, Error, Marker};
 use rmpv::Value;
 
 fn map<const N: usize>(pairs: [(&str, Value); N]) -> Value {
-    Value::Map(pairs.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    Value::Map(
+        pairs
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect(),
+    )
 }
 
 /// An archive with only what rocm-kpack writes: several binaries and targets, and no hashes.
 fn foreign_archive(code: &[u8]) -> Vec<u8> {
     let frame = zstd::bulk::compress(code, 3).unwrap();
-    let area = [&1u32.to_le_bytes(), &(frame.len() as u32).to_le_bytes(), &frame[..]].concat();
+    let area = [
+        &1u32.to_le_bytes(),
+        &(frame.len() as u32).to_le_bytes(),
+        &frame[..],
+    ]
+    .concat();
     let entry = |size: u64| {
         map([(
             "gfx90a",
-            map([("type", "hsaco".into()), ("ordinal", 0.into()), ("original_size", size.into())]),
+            map([
+                ("type", "hsaco".into()),
+                ("ordinal", 0.into()),
+                ("original_size", size.into()),
+            ]),
         )])
     };
     let toc = map([
         ("format_version", 1.into()),
         ("group_name", "g".into()),
         ("gfx_arch_family", "f".into()),
-        ("gfx_arches", Value::Array(vec!["gfx90a".into(), "gfx908".into()])),
-        ("toc", map([("small#0", entry(code.len() as u64)), ("huge#0", entry(15 << 30))])),
+        (
+            "gfx_arches",
+            Value::Array(vec!["gfx90a".into(), "gfx908".into()]),
+        ),
+        (
+            "toc",
+            map([
+                ("small#0", entry(code.len() as u64)),
+                ("huge#0", entry(15 << 30)),
+            ]),
+        ),
         ("compression_scheme", "zstd-per-kernel".into()),
         ("zstd_offset", 64.into()),
         ("zstd_size", area.len().into()),
     ]);
-    let mut file =
-        [b"KPAK\x01\0\0\0", &(64 + area.len() as u64).to_le_bytes()[..], &[0; 48], &area].concat();
+    let mut file = [
+        b"KPAK\x01\0\0\0",
+        &(64 + area.len() as u64).to_le_bytes()[..],
+        &[0; 48],
+        &area,
+    ]
+    .concat();
     rmpv::encode::write_value(&mut file, &toc).unwrap();
     file
 }
 
 /// Writes the files that `runtime/api.c` reads.
 fn prepare(sandbox: &Sandbox) {
-    let bundles: Vec<_> = (0..12).map(|n| bundle_for(&["gfx90a", "gfx1100"], n * 2)).collect();
+    let bundles: Vec<_> = (0..12)
+        .map(|n| bundle_for(&["gfx90a", "gfx1100"], n * 2))
+        .collect();
     sandbox.write("fat/lib/libx.so", library(&bundles));
     for (n, bundle) in bundles.iter().enumerate() {
         sandbox.write(
@@ -68,7 +98,10 @@ fn prepare(sandbox: &Sandbox) {
         sandbox.write(format!("{name}.kpack"), file);
     }
     sandbox.write("empty.kpack", "");
-    sandbox.write("foreign.kpack", foreign_archive(&sandbox.read("expected/0")));
+    sandbox.write(
+        "foreign.kpack",
+        foreign_archive(&sandbox.read("expected/0")),
+    );
 }
 
 #[test]
@@ -103,7 +136,9 @@ fn the_cmake_package_links_either_kind_into_cpp() {
         project.sh(&format!("cmake -S src -B {kind}-build -DCMAKE_PREFIX_PATH=$PWD/{kind}; cmake --build {kind}-build"));
         assert_has(&project.sh(&format!("{kind}-build/app")), "passed");
         assert_eq!(
-            project.sh(&format!("readelf -d {kind}-build/app")).contains("librocm_kpack"),
+            project
+                .sh(&format!("readelf -d {kind}-build/app"))
+                .contains("librocm_kpack"),
             is_shared
         );
     }
@@ -129,15 +164,24 @@ fn the_rust_api() {
     let sandbox = Sandbox::new();
     prepare(&sandbox);
     let (binary, cache) = (sandbox.path("packed/lib/libx.so"), Cache::default());
-    let marker: Marker = kpack_build::CodeFile::open(&binary).unwrap().marker().unwrap().clone();
+    let marker: Marker = kpack_build::CodeFile::open(&binary)
+        .unwrap()
+        .marker()
+        .unwrap()
+        .clone();
     assert_eq!(
         cache.load(&marker, &binary, 5, &["gfx942", "gfx90a:xnack+"]),
         Ok(sandbox.read("expected/5"))
     );
-    assert_eq!(cache.load(&marker, &binary, 5, &["gfx942"]), Err(Error::ArchiveNotFound));
+    assert_eq!(
+        cache.load(&marker, &binary, 5, &["gfx942"]),
+        Err(Error::ArchiveNotFound)
+    );
     let foreign = kpack_runtime::open(&sandbox.path("foreign.kpack")).unwrap();
     assert_eq!(
-        foreign.read(foreign.entry("small#0", "gfx90a").unwrap()).unwrap(),
+        foreign
+            .read(foreign.entry("small#0", "gfx90a").unwrap())
+            .unwrap(),
         sandbox.read("expected/0")
     );
 }
@@ -148,7 +192,10 @@ fn a_missing_package_a_damaged_archive_and_a_bundle_without_code() {
     let project = Project::new("cmake");
     project.write(
         "fat/lib/libx.so",
-        library(&[bundle_for(&["gfx90a", "gfx1100"], 0), bundle_for(&["gfx1100"], 1)]),
+        library(&[
+            bundle_for(&["gfx90a", "gfx1100"], 0),
+            bundle_for(&["gfx1100"], 1),
+        ]),
     );
     project.ok("pack fat --output packed");
     let split = project.read("packed/lib/libx.so");

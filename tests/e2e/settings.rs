@@ -38,15 +38,24 @@ type Given = &'static [(&'static str, &'static str)];
 const CASES: &[(Given, &[FrontEnd])] = &[
     (&[], &[]),
     (&[("config", "other.toml")], &[Manifest]),
-    (&[("targets", "rdna3")], &[BuildScriptVariables, CargoVariables]),
+    (
+        &[("targets", "rdna3")],
+        &[BuildScriptVariables, CargoVariables],
+    ),
     (&[("archive-dir", "share/gpu")], &[]),
     // CMake takes this word for false.
     (&[("archive-dir", "n")], &[]),
     (&[("debug", "separate")], &[]),
     (&[("assume-runtime", "")], &[Manifest]),
     (&[("assume-runtime", ""), ("compat", "")], &[Manifest]),
-    (&[("targets", "gfx906")], &[BuildScriptVariables, CargoVariables]),
-    (&[("targets", "gfx906"), ("strict", "")], &[Manifest, BuildScriptVariables, CargoVariables]),
+    (
+        &[("targets", "gfx906")],
+        &[BuildScriptVariables, CargoVariables],
+    ),
+    (
+        &[("targets", "gfx906"), ("strict", "")],
+        &[Manifest, BuildScriptVariables, CargoVariables],
+    ),
 ];
 
 /// Its `rdna3` is not AMD's, so a front end that ignores the manifest's families is found out.
@@ -67,10 +76,16 @@ fn each_setting_has_one_effect_through_each_front_end() {
     let mut effects = Vec::new();
     for &(given, lacking) in CASES {
         let expected = effect(Flags, given);
-        assert!(!effects.contains(&expected), "{given:?} has no effect of its own");
+        assert!(
+            !effects.contains(&expected),
+            "{given:?} has no effect of its own"
+        );
         for front_end in ALL {
             if front_end != Flags && !lacking.contains(&front_end) {
-                assert!(effect(front_end, given) == expected, "{given:?} through {front_end:?}");
+                assert!(
+                    effect(front_end, given) == expected,
+                    "{given:?} through {front_end:?}"
+                );
             }
         }
         effects.push(expected);
@@ -80,15 +95,24 @@ fn each_setting_has_one_effect_through_each_front_end() {
 /// The library and the archives that a run leaves, or `None` if it fails.
 fn effect(front_end: FrontEnd, given: Given) -> Option<BTreeMap<String, Vec<u8>>> {
     let project = Project::new("cmake");
-    project.write("fat/lib/libk.so", std::fs::read(sample().join(LIBRARY)).unwrap());
+    project.write(
+        "fat/lib/libk.so",
+        std::fs::read(sample().join(LIBRARY)).unwrap(),
+    );
     project.write("kpack.toml", FAMILIES);
-    project.write("other.toml", "archive.compression = 'none'\ntargets = ['gfx942']\n");
+    project.write(
+        "other.toml",
+        "archive.compression = 'none'\ntargets = ['gfx942']\n",
+    );
     let succeeds = match front_end {
         Library => through_library(&project, given).is_ok(),
         _ => {
             let result = output(&mut command(&project, front_end, given));
             let errors = text(&result.stderr);
-            assert!(result.status.success() || errors.contains("would stay fat"), "{errors}");
+            assert!(
+                result.status.success() || errors.contains("would stay fat"),
+                "{errors}"
+            );
             result.status.success()
         }
     };
@@ -96,7 +120,11 @@ fn effect(front_end: FrontEnd, given: Given) -> Option<BTreeMap<String, Vec<u8>>
         return None;
     }
     let mut files = BTreeMap::new();
-    for path in project.archives("out").into_iter().chain(["lib/libk.so".to_owned()]) {
+    for path in project
+        .archives("out")
+        .into_iter()
+        .chain(["lib/libk.so".to_owned()])
+    {
         files.insert(path.clone(), project.read(format!("out/{path}")));
     }
     Some(files)
@@ -132,11 +160,17 @@ fn command(project: &Project, front_end: FrontEnd, given: Given) -> Command {
         flags += &format!(" --{name} {value}");
         keys += &match name {
             "targets" => format!("targets = ['{value}']\n"),
-            name => format!("archive.{} = '{value}'\n", name.trim_start_matches("archive-")),
+            name => format!(
+                "archive.{} = '{value}'\n",
+                name.trim_start_matches("archive-")
+            ),
         };
         let keyword = name.to_uppercase().replace('-', "_");
         keywords += &format!(" {keyword} {value}");
-        variables.push((format!("KPACK_{keyword}"), if value.is_empty() { "ON" } else { value }));
+        variables.push((
+            format!("KPACK_{keyword}"),
+            if value.is_empty() { "ON" } else { value },
+        ));
     }
 
     let mut command = match front_end {
@@ -147,15 +181,21 @@ fn command(project: &Project, front_end: FrontEnd, given: Given) -> Command {
         }
         CMakeKeywords => cmake(project, &keywords, ""),
         CMakeVariables => {
-            let definitions: Vec<String> =
-                variables.iter().map(|(name, value)| format!("-D{name}={value}")).collect();
+            let definitions: Vec<String> = variables
+                .iter()
+                .map(|(name, value)| format!("-D{name}={value}"))
+                .collect();
             cmake(project, "", &definitions.join(" "))
         }
         BuildScriptVariables => {
             project.copy("fat", "out");
             let mut script = project.command(std::env::current_exe().unwrap());
-            script.args(["--exact", TEST, "--include-ignored"]).env(AS_BUILD_SCRIPT, "1");
-            script.env("OUT_DIR", project.path("out")).env("CARGO_MANIFEST_DIR", project.path(""));
+            script
+                .args(["--exact", TEST, "--include-ignored"])
+                .env(AS_BUILD_SCRIPT, "1");
+            script
+                .env("OUT_DIR", project.path("out"))
+                .env("CARGO_MANIFEST_DIR", project.path(""));
             script
         }
         CargoFlags => cargo(project, &flags.replace("--debug", "--gpu-debug")),
@@ -182,7 +222,10 @@ fn cmake(project: &Project, keywords: &str, definitions: &str) -> Command {
 
 /// A crate whose build script has made the library.
 fn cargo(project: &Project, flags: &str) -> Command {
-    project.write("Cargo.toml", "[package]\nname = 'k'\nedition = '2024'\n[workspace]\n");
+    project.write(
+        "Cargo.toml",
+        "[package]\nname = 'k'\nedition = '2024'\n[workspace]\n",
+    );
     project.write("src/main.rs", "fn main() {}");
     let script = r#"fn main() {
         let out = std::env::var("OUT_DIR").unwrap();

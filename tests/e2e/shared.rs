@@ -11,17 +11,28 @@ const FAMILY: &str = "families.rdna3 = ['gfx110X-all']\narchive.compression = 'z
 /// A bundle whose objects differ only in their last bytes.
 fn alike(targets: &[&str], seed: usize) -> Vec<u8> {
     let object = |target: &str| [code(seed, 100_000), target.into()].concat();
-    bundle(&targets.iter().map(|it| (*it, object(it))).collect::<Vec<_>>(), PAGE)
+    bundle(
+        &targets
+            .iter()
+            .map(|it| (*it, object(it)))
+            .collect::<Vec<_>>(),
+        PAGE,
+    )
 }
 
 fn with_library(tree: &str, targets: &[&str], sandbox: &Sandbox) {
     sandbox.write("kpack.toml", FAMILY);
-    sandbox.write(format!("{tree}/lib/libx.so"), library(&[alike(targets, 0), alike(targets, 1)]));
+    sandbox.write(
+        format!("{tree}/lib/libx.so"),
+        library(&[alike(targets, 0), alike(targets, 1)]),
+    );
 }
 
 fn schemes(sandbox: &Sandbox, tree: &str) -> Vec<String> {
     let scheme = |path: &String| {
-        oracle::Archive::open(&sandbox.path(tree).join(path)).unwrap().toc["compression_scheme"]
+        oracle::Archive::open(&sandbox.path(tree).join(path))
+            .unwrap()
+            .toc["compression_scheme"]
             .as_str()
             .unwrap()
             .to_owned()
@@ -32,11 +43,18 @@ fn schemes(sandbox: &Sandbox, tree: &str) -> Vec<String> {
 #[test]
 fn a_family_costs_little_more_than_one_processor() {
     let sandbox = Sandbox::new();
-    with_library("fat", &["gfx90a", "gfx1100", "gfx1101", "gfx1102"], &sandbox);
+    with_library(
+        "fat",
+        &["gfx90a", "gfx1100", "gfx1101", "gfx1102"],
+        &sandbox,
+    );
     let report = sandbox.json("pack fat --output packed");
     assert_eq!(schemes(&sandbox, "packed"), ["bundles", "bundles"]);
     let [family, one] = [0, 1].map(|at| report["archives"][at]["bytes"].as_u64().unwrap());
-    assert!(family < one * 11 / 10 && report["notes"] == serde_json::json!([]), "{report}");
+    assert!(
+        family < one * 11 / 10 && report["notes"] == serde_json::json!([]),
+        "{report}"
+    );
     sandbox.assert_same_code("packed", "lib/libx.so");
     sandbox.shell("$KPACK verify packed --against fat; $KPACK doctor packed --gpu gfx1102; $KPACK unpack packed -o again; $KPACK verify again --against fat
         $KPACK extract packed -o new; $KPACK extract fat -o old; $KPACK pack fat -o serial -j 1; $KPACK pack fat -o bare --assume-runtime --compat");
@@ -45,11 +63,20 @@ fn a_family_costs_little_more_than_one_processor() {
     assert_eq!(schemes(&sandbox, "bare"), ["zstd-per-kernel"; 4]);
 
     let binary = sandbox.path("packed/lib/libx.so");
-    let marker = kpack_build::CodeFile::open(&binary).unwrap().marker().unwrap().clone();
-    let loaded = kpack_runtime::Cache::default().load(&marker, &binary, 1, &["gfx1101"]).unwrap();
+    let marker = kpack_build::CodeFile::open(&binary)
+        .unwrap()
+        .marker()
+        .unwrap()
+        .clone();
+    let loaded = kpack_runtime::Cache::default()
+        .load(&marker, &binary, 1, &["gfx1101"])
+        .unwrap();
     assert!(
         Some(&loaded)
-            == oracle::choose(&oracle::bundles(&sandbox.path("fat/lib/libx.so"))[1], "gfx1101")
+            == oracle::choose(
+                &oracle::bundles(&sandbox.path("fat/lib/libx.so"))[1],
+                "gfx1101"
+            )
     );
 }
 
@@ -59,7 +86,10 @@ fn a_family_with_unlike_code_gets_a_note() {
     sandbox.write("kpack.toml", FAMILY);
     sandbox.write(
         "fat/libx.so",
-        library(&[bundle(&[("gfx1100", code(1, 50_000)), ("gfx1101", code(2, 50_000))], PAGE)]),
+        library(&[bundle(
+            &[("gfx1100", code(1, 50_000)), ("gfx1101", code(2, 50_000))],
+            PAGE,
+        )]),
     );
     assert_has(
         &sandbox.ok("pack fat --output packed"),
@@ -104,15 +134,28 @@ fn shards_of_one_family_merge() {
 #[ignore = "needs tests/run.sh"]
 fn the_resolver_serves_it_on_every_runtime() {
     let project = with_recorder(Project::new("cmake"));
-    let targets = ["gfx90a:xnack+", "gfx90a:xnack-", "gfx1100", "gfx11-generic", "gfx1102"];
-    handmade(&project, "fat/lib/libcase.so", &alike(&targets, 0), "-shared -fPIC");
+    let targets = [
+        "gfx90a:xnack+",
+        "gfx90a:xnack-",
+        "gfx1100",
+        "gfx11-generic",
+        "gfx1102",
+    ];
+    handmade(
+        &project,
+        "fat/lib/libcase.so",
+        &alike(&targets, 0),
+        "-shared -fPIC",
+    );
     project.write("kpack.toml", FAMILY);
     project.sh(
         "kpack-build pack fat -o packed; echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0",
     );
     plug_in(&project, &[110002]);
-    let (printed, recorded) =
-        record(&project, &format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load("packed")));
+    let (printed, recorded) = record(
+        &project,
+        &format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load("packed")),
+    );
     assert_eq!(printed, "fat\n");
     assert_serves(&recorded, &record(&project, &load("fat")).1, "gfx");
     project.sh("rm packed/lib/kpack/*shared*");

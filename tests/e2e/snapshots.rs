@@ -7,14 +7,24 @@ use crate::support::{Sandbox, assert_snapshot, output, repository, text};
 fn check(sandbox: &Sandbox, name: &str, lines: &[&str]) {
     let mut transcript = String::new();
     for line in lines {
-        let result =
-            output(sandbox.kpack(line).env("COLUMNS", "120").env("ROCM_KPACK_SYSROOT", "machine"));
-        transcript +=
-            &format!("$ kpack-build {line}\n{}{}", text(&result.stderr), text(&result.stdout));
+        let result = output(
+            sandbox
+                .kpack(line)
+                .env("COLUMNS", "120")
+                .env("ROCM_KPACK_SYSROOT", "machine"),
+        );
+        transcript += &format!(
+            "$ kpack-build {line}\n{}{}",
+            text(&result.stderr),
+            text(&result.stdout)
+        );
         transcript += &format!("[{}]\n\n", result.status);
     }
     let transcript = transcript.replace(&format!("{}/", sandbox.path("").display()), "");
-    assert_snapshot(&transcript, &repository().join(format!("tests/snapshots/{name}.txt")));
+    assert_snapshot(
+        &transcript,
+        &repository().join(format!("tests/snapshots/{name}.txt")),
+    );
 }
 
 #[test]
@@ -25,7 +35,11 @@ fn help() {
         .chain(commands.split(' '))
         .map(|it| format!("{it} --help").trim().to_owned())
         .collect();
-    check(&Sandbox::new(), "help", &lines.iter().map(String::as_str).collect::<Vec<_>>());
+    check(
+        &Sandbox::new(),
+        "help",
+        &lines.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
 }
 
 const COMMANDS: [&str; 10] = [
@@ -49,7 +63,11 @@ fn summaries() {
 #[test]
 fn json() {
     let lines = COMMANDS.map(|it| format!("{it} --json"));
-    check(&Sandbox::with_sample(), "json", &lines.each_ref().map(String::as_str));
+    check(
+        &Sandbox::with_sample(),
+        "json",
+        &lines.each_ref().map(String::as_str),
+    );
 }
 
 #[test]

@@ -30,11 +30,18 @@ fn archives(sandbox: &Sandbox) -> Vec<String> {
 #[test]
 fn a_family_has_the_gpus_that_came_after_it() {
     let sandbox = tree(&["gfx1154", "gfx1400", "gfx1410", "gfx14-generic", "gfx942"]);
-    sandbox.write("kpack.toml", "families = { old = ['gfx11'], new = ['gfx140X-all'] }");
+    sandbox.write(
+        "kpack.toml",
+        "families = { old = ['gfx11'], new = ['gfx140X-all'] }",
+    );
     sandbox.ok("split fat/stage -o out --targets gfx11,gfx140x --assume-runtime");
     assert_eq!(
         archives(&sandbox),
-        ["gfx14-generic: gfx14-generic", "new: gfx1400", "old: gfx1154"]
+        [
+            "gfx14-generic: gfx14-generic",
+            "new: gfx1400",
+            "old: gfx1154"
+        ]
     );
     assert_has(
         &sandbox.ok("doctor --gpu gfx1154"),
@@ -50,7 +57,10 @@ fn a_family_that_lists_a_gpu_wins_over_the_shape_of_a_name() {
         "families = { aa = ['gfx101X-all', 'gfx11'], bb = ['gfx1013', 'gfx117*'] }",
     );
     sandbox.ok("split fat/stage -o out --assume-runtime");
-    assert_eq!(archives(&sandbox), ["aa: gfx1010", "bb: gfx1013", "bb: gfx1170"]);
+    assert_eq!(
+        archives(&sandbox),
+        ["aa: gfx1010", "bb: gfx1013", "bb: gfx1170"]
+    );
 }
 
 #[test]
@@ -65,19 +75,33 @@ fn generic_database_files_follow_the_generic_target() {
 #[test]
 fn each_artifact_gets_the_database_files_that_its_target_uses() {
     let sandbox = tree(&["gfx11-generic", "gfx1250-strict"]);
-    sandbox.ok(&format!("{SPLIT_ARTIFACT} --gpu-targets gfx1100 gfx1151 gfx1250-strict"));
-    let files: Vec<_> =
-        sandbox.files("out").into_iter().filter(|it| it.ends_with(".hsaco")).collect();
-    let expected =
-        [("gfx1100", GENERIC_FILE), ("gfx1151", GENERIC_FILE), ("gfx1250-strict", BASE_FILE)];
-    assert_eq!(files, expected.map(|(target, file)| format!("x_lib_{target}/stage/{file}")));
+    sandbox.ok(&format!(
+        "{SPLIT_ARTIFACT} --gpu-targets gfx1100 gfx1151 gfx1250-strict"
+    ));
+    let files: Vec<_> = sandbox
+        .files("out")
+        .into_iter()
+        .filter(|it| it.ends_with(".hsaco"))
+        .collect();
+    let expected = [
+        ("gfx1100", GENERIC_FILE),
+        ("gfx1151", GENERIC_FILE),
+        ("gfx1250-strict", BASE_FILE),
+    ];
+    assert_eq!(
+        files,
+        expected.map(|(target, file)| format!("x_lib_{target}/stage/{file}"))
+    );
 }
 
 #[test]
 fn a_mode_shares_the_package_of_its_processor() {
     let sandbox = tree(&["gfx1250", "gfx1250-strict"]);
     sandbox.ok("split fat/stage -o out --assume-runtime");
-    assert_eq!(archives(&sandbox), ["gfx1250: gfx1250-strict", "gfx1250: gfx1250"]);
+    assert_eq!(
+        archives(&sandbox),
+        ["gfx1250: gfx1250-strict", "gfx1250: gfx1250"]
+    );
     sandbox.write("kpack.toml", "families.big = ['gfx1250']");
     sandbox.ok("split fat/stage -o out --assume-runtime");
     assert_eq!(archives(&sandbox), ["big: gfx1250-strict", "big: gfx1250"]);
@@ -99,7 +123,10 @@ fn split_artifacts_names_what_stays_fat() {
     let sandbox = tree(&["gfx942"]);
     sandbox.write(
         "fat/stage/lib/libportable.so",
-        library(&[bundle_for(&["gfx942", "hip-spirv64-amd-amdhsa--amdgcnspirv"], 0)]),
+        library(&[bundle_for(
+            &["gfx942", "hip-spirv64-amd-amdhsa--amdgcnspirv"],
+            0,
+        )]),
     );
     let result = output(&mut sandbox.kpack(SPLIT_ARTIFACT));
     assert!(result.status.success());

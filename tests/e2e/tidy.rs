@@ -6,22 +6,36 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 /// Each folder imports only from those before it.
-const LAYERS: [&str; 10] =
-    ["error", "fs", "config", "binary", "report", "output", "engine", "ops", "frontends", "cli"];
+const LAYERS: [&str; 10] = [
+    "error",
+    "fs",
+    "config",
+    "binary",
+    "report",
+    "output",
+    "engine",
+    "ops",
+    "frontends",
+    "cli",
+];
 
 type Module = Vec<String>;
 
 /// The code of each module of the crate in `folder`, without comments and unit tests.
 fn modules(folder: &str) -> BTreeMap<Module, String> {
     let root = repository().join(folder).join("src");
-    let files = walkdir::WalkDir::new(&root).into_iter().map(|it| it.unwrap().into_path());
+    let files = walkdir::WalkDir::new(&root)
+        .into_iter()
+        .map(|it| it.unwrap().into_path());
     let read = |path: std::path::PathBuf| {
         let name = path.strip_prefix(&root).unwrap().with_extension("");
         let parts = name
             .iter()
             .map(|it| it.to_str().unwrap().to_owned())
             .filter(|it| it != "mod" && it != "lib");
-        let source = std::fs::read_to_string(&path).unwrap().replace("pub(in crate::", "pub(in ");
+        let source = std::fs::read_to_string(&path)
+            .unwrap()
+            .replace("pub(in crate::", "pub(in ");
         let lines = source
             .lines()
             .take_while(|it| *it != "mod tests {")
@@ -39,7 +53,11 @@ fn imports(modules: &BTreeMap<Module, String>) -> BTreeMap<&Module, BTreeSet<&Mo
         let named: &mut BTreeSet<_> = all.entry(module).or_default();
         for found in paths.captures_iter(code.as_bytes()) {
             let [start, ends] = found.extract().1.map(|it| str::from_utf8(it).unwrap());
-            for end in ends.split(['{', '}', ',']).map(str::trim).filter(|it| !it.is_empty()) {
+            for end in ends
+                .split(['{', '}', ','])
+                .map(str::trim)
+                .filter(|it| !it.is_empty())
+            {
                 let mut path = module.clone();
                 for part in start.split_terminator("::").chain([end]) {
                     match part {
@@ -67,8 +85,9 @@ fn each_folder_imports_only_from_those_before_it() {
             .position(|it| *it == module[0])
             .unwrap_or_else(|| panic!("{module:?} is in no layer"))
     };
-    for (module, named) in
-        imports(&modules).into_iter().filter(|(it, _)| it.first().is_some_and(|it| it != "bin"))
+    for (module, named) in imports(&modules)
+        .into_iter()
+        .filter(|(it, _)| it.first().is_some_and(|it| it != "bin"))
     {
         assert!(
             named.iter().all(|other| layer(other) <= layer(module)),
@@ -81,11 +100,22 @@ fn each_folder_imports_only_from_those_before_it() {
 fn the_resolvers_images_were_built_from_these_sources() {
     let root = repository().join("kpack-build");
     let list = "resolver-images/sources.sha256";
-    let check =
-        output(Command::new("sha256sum").args(["--check", "--quiet", list]).current_dir(&root));
-    assert!(check.status.success(), "run kpack-build/resolver/build.sh:\n{}", text(&check.stdout));
+    let check = output(
+        Command::new("sha256sum")
+            .args(["--check", "--quiet", list])
+            .current_dir(&root),
+    );
+    assert!(
+        check.status.success(),
+        "run kpack-build/resolver/build.sh:\n{}",
+        text(&check.stdout)
+    );
     let listed = std::fs::read_to_string(root.join(list)).unwrap();
-    for file in ["resolver/src/catalog.rs", "wire/src/lib.rs", "resolver-images/x86_64.bin"] {
+    for file in [
+        "resolver/src/catalog.rs",
+        "wire/src/lib.rs",
+        "resolver-images/x86_64.bin",
+    ] {
         assert_has(&listed, file);
     }
 }

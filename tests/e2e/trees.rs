@@ -38,8 +38,11 @@ fn everything_else_is_as_it_was() {
     assert_eq!(after, before);
     assert_eq!(sandbox.snapshot("fat"), before);
     for path in ["share/hard", LIBRARY, "empty"] {
-        let [was, is] = ["fat", "packed"]
-            .map(|tree| stat(&sandbox, &format!("{tree}/{path}")).modified().unwrap());
+        let [was, is] = ["fat", "packed"].map(|tree| {
+            stat(&sandbox, &format!("{tree}/{path}"))
+                .modified()
+                .unwrap()
+        });
         assert_eq!(was, is, "{path}");
     }
     assert_eq!(
@@ -53,8 +56,9 @@ fn everything_else_is_as_it_was() {
 #[test]
 fn equal_input_gives_equal_bytes() {
     let sandbox = Sandbox::new();
-    let bundles: Vec<_> =
-        (0..40).map(|seed| bundle_for(&["gfx90a", "gfx942", "gfx1100"], seed)).collect();
+    let bundles: Vec<_> = (0..40)
+        .map(|seed| bundle_for(&["gfx90a", "gfx942", "gfx1100"], seed))
+        .collect();
     for (tree, order) in [("a", ["x", "y", "z"]), ("b", ["z", "y", "x"])] {
         order.iter().for_each(|name| {
             drop(sandbox.write(format!("{tree}/lib/{name}.so"), library(&bundles)))
@@ -71,11 +75,17 @@ fn equal_input_gives_equal_bytes() {
 fn a_second_run_changes_nothing() {
     let sandbox = Sandbox::with_sample();
     sandbox.ok("pack fat --in-place");
-    let (before, inode) = (sandbox.snapshot("fat"), stat(&sandbox, "fat/bin/sample").ino());
+    let (before, inode) = (
+        sandbox.snapshot("fat"),
+        stat(&sandbox, "fat/bin/sample").ino(),
+    );
     let report = sandbox.json("pack fat --in-place");
     assert_eq!(outcome(&report, LIBRARY)["outcome"], "already-split");
     assert_eq!(
-        (sandbox.snapshot("fat"), stat(&sandbox, "fat/bin/sample").ino()),
+        (
+            sandbox.snapshot("fat"),
+            stat(&sandbox, "fat/bin/sample").ino()
+        ),
         (before.clone(), inode)
     );
     sandbox.ok("pack fat --output copy");
@@ -114,7 +124,13 @@ fn a_rebuilt_binary_replaces_only_its_own_archives() {
         }
         assert_has(&sandbox.ok(command), "Removed 2 stale archives");
         let after = sandbox.archives("packed");
-        assert_eq!((after.len(), after.iter().filter(|it| before.contains(it)).count()), (6, 4));
+        assert_eq!(
+            (
+                after.len(),
+                after.iter().filter(|it| before.contains(it)).count()
+            ),
+            (6, 4)
+        );
         sandbox.ok("verify packed --against fat");
         sandbox.assert_same_code("packed", "lib/libx.so");
         sandbox.assert_same_code("packed", "plugins/libx.so");
@@ -152,11 +168,17 @@ fn an_output_inside_the_input_is_not_input() {
 #[test]
 fn the_input_is_never_the_output() {
     let sandbox = Sandbox::with_sample();
-    sandbox.write("fat/fat/include/sample.h", "would land on the input's own header");
+    sandbox.write(
+        "fat/fat/include/sample.h",
+        "would land on the input's own header",
+    );
     sandbox.shell("ln -s fat alias; mkdir out; ln -s ../fat/lib out/lib");
     let before = sandbox.snapshot("");
     assert_has(&sandbox.fails("pack fat --output alias/"), "--in-place");
-    assert_has(&sandbox.fails("pack fat --output . --overwrite"), "into the input");
+    assert_has(
+        &sandbox.fails("pack fat --output . --overwrite"),
+        "into the input",
+    );
     assert_has(
         &sandbox.fails("pack fat --output out --overwrite"),
         "out/lib: the output needs a folder",
@@ -182,26 +204,46 @@ fn other_files_in_the_output_stay() {
     assert_eq!(sandbox.snapshot("out"), before);
 
     sandbox.ok("pack fat --output out --overwrite");
-    assert_eq!(sandbox.read("out/include/sample.h"), sandbox.read("fat/include/sample.h"));
+    assert_eq!(
+        sandbox.read("out/include/sample.h"),
+        sandbox.read("fat/include/sample.h")
+    );
     assert_eq!(sandbox.read("out/thesis.tex"), b"mine");
-    assert_eq!(sandbox.read("out/lib/kpack/other-0123456789abcdef_gfx90a.kpack"), b"mine");
+    assert_eq!(
+        sandbox.read("out/lib/kpack/other-0123456789abcdef_gfx90a.kpack"),
+        b"mine"
+    );
 }
 
 #[test]
 fn an_earlier_output_does_not_make_the_users_files_ours() {
     let cases = [
         ("echo mine >out/etc", ":"),
-        ("echo mine >mine; touch -d 2001-01-01 mine; cp -a mine out/etc", ":"),
-        (":", "echo mine >mine; touch -d 2001-01-01 mine; cp -a mine out/etc"),
+        (
+            "echo mine >mine; touch -d 2001-01-01 mine; cp -a mine out/etc",
+            ":",
+        ),
+        (
+            ":",
+            "echo mine >mine; touch -d 2001-01-01 mine; cp -a mine out/etc",
+        ),
         ("echo old >fat/etc", "echo mine >out/etc"),
-        ("echo old >fat/etc", "echo mine >out/etc; cp out/bin/sample new; mv new out/bin/sample"),
+        (
+            "echo old >fat/etc",
+            "echo mine >out/etc; cp out/bin/sample new; mv new out/bin/sample",
+        ),
     ];
     for (before, after) in cases {
         let sandbox = Sandbox::with_sample();
 
-        sandbox.shell(&format!("mkdir out; {before}; $KPACK pack fat --output out; {after}"));
+        sandbox.shell(&format!(
+            "mkdir out; {before}; $KPACK pack fat --output out; {after}"
+        ));
         sandbox.write("fat/etc", "new");
-        assert_has(&sandbox.fails("pack fat --output out"), "out/etc: this file would be replaced");
+        assert_has(
+            &sandbox.fails("pack fat --output out"),
+            "out/etc: this file would be replaced",
+        );
         assert_eq!(sandbox.read("out/etc"), b"mine\n");
     }
 }
@@ -215,7 +257,11 @@ fn other_trees_in_the_output_keep_their_archives() {
     let before = sandbox.archives("dist");
     for _ in 0..2 {
         sandbox.ok("split new --output dist");
-        assert!(before.iter().all(|it| sandbox.archives("dist").contains(it)));
+        assert!(
+            before
+                .iter()
+                .all(|it| sandbox.archives("dist").contains(it))
+        );
     }
 }
 
@@ -225,8 +271,16 @@ fn a_repack_removes_archives_from_the_old_folder_and_names_what_it_leaves() {
     sandbox.write("fat/.kpack-tmp-notes", "not ours");
     sandbox.ok("pack fat --output out --archive-dir a");
     sandbox.write("out/notes", "mine");
-    assert_has(&sandbox.ok("pack fat --output out --archive-dir b"), "also holds 1 other file");
-    assert!(sandbox.archives("out").iter().all(|it| it.starts_with("b/")));
+    assert_has(
+        &sandbox.ok("pack fat --output out --archive-dir b"),
+        "also holds 1 other file",
+    );
+    assert!(
+        sandbox
+            .archives("out")
+            .iter()
+            .all(|it| it.starts_with("b/"))
+    );
     assert_eq!(sandbox.read("out/.kpack-tmp-notes"), b"not ours");
 }
 
@@ -240,12 +294,18 @@ fn the_search_path_runs_between_real_folders() {
     sandbox.assert_same_code("packed", "lib/libx.so");
 
     sandbox.shell("mkdir elsewhere; ln -s ../elsewhere fat/away; touch fat/file");
-    assert_has(&sandbox.fails("pack fat --in-place --archive-dir away/k"), "leads out of the tree");
+    assert_has(
+        &sandbox.fails("pack fat --in-place --archive-dir away/k"),
+        "leads out of the tree",
+    );
     assert_has(
         &sandbox.fails("pack fat --output o --archive-dir file/k"),
         "is blocked by this file",
     );
-    assert_has(&sandbox.fails("pack fat --output o --archive-dir ../k"), "inside the tree");
+    assert_has(
+        &sandbox.fails("pack fat --output o --archive-dir ../k"),
+        "inside the tree",
+    );
     sandbox.ok("pack fat --output flat --archive-dir .");
     sandbox.assert_same_code("flat", "lib/libx.so");
 }
@@ -254,21 +314,35 @@ fn the_search_path_runs_between_real_folders() {
 fn any_file_name_gives_a_portable_archive_name() {
     let sandbox = Sandbox::new();
     let long = format!("{}.so", "x".repeat(250));
-    let names =
-        ["a:b.so", "a_b.so", "@GFXARCH@.so", ".hidden", "größe 1#2.so", "line\nbreak", &long];
+    let names = [
+        "a:b.so",
+        "a_b.so",
+        "@GFXARCH@.so",
+        ".hidden",
+        "größe 1#2.so",
+        "line\nbreak",
+        &long,
+    ];
     for (seed, name) in names.iter().enumerate() {
         sandbox.write(format!("fat/{name}"), version(seed));
     }
     sandbox.write(OsStr::from_bytes(b"fat/\xff/lib\xfe.so"), version(9));
     sandbox.ok("pack fat --output packed");
     sandbox.ok("verify packed --against fat");
-    names.iter().for_each(|name| sandbox.assert_same_code("packed", name));
+    names
+        .iter()
+        .for_each(|name| sandbox.assert_same_code("packed", name));
     let archives = sandbox.archives("packed");
     assert_eq!(archives.len(), 16);
-    for name in archives.iter().map(|path| path.strip_prefix("lib/kpack/").unwrap()) {
+    for name in archives
+        .iter()
+        .map(|path| path.strip_prefix("lib/kpack/").unwrap())
+    {
         assert!(
             !name.starts_with('.')
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)),
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)),
             "{name}"
         );
     }
@@ -278,7 +352,10 @@ fn any_file_name_gives_a_portable_archive_name() {
 fn one_file_is_a_tree() {
     let sandbox = Sandbox::with_sample();
     sandbox.ok("pack fat/lib/libsample.so --output out");
-    assert_eq!(sandbox.files("out").len(), 1 + sandbox.archives("out").len());
+    assert_eq!(
+        sandbox.files("out").len(),
+        1 + sandbox.archives("out").len()
+    );
     sandbox.ok("verify out/libsample.so.1.0 --against fat/lib/libsample.so");
     let program = sandbox.read("fat/bin/sample");
     sandbox.ok("pack fat/lib/libsample.so --in-place --archive-dir kpack");

@@ -16,7 +16,10 @@ fn archive(sandbox: &Sandbox, processor: &str) -> String {
     let is_it = |path: &String| {
         path.contains("libsample") && path.ends_with(&format!("_{processor}.kpack"))
     };
-    format!("packed/{}", sandbox.archives("packed").into_iter().find(is_it).unwrap())
+    format!(
+        "packed/{}",
+        sandbox.archives("packed").into_iter().find(is_it).unwrap()
+    )
 }
 
 fn edit_wrapper(sandbox: &Sandbox, edit: impl FnOnce(&mut [u8])) {
@@ -31,15 +34,24 @@ fn archives_that_were_never_shipped() {
     let sandbox = packed("");
     sandbox.shell("rm -r packed/lib/kpack");
     let errors = sandbox.fails("verify packed");
-    assert_has(&errors, "bin/sample: no archive matches ../lib/kpack/sample-");
-    assert_has(&errors, "libsample.so.1.0: no archive matches kpack/libsample.so.1.0-");
+    assert_has(
+        &errors,
+        "bin/sample: no archive matches ../lib/kpack/sample-",
+    );
+    assert_has(
+        &errors,
+        "libsample.so.1.0: no archive matches kpack/libsample.so.1.0-",
+    );
 }
 
 #[test]
 fn a_host_from_another_build() {
     let sandbox = Sandbox::new();
     for seed in 0..2 {
-        sandbox.write(format!("fat{seed}/libx.so"), library(&[bundle_for(&["gfx90a"], seed)]));
+        sandbox.write(
+            format!("fat{seed}/libx.so"),
+            library(&[bundle_for(&["gfx90a"], seed)]),
+        );
         sandbox.ok(&format!("pack fat{seed} --output packed{seed}"));
     }
     assert_has(
@@ -48,7 +60,10 @@ fn a_host_from_another_build() {
     );
     sandbox.shell("cp packed1/libx.so packed0");
     assert_has(&sandbox.fails("verify packed0"), "from another build");
-    assert_eq!(oracle::load(&sandbox.path("packed0/libx.so"), "gfx90a"), [None]);
+    assert_eq!(
+        oracle::load(&sandbox.path("packed0/libx.so"), "gfx90a"),
+        [None]
+    );
 }
 
 #[test]
@@ -59,7 +74,10 @@ fn a_flipped_bit_in_either_scheme() {
         let mut bytes = sandbox.read(&path);
         bytes[700] ^= 4;
         sandbox.write(&path, bytes);
-        assert_has(&sandbox.fails("verify packed"), &format!("{path}: object 0 is damaged"));
+        assert_has(
+            &sandbox.fails("verify packed"),
+            &format!("{path}: object 0 is damaged"),
+        );
     }
 }
 
@@ -68,7 +86,10 @@ fn a_family_that_is_not_installed_shows_only_against_the_original() {
     let sandbox = packed("");
     sandbox.shell("rm packed/lib/kpack/*gfx1100*");
     sandbox.ok("verify packed");
-    assert_has(&sandbox.fails("verify packed --against fat"), "wrapper 0 finds no code on gfx1100");
+    assert_has(
+        &sandbox.fails("verify packed --against fat"),
+        "wrapper 0 finds no code on gfx1100",
+    );
     assert_has(
         &sandbox.fails("verify packed --targets gfx942,gfx1100"),
         "bin/sample: its gfx1100 archive, of the package gfx1100, is missing",
@@ -84,11 +105,20 @@ fn a_family_that_is_not_installed_shows_only_against_the_original() {
 fn wrappers_that_lead_nowhere() {
     let sandbox = packed("");
     edit_wrapper(&sandbox, |wrappers| wrappers[16] = 1);
-    assert_has(&sandbox.fails("verify packed --against fat"), "wrapper 0 gets");
+    assert_has(
+        &sandbox.fails("verify packed --against fat"),
+        "wrapper 0 gets",
+    );
     edit_wrapper(&sandbox, |wrappers| wrappers[16] = 7);
-    assert_has(&sandbox.fails("verify packed"), "no archive has lib/libsample.so.1.0#7");
+    assert_has(
+        &sandbox.fails("verify packed"),
+        "no archive has lib/libsample.so.1.0#7",
+    );
     edit_wrapper(&sandbox, |wrappers| wrappers[..4].copy_from_slice(b"FPIH"));
-    assert_has(&sandbox.fails("verify packed"), "wrapper 0 does not point at the marker");
+    assert_has(
+        &sandbox.fails("verify packed"),
+        "wrapper 0 does not point at the marker",
+    );
 }
 
 #[test]
@@ -99,7 +129,12 @@ fn a_sparse_archive_that_hides_the_full_one() {
     let path = sandbox.path(archive(&sandbox, "gfx942").replace("gfx942", "gfx942:xnack-"));
     let mut writer = Writer::new(std::fs::File::create(path).unwrap(), Compression::None).unwrap();
     let ordinal = writer
-        .store(&Encoder::new(Compression::None, 1).unwrap().encode(b"code").unwrap())
+        .store(
+            &Encoder::new(Compression::None, 1)
+                .unwrap()
+                .encode(b"code")
+                .unwrap(),
+        )
         .unwrap();
     writer.list(&format!("{LIBRARY}#0"), "gfx942:xnack-", ordinal, "");
     writer.finish("", "").unwrap();
@@ -131,7 +166,10 @@ fn a_tree_with_nothing_split_does_not_pass() {
     assert_has(&sandbox.fails("verify fat/include"), "no split binary");
     sandbox.write("wheels/demo-1-py3-none-any.whl", "");
     assert_has(&sandbox.fails("verify wheels"), "name one host wheel");
-    assert_has(&sandbox.fails("verify packed --targets gfx906"), "no chosen device finds code");
+    assert_has(
+        &sandbox.fails("verify packed --targets gfx906"),
+        "no chosen device finds code",
+    );
 }
 
 #[test]
@@ -139,7 +177,10 @@ fn every_bit_of_the_header_and_the_table_of_contents_counts() {
     let sandbox = packed("");
     let whole = sandbox.read(archive(&sandbox, "gfx942"));
     // A flip in the seal's tag only turns the seal off.
-    for at in (0..16).chain(20..64).chain(oracle::number(&whole, 8, 8)..whole.len()) {
+    for at in (0..16)
+        .chain(20..64)
+        .chain(oracle::number(&whole, 8, 8)..whole.len())
+    {
         for bit in 0..8 {
             let mut bytes = whole.clone();
             bytes[at] ^= 1 << bit;
@@ -154,9 +195,12 @@ fn every_bit_of_the_header_and_the_table_of_contents_counts() {
 #[test]
 fn another_shards_archive_with_another_number_of_bundles() {
     let sandbox = Sandbox::new();
-    for (name, target, count) in
-        [("host", "gfx942", 2), ("1", "gfx1100", 1), ("2", "gfx1100", 2), ("3", "gfx1100", 3)]
-    {
+    for (name, target, count) in [
+        ("host", "gfx942", 2),
+        ("1", "gfx1100", 1),
+        ("2", "gfx1100", 2),
+        ("3", "gfx1100", 3),
+    ] {
         sandbox.write(
             format!("{name}/stage/lib/libx.so"),
             library(&vec![bundle_for(&[target], 0); count]),
@@ -189,7 +233,10 @@ fn the_output_of_split_counts_as_installed() {
         sandbox.json("verify parts --against fat"),
         sandbox.json("verify packed --against fat")
     );
-    assert_eq!(sandbox.json("inspect parts"), sandbox.json("inspect packed"));
+    assert_eq!(
+        sandbox.json("inspect parts"),
+        sandbox.json("inspect packed")
+    );
     assert_eq!(
         sandbox.json("doctor parts --gpu gfx942"),
         sandbox.json("doctor packed --gpu gfx942")
@@ -199,15 +246,23 @@ fn the_output_of_split_counts_as_installed() {
         serde_json::from_slice(&sandbox.read("parts/.kpack-index.json")).unwrap();
     let size = |package: &str| {
         sandbox
-            .shell(&format!("find parts/{package} -type f -exec cat {{}} + | wc -c"))
+            .shell(&format!(
+                "find parts/{package} -type f -exec cat {{}} + | wc -c"
+            ))
             .trim()
             .parse::<u64>()
             .unwrap()
     };
     assert_eq!(index["packages"]["instinct"], size("instinct"));
     let download = |packages: &[&str]| serde_json::json!({"packages": packages, "bytes": packages.iter().map(|it| size(it)).sum::<u64>()});
-    assert_eq!(index["processors"]["gfx942"], download(&["host", "instinct"]));
-    assert_eq!(index["processors"]["gfx1151"], download(&["gfx11-generic", "host"]));
+    assert_eq!(
+        index["processors"]["gfx942"],
+        download(&["host", "instinct"])
+    );
+    assert_eq!(
+        index["processors"]["gfx1151"],
+        download(&["gfx11-generic", "host"])
+    );
 
     sandbox.shell("rm parts/instinct/lib/kpack/sample-*");
     assert_has(
@@ -220,10 +275,16 @@ fn the_output_of_split_counts_as_installed() {
 fn an_unpacked_tree_and_a_tree_of_database_files() {
     let sandbox = packed("databases = [{ pattern = 'db/{target}' }]");
     sandbox.ok("unpack packed --output again");
-    assert_has(&sandbox.ok("verify again --against fat"), "matches the original");
+    assert_has(
+        &sandbox.ok("verify again --against fat"),
+        "matches the original",
+    );
 
     sandbox.shell("mkdir -p data/db; echo one >data/db/gfx90a; echo two >data/db/gfx1100; $KPACK split data -o parts");
-    assert_has(&sandbox.ok("verify parts --against data"), "2 files unchanged");
+    assert_has(
+        &sandbox.ok("verify parts --against data"),
+        "2 files unchanged",
+    );
     assert_has(&sandbox.fails("verify parts"), "no split binary to check");
     sandbox.write("parts/gfx90a/db/gfx90a", "other");
     sandbox.shell("rm -r parts/gfx1100");
@@ -236,7 +297,10 @@ fn an_unpacked_tree_and_a_tree_of_database_files() {
 fn an_original_that_lacks_binaries_is_not_passed_over() {
     let sandbox = packed("");
     sandbox.shell("mkdir empty; rm -r fat/lib");
-    assert_has(&sandbox.fails("verify packed --against empty"), "empty: it has nothing to compare");
+    assert_has(
+        &sandbox.fails("verify packed --against empty"),
+        "empty: it has nothing to compare",
+    );
     assert_eq!(
         sandbox.json("verify packed --against fat")["not_compared"],
         serde_json::json!([LIBRARY])

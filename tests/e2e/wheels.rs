@@ -43,11 +43,21 @@ fn binaries_anywhere_find_their_code_once_installed() {
         documented("docs/wheels.md", "kpack-build wheel")
     ));
     let names = |files: Vec<String>| {
-        Vec::from_iter(files.iter().map(|it| it.split('-').next().unwrap().to_owned()))
+        Vec::from_iter(
+            files
+                .iter()
+                .map(|it| it.split('-').next().unwrap().to_owned()),
+        )
     };
     assert_eq!(
         names(project.files("split")),
-        ["demo", "demo_device", "demo_device", "demo_device_cdna2", "demo_device_rdna3"]
+        [
+            "demo",
+            "demo_device",
+            "demo_device",
+            "demo_device_cdna2",
+            "demo_device_rdna3"
+        ]
     );
     project.sh(&documented("docs/wheels.md", "kpack-build verify"));
     assert_valid(&project, "split");
@@ -59,7 +69,10 @@ fn binaries_anywhere_find_their_code_once_installed() {
                 &project.path(installed.replace("SITE", site)),
             );
         }
-        assert_eq!(project.sh("PYTHONDONTWRITEBYTECODE=1 env/bin/launch"), "launched\n");
+        assert_eq!(
+            project.sh("PYTHONDONTWRITEBYTECODE=1 env/bin/launch"),
+            "launched\n"
+        );
         assert_eq!(project.archives(format!("{site}/demo/.kpack")).len(), 6);
         project.sh(&format!(
             "test -x {site}/top.so; test -f {site}/demo_device_cdna2-1.0.dist-info/LICENSE"
@@ -77,7 +90,10 @@ fn binaries_anywhere_find_their_code_once_installed() {
 fn an_extra_brings_generic_code_and_family_files() {
     let sandbox = Sandbox::new();
     members(&sandbox, &["demo/native.so"], &["gfx90a", "gfx1100"]);
-    sandbox.write("fat/demo/generic.so", library(&[bundle_for(&["gfx11-generic"], 7)]));
+    sandbox.write(
+        "fat/demo/generic.so",
+        library(&[bundle_for(&["gfx11-generic"], 7)]),
+    );
     for key in ["gfx11", "gfx90a", "gfx908"] {
         sandbox.write(format!("fat/demo/db/{key}.dat"), key);
     }
@@ -92,10 +108,17 @@ fn an_extra_brings_generic_code_and_family_files() {
         ("small", "gfx1151", "gfx11.dat"),
         ("gfx90a", "gfx90a", "gfx90a.dat"),
     ] {
-        with_installed(&sandbox, "split", &format!("demo[device-{extra}]"), |site| {
-            assert_eq!(sandbox.files(format!("{site}/demo/db")), [files]);
-            sandbox.ok(&format!("verify {site}/demo --against fat/demo --targets {gpu}"));
-        });
+        with_installed(
+            &sandbox,
+            "split",
+            &format!("demo[device-{extra}]"),
+            |site| {
+                assert_eq!(sandbox.files(format!("{site}/demo/db")), [files]);
+                sandbox.ok(&format!(
+                    "verify {site}/demo --against fat/demo --targets {gpu}"
+                ));
+            },
+        );
     }
 }
 
@@ -103,7 +126,10 @@ fn an_extra_brings_generic_code_and_family_files() {
 #[ignore = "needs tests/run.sh"]
 fn output_is_reproducible_and_members_are_not_recompressed() {
     let sandbox = simple();
-    sandbox.write("fat/demo/words.txt", format!("{:?}", (0..9000).collect::<Vec<_>>()));
+    sandbox.write(
+        "fat/demo/words.txt",
+        format!("{:?}", (0..9000).collect::<Vec<_>>()),
+    );
     zip(&sandbox, "");
     sandbox.ok(SPLIT);
     let first = sandbox.snapshot("split");
@@ -115,9 +141,15 @@ fn output_is_reproducible_and_members_are_not_recompressed() {
         ))
     };
     assert_eq!(words("split"), words("dist"));
-    assert_has(&sandbox.shell("unzip -v split/*cdna2* | grep [.]kpack"), "Stored");
+    assert_has(
+        &sandbox.shell("unzip -v split/*cdna2* | grep [.]kpack"),
+        "Stored",
+    );
 
-    for (epoch, time) in [("1700000000", "20231114.221320\n"), ("0", "19800101.000000\n")] {
+    for (epoch, time) in [
+        ("1700000000", "20231114.221320\n"),
+        ("0", "19800101.000000\n"),
+    ] {
         run(sandbox.kpack(SPLIT).env("SOURCE_DATE_EPOCH", epoch));
         assert_eq!(
             sandbox.shell(
@@ -132,12 +164,18 @@ fn output_is_reproducible_and_members_are_not_recompressed() {
 #[ignore = "needs tests/run.sh"]
 fn zip64() {
     let sandbox = simple();
-    zip(&sandbox, "[wheel.writestr(f'demo/{n}', '') for n in range(66000)]");
+    zip(
+        &sandbox,
+        "[wheel.writestr(f'demo/{n}', '') for n in range(66000)]",
+    );
     sandbox.ok(SPLIT);
     let check = format!(
         "import zipfile; wheel = zipfile.ZipFile('split/{DEMO}'); print(len(wheel.namelist()), wheel.testzip())"
     );
-    assert_eq!(run(sandbox.command("/usr/bin/python3").args(["-c", &check])), "66005 None\n");
+    assert_eq!(
+        run(sandbox.command("/usr/bin/python3").args(["-c", &check])),
+        "66005 None\n"
+    );
 }
 
 #[test]
@@ -145,18 +183,30 @@ fn zip64() {
 fn bad_wheels_are_refused_and_nothing_is_written() {
     let sandbox = simple();
     for (more, cause) in [
-        ("wheel.writestr('../evil', '')", "\"../evil\" is not a plain path"),
+        (
+            "wheel.writestr('../evil', '')",
+            "\"../evil\" is not a plain path",
+        ),
         ("wheel.writestr('/evil', '')", "not a plain path"),
         ("wheel.writestr('demo/./libx.so', '')", "not a plain path"),
         ("wheel.writestr('demo/libx.so', '')", "repeated"),
         ("wheel.writestr('b-1.dist-info/METADATA', '')", "it has 2"),
-        ("wheel.writestr('x', ''); wheel.filelist[-1].file_size = 1 << 40", "bomb"),
+        (
+            "wheel.writestr('x', ''); wheel.filelist[-1].file_size = 1 << 40",
+            "bomb",
+        ),
         (
             "wheel.writestr('x', ''); wheel.filelist[-1].header_offset = wheel.filelist[1].header_offset",
             "demo-1.0-py3-none-any.whl",
         ),
-        ("wheel.writestr('x', 'x' * 99999); wheel.filelist[-1].file_size = 9", ".whl/x: "),
-        ("wheel.writestr('x', 'x'); wheel.filelist[-1].CRC = 9", ".whl/x: "),
+        (
+            "wheel.writestr('x', 'x' * 99999); wheel.filelist[-1].file_size = 9",
+            ".whl/x: ",
+        ),
+        (
+            "wheel.writestr('x', 'x'); wheel.filelist[-1].CRC = 9",
+            ".whl/x: ",
+        ),
         (
             "wheel.writestr('demo/cut.so', open('fat/demo/libx.so', 'rb').read().replace(b'__\\3\\0', b'__\\xff\\xff'))",
             ".whl/demo/cut.so: ",
@@ -164,7 +214,10 @@ fn bad_wheels_are_refused_and_nothing_is_written() {
     ] {
         zip(&sandbox, more);
         assert_has(&sandbox.fails(SPLIT), cause);
-        assert!(!sandbox.path("split").exists() || sandbox.snapshot("split").is_empty(), "{more}");
+        assert!(
+            !sandbox.path("split").exists() || sandbox.snapshot("split").is_empty(),
+            "{more}"
+        );
     }
     sandbox.write(format!("dist/{DEMO}"), "<html>");
     assert_has(&sandbox.fails(SPLIT), "it is not a wheel");
@@ -174,7 +227,10 @@ fn bad_wheels_are_refused_and_nothing_is_written() {
 #[ignore = "needs tests/run.sh"]
 fn no_wheel_of_the_user_is_lost() {
     let sandbox = simple();
-    assert_has(&sandbox.fails(&format!("wheel dist/{DEMO} --output dist/.")), "would replace it");
+    assert_has(
+        &sandbox.fails(&format!("wheel dist/{DEMO} --output dist/.")),
+        "would replace it",
+    );
     sandbox.copy("dist", "split");
     assert_has(&sandbox.fails(SPLIT), "--overwrite");
     assert_eq!(sandbox.snapshot("split"), sandbox.snapshot("dist"));
@@ -193,9 +249,15 @@ fn a_dry_run_writes_no_wheel() {
 #[ignore = "needs tests/run.sh"]
 fn a_wheel_is_split_only_by_its_command_and_only_once() {
     let sandbox = simple();
-    assert_has(&sandbox.fails(&format!("pack dist/{DEMO} --output split")), "`kpack-build wheel`");
+    assert_has(
+        &sandbox.fails(&format!("pack dist/{DEMO} --output split")),
+        "`kpack-build wheel`",
+    );
     sandbox.ok(SPLIT);
-    assert_has(&sandbox.fails(&format!("wheel split/{DEMO} --output twice")), "split already");
+    assert_has(
+        &sandbox.fails(&format!("wheel split/{DEMO} --output twice")),
+        "split already",
+    );
 }
 
 #[test]
@@ -219,7 +281,10 @@ fn an_extra_of_the_users_own_does_not_make_a_wheel_ours() {
     sandbox.shell("sed -i '2i Provides-Extra: device-all' fat/*/METADATA");
     zip(&sandbox, "");
     sandbox.copy("dist", "own");
-    assert_has(&sandbox.fails(&format!("wheel dist/{DEMO} --output own")), "--overwrite");
+    assert_has(
+        &sandbox.fails(&format!("wheel dist/{DEMO} --output own")),
+        "--overwrite",
+    );
 }
 
 #[test]
@@ -247,7 +312,9 @@ fn the_adapter_has_upstreams_names() {
     zip(&project, "");
     let tool = "python3 src/split_python_wheels.py --device-package-prefix amd-demo-device --overlay-root demo/ --wheel-type torch-fat -j 2";
     let needs = "--device-requires-dist gone --device-requires-dist 'sdk-@GFXARCH@ == 7' common";
-    project.sh(&format!("{tool} --input dist/{DEMO} --output-dir split {needs}"));
+    project.sh(&format!(
+        "{tool} --input dist/{DEMO} --output-dir split {needs}"
+    ));
     project.sh(&format!("for twice in 1 2; do {tool} --input fat --output-dir folders --output-format directory {needs}; done"));
     assert_valid(&project, "split");
     project.sh("mkdir unzipped; for it in split/*.whl; do unzip -q $it -d unzipped/$(basename $it .whl); done; diff -r -x .kpack-record -x RECORD unzipped folders");
@@ -257,8 +324,14 @@ fn the_adapter_has_upstreams_names() {
             "grep -h ^Requires-Dist folders/{name}-1.0*/*/METADATA | cut -c16- | tr -d '\\r'"
         ))
     };
-    assert_eq!(requirements("amd_demo_device_gfx90a"), "demo == 1.0\nsdk-gfx90a == 7\ncommon\n");
-    assert_eq!(requirements("amd_demo_device_gfx12_0"), "demo == 1.0\ncommon\n");
+    assert_eq!(
+        requirements("amd_demo_device_gfx90a"),
+        "demo == 1.0\nsdk-gfx90a == 7\ncommon\n"
+    );
+    assert_eq!(
+        requirements("amd_demo_device_gfx12_0"),
+        "demo == 1.0\ncommon\n"
+    );
     assert_has(
         &requirements("demo"),
         "amd-demo-device-gfx12-0 == 1.0; extra == \"device-gfx1201\"",
@@ -267,7 +340,10 @@ fn the_adapter_has_upstreams_names() {
     project.sh("mkdir site; for it in folders/*; do cp -a $it/. site; done; cmp fat/outside.so site/outside.so");
     assert_eq!(
         project.archives("site"),
-        ["demo/.kpack/demo_gfx1201.kpack", "demo/.kpack/demo_gfx90a.kpack"]
+        [
+            "demo/.kpack/demo_gfx1201.kpack",
+            "demo/.kpack/demo_gfx90a.kpack"
+        ]
     );
     project.assert_same_code("site", "demo/lib/libx.so");
     project.assert_same_code("site", "demo/libx.so");
@@ -295,8 +371,14 @@ fn the_adapter_has_upstreams_names() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn a_real_wheel() {
-    let (sandbox, wheel) = (Sandbox::new(), tools::wheel("bitsandbytes==0.51.0", "win_amd64"));
-    sandbox.write("kpack.toml", "families.rdna3 = ['gfx11*']\ntargets = ['gfx11*', 'gfx90a']");
+    let (sandbox, wheel) = (
+        Sandbox::new(),
+        tools::wheel("bitsandbytes==0.51.0", "win_amd64"),
+    );
+    sandbox.write(
+        "kpack.toml",
+        "families.rdna3 = ['gfx11*']\ntargets = ['gfx11*', 'gfx90a']",
+    );
     sandbox.shell(&format!(
         "unzip -q {0} -d fat; $KPACK wheel {0} --output split --assume-runtime",
         wheel.display()

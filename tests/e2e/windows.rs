@@ -34,8 +34,10 @@ fn split_binaries_serve_the_same_code() {
     sandbox.shell("mkdir packed; for it in out/*; do cp -a $it/. packed; done; $KPACK verify packed --against fat");
     for binary in BINARIES {
         sandbox.assert_same_code("packed", binary);
-        let (fat, split) =
-            (sandbox.read(format!("fat/{binary}")), sandbox.read(format!("packed/{binary}")));
+        let (fat, split) = (
+            sandbox.read(format!("fat/{binary}")),
+            sandbox.read(format!("packed/{binary}")),
+        );
         assert_eq!(outcome(&report, binary)["freed"], true);
         assert!(split.len() + oracle::section(&fat, ".hip_fat").len() < fat.len() + 2560);
         for section in [".text", ".reloc", ".pdata"] {
@@ -45,7 +47,11 @@ fn split_binaries_serve_the_same_code() {
         sandbox.ok(&format!("extract packed/{binary} --output b"));
     }
     assert_eq!(sandbox.snapshot("a"), sandbox.snapshot("b"));
-    assert!(sandbox.read("packed/bin/program.exe").ends_with(b"an installer odd tail"));
+    assert!(
+        sandbox
+            .read("packed/bin/program.exe")
+            .ends_with(b"an installer odd tail")
+    );
 }
 
 #[test]
@@ -73,8 +79,14 @@ fn packing_split_binaries_again_changes_nothing() {
 /// Moves the record that the debug directory points at to the file's end, where old linkers put it.
 fn move_debug_record(file: &mut Vec<u8>) -> Vec<u8> {
     let record = file.windows(4).position(|it| it == b"RSDS").unwrap();
-    let pointer = file.windows(4).position(|it| it == (record as u32).to_le_bytes()).unwrap();
-    let (end, bytes) = (file.len() as u32, file[record..][..number(file, pointer - 8, 4)].to_vec());
+    let pointer = file
+        .windows(4)
+        .position(|it| it == (record as u32).to_le_bytes())
+        .unwrap();
+    let (end, bytes) = (
+        file.len() as u32,
+        file[record..][..number(file, pointer - 8, 4)].to_vec(),
+    );
     file[pointer - 4..pointer + 4].copy_from_slice(&[[0; 4], end.to_le_bytes()].concat());
     file.extend(&bytes);
     [(pointer as u64).to_le_bytes().to_vec(), bytes].concat()
@@ -100,8 +112,18 @@ fn checksums_debug_directories_and_symbols_stay_right() {
         let (field, size) = (number(&file, 0x3c, 4) + 88, file.len());
         let stored = number(&file, field, 4);
         file[field..field + 4].fill(0);
-        let sum = file.chunks(2).fold(0, |sum, word| (sum + number(word, 0, word.len())) % 0xffff);
-        assert_eq!(stored, if binary == "bin/case.dll" { 0 } else { sum + size }, "{binary}");
+        let sum = file
+            .chunks(2)
+            .fold(0, |sum, word| (sum + number(word, 0, word.len())) % 0xffff);
+        assert_eq!(
+            stored,
+            if binary == "bin/case.dll" {
+                0
+            } else {
+                sum + size
+            },
+            "{binary}"
+        );
     }
 }
 
@@ -113,16 +135,25 @@ fn a_signed_file_stays_whole_and_a_split_one_can_be_signed() {
         "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key -out certificate",
     );
     let sign = "osslsigncode sign -certs certificate -key key";
-    sandbox.shell(&format!("{sign} -in fat/bin/case.dll -out fat/bin/signed.dll"));
+    sandbox.shell(&format!(
+        "{sign} -in fat/bin/case.dll -out fat/bin/signed.dll"
+    ));
     assert_has(
         &sandbox.ok("pack fat --output packed --assume-runtime"),
         "it is signed; sign it after packing",
     );
-    assert_eq!(sandbox.read("packed/bin/signed.dll"), sandbox.read("fat/bin/signed.dll"));
-    assert_has(&sandbox.fails("pack fat --output strict --strict --assume-runtime"), "signed.dll");
+    assert_eq!(
+        sandbox.read("packed/bin/signed.dll"),
+        sandbox.read("fat/bin/signed.dll")
+    );
+    assert_has(
+        &sandbox.fails("pack fat --output strict --strict --assume-runtime"),
+        "signed.dll",
+    );
 
-    sandbox
-        .shell(&format!("{sign} -in packed/bin/case.dll -out later; mv later packed/bin/case.dll"));
+    sandbox.shell(&format!(
+        "{sign} -in packed/bin/case.dll -out later; mv later packed/bin/case.dll"
+    ));
     sandbox.ok("verify packed --against fat");
 }
 
@@ -131,21 +162,32 @@ fn a_signed_file_stays_whole_and_a_split_one_can_be_signed() {
 fn another_reference_and_an_old_runtime() {
     let sandbox = zoo();
     let dll = sandbox.read("fat/bin/case.dll");
-    let (wrapper, constructors) =
-        (oracle::section(&dll, ".hipFatB").start, oracle::section(&dll, ".CRT").start);
+    let (wrapper, constructors) = (
+        oracle::section(&dll, ".hipFatB").start,
+        oracle::section(&dll, ".CRT").start,
+    );
     let mut referring = dll.clone();
     referring.copy_within(wrapper + 8..wrapper + 16, constructors + 8);
     sandbox.write("fat/bin/case.dll", referring);
     assert_eq!(
-        outcome(&sandbox.json("pack fat --output one --assume-runtime"), "bin/case.dll")["reason"],
+        outcome(
+            &sandbox.json("pack fat --output one --assume-runtime"),
+            "bin/case.dll"
+        )["reason"],
         "other-reference"
     );
 
     let mut old = dll;
-    let name = old.windows(14).position(|it| it == b"amdhip64_7.dll").unwrap();
+    let name = old
+        .windows(14)
+        .position(|it| it == b"amdhip64_7.dll")
+        .unwrap();
     old[name + 9] = b'6';
     sandbox.write("fat/bin/case.dll", old);
-    assert_has(&sandbox.fails("pack fat --output two"), "needs amdhip64_6.dll");
+    assert_has(
+        &sandbox.fails("pack fat --output two"),
+        "needs amdhip64_6.dll",
+    );
 }
 
 #[test]
@@ -180,7 +222,10 @@ fn the_real_dlls_of_bitsandbytes() {
 fn they_are_split_only_for_a_runtime_with_kpack() {
     let sandbox = zoo();
     let refusal = sandbox.fails("pack fat --output packed");
-    assert_has(&refusal, "need a HIP runtime with kpack, and no HIP runtime was found");
+    assert_has(
+        &refusal,
+        "need a HIP runtime with kpack, and no HIP runtime was found",
+    );
     assert_eq!(refusal.lines().count(), 4);
     assert!(!sandbox.path("packed").exists());
     assert_has(

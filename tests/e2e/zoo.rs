@@ -42,8 +42,14 @@ struct Packaged {
 
 /// Applies `step` to a copy of `binary`, beside it.
 fn package(sandbox: &Sandbox, binary: &Path, step: &str) -> Packaged {
-    let copy = binary.with_file_name("copy").with_extension(binary.extension().unwrap_or_default());
-    let prefix = if is_aarch64(binary) { "aarch64-linux-gnu-" } else { "" };
+    let copy = binary
+        .with_file_name("copy")
+        .with_extension(binary.extension().unwrap_or_default());
+    let prefix = if is_aarch64(binary) {
+        "aarch64-linux-gnu-"
+    } else {
+        ""
+    };
     let mut shell = sandbox.command("sh");
     let result = output(
         shell
@@ -52,13 +58,28 @@ fn package(sandbox: &Sandbox, binary: &Path, step: &str) -> Packaged {
             .env("F", &copy)
             .env("B", prefix),
     );
-    assert_ne!(result.status.code(), Some(127), "a tool is missing: {}", text(&result.stderr));
+    assert_ne!(
+        result.status.code(),
+        Some(127),
+        "a tool is missing: {}",
+        text(&result.stderr)
+    );
     let size = |path: &Path| fs::metadata(path).unwrap().len() as i64;
-    let registered =
-        if result.status.success() { try_run(&copy) } else { Err(text(&result.stderr)) };
+    let registered = if result.status.success() {
+        try_run(&copy)
+    } else {
+        Err(text(&result.stderr))
+    };
     let growth = size(&copy) - size(binary);
-    run(sandbox.command("sh").args(["-c", "rm -f $0 $0.debug"]).arg(&copy));
-    Packaged { registered, warnings: text(&result.stderr), growth }
+    run(sandbox
+        .command("sh")
+        .args(["-c", "rm -f $0 $0.debug"])
+        .arg(&copy));
+    Packaged {
+        registered,
+        warnings: text(&result.stderr),
+        growth,
+    }
 }
 
 /// Packs the tree `fat` of the sandbox with the resolver and without, and checks each of its binaries.
@@ -71,21 +92,30 @@ fn check_one(sandbox: &Sandbox, freed: bool, has_resolver: bool) {
     let flag = if has_resolver { "" } else { "--assume-runtime" };
     let report = sandbox.json(&format!("pack fat --output packed --strict {flag}"));
     sandbox.ok("verify packed --against fat");
-    let files =
-        report["files"].as_array().unwrap().iter().filter(|file| file["outcome"] == "split");
+    let files = report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|file| file["outcome"] == "split");
     let files: Vec<_> = files.collect();
     assert!(!files.is_empty());
     for file in files {
         assert_eq!(file["freed"], freed, "{file}");
         let name = file["path"].as_str().unwrap();
-        let (fat, split) = (sandbox.path("fat").join(name), sandbox.path("packed").join(name));
+        let (fat, split) = (
+            sandbox.path("fat").join(name),
+            sandbox.path("packed").join(name),
+        );
         oracle::assert_same_code(&fat, &split);
         assert_same_layout(&fs::read(&fat).unwrap(), &fs::read(&split).unwrap(), freed);
         let registered = try_run(&split).unwrap();
         let original = try_run(&fat).unwrap();
         assert_eq!(registered.lines().count(), original.lines().count());
         let kind = if has_resolver { "fat" } else { "split" };
-        assert!(registered.lines().all(|it| it.starts_with(kind)), "{registered}");
+        assert!(
+            registered.lines().all(|it| it.starts_with(kind)),
+            "{registered}"
+        );
 
         let mut faults = Vec::new();
         let mut survived = 0;
@@ -116,7 +146,10 @@ fn check_one(sandbox: &Sandbox, freed: bool, has_resolver: bool) {
             }
         }
         assert!(faults.is_empty(), "{name}:\n{}", faults.join("\n"));
-        assert!(survived >= 6, "the original of {name} survives only {survived} steps");
+        assert!(
+            survived >= 6,
+            "the original of {name} survives only {survived} steps"
+        );
     }
 }
 
@@ -131,12 +164,18 @@ fn page_size(file: &[u8]) -> usize {
 }
 
 fn assert_same_layout(fat: &[u8], split: &[u8], freed: bool) {
-    let (old, new) = (ElfFile64::<LE>::parse(fat).unwrap(), ElfFile64::<LE>::parse(split).unwrap());
+    let (old, new) = (
+        ElfFile64::<LE>::parse(fat).unwrap(),
+        ElfFile64::<LE>::parse(split).unwrap(),
+    );
     assert_eq!(old.build_id().unwrap(), new.build_id().unwrap());
     for (was, is) in old.sections().zip(new.sections()) {
         match was.name().unwrap() {
             ".hip_fatbin" => {
-                assert_eq!((is.name().unwrap(), is.address()), (".rocm_kpack_ref", was.address()))
+                assert_eq!(
+                    (is.name().unwrap(), is.address()),
+                    (".rocm_kpack_ref", was.address())
+                )
             }
             name @ (".text" | ".rodata" | ".eh_frame" | ".data" | ".bss" | ".debug_info") => {
                 assert_eq!(
@@ -148,8 +187,13 @@ fn assert_same_layout(fat: &[u8], split: &[u8], freed: bool) {
         }
     }
     let bundles = oracle::section(fat, ".hip_fatbin");
-    assert!(!text(split).contains(&text(&fat[bundles.start..][..32])), "a bundle is left");
-    let resolver = new.section_by_name(".kpack_resolver").map_or(0, |it| it.size() as usize + PAGE);
+    assert!(
+        !text(split).contains(&text(&fat[bundles.start..][..32])),
+        "a bundle is left"
+    );
+    let resolver = new
+        .section_by_name(".kpack_resolver")
+        .map_or(0, |it| it.size() as usize + PAGE);
     let page = page_size(split);
     assert!(
         !freed || split.len() + bundles.len() <= fat.len() + page + 2 * PAGE + resolver,
@@ -157,8 +201,11 @@ fn assert_same_layout(fat: &[u8], split: &[u8], freed: bool) {
     );
 
     // Old kernels take AT_PHDR for the first segment's base plus the table's file offset.
-    let of_type =
-        |p_type| new.elf_program_headers().iter().filter(move |it| it.p_type(LE) == p_type);
+    let of_type = |p_type| {
+        new.elf_program_headers()
+            .iter()
+            .filter(move |it| it.p_type(LE) == p_type)
+    };
     let first = of_type(elf::PT_LOAD).next().unwrap();
     if freed {
         assert_eq!(new.elf_header().e_phoff(LE), 64);
@@ -237,14 +284,22 @@ fn check_without_resolver(sandbox: &Sandbox, freed: bool, cause: &str) {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn linked_statically() {
-    check_without_resolver(&Sandbox::with(&ZOO.join("static")), false, "it is linked statically");
+    check_without_resolver(
+        &Sandbox::with(&ZOO.join("static")),
+        false,
+        "it is linked statically",
+    );
 }
 
 /// patchelf 0.14 has put `.dynamic`, which code finds by address, in the way.
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn patched_fixed() {
-    check_without_resolver(&Sandbox::with(&ZOO.join("patched-fixed")), false, "it has no room");
+    check_without_resolver(
+        &Sandbox::with(&ZOO.join("patched-fixed")),
+        false,
+        "it has no room",
+    );
 }
 
 #[test]
@@ -253,7 +308,12 @@ fn section_ends_at_a_page_edge_or_one_byte_off() {
     let sandbox = Sandbox::new();
     for size in [4 * PAGE - 1, 4 * PAGE, 4 * PAGE + 1] {
         let bundle = bundle(&[("gfx90a", code(size, size - PAGE))], PAGE);
-        handmade(&sandbox, &format!("fat/lib/lib{size}.so"), &bundle, "-shared -fPIC");
+        handmade(
+            &sandbox,
+            &format!("fat/lib/lib{size}.so"),
+            &bundle,
+            "-shared -fPIC",
+        );
         handmade(
             &sandbox,
             &format!("fat/bin/fixed{size}"),
@@ -269,7 +329,10 @@ fn section_ends_at_a_page_edge_or_one_byte_off() {
 fn old_compressed_bundles() {
     let sandbox = Sandbox::new();
     for (version, zlib) in [(1, false), (1, true), (2, true), (3, true)] {
-        let bundle = bundle(&[("gfx90a", code(1, 30_000)), ("gfx1100", code(2, 30_000))], PAGE);
+        let bundle = bundle(
+            &[("gfx90a", code(1, 30_000)), ("gfx1100", code(2, 30_000))],
+            PAGE,
+        );
         handmade(
             &sandbox,
             &format!("fat/lib/lib{version}{zlib}.so"),
@@ -292,7 +355,12 @@ fn bundles_last_in_their_segment_or_before_bss() {
     );
     check_without_resolver(&sandbox, true, "it has no room");
     let sandbox = Sandbox::new();
-    handmade(&sandbox, "fat/bin/writable", &bundle, "-DFLAGS=\"aw\" -fuse-ld=bfd");
+    handmade(
+        &sandbox,
+        "fat/bin/writable",
+        &bundle,
+        "-DFLAGS=\"aw\" -fuse-ld=bfd",
+    );
     check(&sandbox, true);
 }
 
@@ -300,10 +368,17 @@ fn bundles_last_in_their_segment_or_before_bss() {
 #[ignore = "needs tests/run.sh"]
 fn bundles_under_relro_are_zeroed() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("relro.ld", "SECTIONS { .hip_fatbin : { *(.hip_fatbin) } } INSERT BEFORE .dynamic;");
+    sandbox.write(
+        "relro.ld",
+        "SECTIONS { .hip_fatbin : { *(.hip_fatbin) } } INSERT BEFORE .dynamic;",
+    );
     let flags = "-shared -fPIC -DFLAGS=\"aw\" -fuse-ld=bfd -Wl,-z,relro,-T,relro.ld";
-    handmade(&sandbox, "fat/lib/librelro.so", &bundle_for(&["gfx90a", "gfx1100"], 0), flags);
+    handmade(
+        &sandbox,
+        "fat/lib/librelro.so",
+        &bundle_for(&["gfx90a", "gfx1100"], 0),
+        flags,
+    );
     check(&sandbox, false);
 }
 
@@ -317,10 +392,16 @@ fn a_fat_library_does_not_bind_to_the_marker() {
         &bundle_for(&["gfx90a"], 0),
         "-shared -fPIC -DEXPORTED",
     );
-    handmade(&sandbox, "libtwo.so", &bundle_for(&["gfx90a"], 1), "-shared -fPIC -DEXPORTED");
+    handmade(
+        &sandbox,
+        "libtwo.so",
+        &bundle_for(&["gfx90a"], 1),
+        "-shared -fPIC -DEXPORTED",
+    );
     sandbox.ok("pack fat --output packed --assume-runtime");
     let mut load = sandbox.command(ZOO.join("obj/load"));
-    load.args(["packed/lib/libone.so", "./libtwo.so"]).env("LD_LIBRARY_PATH", ZOO.join("obj"));
+    load.args(["packed/lib/libone.so", "./libtwo.so"])
+        .env("LD_LIBRARY_PATH", ZOO.join("obj"));
     assert_eq!(run(&mut load), "split 0\nfat 0\n");
 }
 
@@ -330,7 +411,10 @@ fn wrappers_hold_the_position_of_their_bundle() {
     let sandbox = Sandbox::with(&ZOO.join("rdc-mixed"));
     sandbox.ok("pack fat --output packed");
     let wrappers = oracle::wrappers(&sandbox.read("packed/lib/libcase.so"));
-    assert_eq!(wrappers.iter().map(|it| it.index).collect::<Vec<_>>(), [1, 1, 0]);
+    assert_eq!(
+        wrappers.iter().map(|it| it.index).collect::<Vec<_>>(),
+        [1, 1, 0]
+    );
 }
 
 #[test]
@@ -341,13 +425,18 @@ fn a_debug_file_is_copied_and_still_fits() {
         "cd fat/lib; strip libcase.so; objcopy --add-gnu-debuglink=libcase.so.debug libcase.so",
     );
     let report = sandbox.json("pack fat --output packed");
-    assert_eq!(outcome(&report, "lib/libcase.so.debug")["outcome"], "copied");
+    assert_eq!(
+        outcome(&report, "lib/libcase.so.debug")["outcome"],
+        "copied"
+    );
     assert_eq!(
         sandbox.read("packed/lib/libcase.so.debug"),
         sandbox.read("fat/lib/libcase.so.debug")
     );
     let ask = |tree: &str| {
-        sandbox.shell(&format!("gdb -nx -batch -ex 'info line check_host' {tree}/lib/libcase.so"))
+        sandbox.shell(&format!(
+            "gdb -nx -batch -ex 'info line check_host' {tree}/lib/libcase.so"
+        ))
     };
     assert_has(&ask("packed"), "main.cpp");
     assert_eq!(ask("packed"), ask("fat"));
@@ -359,7 +448,10 @@ fn links_stay_links() {
     let sandbox = Sandbox::with(&ZOO.join("links"));
     sandbox.ok("pack fat --output packed");
     let inode = |path| fs::metadata(sandbox.path(path)).unwrap().ino();
-    assert_eq!(inode("packed/lib/libcase.so"), inode("packed/deep/er/hard.so"));
+    assert_eq!(
+        inode("packed/lib/libcase.so"),
+        inode("packed/deep/er/hard.so")
+    );
     assert_eq!(sandbox.archives("packed").len(), 2);
     sandbox.assert_same_code("packed", "lib64/libcase.so.1");
     let (before, after) = (sandbox.snapshot("fat"), sandbox.snapshot("packed"));
@@ -380,7 +472,10 @@ fn the_oracle_agrees_with_clangs_bundler() {
         let bundler = "clang-offload-bundler-22 --type=o --input=bundle";
         let entries = oracle::unbundle(bytes);
         assert_eq!(
-            sandbox.shell(&format!("{bundler} --list")).matches("amdgcn").count(),
+            sandbox
+                .shell(&format!("{bundler} --list"))
+                .matches("amdgcn")
+                .count(),
             entries.len()
         );
         for (target, code) in entries {
@@ -400,17 +495,26 @@ fn the_sample_tree_matches_its_sources_and_runs_when_split() {
     sandbox.copy(crate::support::repository().join("tests/zoo"), "zoo");
     sandbox.shell("sample/build.sh");
     let shape = |tree: &str| {
-        let targets =
-            sandbox.json(&format!("inspect {tree}"))["targets"].as_object().unwrap().clone();
+        let targets = sandbox.json(&format!("inspect {tree}"))["targets"]
+            .as_object()
+            .unwrap()
+            .clone();
         (
             sandbox.files(tree),
-            targets.into_iter().map(|(name, it)| (name, it["objects"].clone())).collect::<Vec<_>>(),
+            targets
+                .into_iter()
+                .map(|(name, it)| (name, it["objects"].clone()))
+                .collect::<Vec<_>>(),
         )
     };
     assert_eq!(shape("sample/tree"), shape("fat"));
 
     sandbox.ok("pack fat --output packed");
-    fs::copy(ZOO.join("obj/libhip_stub.so"), sandbox.path("libamdhip64.so.7")).unwrap();
+    fs::copy(
+        ZOO.join("obj/libhip_stub.so"),
+        sandbox.path("libamdhip64.so.7"),
+    )
+    .unwrap();
     assert_eq!(
         sandbox.shell("LD_LIBRARY_PATH=. packed/bin/sample"),
         "fat 0\nfat 0\nfat 0\nsample 1\n"

@@ -11,7 +11,9 @@ pub const LARGE: u64 = 1 << 20;
 /// Reads every payload of the bundles in `magic` followed by `rest`.
 pub fn bundles(magic: &[u8], rest: &[u8]) {
     let data = [magic, rest].concat();
-    let Ok(scan) = bundle::scan(data.as_slice(), 0..data.len() as u64) else { return };
+    let Ok(scan) = bundle::scan(data.as_slice(), 0..data.len() as u64) else {
+        return;
+    };
     for bundle in &scan.bundles {
         assert!(bundle.range.end <= data.len() as u64);
         let mut reader = PayloadReader::new(bundle, data.as_slice());

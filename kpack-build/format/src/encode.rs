@@ -65,20 +65,30 @@ impl Encoder {
     pub fn new(compression: Compression, threads: usize) -> Result<Self> {
         let threads = threads.clamp(1, 64) as u32;
         let Compression::Zstd { level } = compression else {
-            return Ok(Self { zstd: None, threads });
+            return Ok(Self {
+                zstd: None,
+                threads,
+            });
         };
         let mut zstd = zstd::bulk::Compressor::new(level)?;
         zstd.set_parameter(CParameter::ChecksumFlag(true))?;
         zstd.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
         zstd.set_parameter(CParameter::JobSize(PIECE_SIZE))?;
         zstd.set_parameter(CParameter::OverlapSizeLog(OVERLAP_LOG))?;
-        Ok(Self { zstd: Some(zstd), threads })
+        Ok(Self {
+            zstd: Some(zstd),
+            threads,
+        })
     }
 
     /// Hashes and compresses `object`.
     pub fn encode(&mut self, object: &[u8]) -> Result<Encoded> {
         let stored = self.compress(object, false)?;
-        Ok(Encoded { stored, size: object.len() as u64, hash: crate::object::hash(object) })
+        Ok(Encoded {
+            stored,
+            size: object.len() as u64,
+            hash: crate::object::hash(object),
+        })
     }
 
     /// `bytes` as a zstd frame, or a copy of them if this encoder does not compress.
@@ -90,7 +100,11 @@ impl Encoder {
                 stored.extend_from_slice(bytes);
             }
             Some(zstd) => {
-                let workers = if bytes.len() > MAX_WHOLE { self.threads } else { 0 };
+                let workers = if bytes.len() > MAX_WHOLE {
+                    self.threads
+                } else {
+                    0
+                };
                 zstd.set_parameter(CParameter::NbWorkers(workers))?;
                 zstd.set_parameter(CParameter::EnableLongDistanceMatching(has_far_repeats))?;
                 // Only the pages that the frame fills are ever touched.

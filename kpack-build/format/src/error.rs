@@ -32,7 +32,10 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self {
+            kind,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -64,6 +67,9 @@ impl From<io::Error> for Error {
 
 impl From<std::collections::TryReserveError> for Error {
     fn from(_: std::collections::TryReserveError) -> Self {
-        Self::new(ErrorKind::OutOfMemory, "not enough memory for a code object")
+        Self::new(
+            ErrorKind::OutOfMemory,
+            "not enough memory for a code object",
+        )
     }
 }

@@ -39,7 +39,11 @@ impl Gpus {
         }
         let mut versions = Vec::new();
         for_each_gpu(&Sysfs { nodes }, |gpu| versions.extend(versions_of(gpu)));
-        match versions.into_iter().map(processor).collect::<Option<BTreeSet<_>>>() {
+        match versions
+            .into_iter()
+            .map(processor)
+            .collect::<Option<BTreeSet<_>>>()
+        {
             Some(processors) => Self::Known(processors.into_iter().collect()),
             None => Self::Unknown,
         }
@@ -47,7 +51,10 @@ impl Gpus {
 }
 
 fn processor(version: Version) -> Option<Processor> {
-    str::from_utf8(version.name(&mut [0; _])?).ok()?.parse().ok()
+    str::from_utf8(version.name(&mut [0; _])?)
+        .ok()?
+        .parse()
+        .ok()
 }
 
 struct Sysfs {

@@ -46,13 +46,20 @@ impl Finder {
             let prefix = &rest[..parts.prefix.len()];
             // A loader opens the archives that the marker lists by their names, with no need for a listing.
             let names = self.names(binary_dir.join(folder)).unwrap_or_else(|| {
-                let labels = marker.packages.keys().map(|processor| marker.label(processor));
-                let names: BTreeSet<_> =
-                    labels.map(|label| rest.replacen(Marker::PLACEHOLDER, label, 1)).collect();
+                let labels = marker
+                    .packages
+                    .keys()
+                    .map(|processor| marker.label(processor));
+                let names: BTreeSet<_> = labels
+                    .map(|label| rest.replacen(Marker::PLACEHOLDER, label, 1))
+                    .collect();
                 Arc::new(names.into_iter().collect())
             });
             let first = names.partition_point(|name| name.as_str() < prefix);
-            for name in names[first..].iter().take_while(|name| name.starts_with(prefix)) {
+            for name in names[first..]
+                .iter()
+                .take_while(|name| name.starts_with(prefix))
+            {
                 let Some(text) = parts.target_in(name.as_bytes()).and_then(crate::map::text) else {
                     continue;
                 };
@@ -67,19 +74,27 @@ impl Finder {
         }
         let existing = found.into_iter().filter_map(|(path, target, search_path)| {
             let real = path.canonicalize().ok().filter(|real| real.is_file())?;
-            Some(InstalledArchive { path, real, target, search_path })
+            Some(InstalledArchive {
+                path,
+                real,
+                target,
+                search_path,
+            })
         });
         existing.collect()
     }
 
     /// The sorted names in `folder`, unless it is there and cannot be listed.
     fn names(&self, folder: PathBuf) -> Option<Arc<Vec<String>>> {
-        let Ok(folder) = folder.canonicalize() else { return Some(Arc::default()) };
+        let Ok(folder) = folder.canonicalize() else {
+            return Some(Arc::default());
+        };
         let mut cache = self.0.lock().unwrap();
         let list = |folder: &PathBuf| {
             let entries = folder.read_dir().ok()?.flatten();
-            let mut names: Vec<_> =
-                entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+            let mut names: Vec<_> = entries
+                .filter_map(|it| it.file_name().into_string().ok())
+                .collect();
             names.sort_unstable();
             Some(Arc::new(names))
         };

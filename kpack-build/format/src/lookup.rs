@@ -66,34 +66,59 @@ pub struct Served {
 /// them nothing to miss.
 pub fn close(processor: &Processor, bundles: &[Vec<&TargetId>]) -> Result<Vec<Served>> {
     let serve = |device: TargetId| {
-        let objects = bundles.iter().map(|bundle| select(bundle.iter().copied(), &device));
-        Served { objects: objects.collect(), device }
+        let objects = bundles
+            .iter()
+            .map(|bundle| select(bundle.iter().copied(), &device));
+        Served {
+            objects: objects.collect(),
+            device,
+        }
     };
-    Ok(devices(processor, bundles.iter().flatten().copied())?.into_iter().map(serve).collect())
+    Ok(devices(processor, bundles.iter().flatten().copied())?
+        .into_iter()
+        .map(serve)
+        .collect())
 }
 
 /// The targets to look for on behalf of `device`, best first. HIP asks for the device's own target
 /// and then for its generic.
 pub fn candidates_for(device: &TargetId) -> Vec<String> {
     let requests = [Some(device.clone()), device.generic()];
-    requests.iter().flatten().flat_map(|target| candidates(&target.to_string())).collect()
+    requests
+        .iter()
+        .flatten()
+        .flat_map(|target| candidates(&target.to_string()))
+        .collect()
 }
 
 /// The targets to look for when `request` is asked for, best first: each subset of its features,
 /// in their given order. `p:a:b` gives `p:a:b`, `p:a`, `p:b`, `p`.
 pub fn candidates(request: &str) -> Vec<String> {
-    let mut parts = request.strip_prefix(ISA_PREFIX).unwrap_or(request).split(':');
-    let mut all: Vec<String> =
-        parts.next().filter(|name| !name.is_empty()).map(str::to_owned).into_iter().collect();
+    let mut parts = request
+        .strip_prefix(ISA_PREFIX)
+        .unwrap_or(request)
+        .split(':');
+    let mut all: Vec<String> = parts
+        .next()
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .into_iter()
+        .collect();
     for feature in parts.filter(|part| !part.is_empty()).take(2 * MAX_FEATURES) {
-        all = all.into_iter().flat_map(|head| [format!("{head}:{feature}"), head]).collect();
+        all = all
+            .into_iter()
+            .flat_map(|head| [format!("{head}:{feature}"), head])
+            .collect();
     }
     all
 }
 
 /// The files to try, in order, for the binary in `binary_dir`.
 pub fn archive_paths(marker: &Marker, binary_dir: &Path, candidates: &[String]) -> Vec<PathBuf> {
-    archives_for(marker, binary_dir, candidates).into_iter().map(|(path, _)| path).collect()
+    archives_for(marker, binary_dir, candidates)
+        .into_iter()
+        .map(|(path, _)| path)
+        .collect()
 }
 
 /// Like [`archive_paths`], and gives each with the target in its name, if it has one.
@@ -109,7 +134,10 @@ pub fn archives_for(
             if archives.iter().all(|(other, _)| *other != path) {
                 archives.push((
                     path,
-                    candidate.parse().ok().filter(|_| pattern.contains(Marker::PLACEHOLDER)),
+                    candidate
+                        .parse()
+                        .ok()
+                        .filter(|_| pattern.contains(Marker::PLACEHOLDER)),
                 ));
             }
         }

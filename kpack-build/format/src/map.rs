@@ -5,7 +5,11 @@ use std::io::{self, Read};
 
 /// The bytes of the value that `reader` begins with. It reads no byte beyond them.
 pub(crate) fn read(reader: impl Read) -> Result<Vec<u8>, String> {
-    let mut recorder = Recorder { reader, bytes: Vec::new(), error: None };
+    let mut recorder = Recorder {
+        reader,
+        bytes: Vec::new(),
+        error: None,
+    };
     match (msgpack::skip(&mut recorder), recorder.error) {
         (Some(()), _) => Ok(recorder.bytes),
         (None, Some(error)) => Err(crate::error::Error::from(error).to_string()),

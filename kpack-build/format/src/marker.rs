@@ -99,9 +99,17 @@ impl Marker {
 
     /// The processors of the archive with this `label`.
     pub fn processors_in<'a>(&'a self, label: &'a str) -> Vec<&'a str> {
-        let members: Vec<&str> =
-            self.shared.iter().filter(|it| it.1 == label).map(|it| it.0.as_str()).collect();
-        if members.is_empty() { vec![label] } else { members }
+        let members: Vec<&str> = self
+            .shared
+            .iter()
+            .filter(|it| it.1 == label)
+            .map(|it| it.0.as_str())
+            .collect();
+        if members.is_empty() {
+            vec![label]
+        } else {
+            members
+        }
     }
 
     /// The marker as MessagePack.

@@ -18,7 +18,10 @@ fn text(name: &'static [u8]) -> &'static str {
 static GENERICS: LazyLock<BTreeMap<&str, Vec<&str>>> = LazyLock::new(|| {
     let mut generics = BTreeMap::<_, Vec<_>>::new();
     for (generic, member) in wire::known().filter_map(|it| Some((it.generic?, it.name))) {
-        generics.entry(text(generic)).or_default().push(text(member));
+        generics
+            .entry(text(generic))
+            .or_default()
+            .push(text(member));
     }
     generics.values_mut().for_each(|members| members.sort());
     generics
@@ -105,7 +108,9 @@ impl TryFrom<String> for Processor {
     fn try_from(text: String) -> Result<Self> {
         match is_name(&text) {
             true => Ok(Self(text.into())),
-            false => Err(Error::invalid(format!("{text:?} is not a processor such as gfx90a"))),
+            false => Err(Error::invalid(format!(
+                "{text:?} is not a processor such as gfx90a"
+            ))),
         }
     }
 }

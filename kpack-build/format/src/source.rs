@@ -34,7 +34,9 @@ impl ReadAt for File {
 
 impl ReadAt for [u8] {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let rest = usize::try_from(offset).ok().and_then(|offset| self.get(offset..));
+        let rest = usize::try_from(offset)
+            .ok()
+            .and_then(|offset| self.get(offset..));
         rest.unwrap_or_default().read(buffer)
     }
 
@@ -86,7 +88,9 @@ impl<S: ReadAt> Read for RangeReader<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = self.range.end.saturating_sub(self.range.start);
         let wanted = left.min(buffer.len() as u64) as usize;
-        let count = self.source.read_at(&mut buffer[..wanted], self.range.start)?;
+        let count = self
+            .source
+            .read_at(&mut buffer[..wanted], self.range.start)?;
         self.range.start += count as u64;
         Ok(count)
     }

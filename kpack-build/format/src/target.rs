@@ -20,7 +20,10 @@ pub struct TargetId {
 impl TargetId {
     /// What stands for the target of SPIR-V.
     pub fn spirv() -> &'static Self {
-        static SPIRV: TargetId = TargetId { processor: Processor::SPIRV, features: Vec::new() };
+        static SPIRV: TargetId = TargetId {
+            processor: Processor::SPIRV,
+            features: Vec::new(),
+        };
         &SPIRV
     }
 
@@ -41,13 +44,18 @@ impl TargetId {
 
     /// Whether `device` has every feature setting that this target asks for.
     pub fn features_suit(&self, device: &TargetId) -> bool {
-        self.features.iter().all(|setting| device.features.contains(setting))
+        self.features
+            .iter()
+            .all(|setting| device.features.contains(setting))
     }
 
     /// The same features on the generic processor that serves this one.
     pub fn generic(&self) -> Option<TargetId> {
         let processor = self.processor.generic()?;
-        Some(TargetId { processor, features: self.features.clone() })
+        Some(TargetId {
+            processor,
+            features: self.features.clone(),
+        })
     }
 
     /// `processor` with every combination of `+`, `-` and absent for `features`, which are sorted.
@@ -55,7 +63,10 @@ impl TargetId {
         processor: &Processor,
         features: impl IntoIterator<Item = &'a str>,
     ) -> Vec<TargetId> {
-        let mut all = vec![TargetId { processor: processor.clone(), features: Vec::new() }];
+        let mut all = vec![TargetId {
+            processor: processor.clone(),
+            features: Vec::new(),
+        }];
         for feature in features {
             let absent = all.clone();
             for on in [true, false] {
@@ -71,7 +82,10 @@ impl TargetId {
 
 impl From<Processor> for TargetId {
     fn from(processor: Processor) -> Self {
-        Self { processor, features: Vec::new() }
+        Self {
+            processor,
+            features: Vec::new(),
+        }
     }
 }
 
@@ -82,7 +96,10 @@ impl FromStr for TargetId {
         let invalid =
             || Error::invalid(format!("{text:?} is not a target ID such as gfx90a:xnack-"));
         let mut parts = text.split(':');
-        let processor = parts.next().and_then(|name| name.parse().ok()).ok_or_else(invalid)?;
+        let processor = parts
+            .next()
+            .and_then(|name| name.parse().ok())
+            .ok_or_else(invalid)?;
         let mut features = Vec::new();
         for part in parts {
             let name = part.strip_suffix(['+', '-']).filter(|name| is_name(name));
@@ -92,7 +109,10 @@ impl FromStr for TargetId {
         if features.windows(2).any(|pair| pair[0].0 == pair[1].0) {
             return Err(invalid());
         }
-        Ok(Self { processor, features })
+        Ok(Self {
+            processor,
+            features,
+        })
     }
 }
 

@@ -12,16 +12,26 @@ const ZSTD: Compression = Compression::Zstd { level: 3 };
 const ID: &str = "hipv4-amdgcn-amd-amdhsa--gfx90a";
 
 fn header(entries: &[(u64, u64)]) -> Vec<u8> {
-    let mut bytes = [bundle::MAGIC.as_slice(), &(entries.len() as u64).to_le_bytes()].concat();
+    let mut bytes = [
+        bundle::MAGIC.as_slice(),
+        &(entries.len() as u64).to_le_bytes(),
+    ]
+    .concat();
     for &(offset, size) in entries {
-        bytes.extend([offset, size, ID.len() as u64].map(u64::to_le_bytes).concat());
+        bytes.extend(
+            [offset, size, ID.len() as u64]
+                .map(u64::to_le_bytes)
+                .concat(),
+        );
         bytes.extend(ID.bytes());
     }
     bytes
 }
 
 fn ccob(stream: &[u8], decoded_size: u64) -> Vec<u8> {
-    let sizes = [32 + stream.len() as u64, decoded_size, 0].map(u64::to_le_bytes).concat();
+    let sizes = [32 + stream.len() as u64, decoded_size, 0]
+        .map(u64::to_le_bytes)
+        .concat();
     [b"CCOB\x03\0\x01\0", sizes.as_slice(), stream].concat()
 }
 
@@ -33,13 +43,18 @@ fn archive(objects: &[Vec<u8>], compression: Compression, threads: usize) -> Vec
         let ordinal = writer.store(&encoder.encode(object).unwrap()).unwrap();
         writer.list(&Marker::key("x", index), "gfx90a", ordinal, ID);
     }
-    assert_eq!(writer.finish("x", "gfx90a").unwrap(), bytes.get_ref().len() as u64);
+    assert_eq!(
+        writer.finish("x", "gfx90a").unwrap(),
+        bytes.get_ref().len() as u64
+    );
     bytes.into_inner()
 }
 
 fn fetch(bytes: &[u8], index: u32) -> Option<Vec<u8>> {
     let archive = Archive::new(bytes).ok()?;
-    archive.read(archive.entry(&Marker::key("x", index), "gfx90a")?).ok()
+    archive
+        .read(archive.entry(&Marker::key("x", index), "gfx90a")?)
+        .ok()
 }
 
 fn payload() -> impl Strategy<Value = Vec<u8>> {
@@ -116,7 +131,9 @@ fn a_payload_past_4_gib_in_a_compressed_bundle() {
     )
     .unwrap();
     let bytes = ccob(&encoder.finish().unwrap(), offset + 4);
-    let found = &bundle::scan(bytes.as_slice(), 0..bytes.len() as u64).unwrap().bundles[0];
+    let found = &bundle::scan(bytes.as_slice(), 0..bytes.len() as u64)
+        .unwrap()
+        .bundles[0];
     assert_eq!(
         PayloadReader::new(found, bytes.as_slice())
             .read(&found.entries[0], &mut Vec::new())
@@ -127,12 +144,17 @@ fn a_payload_past_4_gib_in_a_compressed_bundle() {
 
 #[test]
 fn a_huge_object_is_the_same_on_any_number_of_threads() {
-    let piece: Vec<u8> = (0..1_000_003u32).map(|it| (it.wrapping_mul(it) >> 13) as u8).collect();
+    let piece: Vec<u8> = (0..1_000_003u32)
+        .map(|it| (it.wrapping_mul(it) >> 13) as u8)
+        .collect();
     let objects = [piece.repeat(70)];
     let bytes = archive(&objects, ZSTD, 1);
     assert!(bytes == archive(&objects, ZSTD, 4));
     assert!(fetch(&bytes, 0).unwrap() == objects[0]);
-    assert_eq!(zstd::zstd_safe::get_frame_content_size(&bytes[72..]).unwrap(), Some(70_000_210));
+    assert_eq!(
+        zstd::zstd_safe::get_frame_content_size(&bytes[72..]).unwrap(),
+        Some(70_000_210)
+    );
 }
 
 #[test]
@@ -155,31 +177,50 @@ fn an_archive_past_the_loaders_limit_is_refused() {
     let mut writer = Writer::new(Discard, ZSTD).unwrap();
     let mut encoder = Encoder::new(ZSTD, 1).unwrap();
     writer.store(&encoder.encode(b"fits").unwrap()).unwrap();
-    let error =
-        writer.store(&encoder.encode(&(0..=255).collect::<Vec<u8>>()).unwrap()).unwrap_err();
+    let error = writer
+        .store(&encoder.encode(&(0..=255).collect::<Vec<u8>>()).unwrap())
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }
 
 #[test]
 fn candidates_count_down_through_the_features() {
-    assert_eq!(lookup::candidates("amdgcn-amd-amdhsa--p:b+::a-"), ["p:b+:a-", "p:b+", "p:a-", "p"]);
+    assert_eq!(
+        lookup::candidates("amdgcn-amd-amdhsa--p:b+::a-"),
+        ["p:b+:a-", "p:b+", "p:a-", "p"]
+    );
     assert!(lookup::candidates("").is_empty());
     let device: TargetId = "gfx942:xnack-".parse().unwrap();
     assert_eq!(
         lookup::candidates_for(&device),
-        ["gfx942:xnack-", "gfx942", "gfx9-4-generic:xnack-", "gfx9-4-generic"]
+        [
+            "gfx942:xnack-",
+            "gfx942",
+            "gfx9-4-generic:xnack-",
+            "gfx9-4-generic"
+        ]
     );
 }
 
 #[test]
 fn target_ids_are_canonical_and_safe_in_file_names() {
     assert_eq!(
-        "gfx90a:xnack+:sramecc-".parse::<TargetId>().unwrap().to_string(),
+        "gfx90a:xnack+:sramecc-"
+            .parse::<TargetId>()
+            .unwrap()
+            .to_string(),
         "gfx90a:sramecc-:xnack+"
     );
-    for bad in
-        ["", "gfx90a:", "gfx90a:xnack", "gfx90a:xnack+:xnack-", "../x", "a/b", "GFX90A", "a_b"]
-    {
+    for bad in [
+        "",
+        "gfx90a:",
+        "gfx90a:xnack",
+        "gfx90a:xnack+:xnack-",
+        "../x",
+        "a/b",
+        "GFX90A",
+        "a_b",
+    ] {
         assert!(bad.parse::<TargetId>().is_err(), "{bad}");
     }
 }
@@ -191,7 +232,12 @@ fn the_scheme_zstd_per_bundle_is_read() {
         rmpv::Value::Map(pairs.map(|(key, value)| (key.into(), value)).into())
     }
     let frame = zstd::bulk::compress(b"otherscode", 3).unwrap();
-    let area = [&1_u32.to_le_bytes()[..], &(frame.len() as u32).to_le_bytes(), &frame].concat();
+    let area = [
+        &1_u32.to_le_bytes()[..],
+        &(frame.len() as u32).to_le_bytes(),
+        &frame,
+    ]
+    .concat();
     let entry = map([
         ("ordinal", 0.into()),
         ("original_size", 4.into()),
@@ -205,7 +251,13 @@ fn the_scheme_zstd_per_bundle_is_read() {
         ("zstd_size", area.len().into()),
     ]);
     let toc_offset = 64 + area.len() as u64;
-    let mut bytes = [&b"KPAK\x01\0\0\0"[..], &toc_offset.to_le_bytes(), &[0; 48], &area].concat();
+    let mut bytes = [
+        &b"KPAK\x01\0\0\0"[..],
+        &toc_offset.to_le_bytes(),
+        &[0; 48],
+        &area,
+    ]
+    .concat();
     rmpv::encode::write_value(&mut bytes, &toc).unwrap();
     assert_eq!(fetch(&bytes, 0).unwrap(), b"code");
 }

@@ -57,7 +57,12 @@ unsafe fn binary_of(descriptor: &Descriptor) -> Binary<'_> {
     // SAFETY: the caller's promise.
     let marker =
         unsafe { core::slice::from_raw_parts(marker_start, descriptor.marker_size as usize) };
-    Binary { bias, marker, wrappers, flags: descriptor.flags }
+    Binary {
+        bias,
+        marker,
+        wrappers,
+        flags: descriptor.flags,
+    }
 }
 
 /// # Safety
@@ -72,7 +77,10 @@ unsafe extern "C" fn init(argc: usize, argv: usize, envp: usize, descriptor: &De
     let mut arguments = None;
     if descriptor.flags & GLIBC != 0 {
         // `argc` is an `int`, so the upper half of its register may hold anything.
-        arguments = Some(Arguments { argc: argc as u32 as usize, argv: argv as *const usize });
+        arguments = Some(Arguments {
+            argc: argc as u32 as usize,
+            argv: argv as *const usize,
+        });
     }
     // SAFETY: this is the binary's first constructor, so HIP has seen none of its wrappers.
     unsafe {

@@ -39,8 +39,15 @@ pub struct Arena<P: Pages> {
 #[allow(clippy::mut_from_ref, reason = "each call gives other memory")]
 impl<P: Pages> Arena<P> {
     pub fn new() -> Self {
-        let last = Cell::new(Chunk { address: 0, size: 0 });
-        Self { last, used: Cell::new(0), pages: PhantomData }
+        let last = Cell::new(Chunk {
+            address: 0,
+            size: 0,
+        });
+        Self {
+            last,
+            used: Cell::new(0),
+            pages: PhantomData,
+        }
     }
 
     /// `size` zeros. At least one more follows them.

@@ -103,7 +103,12 @@ pub struct Catalog<'a, P: Pages> {
 
 impl<'a, P: Pages> Catalog<'a, P> {
     pub fn new(arena: &'a Arena<P>, marker: Marker<'a>, bundle_count: usize) -> Self {
-        Self { arena, marker, bundle_count, first: None }
+        Self {
+            arena,
+            marker,
+            bundle_count,
+            first: None,
+        }
     }
 
     /// All that were added, in that order.
@@ -139,7 +144,11 @@ impl<'a, P: Pages> Catalog<'a, P> {
         let mut state = State::Absent;
         for archive in self.archives() {
             if archive.label == label {
-                state = if archive.bundles.is_empty() { State::Damaged } else { State::Whole };
+                state = if archive.bundles.is_empty() {
+                    State::Damaged
+                } else {
+                    State::Whole
+                };
             }
         }
         state
@@ -211,7 +220,10 @@ impl<'a, P: Pages> Catalog<'a, P> {
                 *slots.next()? = *object;
             }
         }
-        Some(Bundle { objects, stored: None })
+        Some(Bundle {
+            objects,
+            stored: None,
+        })
     }
 
     fn allocate<T: Default>(&self, count: usize) -> Result<&'a mut [T], Fault> {
@@ -236,13 +248,21 @@ impl<'a, P: Pages> Catalog<'a, P> {
         let start = archive.header.0.first_chunk().ok_or(Fault::DAMAGED)?;
         let offset = toc_offset(start, size).map_err(|_| Fault::DAMAGED)?;
         require(size - offset <= MAX_TOC_SIZE)?;
-        let bytes = self.arena.bytes((size - offset) as usize).ok_or(Fault::NO_MEMORY)?;
+        let bytes = self
+            .arena
+            .bytes((size - offset) as usize)
+            .ok_or(Fault::NO_MEMORY)?;
         source.fill_at(bytes, offset)?;
         let value = Value::new(bytes);
         archive.size = size;
         archive.checksum = archive.header.checksum(value.bytes());
         require(archive.header.has_checksum(archive.checksum))?;
-        require(archive.header.misfit(self.marker.identity(), archive.label).is_none())?;
+        require(
+            archive
+                .header
+                .misfit(self.marker.identity(), archive.label)
+                .is_none(),
+        )?;
         Ok(Toc::new(value))
     }
 
@@ -258,15 +278,19 @@ impl<'a, P: Pages> Catalog<'a, P> {
         let bundles = self.allocate::<Bundle<'_>>(self.bundle_count)?;
         let mut listed = 0;
         for (key, row) in toc.toc.map().unwrap_or_default() {
-            let Some((name, index)) = split_key(key) else { continue };
+            let Some((name, index)) = split_key(key) else {
+                continue;
+            };
             if Some(name) != kernel_name {
                 continue;
             }
             let bundle = bundles.get_mut(index as usize).ok_or(Fault::DAMAGED)?;
             bundle.objects = self.objects(row, archive.number, places)?;
             if let Some(header) = headers.get(index as usize) {
-                bundle.stored =
-                    Some(StoredBundle { archive: archive.number, offset: header.offset });
+                bundle.stored = Some(StoredBundle {
+                    archive: archive.number,
+                    offset: header.offset,
+                });
             }
             listed += 1;
         }
@@ -310,7 +334,11 @@ impl<'a, P: Pages> Catalog<'a, P> {
         for (place, blob) in places.iter_mut().zip(blobs) {
             let blob = Blob::parse(blob).ok_or(Fault::DAMAGED)?;
             require(blob.offset < size && blob.size <= size - blob.offset)?;
-            *place = Place { offset: blob.offset, size: blob.size, is_zstd: blob.is_zstd };
+            *place = Place {
+                offset: blob.offset,
+                size: blob.size,
+                is_zstd: blob.is_zstd,
+            };
         }
         Ok(places)
     }
@@ -326,7 +354,11 @@ impl<'a, P: Pages> Catalog<'a, P> {
         let places = self.allocate(frames.count as usize)?;
         for place in &mut *places {
             let frame = frames.take_frame().ok_or(Fault::DAMAGED)?;
-            *place = Place { offset: frame.start, size: frame.end - frame.start, is_zstd: true };
+            *place = Place {
+                offset: frame.start,
+                size: frame.end - frame.start,
+                is_zstd: true,
+            };
         }
         Ok(places)
     }
@@ -336,7 +368,11 @@ impl Bundle<'_> {
     /// Whether it has each object of `other`. A stripped object has another size, and so does not count.
     fn has_all_of(&self, other: &Bundle<'_>) -> bool {
         for object in other.objects {
-            if !self.objects.iter().any(|own| own.id == object.id && own.size == object.size) {
+            if !self
+                .objects
+                .iter()
+                .any(|own| own.id == object.id && own.size == object.size)
+            {
                 return false;
             }
         }
@@ -386,5 +422,9 @@ fn has_id(objects: &[Object<'_>], id: &[u8]) -> bool {
 }
 
 fn require(condition: bool) -> Result<(), Fault> {
-    if condition { Ok(()) } else { Err(Fault::DAMAGED) }
+    if condition {
+        Ok(())
+    } else {
+        Err(Fault::DAMAGED)
+    }
 }

@@ -78,7 +78,11 @@ impl Forecast {
         for &(label, _) in archives {
             states.insert(label.into(), catalog.state(label.as_bytes()));
         }
-        Some(Self { archives: uses, bundles, states })
+        Some(Self {
+            archives: uses,
+            bundles,
+            states,
+        })
     }
 }
 
@@ -130,6 +134,11 @@ impl Pages for Heap {
 
     unsafe fn free(address: usize, size: usize) {
         // SAFETY: `allocate` has given this address for this layout.
-        unsafe { dealloc(address as *mut u8, Layout::from_size_align_unchecked(size, ALIGNMENT)) }
+        unsafe {
+            dealloc(
+                address as *mut u8,
+                Layout::from_size_align_unchecked(size, ALIGNMENT),
+            )
+        }
     }
 }

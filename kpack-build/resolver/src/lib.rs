@@ -5,9 +5,15 @@
 //! Its image has no imports, relocations or writable data, and no path that panics: `build.sh` fails on any.
 //! With the feature `std`, the module `forecast` runs the same code for a binary that is not loaded.
 #![no_std]
-#![allow(unsafe_code, reason = "it makes system calls, and changes the binary that it is in")]
+#![allow(
+    unsafe_code,
+    reason = "it makes system calls, and changes the binary that it is in"
+)]
 #![cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     allow(dead_code, reason = "a forecast needs only part of the catalog")
 )]
 
@@ -18,5 +24,8 @@ mod arena;
 mod catalog;
 #[cfg(feature = "std")]
 pub mod forecast;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
 pub mod loaded;

@@ -25,15 +25,26 @@ pub struct Handle {
 
 impl Handle {
     fn new(archive: Archive) -> Self {
-        Self { archive, targets: OnceLock::new(), names: OnceLock::new() }
+        Self {
+            archive,
+            targets: OnceLock::new(),
+            names: OnceLock::new(),
+        }
     }
 
     fn targets(&self) -> &[CString] {
-        self.targets.get_or_init(|| self.archive.targets().iter().map(|it| c_string(it)).collect())
+        self.targets.get_or_init(|| {
+            self.archive
+                .targets()
+                .iter()
+                .map(|it| c_string(it))
+                .collect()
+        })
     }
 
     fn names(&self) -> &[CString] {
-        self.names.get_or_init(|| self.archive.names().map(c_string).collect())
+        self.names
+            .get_or_init(|| self.archive.names().map(c_string).collect())
     }
 }
 
@@ -66,10 +77,10 @@ impl Text {
 
     fn path(&self) -> Result<PathBuf, Error> {
         #[cfg(unix)]
-        return Ok(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(
-            self.get()?.to_bytes(),
-        )
-        .into());
+        return Ok(
+            <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(self.get()?.to_bytes())
+                .into(),
+        );
         #[cfg(not(unix))]
         return Ok(self.get()?.to_string_lossy().into_owned().into());
     }
@@ -80,7 +91,9 @@ fn fetch(archive: &Archive, entry: &Entry) -> Result<(*mut c_void, usize), Error
     let size = usize::try_from(archive.object_size(entry)?).map_err(|_| Error::OutOfMemory)?;
     // SAFETY: the block has `size` initialised bytes, and nothing else has it yet.
     unsafe {
-        let block = NonNull::new(libc::calloc(size.max(1), 1)).ok_or(Error::OutOfMemory)?.as_ptr();
+        let block = NonNull::new(libc::calloc(size.max(1), 1))
+            .ok_or(Error::OutOfMemory)?
+            .as_ptr();
         let result = archive.read_exact(entry, slice::from_raw_parts_mut(block.cast(), size));
         result.inspect_err(|_| libc::free(block))?;
         Ok((block, size))
@@ -146,7 +159,10 @@ extern "C" fn kpack_get_kernel(
 ) -> c_int {
     boundary(|| {
         let (archive, data, size) = (&given(handle)?.archive, given(data)?, given(size)?);
-        let entry = archive.entry(&name.get()?.to_string_lossy(), &target.get()?.to_string_lossy());
+        let entry = archive.entry(
+            &name.get()?.to_string_lossy(),
+            &target.get()?.to_string_lossy(),
+        );
         let code = fetch(archive, entry.ok_or(Error::KernelNotFound)?)?;
         data.write(code.0);
         size.write(code.1);
@@ -223,8 +239,10 @@ unsafe extern "C" fn kpack_load_code_object(
         // SAFETY: there is a marker at the one pointer, and `count` strings at the other.
         let (marker, targets) =
             unsafe { (read_marker(marker)?, slice::from_raw_parts(targets, count)) };
-        let targets: Vec<&str> =
-            targets.iter().filter_map(|target| target.get().ok()?.to_str().ok()).collect();
+        let targets: Vec<&str> = targets
+            .iter()
+            .filter_map(|target| target.get().ok()?.to_str().ok())
+            .collect();
         let code = cache.load_with(&marker, &binary, index, &targets, fetch)?;
         data.write(code.0);
         size.write(code.1);

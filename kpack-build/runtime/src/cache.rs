@@ -18,7 +18,11 @@ pub type Archive = kpack_format::archive::Archive<File>;
 /// Opens an archive.
 pub fn open(path: &Path) -> Result<Archive, Error> {
     let failure = |error: io::Error| {
-        if error.kind() == io::ErrorKind::NotFound { Error::FileNotFound } else { Error::Io }
+        if error.kind() == io::ErrorKind::NotFound {
+            Error::FileNotFound
+        } else {
+            Error::Io
+        }
     };
     Ok(Archive::new(File::open(path).map_err(failure)?)?)
 }
@@ -43,10 +47,17 @@ impl Cache {
     /// `ROCM_KPACK_DEBUG` as they are now. The default one ignores them.
     pub fn from_env() -> Self {
         let value = |name| env::var_os(name).unwrap_or_default();
-        let list =
-            |name| env::split_paths(&value(name)).filter(|it| !it.as_os_str().is_empty()).collect();
-        let flag =
-            |name| value(name).as_encoded_bytes().first().is_some_and(|&first| first != b'0');
+        let list = |name| {
+            env::split_paths(&value(name))
+                .filter(|it| !it.as_os_str().is_empty())
+                .collect()
+        };
+        let flag = |name| {
+            value(name)
+                .as_encoded_bytes()
+                .first()
+                .is_some_and(|&first| first != b'0')
+        };
         let (only, first) = (list("ROCM_KPACK_PATH"), list("ROCM_KPACK_PATH_PREFIX"));
         Self {
             only,
@@ -66,7 +77,9 @@ impl Cache {
         index: u32,
         targets: &[&str],
     ) -> Result<Vec<u8>, Error> {
-        self.load_with(marker, binary, index, targets, |archive, entry| Ok(archive.read(entry)?))
+        self.load_with(marker, binary, index, targets, |archive, entry| {
+            Ok(archive.read(entry)?)
+        })
     }
 
     /// Goes on to the next archive, and the next target, for as long as `fetch` fails.
@@ -82,12 +95,17 @@ impl Cache {
             return Err(Error::NotImplemented);
         }
         let key = Marker::key(&marker.kernel_name, index);
-        let candidates: Vec<String> =
-            targets.iter().flat_map(|target| lookup::candidates(target)).collect();
+        let candidates: Vec<String> = targets
+            .iter()
+            .flat_map(|target| lookup::candidates(target))
+            .collect();
         let opened = self.open_all(marker, binary.parent().unwrap_or(binary), &candidates);
         let archives: Vec<&Archive> = opened.iter().map(|(_, it)| it.as_ref()).collect();
-        let mut failure =
-            if archives.is_empty() { Error::ArchiveNotFound } else { Error::ArchNotFound };
+        let mut failure = if archives.is_empty() {
+            Error::ArchiveNotFound
+        } else {
+            Error::ArchNotFound
+        };
         for (at, target) in lookup::matches(&archives, &candidates) {
             let Some(entry) = archives[at].entry(&key, target) else {
                 // The bundle is listed, but has no code for this processor. With this error code, HIP skips
@@ -124,7 +142,10 @@ impl Cache {
         candidates: &[String],
     ) -> Vec<(PathBuf, Arc<Archive>)> {
         let (named, own) = match self.only.is_empty() {
-            true => (&self.first, lookup::archives_for(marker, binary_dir, candidates)),
+            true => (
+                &self.first,
+                lookup::archives_for(marker, binary_dir, candidates),
+            ),
             false => (&self.only, Vec::new()),
         };
         let named = named.iter().map(|path| (path.clone(), self.open(path)));
@@ -152,21 +173,32 @@ impl Cache {
     }
 
     fn report(&self, file: &Path, line: impl FnOnce() -> Option<Vec<u8>>) {
-        if self.reported.lock().unwrap_or_else(PoisonError::into_inner).insert(file.to_owned()) {
+        if self
+            .reported
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(file.to_owned())
+        {
             let _ = io::stderr().write_all(&line().unwrap_or_default());
         }
     }
 
     fn open(&self, path: &Path) -> Result<Arc<Archive>, Error> {
         let real = resolve(path).map_err(|_| Error::FileNotFound)?;
-        if let Some(archive) =
-            self.archives.read().unwrap_or_else(PoisonError::into_inner).get(&real)
+        if let Some(archive) = self
+            .archives
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&real)
         {
             return Ok(archive.clone());
         }
         // Opening a FIFO would wait for ever.
-        let archive =
-            Arc::new(if real.is_file() { open(&real)? } else { return Err(Error::FileNotFound) });
+        let archive = Arc::new(if real.is_file() {
+            open(&real)?
+        } else {
+            return Err(Error::FileNotFound);
+        });
         self.log(format_args!("opened {}", real.display()));
         Ok(self
             .archives

@@ -8,10 +8,13 @@ use std::path::Path;
 
 /// A line for each of the machine's GPUs whose code `binary` lacks, if some package has it.
 pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
-    let Gpus::Known(gpus) = Gpus::detect() else { return None };
+    let Gpus::Known(gpus) = Gpus::detect() else {
+        return None;
+    };
     let installed = Finder::default().archives(marker, binary.parent()?);
     let state = |name: &[u8]| match installed.iter().any(|it| {
-        it.processor().is_some_and(|it| it == marker.label(&String::from_utf8_lossy(name)))
+        it.processor()
+            .is_some_and(|it| it == marker.label(&String::from_utf8_lossy(name)))
     }) {
         true => State::Whole,
         false => State::Absent,
@@ -24,8 +27,12 @@ pub(crate) fn line(marker: &Marker, binary: &Path) -> Option<Vec<u8>> {
         {
             let advice = marker.advice(str::from_utf8(processor).ok()?)?;
             lines.extend(
-                hint(binary.as_os_str().as_encoded_bytes(), gpu.as_bytes(), advice.as_bytes())
-                    .concat(),
+                hint(
+                    binary.as_os_str().as_encoded_bytes(),
+                    gpu.as_bytes(),
+                    advice.as_bytes(),
+                )
+                .concat(),
             );
         }
     }

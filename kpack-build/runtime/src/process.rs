@@ -11,7 +11,8 @@ impl Read for Memory {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // SAFETY: `read_marker` has a marker at this pointer, and its parser asks for no byte past it.
         unsafe {
-            self.0.copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len());
+            self.0
+                .copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len());
             self.0 = self.0.add(buffer.len());
         }
         Ok(buffer.len())
@@ -37,10 +38,16 @@ pub(crate) fn mapped_file(address: usize) -> Result<(Vec<u8>, usize), Error> {
         let fields: Vec<&[u8]> = line.splitn(6, |&byte| byte == b' ').collect();
         let mut range = fields[0].split(|&byte| byte == b'-').map(hex);
         let (start, end) = (range.next()??, range.next()??);
-        let path = fields.get(5).filter(|_| (start..end).contains(&address))?.trim_ascii_start();
-        path.starts_with(b"/").then_some((path.to_vec(), hex(fields[2])? + (address - start)))
+        let path = fields
+            .get(5)
+            .filter(|_| (start..end).contains(&address))?
+            .trim_ascii_start();
+        path.starts_with(b"/")
+            .then_some((path.to_vec(), hex(fields[2])? + (address - start)))
     };
-    maps.split(|&byte| byte == b'\n').find_map(mapping).ok_or(Error::PathDiscoveryFailed)
+    maps.split(|&byte| byte == b'\n')
+        .find_map(mapping)
+        .ok_or(Error::PathDiscoveryFailed)
 }
 
 /// The ANSI path of the module at `address`, and the address's distance from its base.
@@ -61,7 +68,11 @@ pub(crate) fn mapped_file(address: usize) -> Result<(Vec<u8>, usize), Error> {
         }
     };
     path.truncate(length as usize);
-    if length == 0 { Err(Error::PathDiscoveryFailed) } else { Ok((path, address - module)) }
+    if length == 0 {
+        Err(Error::PathDiscoveryFailed)
+    } else {
+        Ok((path, address - module))
+    }
 }
 
 #[cfg(not(any(target_os = "linux", windows)))]

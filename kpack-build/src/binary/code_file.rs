@@ -184,9 +184,11 @@ impl CodeFile {
     /// The real paths of the archives that its code is in: a split binary's, or the file itself.
     pub fn archives(&self) -> Vec<&Path> {
         match &self.code {
-            DeviceCode::Split(_) => {
-                self.installed.iter().map(|archive| archive.real.as_path()).collect()
-            }
+            DeviceCode::Split(_) => self
+                .installed
+                .iter()
+                .map(|archive| archive.real.as_path())
+                .collect(),
             DeviceCode::Archive => vec![&self.input.source],
             _ => Vec::new(),
         }
@@ -232,7 +234,9 @@ impl CodeFile {
         if let DeviceCode::Split(split) = &self.code
             && split.needs.runs_anywhere
         {
-            let mut more = self.library.archives_from(&split.marker, crate::fs::parent(link));
+            let mut more = self
+                .library
+                .archives_from(&split.marker, crate::fs::parent(link));
             more.retain(|new| self.installed.iter().all(|old| old.real != new.real));
             self.installed.extend(more);
         }
@@ -251,7 +255,11 @@ impl CodeFile {
         for entry in self.bundles().iter().flat_map(|bundle| &bundle.entries) {
             size = size.saturating_add(entry.size);
         }
-        for (_, archive) in self.installation().into_iter().flat_map(Installation::whole) {
+        for (_, archive) in self
+            .installation()
+            .into_iter()
+            .flat_map(Installation::whole)
+        {
             for (_, _, entry) in archive.entries() {
                 size = size.saturating_add(archive.object_size(entry).unwrap_or(0));
             }
@@ -262,8 +270,10 @@ impl CodeFile {
     /// Its code objects, each once. Those of a split binary are those of the archives that are there.
     pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
         let origin = Arc::new(self.input.clone());
-        let mut objects: Vec<_> =
-            (0..).zip(self.bundles()).flat_map(|(at, it)| in_bundle(at, it, &origin)).collect();
+        let mut objects: Vec<_> = (0..)
+            .zip(self.bundles())
+            .flat_map(|(at, it)| in_bundle(at, it, &origin))
+            .collect();
         let mut seen = HashSet::new();
         for path in self.archives() {
             // A closed archive lists an object under every target that it serves.
@@ -284,8 +294,10 @@ impl CodeFile {
         if object.origin.source != self.input.source
             || !object.origin.stat.is_unchanged(&self.input.stat)
         {
-            let cause =
-                format!("the code object is from another file, {}", object.origin.source.display());
+            let cause = format!(
+                "the code object is from another file, {}",
+                object.origin.source.display()
+            );
             return Err(Error::at(&self.input.source, cause));
         }
         let ObjectToRead { bundle, entry, .. } = match &object.place {
@@ -295,14 +307,22 @@ impl CodeFile {
                 .ok_or_else(|| Error::at(&self.input.source, "no such code object"))?,
         };
         let (file, mut code) = (self.input.open()?, Vec::new());
-        PayloadReader::new(bundle, &file).read(entry, &mut code).at(&self.input.source)?;
+        PayloadReader::new(bundle, &file)
+            .read(entry, &mut code)
+            .at(&self.input.source)?;
         Ok(code)
     }
 
     fn wanted(&self, object: &CodeObject) -> Option<ObjectToRead<'_>> {
-        let Place::Bundle(entry) = object.place else { return None };
+        let Place::Bundle(entry) = object.place else {
+            return None;
+        };
         let bundle = self.bundles().get(object.bundle as usize)?;
-        Some(ObjectToRead { input: &self.input, bundle, entry: bundle.entries.get(entry)? })
+        Some(ObjectToRead {
+            input: &self.input,
+            bundle,
+            entry: bundle.entries.get(entry)?,
+        })
     }
 
     /// The bytes of debug data in each of `objects`. Only compressed bundles, and archives that do not record
@@ -318,15 +338,24 @@ impl CodeFile {
             }
             _ => None,
         };
-        let sizes: Vec<OnceLock<u64>> =
-            objects.iter().map(|it| known(it).map_or_else(OnceLock::new, OnceLock::from)).collect();
-        let (unknown, places): (Vec<_>, Vec<_>) =
-            objects.iter().cloned().zip(&sizes).filter(|(_, size)| size.get().is_none()).unzip();
+        let sizes: Vec<OnceLock<u64>> = objects
+            .iter()
+            .map(|it| known(it).map_or_else(OnceLock::new, OnceLock::from))
+            .collect();
+        let (unknown, places): (Vec<_>, Vec<_>) = objects
+            .iter()
+            .cloned()
+            .zip(&sizes)
+            .filter(|(_, size)| size.get().is_none())
+            .unzip();
         self.read_each(&unknown, |index, code| {
             places[index].get_or_init(|| debug_size(code));
             Ok(())
         })?;
-        Ok(sizes.into_iter().map(|it| it.into_inner().unwrap_or(0)).collect())
+        Ok(sizes
+            .into_iter()
+            .map(|it| it.into_inner().unwrap_or(0))
+            .collect())
     }
 
     /// Reads `objects` on every core, and calls `visit` with the position and bytes of each. This is
@@ -351,10 +380,13 @@ impl CodeFile {
         )?;
 
         for path in self.archives() {
-            let entries = objects.iter().enumerate().filter_map(|(at, it)| match &it.place {
-                Place::Archive(its_path, entry) if its_path == path => Some((at, entry)),
-                _ => None,
-            });
+            let entries = objects
+                .iter()
+                .enumerate()
+                .filter_map(|(at, it)| match &it.place {
+                    Place::Archive(its_path, entry) if its_path == path => Some((at, entry)),
+                    _ => None,
+                });
             read_entries(&*self.library.open(path)?, path, entries, &visit)?;
         }
         Ok(())
@@ -366,27 +398,31 @@ fn in_bundle(
     bundle: &Bundle,
     origin: &Arc<Input>,
 ) -> impl Iterator<Item = CodeObject> {
-    bundle.entries.iter().enumerate().filter_map(move |(index, entry)| {
-        let (label, extension) = match &entry.kind {
-            EntryKind::Empty => return None,
-            EntryKind::Device(target) => (target.to_string(), "hsaco"),
-            EntryKind::Spirv => (Processor::SPIRV.to_string(), "spv"),
-            EntryKind::Unknown => (entry.id.clone(), "bin"),
-        };
-        let place = Place::Bundle(index);
-        Some(CodeObject {
-            target: entry.target().cloned().unwrap_or_else(TargetId::unknown),
-            label,
-            origin: origin.clone(),
-            entry_id: entry.id.clone(),
-            bundle: position,
-            kernel_name: None,
-            size: entry.size,
-            stored_size: None,
-            extension,
-            place,
+    bundle
+        .entries
+        .iter()
+        .enumerate()
+        .filter_map(move |(index, entry)| {
+            let (label, extension) = match &entry.kind {
+                EntryKind::Empty => return None,
+                EntryKind::Device(target) => (target.to_string(), "hsaco"),
+                EntryKind::Spirv => (Processor::SPIRV.to_string(), "spv"),
+                EntryKind::Unknown => (entry.id.clone(), "bin"),
+            };
+            let place = Place::Bundle(index);
+            Some(CodeObject {
+                target: entry.target().cloned().unwrap_or_else(TargetId::unknown),
+                label,
+                origin: origin.clone(),
+                entry_id: entry.id.clone(),
+                bundle: position,
+                kernel_name: None,
+                size: entry.size,
+                stored_size: None,
+                extension,
+                place,
+            })
         })
-    })
 }
 
 /// With a `marker`, only the objects of that binary.
@@ -398,14 +434,19 @@ fn in_archive(
 ) -> Result<Vec<CodeObject>> {
     let object = |(key, listed, entry): (&str, &str, &archive::Entry)| {
         let (kernel_name, bundle) = Marker::split_key(key).unwrap_or((key, 0));
-        let target =
-            entry.target(listed).map_or_else(|| listed.to_owned(), |target| target.to_string());
+        let target = entry
+            .target(listed)
+            .map_or_else(|| listed.to_owned(), |target| target.to_string());
         Ok(CodeObject {
             entry_id: entry.entry_id().map_or_else(
                 || format!("hipv4-{}{target}", kpack_format::lookup::ISA_PREFIX),
                 str::to_owned,
             ),
-            extension: if Processor::SPIRV == *target { "spv" } else { "hsaco" },
+            extension: if Processor::SPIRV == *target {
+                "spv"
+            } else {
+                "hsaco"
+            },
             target: target.parse().unwrap_or_else(|_| TargetId::unknown()),
             label: target,
             origin: origin.clone(),
@@ -416,12 +457,18 @@ fn in_archive(
             place: Place::Archive(path.to_owned(), entry.clone()),
         })
     };
-    let prefix = marker.map(|it| format!("{}#", it.kernel_name)).unwrap_or_default();
+    let prefix = marker
+        .map(|it| format!("{}#", it.kernel_name))
+        .unwrap_or_default();
     let is_own = |key: &&str| {
         marker.is_none_or(|it| Marker::split_key(key).is_some_and(|key| key.0 == it.kernel_name))
     };
     let keys = archive.names_from(&prefix).filter(is_own);
-    keys.flat_map(|key| archive.entries_of(key).map(move |(listed, entry)| (key, listed, entry)))
-        .map(object)
-        .collect()
+    keys.flat_map(|key| {
+        archive
+            .entries_of(key)
+            .map(move |(listed, entry)| (key, listed, entry))
+    })
+    .map(object)
+    .collect()
 }

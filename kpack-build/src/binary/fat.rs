@@ -55,11 +55,20 @@ impl Fat {
 
     /// The target of each code object.
     pub fn targets(&self) -> impl Iterator<Item = &TargetId> {
-        self.bundles.iter().flat_map(|bundle| &bundle.entries).filter_map(|entry| entry.target())
+        self.bundles
+            .iter()
+            .flat_map(|bundle| &bundle.entries)
+            .filter_map(|entry| entry.target())
     }
 
     pub fn can_have_resolver(&self) -> bool {
-        matches!(self.rewriter, Ok(Rewriter { image: Image::Elf(_), .. }))
+        matches!(
+            self.rewriter,
+            Ok(Rewriter {
+                image: Image::Elf(_),
+                ..
+            })
+        )
     }
 
     pub(super) fn new(file: &File, parsed: Parsed<Image>) -> Result<Self> {
@@ -80,11 +89,24 @@ impl Fat {
                 return Err(reason);
             }
 
-            let wrappers =
-                parsed.wrappers.iter().cloned().zip(wrappers.iter().flatten().copied()).collect();
-            Ok(Rewriter { image, wrappers, section: region })
+            let wrappers = parsed
+                .wrappers
+                .iter()
+                .cloned()
+                .zip(wrappers.iter().flatten().copied())
+                .collect();
+            Ok(Rewriter {
+                image,
+                wrappers,
+                section: region,
+            })
         });
-        Ok(Self { bundles: scan.bundles, wrappers: wrappers.unwrap_or_default(), needs, rewriter })
+        Ok(Self {
+            bundles: scan.bundles,
+            wrappers: wrappers.unwrap_or_default(),
+            needs,
+            rewriter,
+        })
     }
 }
 
@@ -97,13 +119,18 @@ fn follow_wrappers(
 ) -> Result<Option<Vec<u32>>> {
     let mut positions = Vec::new();
     for wrapper in wrappers {
-        let distance = wrapper.pointer.and_then(|pointer| pointer.checked_sub(region.address));
-        let Some(offset) = distance.filter(|&at| at < region.size).map(|at| region.offset + at)
+        let distance = wrapper
+            .pointer
+            .and_then(|pointer| pointer.checked_sub(region.address));
+        let Some(offset) = distance
+            .filter(|&at| at < region.size)
+            .map(|at| region.offset + at)
         else {
             return Ok(None);
         };
-        if let Ok(position) =
-            scan.bundles.binary_search_by_key(&offset, |bundle| bundle.range.start)
+        if let Ok(position) = scan
+            .bundles
+            .binary_search_by_key(&offset, |bundle| bundle.range.start)
         {
             positions.push(position as u32);
             continue;
@@ -130,37 +157,49 @@ fn obstacle(scan: &bundle::Scan, wrappers: Option<&[u32]>) -> Option<Reason> {
         }
     }
     // An archive has one place for the SPIR-V of a bundle.
-    if scan
-        .bundles
-        .iter()
-        .any(|it| it.entries.iter().filter(|it| it.kind == EntryKind::Spirv).count() > 1)
-    {
+    if scan.bundles.iter().any(|it| {
+        it.entries
+            .iter()
+            .filter(|it| it.kind == EntryKind::Spirv)
+            .count()
+            > 1
+    }) {
         return Some(Reason::unsupported("a bundle holds several SPIR-V modules"));
     }
     if scan.foreign.is_some() {
-        return Some(Reason::unsupported("its bundle section holds other data too"));
+        return Some(Reason::unsupported(
+            "its bundle section holds other data too",
+        ));
     }
     let Some(wrappers) = wrappers else {
-        return Some(Reason::unsupported("a wrapper points at code outside its bundles"));
+        return Some(Reason::unsupported(
+            "a wrapper points at code outside its bundles",
+        ));
     };
     // Code can reach a bundle without leaving a relocation, so one that no wrapper claims must stay.
     let mut claimed = vec![false; scan.bundles.len()];
-    wrappers.iter().for_each(|&position| claimed[position as usize] = true);
+    wrappers
+        .iter()
+        .for_each(|&position| claimed[position as usize] = true);
     (claimed.is_empty() || claimed.contains(&false)).then_some(Reason::NoWrappers)
 }
 
 impl Rewriter {
     /// The edit that replaces the bundles with `marker`.
     pub fn rewrite(&self, marker: &Marker, loader: Loader) -> Result<Edit, Reason> {
-        let (mut marker, room) =
-            (marker.to_bytes(), self.section.size.min(Marker::MAX_SIZE as u64) as usize);
+        let (mut marker, room) = (
+            marker.to_bytes(),
+            self.section.size.min(Marker::MAX_SIZE as u64) as usize,
+        );
         if marker.len() > room {
             return Err(Reason::unsupported(
                 "its bundles are smaller than the marker that would replace them",
             ));
         }
         marker.resize(
-            (marker.len() + MARKER_GROWTH).next_multiple_of(MARKER_GROWTH / 2).min(room),
+            (marker.len() + MARKER_GROWTH)
+                .next_multiple_of(MARKER_GROWTH / 2)
+                .min(room),
             0,
         );
         match (&self.image, loader) {
@@ -180,7 +219,9 @@ impl Rewriter {
     /// The edit for a file in which the caller has written smaller bundles, up to the offset `end`. `starts`
     /// has the old and the new offset of each.
     pub fn shrink(&self, starts: &[(u64, u64)], end: u64) -> Edit {
-        let Region { offset, address, .. } = self.section;
+        let Region {
+            offset, address, ..
+        } = self.section;
         let moved = |old: u64| {
             let after =
                 starts.partition_point(|start| start.0 - offset <= old.saturating_sub(address));

@@ -11,7 +11,9 @@ use std::fs::File;
 pub fn rewrite(old: &File, new: &File) {
     plan_unpacking(old);
     let format = Format::of(old).unwrap();
-    let Ok(DeviceCode::Fat(fat)) = DeviceCode::of(old, format) else { return };
+    let Ok(DeviceCode::Fat(fat)) = DeviceCode::of(old, format) else {
+        return;
+    };
     let marker = Marker {
         search_paths: vec!["kpack".into()],
         kernel_name: "x".into(),
@@ -20,7 +22,9 @@ pub fn rewrite(old: &File, new: &File) {
     let with_resolver = fat.can_have_resolver().then_some(Loader::Resolver);
     let Ok(rewriter) = fat.rewriter else { return };
     for loader in [Loader::Runtime].into_iter().chain(with_resolver) {
-        let Ok(edit) = rewriter.rewrite(&marker, loader) else { return };
+        let Ok(edit) = rewriter.rewrite(&marker, loader) else {
+            return;
+        };
         new.set_len(0).unwrap();
         edit.apply(old, new).unwrap();
         // A run refuses a binary that fails this check, which only a damaged one may.
@@ -33,15 +37,21 @@ pub fn rewrite(old: &File, new: &File) {
 /// Whether no two of the binary's sections or segments share a byte, in the file or in memory.
 fn is_sound(file: &File) -> bool {
     let data = ReadCache::new(file);
-    let Ok(binary) = object::File::parse(&data) else { return false };
+    let Ok(binary) = object::File::parse(&data) else {
+        return false;
+    };
     let in_file = binary.sections().filter_map(|it| it.file_range());
-    let in_memory =
-        binary.sections().filter(|it| it.address() != 0).map(|it| (it.address(), it.size()));
+    let in_memory = binary
+        .sections()
+        .filter(|it| it.address() != 0)
+        .map(|it| (it.address(), it.size()));
     let segments = binary.segments().map(|it| (it.address(), it.size()));
     let are_apart = |mut ranges: Vec<(u64, u64)>| {
         ranges.retain(|range| range.1 > 0);
         ranges.sort_unstable();
-        ranges.windows(2).all(|pair| pair[0].0.saturating_add(pair[0].1) <= pair[1].0)
+        ranges
+            .windows(2)
+            .all(|pair| pair[0].0.saturating_add(pair[0].1) <= pair[1].0)
     };
     are_apart(in_file.chain([(0, 64)]).collect())
         && are_apart(in_memory.collect())

@@ -39,8 +39,20 @@ impl<I> Parsed<I> {
     }
 
     pub fn map<J>(self, convert: impl FnOnce(Box<I>) -> J) -> Parsed<J> {
-        let Self { bundles, marker, wrappers, needs, image } = self;
-        Parsed { bundles, marker, wrappers, needs, image: image.map(|it| convert(Box::new(it))) }
+        let Self {
+            bundles,
+            marker,
+            wrappers,
+            needs,
+            image,
+        } = self;
+        Parsed {
+            bundles,
+            marker,
+            wrappers,
+            needs,
+            image: image.map(|it| convert(Box::new(it))),
+        }
     }
 }
 
@@ -71,7 +83,11 @@ pub(super) fn parse(file: &File, format: Format, to_unpack: bool) -> Result<Opti
 pub(crate) fn plan_unpacking(file: &File, size: u64, distances: &[u64]) -> Result<(Edit, u64)> {
     let parsed = parse(file, Format::of(file)?, true)?;
     let parsed = parsed.ok_or_else(|| Error::new("it changed while it was read"))?;
-    let wrappers: Vec<_> = parsed.wrappers.iter().zip(distances.iter().copied()).collect();
+    let wrappers: Vec<_> = parsed
+        .wrappers
+        .iter()
+        .zip(distances.iter().copied())
+        .collect();
     match parsed.image {
         Ok(Image::Elf(image)) => image.unpack(size, &wrappers),
         Ok(Image::Pe(image)) => image.unpack(size, &wrappers),
@@ -85,8 +101,12 @@ pub(crate) fn plan_unpacking(file: &File, size: u64, distances: &[u64]) -> Resul
 /// marker, and this release's resolver in place of another's. It gives `None` for a binary that must not be
 /// changed, such as a signed one.
 pub(super) fn plan_update(file: &File, markers: &[Vec<u8>]) -> Result<Option<Edit>> {
-    let Some(Parsed { marker: Some(place), image: Ok(image), needs, .. }) =
-        parse(file, Format::of(file)?, true)?
+    let Some(Parsed {
+        marker: Some(place),
+        image: Ok(image),
+        needs,
+        ..
+    }) = parse(file, Format::of(file)?, true)?
     else {
         return Ok(None);
     };

@@ -20,12 +20,18 @@ pub(crate) struct InUse {
 
 impl InUse {
     pub fn add(&mut self, marker: &Marker) {
-        let names = marker.search_paths.iter().filter_map(|path| path.rsplit('/').next());
+        let names = marker
+            .search_paths
+            .iter()
+            .filter_map(|path| path.rsplit('/').next());
         self.patterns.extend(names.map(str::to_owned));
     }
 
     pub fn unreadable(path: &Path) -> Self {
-        Self { unreadable: Some(path.to_owned()), ..Self::default() }
+        Self {
+            unreadable: Some(path.to_owned()),
+            ..Self::default()
+        }
     }
 
     pub fn of_marker(marker: &Marker) -> Self {
@@ -55,7 +61,10 @@ impl InUse {
 
     pub fn union(mut self, other: Self) -> Self {
         self.patterns.extend(other.patterns);
-        Self { unreadable: self.unreadable.or(other.unreadable), ..self }
+        Self {
+            unreadable: self.unreadable.or(other.unreadable),
+            ..self
+        }
     }
 
     pub fn may_include(&self, archive: &Path) -> bool {

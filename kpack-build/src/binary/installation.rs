@@ -52,7 +52,9 @@ impl Installation {
     ) -> Self {
         let open = |it: &InstalledArchive| {
             let archive = library.open(&it.real)?;
-            archive.check_fit(&split.marker, it.target.as_ref(), split.bundles()).at(&it.real)?;
+            archive
+                .check_fit(&split.marker, it.target.as_ref(), split.bundles())
+                .at(&it.real)?;
             Ok(archive)
         };
         let forecast = split.needs.resolver.and_then(|_| forecast(split, archives));
@@ -75,7 +77,12 @@ impl Installation {
                 *archive = Err(Error::at(&installed.real, cause));
             }
         }
-        Self { binary: binary.source.clone(), marker: split.marker.clone(), archives, forecast }
+        Self {
+            binary: binary.source.clone(),
+            marker: split.marker.clone(),
+            archives,
+            forecast,
+        }
     }
 
     /// If the binary has the resolver: for each bundle, the objects that HIP gets.
@@ -99,7 +106,9 @@ impl Installation {
 
     /// The error of each archive that is damaged, or is another binary's.
     pub fn damaged(&self) -> impl Iterator<Item = &Error> {
-        self.archives.iter().filter_map(|(_, archive)| archive.as_ref().err())
+        self.archives
+            .iter()
+            .filter_map(|(_, archive)| archive.as_ref().err())
     }
 
     pub fn whole(&self) -> impl Iterator<Item = (&InstalledArchive, &OpenArchive)> {
@@ -110,14 +119,18 @@ impl Installation {
 
     /// Whether any archive has debug data, or is too old to say.
     pub fn may_have_debug_data(&self) -> bool {
-        self.whole().any(|(_, archive)| may_have_debug_data(archive))
+        self.whole()
+            .any(|(_, archive)| may_have_debug_data(archive))
     }
 
     /// The archives that a loader opens for `processor`. An archive without a processor in its name serves
     /// every target that it lists.
     fn of<'a>(&'a self, processor: &[u8]) -> impl Iterator<Item = &'a Result<Arc<OpenArchive>>> {
         let is_its = move |target: &str| {
-            target.split(':').next().is_some_and(|it| it.as_bytes() == processor)
+            target
+                .split(':')
+                .next()
+                .is_some_and(|it| it.as_bytes() == processor)
         };
         let fits =
             move |(installed, archive): &&(InstalledArchive, Result<Arc<OpenArchive>>)| match (
@@ -128,11 +141,15 @@ impl Installation {
                 (None, Ok(archive)) => archive.targets().iter().any(|it| is_its(it)),
                 (None, Err(_)) => true,
             };
-        self.archives.iter().filter(fits).map(|(_, archive)| archive)
+        self.archives
+            .iter()
+            .filter(fits)
+            .map(|(_, archive)| archive)
     }
 
     fn damage(&self, processor: &[u8]) -> Option<&Error> {
-        self.of(processor).find_map(|archive| archive.as_ref().err())
+        self.of(processor)
+            .find_map(|archive| archive.as_ref().err())
     }
 
     /// Whether the binary has its code for `gpu`, by the rule that the loaders follow too.
@@ -140,7 +157,11 @@ impl Installation {
         let state = |processor: &[u8]| match &self.forecast {
             Some(forecast) => {
                 let processor = String::from_utf8_lossy(processor);
-                forecast.states.get(self.marker.label(&processor)).copied().unwrap_or(State::Absent)
+                forecast
+                    .states
+                    .get(self.marker.label(&processor))
+                    .copied()
+                    .unwrap_or(State::Absent)
             }
             None if self.of(processor).next().is_none() => State::Absent,
             None if self.damage(processor).is_some() => State::Damaged,
@@ -177,7 +198,11 @@ impl Installation {
     /// archive is fine if the binary was built only for other GPUs.
     fn faults(&self, gpus: &BTreeSet<&str>, may_have_none: bool) -> Vec<Error> {
         let missing = gpus.iter().filter_map(|gpu| {
-            if let Verdict::Missing(it) = self.judge(gpu) { Some(it) } else { None }
+            if let Verdict::Missing(it) = self.judge(gpu) {
+                Some(it)
+            } else {
+                None
+            }
         });
         let missing: BTreeSet<String> = missing.collect();
         let lacking =
@@ -191,13 +216,18 @@ impl Installation {
                 "Install the package for at least one GPU family, from the same build.",
             ])];
         }
-        let missing = missing.iter().map(|processor| match self.marker.packages.get(processor) {
-            Some(package) => {
-                format!("its {processor} archive, of the package {package}, is missing")
-            }
-            None => format!("its {processor} archive is missing, or was never built"),
-        });
-        self.damaged().cloned().chain(missing.map(lacking)).collect()
+        let missing = missing
+            .iter()
+            .map(|processor| match self.marker.packages.get(processor) {
+                Some(package) => {
+                    format!("its {processor} archive, of the package {package}, is missing")
+                }
+                None => format!("its {processor} archive is missing, or was never built"),
+            });
+        self.damaged()
+            .cloned()
+            .chain(missing.map(lacking))
+            .collect()
     }
 }
 
@@ -205,7 +235,12 @@ impl Installation {
 fn forecast(split: &Split, archives: &[InstalledArchive]) -> Option<Forecast> {
     let labels: Vec<String> = archives
         .iter()
-        .map(|it| it.target.as_ref().map(TargetId::to_string).unwrap_or_default())
+        .map(|it| {
+            it.target
+                .as_ref()
+                .map(TargetId::to_string)
+                .unwrap_or_default()
+        })
         .collect();
     let files: Vec<_> = labels
         .iter()
@@ -220,8 +255,11 @@ fn forecast(split: &Split, archives: &[InstalledArchive]) -> Option<Forecast> {
 /// one of its archives is there, every binary must have its code for each of that package's processors.
 /// The same holds for the `chosen` GPUs.
 pub(crate) fn faults(binaries: &[&Installation], chosen: &Targets) -> Vec<Error> {
-    let installed: BTreeSet<_> =
-        binaries.iter().flat_map(|it| it.built(true)).map(|(_, package)| package).collect();
+    let installed: BTreeSet<_> = binaries
+        .iter()
+        .flat_map(|it| it.built(true))
+        .map(|(_, package)| package)
+        .collect();
     let is_chosen = |processor: &str| {
         !chosen.0.is_empty() && processor.parse().is_ok_and(|it| chosen.includes(&it))
     };
@@ -229,8 +267,10 @@ pub(crate) fn faults(binaries: &[&Installation], chosen: &Targets) -> Vec<Error>
     let wanted =
         built.filter(|(processor, package)| installed.contains(package) || is_chosen(processor));
     let named: BTreeSet<&str> = chosen.named().map(|it| it.processor().as_str()).collect();
-    let mut gpus: BTreeSet<&str> =
-        wanted.map(|(processor, _)| processor.as_str()).chain(named.iter().copied()).collect();
+    let mut gpus: BTreeSet<&str> = wanted
+        .map(|(processor, _)| processor.as_str())
+        .chain(named.iter().copied())
+        .collect();
     // Every family depends on SPIR-V.
     let spirv = Processor::SPIRV;
     gpus.extend((!gpus.is_empty()).then_some(spirv.as_str()));

@@ -20,10 +20,13 @@ pub(crate) struct Kernels {
 }
 
 fn names_in(code: &[u8]) -> HashSet<u128> {
-    let Ok(object) = ElfFile64::<LittleEndian>::parse(code) else { return HashSet::new() };
+    let Ok(object) = ElfFile64::<LittleEndian>::parse(code) else {
+        return HashSet::new();
+    };
     // A kernel's descriptor is a data symbol too.
-    let symbols =
-        object.dynamic_symbols().filter(|it| it.kind() == SymbolKind::Data && it.is_definition());
+    let symbols = object
+        .dynamic_symbols()
+        .filter(|it| it.kind() == SymbolKind::Data && it.is_definition());
     symbols
         .filter_map(|it| it.name_bytes().ok())
         .filter(|it| !it.starts_with(UNIT_ID))
@@ -44,7 +47,13 @@ impl Kernels {
             _ => Vec::new(),
         };
         let mut objects = file.code_objects()?;
-        objects.sort_by_key(|it| (it.bundle, it.extension != "hsaco", std::cmp::Reverse(it.size)));
+        objects.sort_by_key(|it| {
+            (
+                it.bundle,
+                it.extension != "hsaco",
+                std::cmp::Reverse(it.size),
+            )
+        });
         objects.dedup_by_key(|it| it.bundle);
         let names = Mutex::new(BTreeMap::new());
         file.read_each(&objects, |index, code| {
@@ -52,7 +61,10 @@ impl Kernels {
             names.lock().unwrap().insert(objects[index].bundle, found);
             Ok(())
         })?;
-        Ok(Self { wrappers, names: names.into_inner().unwrap() })
+        Ok(Self {
+            wrappers,
+            names: names.into_inner().unwrap(),
+        })
     }
 
     /// Why the wrappers of this build must not get the code of the `other` build.
@@ -71,25 +83,39 @@ impl Kernels {
                 }
                 _ => 0.0,
             };
-        let own: HashMap<u32, f64> =
-            self.names.keys().chain(other.names.keys()).map(|&it| (it, likeness(it, it))).collect();
+        let own: HashMap<u32, f64> = self
+            .names
+            .keys()
+            .chain(other.names.keys())
+            .map(|&it| (it, likeness(it, it)))
+            .collect();
         let mut holders = HashMap::<u128, Vec<u32>>::new();
         for (&position, names) in &self.names {
-            names.iter().for_each(|&name| holders.entry(name).or_default().push(position));
+            names
+                .iter()
+                .for_each(|&name| holders.entry(name).or_default().push(position));
         }
-        other.names.iter().filter(|(theirs, _)| own[theirs] < 1.0).find_map(|(&theirs, names)| {
-            let sharing: HashSet<u32> =
-                names.iter().filter_map(|name| holders.get(name)).flatten().copied().collect();
-            // C++ templates put the same kernels in many bundles, so a swap must improve the match at both
-            // positions.
-            let ours = sharing
-                .into_iter()
-                .filter(|ours| likeness(theirs, *ours) > own[&theirs].max(own[ours]))
-                .min()?;
-            Some(format!(
-                "bundle {theirs} of the second has the kernels of bundle {ours} of the first"
-            ))
-        })
+        other
+            .names
+            .iter()
+            .filter(|(theirs, _)| own[theirs] < 1.0)
+            .find_map(|(&theirs, names)| {
+                let sharing: HashSet<u32> = names
+                    .iter()
+                    .filter_map(|name| holders.get(name))
+                    .flatten()
+                    .copied()
+                    .collect();
+                // C++ templates put the same kernels in many bundles, so a swap must improve the match at both
+                // positions.
+                let ours = sharing
+                    .into_iter()
+                    .filter(|ours| likeness(theirs, *ours) > own[&theirs].max(own[ours]))
+                    .min()?;
+                Some(format!(
+                    "bundle {theirs} of the second has the kernels of bundle {ours} of the first"
+                ))
+            })
     }
 }
 
@@ -98,8 +124,13 @@ mod tests {
     use super::Kernels;
 
     fn build(bundles: &[&str]) -> Kernels {
-        let names = bundles.iter().map(|it| it.bytes().map(u128::from).collect());
-        Kernels { wrappers: Vec::new(), names: (0..).zip(names).collect() }
+        let names = bundles
+            .iter()
+            .map(|it| it.bytes().map(u128::from).collect());
+        Kernels {
+            wrappers: Vec::new(),
+            names: (0..).zip(names).collect(),
+        }
     }
 
     #[test]

@@ -16,12 +16,16 @@ use std::sync::{Arc, Mutex};
 pub(crate) type OpenArchive = Archive<Reopened>;
 
 pub(crate) fn open_archive(path: &Path) -> Result<OpenArchive> {
-    Ok(Archive::new(File::open(path).at(path)?).at(path)?.with_source(Reopened(path.to_owned())))
+    Ok(Archive::new(File::open(path).at(path)?)
+        .at(path)?
+        .with_source(Reopened(path.to_owned())))
 }
 
 /// Whether `archive` has debug data, or is too old to say.
 pub(crate) fn may_have_debug_data(archive: &OpenArchive) -> bool {
-    archive.entries().any(|(_, _, entry)| entry.debug_size != Some(0))
+    archive
+        .entries()
+        .any(|(_, _, entry)| entry.debug_size != Some(0))
 }
 
 /// Calls `visit` on every core with the tag and the code of each of `entries`, from the `archive` at `path`.
@@ -34,7 +38,10 @@ pub(crate) fn read_entries<'a, T: Copy + Sync, R: Send>(
 ) -> Result<Vec<R>> {
     let mut frames = BTreeMap::<_, Vec<_>>::new();
     for (tag, entry) in entries {
-        frames.entry((entry.ordinal, entry.whole().original_size)).or_default().push((tag, entry));
+        frames
+            .entry((entry.ordinal, entry.whole().original_size))
+            .or_default()
+            .push((tag, entry));
     }
     let frames: Vec<Vec<_>> = frames.into_values().collect();
     let size = |frame: &Vec<(T, &Entry)>| archive.object_size(&frame[0].1.whole()).unwrap_or(0);
@@ -42,9 +49,17 @@ pub(crate) fn read_entries<'a, T: Copy + Sync, R: Send>(
     for batch in stream::batches(&frames, stream::FILE_BUDGET, size) {
         let visited = batch.par_iter().map_init(Vec::new, |whole, frame| {
             archive.read_into(&frame[0].1.whole(), whole).at(path)?;
-            frame.iter().map(|&(tag, entry)| visit(tag, entry.part(whole))).collect()
+            frame
+                .iter()
+                .map(|&(tag, entry)| visit(tag, entry.part(whole)))
+                .collect()
         });
-        results.extend(visited.collect::<Result<Vec<Vec<R>>>>()?.into_iter().flatten());
+        results.extend(
+            visited
+                .collect::<Result<Vec<Vec<R>>>>()?
+                .into_iter()
+                .flatten(),
+        );
     }
     Ok(results)
 }
@@ -60,7 +75,10 @@ pub(crate) struct Library {
 
 impl Library {
     pub fn of_packages(packages: Vec<PathBuf>) -> Self {
-        Self { packages, ..Self::default() }
+        Self {
+            packages,
+            ..Self::default()
+        }
     }
 
     /// The archives that `marker` leads to from `binary`.
@@ -80,9 +98,18 @@ impl Library {
                         .to_owned(),
                 )
             };
-            let search_paths =
-                marker.search_paths.iter().map(|path| real(path).unwrap_or_default()).collect();
-            self.archives_from(&Marker { search_paths, ..marker.clone() }, root)
+            let search_paths = marker
+                .search_paths
+                .iter()
+                .map(|path| real(path).unwrap_or_default())
+                .collect();
+            self.archives_from(
+                &Marker {
+                    search_paths,
+                    ..marker.clone()
+                },
+                root,
+            )
         };
         self.packages.iter().flat_map(in_package).collect()
     }
@@ -96,6 +123,12 @@ impl Library {
             return Ok(archive.clone());
         }
         let archive = Arc::new(open_archive(path)?);
-        Ok(self.opened.lock().unwrap().entry(path.to_owned()).or_insert(archive).clone())
+        Ok(self
+            .opened
+            .lock()
+            .unwrap()
+            .entry(path.to_owned())
+            .or_insert(archive)
+            .clone())
     }
 }

@@ -59,8 +59,15 @@ impl Loose {
         };
         let mut loose = None;
         for found in found {
-            let loose = loose.get_or_insert(Self { kind: found.kind, targets: BTreeMap::new() });
-            loose.targets.entry(found.target).or_default().push(found.size);
+            let loose = loose.get_or_insert(Self {
+                kind: found.kind,
+                targets: BTreeMap::new(),
+            });
+            loose
+                .targets
+                .entry(found.target)
+                .or_default()
+                .push(found.size);
         }
         Ok(loose)
     }
@@ -100,12 +107,21 @@ pub(super) fn bundles_in(file: &File, mut range: Range<u64>, kind: LooseKind) ->
             {
                 end = bundle.range.end;
                 // Compressed objects get their share of the bundle.
-                let decoded = bundle.entries.iter().map(|it| it.size).sum::<u64>().max(end - start);
+                let decoded = bundle
+                    .entries
+                    .iter()
+                    .map(|it| it.size)
+                    .sum::<u64>()
+                    .max(end - start);
                 let share = |size: u64| {
                     (u128::from(size) * u128::from(end - start) / u128::from(decoded)) as u64
                 };
                 found.extend(bundle.entries.iter().filter_map(|it| {
-                    Some(Found { kind, target: it.target()?.clone(), size: share(it.size) })
+                    Some(Found {
+                        kind,
+                        target: it.target()?.clone(),
+                        size: share(it.size),
+                    })
                 }));
             }
         }

@@ -40,7 +40,10 @@ impl fmt::Display for Reason {
             Self::Excluded => write!(f, "`exclude` matches it"),
             Self::NoSelectedTarget => write!(f, "`targets` keeps none of its code"),
             Self::Spirv => {
-                write!(f, "it holds SPIR-V, which only the resolver loads from an archive")
+                write!(
+                    f,
+                    "it holds SPIR-V, which only the resolver loads from an archive"
+                )
             }
             Self::NoResolver(cause) => write!(f, "it cannot take the resolver: {cause}"),
             Self::UnknownEntry(id) => write!(f, "it holds an entry of an unknown kind, {id:?}"),

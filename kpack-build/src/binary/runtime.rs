@@ -56,7 +56,11 @@ pub enum Runtime {
 fn runtime_version(name: &str) -> Option<Option<u32>> {
     let name = name.to_ascii_lowercase();
     // auditwheel and delvewheel put a hash after the name.
-    let version = match name.strip_prefix("lib").unwrap_or(&name).strip_prefix("amdhip64")? {
+    let version = match name
+        .strip_prefix("lib")
+        .unwrap_or(&name)
+        .strip_prefix("amdhip64")?
+    {
         rest if rest.ends_with(".debug") => return None,
         // Before HIP 6 the DLL had no number.
         rest if rest.ends_with(".dll") => rest.strip_prefix('_').unwrap_or("5"),
@@ -66,7 +70,8 @@ fn runtime_version(name: &str) -> Option<Option<u32>> {
 }
 
 pub(crate) fn is_runtime(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| runtime_version(&name.to_string_lossy()).is_some())
+    path.file_name()
+        .is_some_and(|name| runtime_version(&name.to_string_lossy()).is_some())
 }
 
 impl Runtime {
@@ -75,10 +80,15 @@ impl Runtime {
         let path = path.as_ref();
         // The loader's names as a needed library, and a variable that only the loader reads.
         let signs: [&[u8]; 3] = [b"librocm_kpack.so", b"rocm_kpack.dll", b"ROCM_KPACK_PATH"];
-        Ok(match contains_any(&File::open(path).at(path)?, &signs).at(path)? {
-            true => Self::Yes,
-            false => Self::No(format!("the HIP runtime {} has no kpack loader", path.display())),
-        })
+        Ok(
+            match contains_any(&File::open(path).at(path)?, &signs).at(path)? {
+                true => Self::Yes,
+                false => Self::No(format!(
+                    "the HIP runtime {} has no kpack loader",
+                    path.display()
+                )),
+            },
+        )
     }
 
     /// The answer for `binaries`, each with the libraries that it needs, beside `runtimes`.
@@ -86,8 +96,10 @@ impl Runtime {
         binaries: impl IntoIterator<Item = (&'a Path, &'a Needs)>,
         runtimes: impl IntoIterator<Item = &'a Path>,
     ) -> Result<Self> {
-        let mut binaries =
-            binaries.into_iter().filter(|(_, needs)| !needs.runs_anywhere).peekable();
+        let mut binaries = binaries
+            .into_iter()
+            .filter(|(_, needs)| !needs.runs_anywhere)
+            .peekable();
         if binaries.peek().is_none() {
             return Ok(Self::Yes);
         }
@@ -128,7 +140,9 @@ impl Runtime {
             "To leave them fat, list them under `exclude`, or set KPACK_ENABLE=OFF in a build.",
         ];
         let cause = format!("split Windows binaries need a HIP runtime with kpack, and {cause}");
-        Err(Error::new(cause).of_kind(ErrorKind::Runtime).with_ways(ways))
+        Err(Error::new(cause)
+            .of_kind(ErrorKind::Runtime)
+            .with_ways(ways))
     }
 }
 
@@ -145,7 +159,9 @@ impl Needs {
             Some(needs) => needs,
             None => Self {
                 libraries: Vec::from_iter(
-                    contains_any(&file, &[dll.as_bytes()]).at(path)?.then(|| dll.to_owned()),
+                    contains_any(&file, &[dll.as_bytes()])
+                        .at(path)?
+                        .then(|| dll.to_owned()),
                 ),
                 ..Self::default()
             },
@@ -154,7 +170,9 @@ impl Needs {
 
     /// The name and major version of the HIP runtime that it links.
     pub fn hip(&self) -> Option<(&str, u32)> {
-        self.libraries.iter().find_map(|name| Some((name.as_str(), runtime_version(name)??)))
+        self.libraries
+            .iter()
+            .find_map(|name| Some((name.as_str(), runtime_version(name)??)))
     }
 }
 
@@ -162,7 +180,9 @@ impl Needs {
 pub(crate) const SDK_VARIABLES: [&str; 2] = ["HIP_PATH", "ROCM_PATH"];
 
 pub(crate) fn sdk_runtime() -> Option<PathBuf> {
-    SDK_VARIABLES.into_iter().find_map(|name| runtime_near(std::env::var_os(name)?.as_ref()))
+    SDK_VARIABLES
+        .into_iter()
+        .find_map(|name| runtime_near(std::env::var_os(name)?.as_ref()))
 }
 
 /// `place` is the library, its folder, a ROCm root, or `lib/cmake/hip`.
@@ -171,13 +191,19 @@ pub(crate) fn runtime_near(place: &Path) -> Option<PathBuf> {
         return Some(place.to_owned());
     }
     let folders = ["", "lib", "lib64", "bin", "../..", "../../../bin"].map(|it| place.join(it));
-    let entries =
-        folders.into_iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+    let entries = folders
+        .into_iter()
+        .filter_map(|folder| folder.read_dir().ok())
+        .flatten()
+        .flatten();
     // The name without a version is the one that a linker takes.
     let is_linked = |path: &PathBuf| {
         is_runtime(path) && path.extension().is_some_and(|it| it == "so" || it == "dll")
     };
-    entries.map(|entry| entry.path()).find(is_linked).filter(|_| place.is_absolute())
+    entries
+        .map(|entry| entry.path())
+        .find(is_linked)
+        .filter(|_| place.is_absolute())
 }
 
 #[cfg(test)]

@@ -36,7 +36,11 @@ impl Split {
 
     /// How many bundles the fat binary had. Each has a wrapper.
     pub fn bundles(&self) -> u32 {
-        self.wrappers.iter().flatten().max().map_or(0, |index| index.saturating_add(1))
+        self.wrappers
+            .iter()
+            .flatten()
+            .max()
+            .map_or(0, |index| index.saturating_add(1))
     }
 
     /// The edit that gives the binary `input` this `marker` and the current resolver, if it needs either. If the
@@ -76,7 +80,9 @@ impl Split {
         if !parsed.wrappers.iter().any(|wrapper| wrapper.split) {
             return Ok(None);
         }
-        let region = parsed.marker.ok_or_else(|| Error::new("it is split, but has no marker"))?;
+        let region = parsed
+            .marker
+            .ok_or_else(|| Error::new("it is split, but has no marker"))?;
         let marker = Marker::read(BufReader::new(RangeReader::new(file, region.file_range())))?;
         let index = |wrapper: &Wrapper| {
             (wrapper.split && wrapper.pointer == Some(region.address)).then_some(wrapper.index)

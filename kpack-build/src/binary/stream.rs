@@ -101,7 +101,10 @@ pub(crate) fn for_each<S>(
         waiting: 0,
         failed: false,
     };
-    let queue = Queue { state: Mutex::new(state), changed: Condvar::new() };
+    let queue = Queue {
+        state: Mutex::new(state),
+        changed: Condvar::new(),
+    };
     let work = || -> Result<()> {
         let mut state = None;
         while let Some((mut run, mut buffer)) = queue.take(wanted, &is_full) {
@@ -147,21 +150,35 @@ impl<'a> Run<'a> {
 /// The most that a decoder of `bundle` holds. clang's window is the whole decoded bundle, up to 128 MiB.
 pub(crate) fn window(bundle: &Bundle) -> u64 {
     let decoded: u64 = bundle.entries.iter().map(|it| it.size).sum();
-    if bundle.is_compressed() { decoded.min(128 << 20) } else { 0 }
+    if bundle.is_compressed() {
+        decoded.min(128 << 20)
+    } else {
+        0
+    }
 }
 
 impl State<'_> {
     /// The position in `spare` of the smallest buffer that holds `size` bytes, or else of the largest.
     fn buffer_for(&self, size: u64) -> Option<usize> {
         let last = self.spare.len().checked_sub(1)?;
-        Some(self.spare.partition_point(|it| (it.len() as u64) < size).min(last))
+        Some(
+            self.spare
+                .partition_point(|it| (it.len() as u64) < size)
+                .min(last),
+        )
     }
 
     /// By how many bytes `held` would grow if a thread took the object `next`.
     fn growth(&self, next: &ObjectToRead<'_>) -> u64 {
-        let at_hand = self.buffer_for(next.entry.size).map_or(0, |at| self.spare[at].len() as u64);
+        let at_hand = self
+            .buffer_for(next.entry.size)
+            .map_or(0, |at| self.spare[at].len() as u64);
         next.entry.size.saturating_sub(at_hand)
-            + if self.ready.is_empty() { window(next.bundle) } else { 0 }
+            + if self.ready.is_empty() {
+                window(next.bundle)
+            } else {
+                0
+            }
     }
 }
 
@@ -178,7 +195,10 @@ impl<'a> Queue<'a> {
             let Some(object) = wanted.get(next) else {
                 return !state.failed && state.being_read > 0;
             };
-            let is_ahead = state.in_work.first().is_some_and(|&earliest| earliest < next);
+            let is_ahead = state
+                .in_work
+                .first()
+                .is_some_and(|&earliest| earliest < next);
             let growth = state.growth(object);
             let lacks_memory = growth > 0
                 && state.held + growth > MEMORY_BUDGET
@@ -203,7 +223,11 @@ impl<'a> Queue<'a> {
                     bundle.is_compressed() && std::ptr::eq(it.bundle, bundle)
                 };
                 state.next += 1 + wanted[start + 1..].iter().take_while(in_stream).count();
-                Box::new(Run { objects: start..state.next, reader: None, window: window(bundle) })
+                Box::new(Run {
+                    objects: start..state.next,
+                    reader: None,
+                    window: window(bundle),
+                })
             }
         };
         state.being_read += 1;
@@ -258,9 +282,14 @@ mod tests {
     fn few_results_wait_behind_a_slow_object() {
         const THREADS: usize = 4;
         const ROOM: usize = 10;
-        let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/sample/tree/bin/sample");
+        let sample = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../tests/sample/tree/bin/sample"
+        );
         let file = CodeFile::open(sample).unwrap();
-        let DeviceCode::Fat(fat) = &file.code else { panic!("the sample is fat") };
+        let DeviceCode::Fat(fat) = &file.code else {
+            panic!("the sample is fat")
+        };
         let bundles = vec![fat.bundles[0].clone(); 500];
         let wanted = bundles.iter().map(|bundle| ObjectToRead {
             input: &file.input,

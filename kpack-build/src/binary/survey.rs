@@ -26,7 +26,17 @@ fn examine_in<'a>(
         .par_iter()
         .filter(|input| input.stat.size > 0)
         .map(|it| (it, CodeFile::new(it.clone(), library)));
-    files.filter(|(_, file)| !matches!(file, Ok(CodeFile { code: DeviceCode::None, .. }))).collect()
+    files
+        .filter(|(_, file)| {
+            !matches!(
+                file,
+                Ok(CodeFile {
+                    code: DeviceCode::None,
+                    ..
+                })
+            )
+        })
+        .collect()
 }
 
 /// An output of `split` has an index, unless a copy has dropped that hidden file. The markers under `host` then
@@ -37,11 +47,19 @@ fn is_output_of_split(folder: &Path) -> bool {
     }
     let host = folder.join(&HOST);
     let names_a_folder = |entry: walkdir::DirEntry| {
-        let Some(marker) = Split::marker_of(entry.path()) else { return false };
+        let Some(marker) = Split::marker_of(entry.path()) else {
+            return false;
+        };
         host.join(&marker.kernel_name) == entry.path()
-            && marker.packages.values().any(|package| folder.join(package).is_dir())
+            && marker
+                .packages
+                .values()
+                .any(|package| folder.join(package).is_dir())
     };
-    walkdir::WalkDir::new(&host).into_iter().flatten().any(names_a_folder)
+    walkdir::WalkDir::new(&host)
+        .into_iter()
+        .flatten()
+        .any(names_a_folder)
 }
 
 /// The files of a tree, of one file, or of an output of `split` as if all its packages were installed.
@@ -67,31 +85,61 @@ impl Survey {
     }
 
     pub fn of_packages(path: &Path) -> Result<Self> {
-        let folders = entries(path)?.into_iter().filter(|it| it.is_dir() && !is_reserved(it));
-        let mut trees = folders.map(|it| Tree::new(&it)).collect::<Result<Vec<_>>>()?;
+        let folders = entries(path)?
+            .into_iter()
+            .filter(|it| it.is_dir() && !is_reserved(it));
+        let mut trees = folders
+            .map(|it| Tree::new(&it))
+            .collect::<Result<Vec<_>>>()?;
         trees.sort_by(|a, b| a.root.cmp(&b.root));
-        let inputs = trees.iter().map(|it| it.inputs(None)).collect::<Result<Vec<_>>>()?.concat();
-        let library = Arc::new(Library::of_packages(trees.into_iter().map(|it| it.root).collect()));
-        Ok(Self { inputs, is_folder: true, path: path.to_owned(), library })
+        let inputs = trees
+            .iter()
+            .map(|it| it.inputs(None))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        let library = Arc::new(Library::of_packages(
+            trees.into_iter().map(|it| it.root).collect(),
+        ));
+        Ok(Self {
+            inputs,
+            is_folder: true,
+            path: path.to_owned(),
+            library,
+        })
     }
 
     /// Like [`code_files`](Self::code_files), with the binaries that are installed as symlinks to files
     /// elsewhere, as uv can install them.
     pub fn installed(&self, exclude: &Excludes) -> Result<Vec<Result<CodeFile>>> {
-        let (mut files, root) =
-            (self.code_files(exclude), self.path.canonicalize().at(&self.path)?);
+        let (mut files, root) = (
+            self.code_files(exclude),
+            self.path.canonicalize().at(&self.path)?,
+        );
         if !self.is_folder && self.path.is_symlink() {
-            files.iter_mut().flatten().for_each(|file| file.follow(&self.path));
+            files
+                .iter_mut()
+                .flatten()
+                .for_each(|file| file.follow(&self.path));
         }
         let linked = |link: &Input| {
-            let real =
-                Input::single(&link.source).ok().filter(|it| !it.source.starts_with(&root))?;
-            let mut file =
-                CodeFile::new(Input { path: link.path.clone(), ..real }, &self.library).ok()?;
+            let real = Input::single(&link.source)
+                .ok()
+                .filter(|it| !it.source.starts_with(&root))?;
+            let mut file = CodeFile::new(
+                Input {
+                    path: link.path.clone(),
+                    ..real
+                },
+                &self.library,
+            )
+            .ok()?;
             file.follow(&link.source);
             (file.is_fat() || file.marker().is_some()).then_some(file)
         };
-        let links = self.inputs.par_iter().filter(|it| it.stat.kind == Kind::Symlink);
+        let links = self
+            .inputs
+            .par_iter()
+            .filter(|it| it.stat.kind == Kind::Symlink);
         let mut seen = HashSet::new();
         files.extend(
             links
@@ -119,16 +167,18 @@ impl Survey {
             };
 
             match &file {
-                Ok(CodeFile { code: DeviceCode::Archive, .. })
-                    if is_mere_magic(input) && open_archive(&input.source).is_err() =>
-                {
-                    None
-                }
+                Ok(CodeFile {
+                    code: DeviceCode::Archive,
+                    ..
+                }) if is_mere_magic(input) && open_archive(&input.source).is_err() => None,
                 Err(_) if exclude.matches(&input.path) || is_mere_magic(input) => None,
                 _ => Some(file),
             }
         };
-        examine_in(&self.inputs, &self.library).into_par_iter().filter_map(keep).collect()
+        examine_in(&self.inputs, &self.library)
+            .into_par_iter()
+            .filter_map(keep)
+            .collect()
     }
 
     /// The files with GPU code that no wrapper registers. Hard links are left out.
@@ -160,11 +210,15 @@ impl Survey {
     /// Like [`code_files`](Self::code_files), but each piece of code is in it once: hard links are left out,
     /// and so are the archives that a split binary stands for.
     pub fn distinct(&self) -> Result<Vec<CodeFile>> {
-        let mut files =
-            self.code_files(&Excludes::default()).into_iter().collect::<Result<Vec<_>>>()?;
+        let mut files = self
+            .code_files(&Excludes::default())
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         let split = files.iter().filter(|file| file.marker().is_some());
-        let claimed: HashSet<PathBuf> =
-            split.flat_map(CodeFile::archives).map(Path::to_owned).collect();
+        let claimed: HashSet<PathBuf> = split
+            .flat_map(CodeFile::archives)
+            .map(Path::to_owned)
+            .collect();
         let mut inodes = HashSet::new();
         files.retain(|file| {
             !claimed.contains(&file.input.source)

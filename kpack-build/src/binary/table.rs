@@ -21,7 +21,9 @@ pub(super) fn for_each<T: Pod>(
         let chunk = &mut buffer[..(end - offset).min(step) as usize];
         file.fill_at(chunk, offset)?;
         let records: &[T] = slice_from_all_bytes(chunk).expect("records have no alignment");
-        (0..).zip(records).try_for_each(|(n, record)| visit(offset + n * size, record))?;
+        (0..)
+            .zip(records)
+            .try_for_each(|(n, record)| visit(offset + n * size, record))?;
     }
     Ok(())
 }
@@ -35,7 +37,11 @@ pub(super) struct Words<'a> {
 
 impl<'a> Words<'a> {
     pub fn new(file: &'a File) -> Self {
-        Self { file, offset: 0, window: Vec::new() }
+        Self {
+            file,
+            offset: 0,
+            window: Vec::new(),
+        }
     }
 
     pub fn get(&mut self, offset: u64) -> Result<u64> {
@@ -46,6 +52,8 @@ impl<'a> Words<'a> {
             self.offset = offset;
         }
         let word = self.window[(offset - self.offset) as usize..].first_chunk();
-        Ok(u64::from_le_bytes(*word.expect("the window covers the word")))
+        Ok(u64::from_le_bytes(
+            *word.expect("the window covers the word"),
+        ))
     }
 }

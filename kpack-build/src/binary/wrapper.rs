@@ -40,7 +40,13 @@ pub(super) fn read_all(file: &File, section: Region) -> Result<Vec<Wrapper>> {
                 }
                 let address = section.address + (offset - section.offset);
                 let split = word == SPLIT;
-                wrappers.push(Wrapper { offset, address, split, pointer: None, index: 0 });
+                wrappers.push(Wrapper {
+                    offset,
+                    address,
+                    split,
+                    pointer: None,
+                    index: 0,
+                });
                 words_left = 3;
             }
         }
@@ -65,15 +71,25 @@ pub(super) fn find_split(file: &File, segment: Region) -> Result<Vec<Wrapper>> {
     let read = |offset| {
         read_all(
             file,
-            Region { offset, address: segment.address + (offset - segment.offset), size: SIZE },
+            Region {
+                offset,
+                address: segment.address + (offset - segment.offset),
+                size: SIZE,
+            },
         )
     };
-    Ok(starts.into_iter().map(read).collect::<Result<Vec<_>>>()?.concat())
+    Ok(starts
+        .into_iter()
+        .map(read)
+        .collect::<Result<Vec<_>>>()?
+        .concat())
 }
 
 /// A wrapper that tells HIP to load bundle `index` through the marker at `marker_address`.
 pub(super) fn split_bytes(marker_address: u64, index: u32) -> Vec<u8> {
-    [SPLIT, marker_address, index.into()].map(u64::to_le_bytes).concat()
+    [SPLIT, marker_address, index.into()]
+        .map(u64::to_le_bytes)
+        .concat()
 }
 
 /// A wrapper that hands HIP the bundle at `address`.

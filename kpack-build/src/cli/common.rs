@@ -42,7 +42,9 @@ impl Common {
                 .format(|line, record| writeln!(line, "kpack: {}", OneLine(record.args())))
                 .init();
         }
-        let threads = self.jobs.or_else(|| std::thread::available_parallelism().ok());
+        let threads = self
+            .jobs
+            .or_else(|| std::thread::available_parallelism().ok());
         crate::fs::with_threads(threads.map(NonZeroUsize::get), command)
     }
 
@@ -63,7 +65,9 @@ impl Common {
         }
         let template = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
-        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::no_length()
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
         work(&move |done, total| {
             bar.update(|state| {
                 state.set_len(total);
@@ -76,16 +80,23 @@ impl Common {
 /// Writes the lists of the files in `output`, if the settings ask for them.
 pub(super) fn write_file_lists(settings: &Settings, report: &Report, output: &Path) -> Result<()> {
     match &settings.file_lists {
-        Some(folder) => {
-            FileLists { folder, prefix: "", output, record: None }.write(report, settings)
+        Some(folder) => FileLists {
+            folder,
+            prefix: "",
+            output,
+            record: None,
         }
+        .write(report, settings),
         None => Ok(()),
     }
 }
 
 pub(crate) fn exit_code(result: Result<ExitCode>) -> ExitCode {
     result.unwrap_or_else(|error| {
-        warn(format_args!("error: {}", error.text(|setting| format!("--{setting}"))));
+        warn(format_args!(
+            "error: {}",
+            error.text(|setting| format!("--{setting}"))
+        ));
         ExitCode::FAILURE
     })
 }

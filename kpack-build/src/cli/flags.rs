@@ -44,12 +44,17 @@ pub(super) fn id(name: &str) -> String {
 }
 
 fn switch(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(id(name)).long(name).help(help).help_heading(None).action(ArgAction::SetTrue)
+    Arg::new(id(name))
+        .long(name)
+        .help(help)
+        .help_heading(None)
+        .action(ArgAction::SetTrue)
 }
 
 fn value(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
     let flag = switch(name, help).action(ArgAction::Set);
-    flag.value_name(value_name).value_parser(value_parser!(OsString))
+    flag.value_name(value_name)
+        .value_parser(value_parser!(OsString))
 }
 
 /// Sets in `given` what the flags of the innermost command say.
@@ -84,7 +89,9 @@ pub(super) fn resolve(mut given: Given) -> Result<Settings> {
 
 /// Replaces `local` among the targets with this machine's GPUs.
 fn spell_out_local(given: &mut Given, flag: &str) -> Result<()> {
-    let Some(list) = given.get("targets") else { return Ok(()) };
+    let Some(list) = given.get("targets") else {
+        return Ok(());
+    };
     let mut words = Vec::new();
     for word in list.to_string_lossy().split([',', ';', ' ']) {
         if !word.eq_ignore_ascii_case("local") {

@@ -9,7 +9,9 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "kpack-build", &mut script);
     // For bash, clap_complete spells a name with a hyphen in two ways, and so never matches it.
-    String::from_utf8_lossy(&script).replace("kpack__subcmd__build", "kpack__build").into_bytes()
+    String::from_utf8_lossy(&script)
+        .replace("kpack__subcmd__build", "kpack__build")
+        .into_bytes()
 }
 
 /// One page with every command's options, so that there is one file to install.
@@ -28,7 +30,9 @@ pub(super) fn manual_page() -> Result<Vec<u8>> {
         man.render_description_section(&mut part)?;
         man.render_options_section(&mut part)?;
         let part = String::from_utf8_lossy(&part);
-        let lines = part.lines().map(|line| if line.starts_with(".SH") { ".PP" } else { line });
+        let lines = part
+            .lines()
+            .map(|line| if line.starts_with(".SH") { ".PP" } else { line });
         page.extend(format!(".SS \"{name}\"\n{}\n", lines.collect::<Vec<_>>().join("\n")).bytes());
     }
     Ok(page)

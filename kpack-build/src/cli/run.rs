@@ -24,14 +24,19 @@ use std::process::ExitCode;
 /// Runs `kpack-build`. The exit code is 0, 1 for a failure, or 2 for wrong usage.
 pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
-    let Cli { command, cmake_dir, common } =
-        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Cli {
+        command,
+        cmake_dir,
+        common,
+    } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut given = Given::default();
     flags::read(&matches, &mut given);
     let result = match command {
         Some(command) => common.run(|| run(command, given, &common)),
         None if cmake_dir => print_cmake_dir(),
-        None => Cli::command().error(ErrorKind::MissingSubcommand, "a command is needed").exit(),
+        None => Cli::command()
+            .error(ErrorKind::MissingSubcommand, "a command is needed")
+            .exit(),
     };
     exit_code(result)
 }
@@ -42,7 +47,9 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
     }
     let settings = &flags::resolve(given.clone())?;
     match command {
-        Command::Pack { places: Places { tree, output, .. } } => {
+        Command::Pack {
+            places: Places { tree, output, .. },
+        } => {
             let report = common.with_progress(|on_progress| match &output {
                 Some(output) => pack::pack(settings, &tree, output, on_progress),
                 None => pack::pack_in_place(settings, &tree, on_progress),
@@ -63,7 +70,9 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
             write_file_lists(settings, &report.contents, &output)?;
             common.print(&report)?;
         }
-        Command::Prune { places: Places { tree, output, .. } } => {
+        Command::Prune {
+            places: Places { tree, output, .. },
+        } => {
             let pruned = match output {
                 _ if is_wheel(&tree) => wheel::prune(settings, &tree, output.as_deref())?,
                 Some(output) => prune::prune(settings, &tree, &output)?,
@@ -72,21 +81,39 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
             common.print(&pruned)?;
         }
         Command::Unpack { tree, output } => common.print(&unpack(settings, &tree, &output)?)?,
-        Command::Merge { shards, output, keep_first } => {
+        Command::Merge {
+            shards,
+            output,
+            keep_first,
+        } => {
             common.print(&merge(settings, &shards, &output, &keep_first)?)?;
         }
         Command::Extract { path, output } => {
             common.print(&extract_with(settings, &path, &output)?)?
         }
         Command::Inspect { path } => {
-            common.print(&as_tree(&path, |tree| inspect(tree, &settings.targets), |_, _| {})?)?;
+            common.print(&as_tree(
+                &path,
+                |tree| inspect(tree, &settings.targets),
+                |_, _| {},
+            )?)?;
         }
         Command::Verify { tree, against } => {
             return verify(settings, &tree, against.as_deref(), common);
         }
         Command::Doctor { tree, gpu } => return doctor(tree.as_deref(), gpu, common),
-        Command::Init { tree, template, output } => {
-            init(settings, tree.as_deref(), template.as_deref(), output, common)?;
+        Command::Init {
+            tree,
+            template,
+            output,
+        } => {
+            init(
+                settings,
+                tree.as_deref(),
+                template.as_deref(),
+                output,
+                common,
+            )?;
         }
         Command::Completions { shell } => print(help::completions(shell))?,
         Command::Man => print(help::manual_page()?)?,
@@ -113,9 +140,11 @@ fn verify(
         }
     };
     let check = |tree: &Path| match against {
-        Some(against) => {
-            as_tree(against, |against| verify_with(settings, tree, Some(against)), relocate)
-        }
+        Some(against) => as_tree(
+            against,
+            |against| verify_with(settings, tree, Some(against)),
+            relocate,
+        ),
         None => verify_with(settings, tree, None),
     };
     let verification = as_tree(tree, check, relocate)?;
@@ -129,13 +158,21 @@ fn verify(
 
 fn doctor(tree: Option<&Path>, gpus: Vec<Targets>, common: &Common) -> Result<ExitCode> {
     let named = Targets(gpus.into_iter().flat_map(|targets| targets.0).collect());
-    let named = if named.0.is_empty() { None } else { Some(&named) };
+    let named = if named.0.is_empty() {
+        None
+    } else {
+        Some(&named)
+    };
     let diagnosis = match tree {
         Some(tree) => as_tree(tree, |tree| doctor::doctor(Some(tree), named), |_, _| {})?,
         None => doctor::doctor(None, named)?,
     };
     common.print(&diagnosis)?;
-    Ok(if diagnosis.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if diagnosis.is_healthy() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn init(
@@ -149,7 +186,10 @@ fn init(
     let files = match (template, tree) {
         (Some(name), _) => templates::files(name, &output),
         (None, Some(tree)) => {
-            vec![(output.clone(), as_tree(tree, super::init::manifest, |_, _| {})?)]
+            vec![(
+                output.clone(),
+                as_tree(tree, super::init::manifest, |_, _| {})?,
+            )]
         }
         (None, None) => vec![(output.clone(), templates::manifest().to_owned())],
     };
@@ -180,7 +220,9 @@ fn init(
 
 fn write_new(path: &Path, text: &str) -> Result<()> {
     fs_err::create_dir_all(crate::fs::parent(path))?;
-    File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).at(path)?;
+    File::create_new(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .at(path)?;
     if text.starts_with("#!") {
         crate::fs::set_mode(path, 0o755)?;
     }

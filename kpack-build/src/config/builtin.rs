@@ -28,7 +28,9 @@ fn name_of(processor: Known) -> &'static str {
 fn kind_of(processor: &str) -> Option<&'static str> {
     let kinds = |is_meant: &dyn Fn(&str) -> bool| -> BTreeSet<&'static str> {
         let meant = known().filter(|&it| is_meant(name_of(it)));
-        meant.filter_map(|it| KINDS.into_iter().find(|kind| kind.as_bytes() == it.kind)).collect()
+        meant
+            .filter_map(|it| KINDS.into_iter().find(|kind| kind.as_bytes() == it.kind))
+            .collect()
     };
     let without_stepping = &processor[..processor.len() - 1];
     let mut siblings = kinds(&|name| name[..name.len() - 1] == *without_stepping);
@@ -39,11 +41,19 @@ fn kind_of(processor: &str) -> Option<&'static str> {
 
 /// The names of the families that a processor may be in, narrowest first.
 fn names_for(processor: &str) -> Vec<String> {
-    let Some([major, minor, _]) = version(processor) else { return Vec::new() };
+    let Some([major, minor, _]) = version(processor) else {
+        return Vec::new();
+    };
     let kind = kind_of(processor);
-    let by_minor = ["all"].into_iter().chain(kind).map(|it| format!("gfx{major}{minor}X-{it}"));
+    let by_minor = ["all"]
+        .into_iter()
+        .chain(kind)
+        .map(|it| format!("gfx{major}{minor}X-{it}"));
     let bootstrap = [format!("gfx{major}_{minor}"), format!("gfx{major}")];
-    by_minor.chain(kind.map(|it| format!("{it}-all"))).chain(bootstrap).collect()
+    by_minor
+        .chain(kind.map(|it| format!("{it}-all")))
+        .chain(bootstrap)
+        .collect()
 }
 
 /// The names of the families of all known processors.
@@ -71,13 +81,26 @@ impl Family {
             None => (parse_version(&name)?, None),
             Some((kind, "all")) if KINDS.contains(&kind) => (Vec::new(), kind_named(kind)),
             Some((start, end)) => (
-                version(start).map(Vec::from).or_else(|| parse_version(start))?,
-                if end == "all" { None } else { Some(kind_named(end)?) },
+                version(start)
+                    .map(Vec::from)
+                    .or_else(|| parse_version(start))?,
+                if end == "all" {
+                    None
+                } else {
+                    Some(kind_named(end)?)
+                },
             ),
         };
         let version = version.into_iter().map(str::to_owned).collect();
-        let mut family = Self { name, version, kind, members: Vec::new() };
-        family.members = Processor::known().filter(|it| family.contains(it)).collect();
+        let mut family = Self {
+            name,
+            version,
+            kind,
+            members: Vec::new(),
+        };
+        family.members = Processor::known()
+            .filter(|it| family.contains(it))
+            .collect();
         Some(family)
     }
 
@@ -107,7 +130,9 @@ impl Family {
 
     /// Whether the name of the generic processor `generic` has this family's major version.
     pub(super) fn has_major_of(&self, generic: &str) -> bool {
-        let major = generic.strip_prefix("gfx").and_then(|it| it.split('-').next());
+        let major = generic
+            .strip_prefix("gfx")
+            .and_then(|it| it.split('-').next());
         self.version.first().map(String::as_str) == major
     }
 
@@ -118,7 +143,11 @@ impl Family {
         let listed =
             |member: &&Processor| known().any(|it| it.name == member.as_bytes() && is_listed(&it));
         let listed: Vec<_> = self.members.iter().filter(listed).cloned().collect();
-        if listed.is_empty() { self.members.clone() } else { listed }
+        if listed.is_empty() {
+            self.members.clone()
+        } else {
+            listed
+        }
     }
 }
 
@@ -126,8 +155,9 @@ impl Family {
 fn parse_version(name: &str) -> Option<Vec<&str>> {
     let digits = name.strip_prefix("gfx")?;
     let digits = digits.strip_suffix("xx").unwrap_or(digits);
-    let with_x =
-        digits.strip_suffix('x').and_then(|it| it.split_at_checked(it.len().checked_sub(1)?));
+    let with_x = digits
+        .strip_suffix('x')
+        .and_then(|it| it.split_at_checked(it.len().checked_sub(1)?));
     match with_x.or(digits.split_once('_')) {
         None => is_major(digits).then(|| vec![digits]),
         Some((major, minor)) => (is_major(major) && matches!(minor.as_bytes(), [b'0'..=b'9']))
@@ -141,16 +171,26 @@ mod tests {
     use crate::config::names::Audience;
 
     fn has(family: &str, processor: &str) -> bool {
-        Family::named(family).unwrap().contains(&processor.parse().unwrap())
+        Family::named(family)
+            .unwrap()
+            .contains(&processor.parse().unwrap())
     }
 
     #[test]
     fn the_shape_of_a_name_gives_its_members() {
         for (family, inside, outside) in [
-            ("gfx11", "gfx1100 gfx1154 gfx1172 gfx1199", "gfx1200 gfx11-generic gfx110"),
+            (
+                "gfx11",
+                "gfx1100 gfx1154 gfx1172 gfx1199",
+                "gfx1200 gfx11-generic gfx110",
+            ),
             ("gfx115X-igpu", "gfx1150 gfx1154 gfx115f", "gfx1103"),
             ("gfx110X-dgpu", "gfx1102", "gfx1103 gfx1109"),
-            ("igpu-all", "gfx90c gfx1103 gfx1154", "gfx1100 gfx1400 amdgcnspirv"),
+            (
+                "igpu-all",
+                "gfx90c gfx1103 gfx1154",
+                "gfx1100 gfx1400 amdgcnspirv",
+            ),
             ("gfx125X-all", "gfx1250 gfx1250-strict", "gfx1200"),
             ("gfx90a-dcgpu", "gfx90a", "gfx908"),
             ("gfx14", "gfx1400 gfx1451", "gfx1310"),
@@ -164,10 +204,18 @@ mod tests {
 
     #[test]
     fn a_processor_is_no_family() {
-        for name in
-            ["gfx90a", "gfx942", "gfx1100", "gfx11-generic", "gfx9-4-generic", "gfx1250-strict"]
-        {
-            assert!(name.parse::<Audience>().unwrap().processor().is_some(), "{name}");
+        for name in [
+            "gfx90a",
+            "gfx942",
+            "gfx1100",
+            "gfx11-generic",
+            "gfx9-4-generic",
+            "gfx1250-strict",
+        ] {
+            assert!(
+                name.parse::<Audience>().unwrap().processor().is_some(),
+                "{name}"
+            );
         }
     }
 
@@ -182,7 +230,14 @@ mod tests {
             ("gfx117X-all", "gfx1170 gfx1171 gfx1172"),
         ] {
             let listed = Family::named(family).unwrap().listed();
-            assert_eq!(listed.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(" "), expected);
+            assert_eq!(
+                listed
+                    .iter()
+                    .map(|it| it.as_str())
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                expected
+            );
         }
     }
 
@@ -190,7 +245,9 @@ mod tests {
     fn each_processor_is_in_the_families_that_are_named_for_it() {
         for processor in kpack_format::Processor::known() {
             assert!(
-                Family::names_with(&processor).iter().all(|it| has(it, &processor)),
+                Family::names_with(&processor)
+                    .iter()
+                    .all(|it| has(it, &processor)),
                 "{processor}"
             );
         }

@@ -23,31 +23,64 @@ const MIOPEN_DATA: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:kdb|model|f?db\.txt)$";
 
 /// The first rule that fits decides.
 const PRESETS: &[(&str, &[Rule])] = &[
-    ("rocblas", &[("rocblas/library", TENSILE_FILE), ("rocblas/library", TENSILE_FOLDER)]),
-    ("hipblaslt", &[("hipblaslt/library", TENSILE_FILE), ("hipblaslt/library", TENSILE_FOLDER)]),
+    (
+        "rocblas",
+        &[
+            ("rocblas/library", TENSILE_FILE),
+            ("rocblas/library", TENSILE_FOLDER),
+        ],
+    ),
+    (
+        "hipblaslt",
+        &[
+            ("hipblaslt/library", TENSILE_FILE),
+            ("hipblaslt/library", TENSILE_FOLDER),
+        ],
+    ),
     (
         "hipsparselt",
-        &[("hipsparselt/library", TENSILE_FILE), ("hipsparselt/library", TENSILE_FOLDER)],
+        &[
+            ("hipsparselt/library", TENSILE_FILE),
+            ("hipsparselt/library", TENSILE_FOLDER),
+        ],
     ),
-    ("aotriton", &[("aotriton.images", r"(?:^|/)aotriton\.images/amd-(ARCH)FEATURES/")]),
+    (
+        "aotriton",
+        &[(
+            "aotriton.images",
+            r"(?:^|/)aotriton\.images/amd-(ARCH)FEATURES/",
+        )],
+    ),
     (
         "miopen",
         &[
-            ("MIOpenCK", r"(?:^|/)(?:lib)?MIOpenCK\w*_(ARCH)FEATURES\.(?:so|dll)[^/]*$"),
+            (
+                "MIOpenCK",
+                r"(?:^|/)(?:lib)?MIOpenCK\w*_(ARCH)FEATURES\.(?:so|dll)[^/]*$",
+            ),
             ("miopen/db", MIOPEN_DATA),
         ],
     ),
     (
         "hipkernelprovider",
-        &[("arch_content", "(?:^|/)engines/(?:test_)?arch_content/(?:[^/]+/)*?(ARCH)FEATURES/")],
+        &[(
+            "arch_content",
+            "(?:^|/)engines/(?:test_)?arch_content/(?:[^/]+/)*?(ARCH)FEATURES/",
+        )],
     ),
     (
         "hotswap_cache",
-        &[("rocjitsu", r"^share/rocjitsu/translations/(ARCH)-b0-a0/v1/[0-9a-f]{64}\.(?:man|obj)$")],
+        &[(
+            "rocjitsu",
+            r"^share/rocjitsu/translations/(ARCH)-b0-a0/v1/[0-9a-f]{64}\.(?:man|obj)$",
+        )],
     ),
     (
         "composablekernel",
-        &[("device_conv", r"(?:^|/)(?:lib)?device_conv_operations_(ARCH)FEATURES\.(?:a|lib)$")],
+        &[(
+            "device_conv",
+            r"(?:^|/)(?:lib)?device_conv_operations_(ARCH)FEATURES\.(?:a|lib)$",
+        )],
     ),
 ];
 
@@ -83,12 +116,18 @@ pub(crate) fn presets() -> impl Iterator<Item = &'static str> {
 
 impl Databases {
     pub fn add_preset(&mut self, name: &str) -> Result<(), String> {
-        let preset = PRESETS.iter().find(|(it, _)| it.eq_ignore_ascii_case(name.trim()));
+        let preset = PRESETS
+            .iter()
+            .find(|(it, _)| it.eq_ignore_ascii_case(name.trim()));
         let (preset, rules) =
             preset.ok_or_else(|| format!("unknown preset `{name}`{}", suggest(name, presets())))?;
         for (needle, expression) in *rules {
-            let expression =
-                format!("(?s-u){}", expression.replace("ARCH", NAME).replace("FEATURES", FEATURES));
+            let expression = format!(
+                "(?s-u){}",
+                expression
+                    .replace("ARCH", NAME)
+                    .replace("FEATURES", FEATURES)
+            );
             self.0.push(Matcher {
                 preset: Some(preset),
                 needle,
@@ -110,11 +149,20 @@ impl Databases {
             .literal_separator(true)
             .build()
             .map_err(|it| it.kind().to_string())?;
-        let expression =
-            glob.regex().trim_end_matches('$').replace(MARK, &format!("({NAME}){FEATURES}"))
-                + "(?:/|$)";
-        let compiled = Regex::new(&expression).map_err(|error| error.to_string())?.into();
-        self.0.push(Matcher { preset: None, needle: "gfx", expression, compiled });
+        let expression = glob
+            .regex()
+            .trim_end_matches('$')
+            .replace(MARK, &format!("({NAME}){FEATURES}"))
+            + "(?:/|$)";
+        let compiled = Regex::new(&expression)
+            .map_err(|error| error.to_string())?
+            .into();
+        self.0.push(Matcher {
+            preset: None,
+            needle: "gfx",
+            expression,
+            compiled,
+        });
         Ok(())
     }
 
@@ -153,14 +201,22 @@ impl Databases {
 
     /// The processor or built-in family that `path` is for, and the preset that says so.
     pub fn find(&self, path: &str) -> Option<(Audience, Option<&'static str>)> {
-        self.0.iter().filter(|it| it.has_needle(path)).find_map(|matcher| {
-            let regex = matcher
-                .compiled
-                .get_or_init(|| Regex::new(&matcher.expression).expect("presets are valid"));
-            let captured =
-                regex.captures(path.as_bytes())?.iter().skip(1).flatten().next()?.as_bytes();
-            Some((audience(str::from_utf8(captured).ok()?)?, matcher.preset))
-        })
+        self.0
+            .iter()
+            .filter(|it| it.has_needle(path))
+            .find_map(|matcher| {
+                let regex = matcher
+                    .compiled
+                    .get_or_init(|| Regex::new(&matcher.expression).expect("presets are valid"));
+                let captured = regex
+                    .captures(path.as_bytes())?
+                    .iter()
+                    .skip(1)
+                    .flatten()
+                    .next()?
+                    .as_bytes();
+                Some((audience(str::from_utf8(captured).ok()?)?, matcher.preset))
+            })
     }
 }
 

@@ -32,8 +32,13 @@ impl Families {
     /// These families, or one for each of the [`generations`] if there are none.
     pub fn or_generations(&self) -> Self {
         let family = |(name, members): &(&str, &[&str])| {
-            let members = members.iter().map(|it| Pattern::parse(it).expect("it is a pattern"));
-            (PackageName::try_from((*name).to_owned()).expect("it is a name"), members.collect())
+            let members = members
+                .iter()
+                .map(|it| Pattern::parse(it).expect("it is a pattern"));
+            (
+                PackageName::try_from((*name).to_owned()).expect("it is a name"),
+                members.collect(),
+            )
         };
         if self.0.is_empty() {
             Self(generations().iter().map(family).collect())
@@ -45,8 +50,10 @@ impl Families {
     /// Reads a list of targets, which may name these families.
     pub fn targets(&self, list: &str) -> Result<Targets> {
         let words = list.split([',', ';', ' ']).filter(|word| !word.is_empty());
-        let patterns: Vec<_> =
-            words.map(|it| self.patterns(it)).collect::<Result<_, _>>().map_err(Error::settings)?;
+        let patterns: Vec<_> = words
+            .map(|it| self.patterns(it))
+            .collect::<Result<_, _>>()
+            .map_err(Error::settings)?;
         if patterns.is_empty() {
             return Err(Error::settings("the list of targets is empty"));
         }
@@ -57,26 +64,42 @@ impl Families {
     /// [`generations`].
     pub(super) fn patterns(&self, word: &str) -> Result<Vec<Pattern>, String> {
         let members = |families: &Self| {
-            let mut named = families.0.iter().filter(|it| it.0.eq_ignore_ascii_case(word.trim()));
+            let mut named = families
+                .0
+                .iter()
+                .filter(|it| it.0.eq_ignore_ascii_case(word.trim()));
             named.next().map(|(_, members)| members.clone())
         };
         Pattern::parse(word).map(|it| vec![it]).or_else(|cause| {
-            members(self).or_else(|| members(&Self::default().or_generations())).ok_or(cause)
+            members(self)
+                .or_else(|| members(&Self::default().or_generations()))
+                .ok_or(cause)
         })
     }
 
     /// A note for each member that is neither a known processor nor one of `found`.
     pub fn notes(&self, found: &BTreeSet<TargetId>) -> impl Iterator<Item = String> {
-        let members = self.0.iter().flat_map(|(name, it)| it.iter().map(move |it| (name, it)));
-        members.filter(|(_, it)| it.is_misspelt(found)).map(|(name, it)| {
-            format!("`{}` in the family `{name}` is no known GPU, and no code is for it", it.text)
-        })
+        let members = self
+            .0
+            .iter()
+            .flat_map(|(name, it)| it.iter().map(move |it| (name, it)));
+        members
+            .filter(|(_, it)| it.is_misspelt(found))
+            .map(|(name, it)| {
+                format!(
+                    "`{}` in the family `{name}` is no known GPU, and no code is for it",
+                    it.text
+                )
+            })
     }
 
     /// A package for each of `processors`, even for a mode such as `gfx1250-strict`.
     pub fn one_for_each(processors: impl IntoIterator<Item = Processor>) -> Self {
         let family = |it: Processor| {
-            (PackageName::from(&Audience::from(it.clone())), vec![Pattern::exactly(it)])
+            (
+                PackageName::from(&Audience::from(it.clone())),
+                vec![Pattern::exactly(it)],
+            )
         };
         Self(processors.into_iter().map(family).collect())
     }
@@ -96,7 +119,10 @@ impl Families {
             ));
         }
         // Wheels do not tell `.` from `-`.
-        if let Some(twin) = self.0.keys().find(|it| it.replace('.', "-") == name.replace('.', "-"))
+        if let Some(twin) = self
+            .0
+            .keys()
+            .find(|it| it.replace('.', "-") == name.replace('.', "-"))
         {
             return Err(format!("`{name}` and `{twin}` are the same package name"));
         }
@@ -110,14 +136,18 @@ impl Families {
         family: &PackageName,
         member: Pattern,
     ) -> Result<(), String> {
-        if member.target().is_some_and(|target| target.features().next().is_some()) {
+        if member
+            .target()
+            .is_some_and(|target| target.features().next().is_some())
+        {
             return Err(format!(
                 "`{}` has features, but a family lists only processors",
                 member.text
             ));
         }
         self.0.entry(family.clone()).or_default().push(member);
-        self.processors().try_for_each(|processor| self.family_of(&processor).map(drop))
+        self.processors()
+            .try_for_each(|processor| self.family_of(&processor).map(drop))
     }
 
     fn family_of(&self, processor: &Processor) -> Result<Option<&PackageName>, String> {
@@ -147,13 +177,19 @@ impl Families {
             Audience::Family(family) => family.listed(),
         };
         let owners = members.iter().map(|member| self.family_of(member));
-        let owners = owners.collect::<Result<Vec<_>, _>>().map_err(Error::settings)?;
-        if let Some(&Some(owner)) =
-            owners.first().filter(|first| owners.iter().all(|it| it == *first))
+        let owners = owners
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Error::settings)?;
+        if let Some(&Some(owner)) = owners
+            .first()
+            .filter(|first| owners.iter().all(|it| it == *first))
         {
             return Ok(owner.clone());
         }
-        let base = audience.processor().and_then(Processor::base).map(Audience::from);
+        let base = audience
+            .processor()
+            .and_then(Processor::base)
+            .map(Audience::from);
         let name = PackageName::from(base.as_ref().unwrap_or(audience));
         let is_taken = self.0.contains_key(&name) || name == HOST || name == ALL;
         if is_taken && audience.processor().is_some() {

@@ -29,7 +29,10 @@ pub(super) fn audience(name: &str) -> Option<Audience> {
 /// The processor of a target that is typed as a target ID or as a file's name has it.
 pub(crate) fn processor_in(target: &str) -> crate::error::Result<kpack_format::Processor> {
     let target = target.trim().to_ascii_lowercase();
-    let end = [":", "-xnack", "-sramecc"].iter().filter_map(|it| target.find(it)).min();
+    let end = [":", "-xnack", "-sramecc"]
+        .iter()
+        .filter_map(|it| target.find(it))
+        .min();
     let name = &target[..end.unwrap_or(target.len())];
     match audience(name) {
         Some(Audience::Processor(processor)) => Ok(processor),
@@ -53,7 +56,10 @@ mod tests {
             ("amd-gfx11xx", "gfx11"),
             ("amd-gfx130x", "gfx130x"),
         ] {
-            assert_eq!(super::audience(name.find(file).unwrap().as_str()).unwrap(), expected);
+            assert_eq!(
+                super::audience(name.find(file).unwrap().as_str()).unwrap(),
+                expected
+            );
         }
     }
 }

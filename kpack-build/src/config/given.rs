@@ -8,12 +8,23 @@ use std::path::{Path, PathBuf};
 
 /// The settings that build scripts and `cargo kpack` read from the environment, each as
 /// `KPACK_<NAME>`.
-const VARIABLES: &[&str] =
-    &["enable", "config", "archive-dir", "debug", "assume-runtime", "compat"];
+const VARIABLES: &[&str] = &[
+    "enable",
+    "config",
+    "archive-dir",
+    "debug",
+    "assume-runtime",
+    "compat",
+];
 
 /// The name of each of those settings, and its variable.
 pub(crate) fn variables() -> impl Iterator<Item = (&'static str, String)> {
-    VARIABLES.iter().map(|&name| (name, format!("KPACK_{}", name.to_uppercase().replace('-', "_"))))
+    VARIABLES.iter().map(|&name| {
+        (
+            name,
+            format!("KPACK_{}", name.to_uppercase().replace('-', "_")),
+        )
+    })
 }
 
 /// The setting that names the manifest.
@@ -35,7 +46,10 @@ pub(super) struct Value {
 
 impl Value {
     pub fn new(text: impl Into<OsString>) -> Self {
-        Self { text: text.into(), origin: None }
+        Self {
+            text: text.into(),
+            origin: None,
+        }
     }
 
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
@@ -63,7 +77,10 @@ pub(crate) struct Given {
 
 impl Given {
     pub fn new(manifest: Config) -> Self {
-        Self { manifest, ..Self::default() }
+        Self {
+            manifest,
+            ..Self::default()
+        }
     }
 
     /// Gives the setting `name`, in place of any earlier value.
@@ -77,7 +94,10 @@ impl Given {
 
     /// Like [`set`](Self::set), for a value that the user typed after the flag or variable `origin`.
     pub fn set_from(&mut self, origin: String, name: &str, text: impl Into<OsString>) {
-        let value = Value { text: text.into(), origin: Some(origin) };
+        let value = Value {
+            text: text.into(),
+            origin: Some(origin),
+        };
         self.overrides.insert(name.to_owned(), value);
     }
 
@@ -121,13 +141,18 @@ impl Given {
 
     /// The value of `name` that counts.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
-        let value = self.sources().into_iter().rev().find_map(|source| source.get(name))?;
+        let value = self
+            .sources()
+            .into_iter()
+            .rev()
+            .find_map(|source| source.get(name))?;
         Some(&value.text)
     }
 
     /// Whether splitting is turned on. A front end asks this before it reads a manifest.
     pub fn is_enabled(&self) -> bool {
-        self.get("enable").is_none_or(|text| is_true(&text.to_string_lossy()))
+        self.get("enable")
+            .is_none_or(|text| is_true(&text.to_string_lossy()))
     }
 
     /// The value that counts, for each setting that has one.

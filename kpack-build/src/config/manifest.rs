@@ -120,7 +120,9 @@ impl Config {
         let mut is_empty = true;
         for member in members {
             let pattern = Pattern::parse(member.as_ref()).map_err(Error::settings)?;
-            families.add_member(&family, pattern).map_err(Error::settings)?;
+            families
+                .add_member(&family, pattern)
+                .map_err(Error::settings)?;
             is_empty = false;
         }
         if is_empty {
@@ -144,7 +146,9 @@ impl Config {
 
     /// Moves the files that `pattern` matches with their targets. It is a glob with `{target}` in it.
     pub fn add_database_pattern(&mut self, pattern: &str) -> Result<&mut Self> {
-        self.databases.add_pattern(pattern).map_err(Error::settings)?;
+        self.databases
+            .add_pattern(pattern)
+            .map_err(Error::settings)?;
         Ok(self)
     }
 }

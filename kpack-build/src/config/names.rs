@@ -93,7 +93,11 @@ impl Audience {
 
     /// The processor, unless it is a family.
     pub fn processor(&self) -> Option<&Processor> {
-        if let Self::Processor(processor) = self { Some(processor) } else { None }
+        if let Self::Processor(processor) = self {
+            Some(processor)
+        } else {
+            None
+        }
     }
 }
 
@@ -107,8 +111,10 @@ impl FromStr for Audience {
     type Err = kpack_format::Error;
 
     fn from_str(name: &str) -> kpack_format::Result<Self> {
-        Family::named(name)
-            .map_or_else(|| name.parse().map(Self::Processor), |it| Ok(Self::Family(it)))
+        Family::named(name).map_or_else(
+            || name.parse().map(Self::Processor),
+            |it| Ok(Self::Family(it)),
+        )
     }
 }
 

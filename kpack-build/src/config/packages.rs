@@ -21,7 +21,11 @@ pub(crate) struct DevicePackage {
 
 impl Default for DevicePackage {
     fn default() -> Self {
-        Self { is_debug: false, processors: Vec::new(), depends: vec![HOST.clone()] }
+        Self {
+            is_debug: false,
+            processors: Vec::new(),
+            depends: vec![HOST.clone()],
+        }
     }
 }
 
@@ -52,8 +56,11 @@ impl Settings {
         declared: &[Processor],
     ) -> Result<BTreeMap<PackageName, DevicePackage>> {
         let covered: BTreeSet<&Audience> = coverage.iter().flatten().collect();
-        let members =
-            self.families.processors().chain(declared.iter().cloned()).map(Audience::from);
+        let members = self
+            .families
+            .processors()
+            .chain(declared.iter().cloned())
+            .map(Audience::from);
         let chosen = members.filter(|it| self.targets.keeps_files_for(it));
         let audiences: BTreeSet<Audience> =
             covered.iter().copied().cloned().chain(chosen).collect();
@@ -64,16 +71,23 @@ impl Settings {
             // A processor's own archive already holds the generic code that it needs. So the generic package
             // is needed only for a binary that has no such archive.
             let relies_on = |generic: &Audience| {
-                coverage.iter().any(|it| it.contains(generic) && !it.contains(&audience))
+                coverage
+                    .iter()
+                    .any(|it| it.contains(generic) && !it.contains(&audience))
             };
             let processor = audience.processor();
-            let generic =
-                processor.and_then(Processor::generic).map(Audience::from).filter(relies_on);
+            let generic = processor
+                .and_then(Processor::generic)
+                .map(Audience::from)
+                .filter(relies_on);
             if generic.is_none() && spirv.is_none() && !covered.contains(&audience) {
                 continue;
             }
             let is_its_family = |other: &&Audience| matches!((other, processor), (Audience::Family(family), Some(it)) if family.contains(it));
-            let base = processor.and_then(Processor::base).map(Audience::from).filter(relies_on);
+            let base = processor
+                .and_then(Processor::base)
+                .map(Audience::from)
+                .filter(relies_on);
             let name = self.families.package_of(&audience)?;
 
             let package = packages.entry(name.clone()).or_default();
@@ -104,12 +118,19 @@ mod tests {
             .iter()
             .map(|it| it.split(' ').map(|it| it.parse().unwrap()).collect())
             .collect();
-        let packages = Settings::default().packages(&coverage, &[]).unwrap().into_iter();
+        let packages = Settings::default()
+            .packages(&coverage, &[])
+            .unwrap()
+            .into_iter();
         packages
             .map(|(name, it)| {
                 format!(
                     "{name}: {}",
-                    it.depends.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(" ")
+                    it.depends
+                        .iter()
+                        .map(|it| it.as_str())
+                        .collect::<Vec<_>>()
+                        .join(" ")
                 )
             })
             .collect()
@@ -117,7 +138,10 @@ mod tests {
 
     #[test]
     fn generic_code_is_needed_only_for_a_binary_without_native_code() {
-        assert_eq!(packages(&["gfx1100 gfx11-generic"]), ["gfx11-generic: host", "gfx1100: host"]);
+        assert_eq!(
+            packages(&["gfx1100 gfx11-generic"]),
+            ["gfx11-generic: host", "gfx1100: host"]
+        );
         assert_eq!(
             packages(&["gfx1100", "gfx11-generic"]),
             ["gfx11-generic: host", "gfx1100: host gfx11-generic"]

@@ -73,7 +73,11 @@ impl Settings {
         let mut loading = Loading::Resolver;
         let keeps_resolver = values.switch("compat");
         if values.switch("assume-runtime") {
-            loading = if keeps_resolver { Loading::Either } else { Loading::Runtime };
+            loading = if keeps_resolver {
+                Loading::Either
+            } else {
+                Loading::Runtime
+            };
         }
         let settings = Self {
             targets: targets.unwrap_or_else(|| manifest.targets.clone()),
@@ -105,7 +109,11 @@ impl Settings {
 
     /// Text that differs whenever a binary would be split in another way.
     pub fn fingerprint(&self) -> String {
-        crate::fs::key(&(env!("CARGO_PKG_VERSION"), kpack_wire::descriptor::MAGIC, self))
+        crate::fs::key(&(
+            env!("CARGO_PKG_VERSION"),
+            kpack_wire::descriptor::MAGIC,
+            self,
+        ))
     }
 }
 
@@ -121,7 +129,10 @@ struct Unread(Values);
 
 impl Unread {
     fn parse<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-        self.0.remove(name).map(|value| value.parse(parse)).transpose()
+        self.0
+            .remove(name)
+            .map(|value| value.parse(parse))
+            .transpose()
     }
 
     fn path(&mut self, name: &str) -> Option<PathBuf> {

@@ -48,7 +48,10 @@ struct Database {
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table")]
-#[expect(dead_code, reason = "it checks the keys and types, and `Words` has the values")]
+#[expect(
+    dead_code,
+    reason = "it checks the keys and types, and `Words` has the values"
+)]
 struct Archive {
     /// The archives' folder, from the tree's root.
     dir: Option<String>,
@@ -110,18 +113,23 @@ impl Manifest {
         for (key, value) in &words.archive {
             let name = if key == "dir" { "archive-dir" } else { key };
             check(value, |value| {
-                config.set(name, value).map(drop).map_err(|error| error.to_string())
+                config
+                    .set(name, value)
+                    .map(drop)
+                    .map_err(|error| error.to_string())
             })?;
         }
 
         for database in self.databases.iter().flatten() {
             match database.get_ref() {
-                Database { preset: Some(name), pattern: None } => {
-                    check(name, |it| config.databases.add_preset(it))?
-                }
-                Database { preset: None, pattern: Some(glob) } => {
-                    check(glob, |it| config.databases.add_pattern(it))?
-                }
+                Database {
+                    preset: Some(name),
+                    pattern: None,
+                } => check(name, |it| config.databases.add_preset(it))?,
+                Database {
+                    preset: None,
+                    pattern: Some(glob),
+                } => check(glob, |it| config.databases.add_pattern(it))?,
                 _ => {
                     return Err(Fault(
                         "a database has either a `preset` or a `pattern`".into(),
@@ -143,7 +151,9 @@ impl Manifest {
                 _ => config.families.declare(name),
             })?;
             for member in members {
-                check(member, |text| config.families.add_member(&family, Pattern::parse(text)?))?;
+                check(member, |text| {
+                    config.families.add_member(&family, Pattern::parse(text)?)
+                })?;
             }
         }
         if let Some(targets) = &self.targets {
@@ -154,7 +164,10 @@ impl Manifest {
                 ));
             }
             for target in targets.get_ref() {
-                config.targets.0.extend(check(target, |text| config.families.patterns(text))?);
+                config
+                    .targets
+                    .0
+                    .extend(check(target, |text| config.families.patterns(text))?);
             }
         }
         Ok(config)
@@ -168,8 +181,12 @@ mod tests {
     fn the_published_schema_is_that_of_the_types() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/kpack.schema.json");
         let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-        let schema =
-            format!("{:#}\n", generator.into_root_schema_for::<super::Manifest>().as_value());
+        let schema = format!(
+            "{:#}\n",
+            generator
+                .into_root_schema_for::<super::Manifest>()
+                .as_value()
+        );
         if std::env::var_os("UPDATE_SCHEMA").is_some() {
             std::fs::write(path, &schema).unwrap();
         }

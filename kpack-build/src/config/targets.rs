@@ -32,9 +32,15 @@ impl Pattern {
         let kind = if let Some(family) = Family::named(&text) {
             Form::Family(family)
         } else if text.contains([',', ';', ' ']) {
-            return Err(format!("{text:?} is not one target; give each its own string"));
+            return Err(format!(
+                "{text:?} is not one target; give each its own string"
+            ));
         } else if is_glob(&text) {
-            Form::Glob(Glob::new(&text).map_err(|error| error.to_string())?.compile_matcher())
+            Form::Glob(
+                Glob::new(&text)
+                    .map_err(|error| error.to_string())?
+                    .compile_matcher(),
+            )
         } else {
             Form::Exact(exact(&text)?)
         };
@@ -42,12 +48,19 @@ impl Pattern {
     }
 
     pub fn exactly(processor: Processor) -> Self {
-        Self { text: processor.to_string(), kind: Form::Exact(processor.into()) }
+        Self {
+            text: processor.to_string(),
+            kind: Form::Exact(processor.into()),
+        }
     }
 
     /// The target ID, if the pattern is one.
     pub fn target(&self) -> Option<&TargetId> {
-        if let Form::Exact(target) = &self.kind { Some(target) } else { None }
+        if let Form::Exact(target) = &self.kind {
+            Some(target)
+        } else {
+            None
+        }
     }
 
     /// Generic code and SPIR-V match only by their own names.
@@ -75,7 +88,9 @@ impl Pattern {
     pub fn processors(&self) -> Vec<Processor> {
         match self.target() {
             Some(target) => vec![target.processor().clone()],
-            None => Processor::known().filter(|known| self.matches(known)).collect(),
+            None => Processor::known()
+                .filter(|known| self.matches(known))
+                .collect(),
         }
     }
 
@@ -88,7 +103,9 @@ impl Pattern {
     /// Whether a device that the pattern matches could run `object`.
     fn wants(&self, object: &TargetId) -> bool {
         let opposed = |(name, on): (&str, bool)| object.features().any(|it| it == (name, !on));
-        let features_agree = self.target().is_none_or(|target| !target.features().any(opposed));
+        let features_agree = self
+            .target()
+            .is_none_or(|target| !target.features().any(opposed));
         features_agree && (self.matches(object.processor()) || self.may_use(object.processor()))
     }
 
@@ -109,7 +126,11 @@ impl Pattern {
         };
         let may_be_new = served_by(generic).is_empty() && is_open_ended;
         is_generic(generic)
-            && (may_be_new || self.processors().iter().any(|it| !is_generic(it) && uses(it)))
+            && (may_be_new
+                || self
+                    .processors()
+                    .iter()
+                    .any(|it| !is_generic(it) && uses(it)))
     }
 }
 
@@ -123,8 +144,9 @@ fn is_glob(text: &str) -> bool {
 fn exact(text: &str) -> Result<TargetId, String> {
     let processor = text.split(':').next().unwrap_or_default();
     let (number, suffix) = processor.split_once('-').unwrap_or((processor, ""));
-    let digits =
-        number.strip_prefix("gfx").filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    let digits = number
+        .strip_prefix("gfx")
+        .filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
     let family_like = number.ends_with('x') || suffix.ends_with("gpu") || suffix == "all";
     if suffix.contains("xnack") || suffix.contains("sramecc") {
         return Err(format!(
@@ -133,7 +155,10 @@ fn exact(text: &str) -> Result<TargetId, String> {
     }
     if digits.is_none() || family_like {
         let families = builtin::names();
-        let names = families.iter().map(String::as_str).chain(known_processors().map(|it| it as _));
+        let names = families
+            .iter()
+            .map(String::as_str)
+            .chain(known_processors().map(|it| it as _));
         // A distant name would be other hardware.
         let hint = suggest(
             text,
@@ -141,7 +166,8 @@ fn exact(text: &str) -> Result<TargetId, String> {
         );
         return Err(format!("{text:?} is not a GPU target or family{hint}"));
     }
-    text.parse().map_err(|error: kpack_format::Error| error.to_string())
+    text.parse()
+        .map_err(|error: kpack_format::Error| error.to_string())
 }
 
 /// A choice of GPU targets. The default is all of them.
@@ -185,7 +211,10 @@ impl Targets {
         let features_suit =
             |pattern: &Pattern| pattern.target().is_none_or(|it| it.features_suit(device));
         self.0.is_empty()
-            || self.0.iter().any(|it| it.matches(device.processor()) && features_suit(it))
+            || self
+                .0
+                .iter()
+                .any(|it| it.matches(device.processor()) && features_suit(it))
     }
 
     /// Target IDs for a compiler: each glob and family is replaced by its known processors.
@@ -199,7 +228,12 @@ impl Targets {
                 .map(TargetId::from)
                 .collect(),
         };
-        self.0.iter().flat_map(spell).collect::<BTreeSet<_>>().into_iter().collect()
+        self.0
+            .iter()
+            .flat_map(spell)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// The targets that are chosen by their own names.
@@ -209,19 +243,28 @@ impl Targets {
 
     /// A note for each pattern that wants none of the code that was `found`.
     pub(crate) fn notes(&self, found: &BTreeSet<TargetId>) -> impl Iterator<Item = String> {
-        let unused = self.0.iter().filter(|pattern| !found.iter().any(|it| pattern.wants(it)));
+        let unused = self
+            .0
+            .iter()
+            .filter(|pattern| !found.iter().any(|it| pattern.wants(it)));
         unused.map(|it| format!("`{}` in `targets` matches no code", it.text))
     }
 
     /// Fails if a pattern is misspelt, for a run that would then delete the code that was meant.
     pub(crate) fn check_spelling(&self, found: &BTreeSet<TargetId>) -> Result<()> {
-        self.0.iter().find(|it| it.is_misspelt(found)).map_or(Ok(()), |it| {
-            Err(Error::settings(format!("`{}` is no known GPU, and no code is for it", it.text))
+        self.0
+            .iter()
+            .find(|it| it.is_misspelt(found))
+            .map_or(Ok(()), |it| {
+                Err(Error::settings(format!(
+                    "`{}` is no known GPU, and no code is for it",
+                    it.text
+                ))
                 .with_ways(&[
                     "Correct the name, or leave it out.",
                     "For a new GPU that runs generic code, name that code, such as gfx12-generic.",
                 ]))
-        })
+            })
     }
 }
 
@@ -232,17 +275,40 @@ mod tests {
     #[test]
     fn what_a_choice_of_targets_keeps() {
         for (chosen, kept, dropped) in [
-            ("gfx90a", "gfx90a gfx90a:xnack+ amdgcnspirv", "gfx942 gfx9-generic"),
-            ("gfx90a:xnack-", "gfx90a gfx90a:xnack- gfx90a:sramecc+", "gfx90a:xnack+"),
-            ("gfx1151", "gfx1151 gfx11-generic", "gfx1100 gfx11-7-generic"),
+            (
+                "gfx90a",
+                "gfx90a gfx90a:xnack+ amdgcnspirv",
+                "gfx942 gfx9-generic",
+            ),
+            (
+                "gfx90a:xnack-",
+                "gfx90a gfx90a:xnack- gfx90a:sramecc+",
+                "gfx90a:xnack+",
+            ),
+            (
+                "gfx1151",
+                "gfx1151 gfx11-generic",
+                "gfx1100 gfx11-7-generic",
+            ),
             ("gfx11-generic", "gfx11-generic", "gfx1100"),
             ("gfx9*", "gfx942 gfx9-generic gfx9-4-generic", "gfx1030"),
             ("gfx1400", "gfx14-generic", "gfx12-generic"),
-            ("RDNA3,cdna2", "gfx1100 gfx11-generic gfx90a", "gfx1151 gfx942"),
+            (
+                "RDNA3,cdna2",
+                "gfx1100 gfx11-generic gfx90a",
+                "gfx1151 gfx942",
+            ),
         ] {
-            let keeps =
-                |target: &str| chosen.parse::<Targets>().unwrap().keeps(&target.parse().unwrap());
-            assert!(kept.split(' ').all(keeps) && !dropped.split(' ').any(keeps), "{chosen}");
+            let keeps = |target: &str| {
+                chosen
+                    .parse::<Targets>()
+                    .unwrap()
+                    .keeps(&target.parse().unwrap())
+            };
+            assert!(
+                kept.split(' ').all(keeps) && !dropped.split(' ').any(keeps),
+                "{chosen}"
+            );
         }
     }
 }

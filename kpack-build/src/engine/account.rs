@@ -59,7 +59,9 @@ impl<'a> Account<'a> {
     }
 
     fn package(&mut self, name: &PackageName) -> &mut Package {
-        self.packages.entry(name.clone()).or_insert_with(|| Package::empty(name.clone()))
+        self.packages
+            .entry(name.clone())
+            .or_insert_with(|| Package::empty(name.clone()))
     }
 
     fn add_to_package(&mut self, name: &PackageName, path: PathBuf, bytes: u64) {
@@ -122,10 +124,20 @@ impl<'a> Account<'a> {
     }
 
     fn add_dropped(&mut self, item: &Item) {
-        let Some(audience) = &item.audience else { return };
+        let Some(audience) = &item.audience else {
+            return;
+        };
         let bytes = match audience.processor() {
-            Some(processor) => self.report.dropped.entry(processor.clone().into()).or_default(),
-            None => self.report.dropped_families.entry(audience.clone()).or_default(),
+            Some(processor) => self
+                .report
+                .dropped
+                .entry(processor.clone().into())
+                .or_default(),
+            None => self
+                .report
+                .dropped_families
+                .entry(audience.clone())
+                .or_default(),
         };
         *bytes += item.input.stat.size;
     }
@@ -141,7 +153,11 @@ impl<'a> Account<'a> {
             Some(rewrite) => (rewrite.outcome.clone(), rewrite.size),
             None => (self.outcome_without_rewrite(item), bytes_before),
         };
-        let mut archives = self.new_archives_of.get(&original).cloned().unwrap_or_default();
+        let mut archives = self
+            .new_archives_of
+            .get(&original)
+            .cloned()
+            .unwrap_or_default();
         archives.extend(self.items[original].archives.keys().cloned());
         FileReport {
             path: item.input.path.clone(),
@@ -165,10 +181,12 @@ impl<'a> Account<'a> {
                 Outcome::Stale
             }
             _ if item.input.stat.kind == Kind::Special => Outcome::Skipped,
-            _ if !item.package.is_host() => Outcome::Moved { package: item.package.clone() },
-            _ if original.split().is_some() => {
-                Outcome::AlreadySplit { archives: original.archives.len() }
-            }
+            _ if !item.package.is_host() => Outcome::Moved {
+                package: item.package.clone(),
+            },
+            _ if original.split().is_some() => Outcome::AlreadySplit {
+                archives: original.archives.len(),
+            },
             _ => Outcome::Copied,
         }
     }
@@ -187,12 +205,18 @@ impl<'a> Account<'a> {
 
         let mut report = self.report;
         for mut package in self.packages.into_values() {
-            let needed: u64 = package.depends.iter().map(|dependency| sizes[dependency]).sum();
+            let needed: u64 = package
+                .depends
+                .iter()
+                .map(|dependency| sizes[dependency])
+                .sum();
             package.installed_bytes = package.bytes + needed;
             package.files.sort();
             report.packages.push(package);
         }
-        report.packages.sort_by_key(|package| !package.name.is_host());
+        report
+            .packages
+            .sort_by_key(|package| !package.name.is_host());
         report.files.sort_by(|a, b| a.path.cmp(&b.path));
         report.archives.sort_by(|a, b| a.path.cmp(&b.path));
         report.bytes_before = report.files.iter().map(|file| file.bytes_before).sum();

@@ -27,14 +27,26 @@ pub(super) struct Adopted {
 impl Adopted {
     fn new(marker: &Marker, archive: &InstalledArchive, families: &Families) -> Result<Self> {
         let Some(label) = archive.processor() else {
-            return Ok(Self { processors: Vec::new(), package: HOST.clone(), debug_of: None });
+            return Ok(Self {
+                processors: Vec::new(),
+                package: HOST.clone(),
+                debug_of: None,
+            });
         };
         let processors = processors_in(marker, label)?;
         let package = package_of(marker, label, families)?;
         if archive.search_path < marker.debug_paths {
-            return Ok(Self { processors, package: package.debug(), debug_of: Some(package) });
+            return Ok(Self {
+                processors,
+                package: package.debug(),
+                debug_of: Some(package),
+            });
         }
-        Ok(Self { processors, package, debug_of: None })
+        Ok(Self {
+            processors,
+            package,
+            debug_of: None,
+        })
     }
 }
 
@@ -65,11 +77,14 @@ pub(super) fn adopt_archives(items: &mut Vec<Item>, job: &Job<'_>) -> Result<()>
     let mut users = BTreeMap::<PathBuf, Vec<usize>>::new();
     for (index, item) in items.iter_mut().enumerate() {
         let Some(file) = &item.file else { continue };
-        let Some(marker) = file.marker() else { continue };
+        let Some(marker) = file.marker() else {
+            continue;
+        };
         for archive in &file.installed {
             if let Ok(path) = archive.real.strip_prefix(job.tree) {
                 let adopted = Adopted::new(marker, archive, &job.settings.families);
-                item.archives.insert(path.to_owned(), adopted.at(&item.input.source)?);
+                item.archives
+                    .insert(path.to_owned(), adopted.at(&item.input.source)?);
                 users.entry(path.to_owned()).or_default().push(index);
             }
         }
@@ -114,7 +129,9 @@ pub(super) fn check(items: &[Item], job: &Job<'_>) -> Result<Vec<Error>> {
 pub(super) fn plan_updates(items: &mut [Item], job: &Job<'_>, layout: &Layout) -> Result<()> {
     let makes_packages = layout.has_packages() || job.delivery != Delivery::Folders;
     items.par_iter_mut().try_for_each(|item| {
-        let Some(split) = item.split() else { return Ok(()) };
+        let Some(split) = item.split() else {
+            return Ok(());
+        };
         let old = &split.marker;
         let mut marker = old.clone();
         if makes_packages {
@@ -136,7 +153,10 @@ pub(super) fn notes(items: &[Item]) -> Vec<String> {
     let mut notes = Vec::new();
     let mut renewed = 0;
     for item in items {
-        if !item.split().is_some_and(|split| split.needs.has_old_resolver()) {
+        if !item
+            .split()
+            .is_some_and(|split| split.needs.has_old_resolver())
+        {
             continue;
         }
         match item.fate {
@@ -150,7 +170,10 @@ pub(super) fn notes(items: &[Item]) -> Vec<String> {
         }
     }
     if renewed > 0 {
-        notes.push(format!("the resolver is renewed in {}", count(renewed, "binary")));
+        notes.push(format!(
+            "the resolver is renewed in {}",
+            count(renewed, "binary")
+        ));
     }
     notes
 }

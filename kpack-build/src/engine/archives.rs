@@ -79,7 +79,10 @@ pub(super) fn store(
         }
         let encoded = Arc::new(encoded);
         for &archive in &archives_of_units[unit] {
-            sinks[archive].lock().unwrap().accept(unit, encoded.clone())?;
+            sinks[archive]
+                .lock()
+                .unwrap()
+                .accept(unit, encoded.clone())?;
         }
         Ok(())
     };
@@ -94,7 +97,9 @@ pub(super) fn store(
     let is_full = || waiting.load(Ordering::Relaxed) > MAX_WAITING;
     stream::for_each(&plan.objects, is_full, || builder.encoders(), store_object)?;
 
-    let hashes = hashes.into_iter().map(|hash| hash.into_inner().expect("every object was read"));
+    let hashes = hashes
+        .into_iter()
+        .map(|hash| hash.into_inner().expect("every object was read"));
     let mut stored = Stored {
         hashes: hashes.collect(),
         samples: samples.into_iter().map(OnceLock::into_inner).collect(),
@@ -109,7 +114,9 @@ pub(super) fn store(
             sink.drain().map_err(|error| sink.fault(error))?;
         }
         stored.sizes.push(sink.size);
-        stored.bodies.push(std::mem::take(&mut sink.body.lock().unwrap()));
+        stored
+            .bodies
+            .push(std::mem::take(&mut sink.body.lock().unwrap()));
     }
     Ok(stored)
 }
@@ -162,34 +169,40 @@ impl Stored {
         markers: &Markers,
         writer: &TreeWriter,
     ) -> Result<()> {
-        self.bodies.par_drain(..).enumerate().try_for_each(|(position, body)| {
-            let archive = &plan.archives[position];
-            let path = writer.layout.root(&archive.package).join(&markers.archive_paths[position]);
-            let binaries = archive.contents.binaries.iter();
-            let access = Access::of_data(binaries.map(|&binary| plan.binaries[binary].input))?;
-            let mut identity = None;
-            let mut part = Part::Data;
-            if let Some(owner) = archive.owner {
-                identity = markers.hosts[owner].marker.identity;
-                part = Part::Archive(items[plan.binaries[owner].item].names(items));
-            }
-            match body {
-                Body::Discarded | Body::Unwritten(_) => writer.add(path, &part, None, None),
-                Body::Memory(mut bytes) => {
-                    if let Some(identity) = identity {
-                        set_identity(&mut bytes, identity).at(&path)?;
-                    }
-                    writer.add_private(path, &part, bytes.get_ref(), &access)
+        self.bodies
+            .par_drain(..)
+            .enumerate()
+            .try_for_each(|(position, body)| {
+                let archive = &plan.archives[position];
+                let path = writer
+                    .layout
+                    .root(&archive.package)
+                    .join(&markers.archive_paths[position]);
+                let binaries = archive.contents.binaries.iter();
+                let access = Access::of_data(binaries.map(|&binary| plan.binaries[binary].input))?;
+                let mut identity = None;
+                let mut part = Part::Data;
+                if let Some(owner) = archive.owner {
+                    identity = markers.hosts[owner].marker.identity;
+                    part = Part::Archive(items[plan.binaries[owner].item].names(items));
                 }
-                Body::File(staged) => {
-                    if let Some(identity) = identity {
-                        let file = File::options().read(true).write(true).open(staged.path());
-                        set_identity(file.at(&path)?, identity).at(&path)?;
+                match body {
+                    Body::Discarded | Body::Unwritten(_) => writer.add(path, &part, None, None),
+                    Body::Memory(mut bytes) => {
+                        if let Some(identity) = identity {
+                            set_identity(&mut bytes, identity).at(&path)?;
+                        }
+                        writer.add_private(path, &part, bytes.get_ref(), &access)
                     }
-                    writer.add(path, &part, Some(staged), Some(&access))
+                    Body::File(staged) => {
+                        if let Some(identity) = identity {
+                            let file = File::options().read(true).write(true).open(staged.path());
+                            set_identity(file.at(&path)?, identity).at(&path)?;
+                        }
+                        writer.add(path, &part, Some(staged), Some(&access))
+                    }
                 }
-            }
-        })
+            })
     }
 }
 
@@ -216,15 +229,20 @@ struct Sink<'a> {
 
 impl Sink<'_> {
     fn accept(&mut self, unit: usize, encoded: Arc<EncodedUnit>) -> Result<()> {
-        self.waiting.fetch_add(encoded.stored_size(), Ordering::Relaxed);
+        self.waiting
+            .fetch_add(encoded.stored_size(), Ordering::Relaxed);
         self.early.insert(unit, encoded);
         self.drain().map_err(|error| self.fault(error))
     }
 
     fn fault(&self, error: kpack_format::Error) -> Error {
-        let ArchivePlan { group_name, label, .. } = self.archive;
+        let ArchivePlan {
+            group_name, label, ..
+        } = self.archive;
         let cause = format!("cannot write the {label} archive of {group_name}: {error}");
-        Error::at(&self.folder, cause).of_kind(ErrorKind::Io).caused_by(error)
+        Error::at(&self.folder, cause)
+            .of_kind(ErrorKind::Io)
+            .caused_by(error)
     }
 
     /// Stores the units whose turn has come. After the last, it finishes the archive.
@@ -238,7 +256,8 @@ impl Sink<'_> {
                 self.writer = Some(writer);
                 return Ok(());
             };
-            self.waiting.fetch_sub(encoded.stored_size(), Ordering::Relaxed);
+            self.waiting
+                .fetch_sub(encoded.stored_size(), Ordering::Relaxed);
             self.store(&mut writer, unit, &encoded)?;
             self.stored_units += 1;
         }
@@ -252,7 +271,10 @@ impl Sink<'_> {
             (ArchiveForm::Objects, Some(bundle)) => bundle.compression,
             _ => Compression::None,
         };
-        let body = BodyWriter { body: self.body.clone(), position: 0 };
+        let body = BodyWriter {
+            body: self.body.clone(),
+            position: 0,
+        };
         Writer::new(BufWriter::new(body), compression)
     }
 
@@ -264,8 +286,16 @@ impl Sink<'_> {
     ) -> kpack_format::Result<()> {
         let unit = &self.plan.units[unit];
         let places = match encoded {
-            EncodedUnit::Object { encoded, size, debug_size } => {
-                let extent = Extent { offset: 0, size: *size, debug_size: Some(*debug_size) };
+            EncodedUnit::Object {
+                encoded,
+                size,
+                debug_size,
+            } => {
+                let extent = Extent {
+                    offset: 0,
+                    size: *size,
+                    debug_size: Some(*debug_size),
+                };
                 vec![(writer.store(encoded)?, extent)]
             }
             EncodedUnit::Bundle(bundle, _) => {
@@ -284,7 +314,10 @@ impl Sink<'_> {
             writer.store_empty_bundles(contents.bundles.len() as u32)?;
         }
         let places = std::mem::take(&mut self.places);
-        for (position, bundle) in self.plan.bundles[contents.bundles.clone()].iter().enumerate() {
+        for (position, bundle) in self.plan.bundles[contents.bundles.clone()]
+            .iter()
+            .enumerate()
+        {
             let key = Marker::key(&self.plan.binaries[bundle.binary].kernel_name, bundle.index);
             writer.declare(&key);
             for listing in &contents.listings {
@@ -298,7 +331,11 @@ impl Sink<'_> {
         for target in &contents.announced {
             writer.announce(target);
         }
-        writer.seal(if archive.processors.is_empty() { "" } else { &archive.label });
+        writer.seal(if archive.processors.is_empty() {
+            ""
+        } else {
+            &archive.label
+        });
         self.size = writer.finish(&archive.group_name, &archive.label)?;
         Ok(())
     }
@@ -344,7 +381,9 @@ impl Write for BodyWriter {
 
 impl Seek for BodyWriter {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let SeekFrom::Start(position) = to else { return Err(io::ErrorKind::Unsupported.into()) };
+        let SeekFrom::Start(position) = to else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
         self.position = position;
         Ok(position)
     }

@@ -42,8 +42,10 @@ pub(crate) fn list(
 pub(crate) fn examine(items: &mut [Item]) -> Result<()> {
     let _phase = Phase::start("reading headers");
     let library = Arc::default();
-    let results: Vec<Result<()>> =
-        items.par_iter_mut().map(|item| examine_file(item, &library)).collect();
+    let results: Vec<Result<()>> = items
+        .par_iter_mut()
+        .map(|item| examine_file(item, &library))
+        .collect();
     // The first failure in the tree is reported, whichever thread met it.
     results.into_iter().collect()
 }
@@ -76,7 +78,10 @@ fn examine_file(item: &mut Item, library: &Arc<Library>) -> Result<()> {
     let format = Format::of(&file).at(&input.source)?;
     item.format = Some(format);
     match CodeFile::of_open(input.clone(), &file, format, library) {
-        Ok(CodeFile { code: DeviceCode::None, .. }) => {}
+        Ok(CodeFile {
+            code: DeviceCode::None,
+            ..
+        }) => {}
         Ok(file) => item.file = Some(Box::new(file)),
         // Any file may begin with a bundle's magic.
         Err(_) if format == Format::Bundle => {}

@@ -70,7 +70,12 @@ fn follow_symlinks(items: &mut [Item]) {
         }
     }
     for item in items.iter_mut() {
-        if item.audience.is_some() && item.input.path.ancestors().any(|path| common.contains(path))
+        if item.audience.is_some()
+            && item
+                .input
+                .path
+                .ancestors()
+                .any(|path| common.contains(path))
         {
             log::debug!(
                 "{}: stays in host, since another GPU links to it",

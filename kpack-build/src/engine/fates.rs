@@ -9,7 +9,10 @@ use crate::error::{Error, ErrorKind, Result};
 use rayon::prelude::*;
 
 pub(super) fn choose(items: &mut [Item], job: &Job<'_>) -> Result<()> {
-    let fates: Vec<_> = items.par_iter().map(|item| fate_of(item, items, job)).collect();
+    let fates: Vec<_> = items
+        .par_iter()
+        .map(|item| fate_of(item, items, job))
+        .collect();
     for (item, fate) in items.iter_mut().zip(fates) {
         if let Some(fate) = fate? {
             item.fate = fate;
@@ -23,7 +26,9 @@ fn fate_of(item: &Item, items: &[Item], job: &Job<'_>) -> Result<Option<Fate>> {
     if item.is_excluded && (item.fat().is_some() || item.damage.is_some()) {
         return Ok(Some(Fate::LeaveFat(Reason::Excluded)));
     }
-    let Some(fat) = item.fat() else { return Ok(None) };
+    let Some(fat) = item.fat() else {
+        return Ok(None);
+    };
     let rewriter = match &fat.rewriter {
         Ok(rewriter) => rewriter,
         Err(reason) => return Ok(Some(Fate::LeaveFat(reason.clone()))),
@@ -34,7 +39,9 @@ fn fate_of(item: &Item, items: &[Item], job: &Job<'_>) -> Result<Option<Fate>> {
     }
     // The real digest is not known yet, so the marker is tried with the longest one.
     let has_debug_archives = job.settings.debug() == DebugData::Separate;
-    let marker = job.naming.marker(&item.names(items), u64::MAX, has_debug_archives)?;
+    let marker = job
+        .naming
+        .marker(&item.names(items), u64::MAX, has_debug_archives)?;
     Ok(Some(match rewriter.rewrite(&marker, loader) {
         Ok(_) => Fate::Split(loader),
         Err(reason) => Fate::LeaveFat(reason),
@@ -49,7 +56,9 @@ fn reason_in_code(fat: &Fat, loader: Loader, job: &Job<'_>) -> Option<Reason> {
     if fat.targets().next().is_none() {
         return Some(Reason::unsupported("its bundles are empty"));
     }
-    let keeps_code = fat.targets().any(|target| job.settings.targets.keeps(target));
+    let keeps_code = fat
+        .targets()
+        .any(|target| job.settings.targets.keeps(target));
     if !keeps_code && !job.naming.serves_other_builds() {
         return Some(Reason::NoSelectedTarget);
     }
@@ -69,10 +78,12 @@ pub(super) fn refuse_code_in_host(items: &[Item], job: &Job<'_>) -> Result<()> {
             (_, Some(loose)) => format!("it would stay in the host package with {}", loose.kind),
             _ => continue,
         };
-        return Err(Error::at(&item.input.source, cause).of_kind(ErrorKind::Strict).with_ways(&[
-            "To accept that for this file, list it under `exclude`.",
-            "To accept it for every file, do not use {strict}.",
-        ]));
+        return Err(Error::at(&item.input.source, cause)
+            .of_kind(ErrorKind::Strict)
+            .with_ways(&[
+                "To accept that for this file, list it under `exclude`.",
+                "To accept it for every file, do not use {strict}.",
+            ]));
     }
     Ok(())
 }

@@ -77,7 +77,11 @@ pub(super) struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub fn new(callback: &'a OnProgress, total: u64) -> Self {
-        Self { callback, done: AtomicU64::new(0), total }
+        Self {
+            callback,
+            done: AtomicU64::new(0),
+            total,
+        }
     }
 
     pub fn advance(&self, bytes: u64) {

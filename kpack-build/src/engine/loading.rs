@@ -82,10 +82,16 @@ pub(super) fn compressions(
         Ok(vec![compression; fat.bundles.len()])
     };
     if settings.compression == Some(Method::None) {
-        return for_all(Compression::None, "its archives are plain, as `compression` says");
+        return for_all(
+            Compression::None,
+            "its archives are plain, as `compression` says",
+        );
     }
     if loader == Loader::Runtime {
-        return for_all(settings.zstd(), "its archives use zstd, since AMD's loader decompresses");
+        return for_all(
+            settings.zstd(),
+            "its archives use zstd, since AMD's loader decompresses",
+        );
     }
 
     let major = fat.needs.hip().map(|(_name, major)| major);
@@ -94,19 +100,28 @@ pub(super) fn compressions(
     let compresses_plain = settings.compression == Some(Method::Zstd) || is_in_wheel;
     let has_compressed = fat.bundles.iter().any(Bundle::is_compressed);
     if compresses_plain && matches!(major, Some(..6)) && !has_compressed {
-        return Err(Error::settings("it needs HIP 5, which cannot read zstd archives")
-            .with_ways(&["Remove `compression` and `level` from kpack.toml."])
-            .or_at(path));
+        return Err(
+            Error::settings("it needs HIP 5, which cannot read zstd archives")
+                .with_ways(&["Remove `compression` and `level` from kpack.toml."])
+                .or_at(path),
+        );
     }
     let mut compressions = Vec::new();
     for bundle in &fat.bundles {
         // HIP 6.4 and 7.0 do not look for SPIR-V in a compressed bundle.
         let is_compressed = bundle.is_compressed() || (compresses_plain && !bundle.has_spirv());
-        compressions.push(if is_compressed { settings.zstd() } else { Compression::None });
+        compressions.push(if is_compressed {
+            settings.zstd()
+        } else {
+            Compression::None
+        });
     }
     if form(loader, settings) == ArchiveForm::Objects && compressions.contains(&Compression::None) {
         // An archive of objects has one form for all, and every HIP reads plain code.
-        return for_all(Compression::None, "its archives are plain, as one of its bundles is");
+        return for_all(
+            Compression::None,
+            "its archives are plain, as one of its bundles is",
+        );
     }
     if compresses_plain {
         log::debug!(

@@ -42,7 +42,9 @@ impl Markers {
         let hosts = binaries.map(|(binary, processors)| {
             let digest = digest(plan, binary, hashes, &processors.shared);
             let names = items[binary.item].names(items);
-            let marker = job.naming.marker(&names, digest, plan.has_debug_archives())?;
+            let marker = job
+                .naming
+                .marker(&names, digest, plan.has_debug_archives())?;
             Host::new(binary, marker, processors, digest, job)
         });
         let hosts: Vec<Host> = hosts.collect::<Result<_>>()?;
@@ -52,13 +54,17 @@ impl Markers {
             let file_name = match archive.owner {
                 Some(owner) => {
                     let binary = &plan.binaries[owner].input.path;
-                    job.naming.file_name(binary, hosts[owner].digest, &archive.label)
+                    job.naming
+                        .file_name(binary, hosts[owner].digest, &archive.label)
                 }
                 None => job.naming.file_name(Path::new(""), 0, &archive.label),
             };
             archive_paths.push(archive.folder.join(file_name));
         }
-        Ok(Self { hosts, archive_paths })
+        Ok(Self {
+            hosts,
+            archive_paths,
+        })
     }
 }
 
@@ -71,14 +77,28 @@ impl Host {
         digest: u64,
         job: &Job<'_>,
     ) -> Result<Self> {
-        let bare = Marker { shared: processors.shared, ..marker };
-        let mut full = Marker { packages: processors.packages, ..bare.clone() };
+        let bare = Marker {
+            shared: processors.shared,
+            ..marker
+        };
+        let mut full = Marker {
+            packages: processors.packages,
+            ..bare.clone()
+        };
         job.delivery.describe(&mut full);
         if let Ok(edit) = binary.rewriter.rewrite(&full, binary.loader) {
-            return Ok(Self { marker: full, edit, digest });
+            return Ok(Self {
+                marker: full,
+                edit,
+                digest,
+            });
         }
         match binary.rewriter.rewrite(&bare, binary.loader) {
-            Ok(edit) => Ok(Self { marker: bare, edit, digest }),
+            Ok(edit) => Ok(Self {
+                marker: bare,
+                edit,
+                digest,
+            }),
             Err(reason) => Err(Error::at(&binary.input.source, reason)),
         }
     }
@@ -94,9 +114,13 @@ fn processors(plan: &Plan<'_>) -> Vec<Processors> {
             || (archive.form == ArchiveForm::Bundles
                 && plan.is_compressed(&archive.contents.bundles));
         for processor in &archive.processors {
-            all[owner].packages.insert(processor.to_string(), archive.package.to_string());
+            all[owner]
+                .packages
+                .insert(processor.to_string(), archive.package.to_string());
             if is_shared {
-                all[owner].shared.insert(processor.to_string(), archive.label.clone());
+                all[owner]
+                    .shared
+                    .insert(processor.to_string(), archive.label.clone());
             }
         }
     }
@@ -118,7 +142,11 @@ fn digest(
     for bundle in &plan.bundles[binary.bundles.clone()] {
         text.push(0);
         if binary.form == ArchiveForm::Bundles {
-            text.push(if bundle.compression == Compression::None { b'p' } else { b'z' });
+            text.push(if bundle.compression == Compression::None {
+                b'p'
+            } else {
+                b'z'
+            });
         }
         for kept in &bundle.objects {
             text.extend(format!("{}={:032x};", kept.target, hashes[kept.object]).bytes());

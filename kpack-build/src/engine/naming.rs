@@ -73,8 +73,16 @@ impl Naming {
             && group.only_these
         {
             for processor in &group.processors {
-                let sources = [Some(processor.clone()), processor.generic(), processor.base()];
-                if sources.iter().flatten().any(|source| audience == source.as_str()) {
+                let sources = [
+                    Some(processor.clone()),
+                    processor.generic(),
+                    processor.base(),
+                ];
+                if sources
+                    .iter()
+                    .flatten()
+                    .any(|source| audience == source.as_str())
+                {
                     recipients.insert(processor.clone().into());
                 }
             }
@@ -124,12 +132,17 @@ impl Naming {
     ) -> Result<Marker> {
         let dir = self.archive_dir(names[0])?;
         let file_name = self.file_name(names[0], digest, Marker::PLACEHOLDER);
-        let mut marker = Marker { kernel_name: portable(names[0]), ..Marker::default() };
+        let mut marker = Marker {
+            kernel_name: portable(names[0]),
+            ..Marker::default()
+        };
         if has_debug_archives {
             marker.search_paths = self.search_paths(names, &dir.join(DEBUG_DIR), &file_name);
             marker.debug_paths = marker.search_paths.len();
         }
-        marker.search_paths.extend(self.search_paths(names, &dir, &file_name));
+        marker
+            .search_paths
+            .extend(self.search_paths(names, &dir, &file_name));
         if self.has_digests() {
             marker.identity = Some(digest);
         }
@@ -186,7 +199,10 @@ mod tests {
     fn an_archives_name_is_safe_and_can_be_read_back() {
         let name = file_name(&stem("lib/.a b;$_c.so".as_ref()), 0xab, "gfx11-generic");
         assert_eq!(name, "_a_b___c.so-00000000000000ab_gfx11-generic.kpack");
-        assert_eq!(parse_name(name.as_ref()), Some(("_a_b___c.so", "00000000000000ab")));
+        assert_eq!(
+            parse_name(name.as_ref()),
+            Some(("_a_b___c.so", "00000000000000ab"))
+        );
         assert_eq!(parse_name("blas_lib_gfx90a.kpack".as_ref()), None);
     }
 }

@@ -80,7 +80,10 @@ fn on_targets(items: &[Item], plan: &Plan<'_>, settings: &Settings) -> Vec<Strin
         in_old_archives.extend(&archive.processors);
     }
     let mut notes = Vec::new();
-    if in_old_archives.iter().any(|&processor| !settings.targets.keeps(&processor.clone().into())) {
+    if in_old_archives
+        .iter()
+        .any(|&processor| !settings.targets.keeps(&processor.clone().into()))
+    {
         notes.push(
             "`targets` does not apply to binaries that are already split; `split` sorts their \
              archives by package"
@@ -109,7 +112,10 @@ fn on_debug_data(items: &[Item], plan: &Plan<'_>, stored: &Stored) -> Option<Str
     }
     for installation in items.iter().filter_map(Item::installation) {
         for (_, archive) in installation.whole() {
-            if archive.entries().any(|(_, _, entry)| entry.debug_size > Some(0)) {
+            if archive
+                .entries()
+                .any(|(_, _, entry)| entry.debug_size > Some(0))
+            {
                 return Some(
                     "`debug` does not apply to binaries that are already split; unpack them first"
                         .into(),
@@ -124,7 +130,10 @@ fn on_savings(plan: &Plan<'_>, report: &Report) -> Option<String> {
     if plan.binaries.is_empty() {
         return None;
     }
-    let families = report.packages.iter().filter(|package| !package.processors.is_empty());
+    let families = report
+        .packages
+        .iter()
+        .filter(|package| !package.processors.is_empty());
     let smallest_install = families.map(|package| package.installed_bytes).min()?;
     if smallest_install > report.bytes_before {
         Some(

@@ -68,7 +68,11 @@ fn refuse_taken_names(items: &[Item], plan: &Plan<'_>, job: &Job<'_>) -> Result<
     let mut names = HashSet::new();
     for archive in &plan.archives {
         if archive.owner.is_none() {
-            names.insert(OsString::from(job.naming.file_name(Path::new(""), 0, &archive.label)));
+            names.insert(OsString::from(job.naming.file_name(
+                Path::new(""),
+                0,
+                &archive.label,
+            )));
         }
     }
     for item in items {
@@ -115,16 +119,24 @@ fn write_hosts_and_archives(
 ) -> Result<Rewrites> {
     let write_hosts = || {
         write::rewrite(items, files, writer, |item_position, old, new| {
-            let position = plan.binaries.partition_point(|binary| binary.item < item_position);
+            let position = plan
+                .binaries
+                .partition_point(|binary| binary.item < item_position);
             let binary = &plan.binaries[position];
             let host = &markers.hosts[position];
             host.edit.apply(old, new)?;
-            binary.rewriter.check(new, &host.marker, binary.loader).at(&binary.input.source)?;
-            Ok(Outcome::Split { freed: host.edit.freed })
+            binary
+                .rewriter
+                .check(new, &host.marker, binary.loader)
+                .at(&binary.input.source)?;
+            Ok(Outcome::Split {
+                freed: host.edit.freed,
+            })
         })
     };
-    let (rewrites, added) =
-        rayon::join(write_hosts, || stored.hand_over(items, plan, markers, writer));
+    let (rewrites, added) = rayon::join(write_hosts, || {
+        stored.hand_over(items, plan, markers, writer)
+    });
     let rewrites = rewrites?;
     added?;
     Ok(rewrites)

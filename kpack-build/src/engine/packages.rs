@@ -21,7 +21,10 @@ impl Packages {
         let coverage = coverage(items, plan);
         let devices = settings.packages(&coverage, &[])?;
         let mut packages = Self { coverage, devices };
-        let adopted: Vec<&Adopted> = items.iter().flat_map(|item| item.archives.values()).collect();
+        let adopted: Vec<&Adopted> = items
+            .iter()
+            .flat_map(|item| item.archives.values())
+            .collect();
         for archive in &adopted {
             if archive.debug_of.is_none() && archive.processors.len() > 1 {
                 packages.depend_on(archive, settings)?;
@@ -62,7 +65,11 @@ impl Packages {
         // A package may need the shared archive only for the generic code in it.
         let mut users = direct_users.clone();
         for (name, package) in &self.devices {
-            if package.depends.iter().any(|dependency| direct_users.contains(dependency)) {
+            if package
+                .depends
+                .iter()
+                .any(|dependency| direct_users.contains(dependency))
+            {
                 users.insert(name.clone());
             }
         }
@@ -90,7 +97,10 @@ fn coverage(items: &[Item], plan: &Plan<'_>) -> Coverage {
     let mut coverage = Coverage::from_iter(of_binaries);
     for item in items {
         if item.split().is_some() {
-            let processors = item.archives.values().flat_map(|archive| &archive.processors);
+            let processors = item
+                .archives
+                .values()
+                .flat_map(|archive| &archive.processors);
             coverage.insert(processors.cloned().map(Audience::from).collect());
         }
         if let Some(audience) = &item.audience

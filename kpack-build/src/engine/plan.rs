@@ -121,7 +121,10 @@ pub(super) struct Listing {
 impl<'a> Plan<'a> {
     pub fn new(items: &'a [Item], job: &Job<'_>) -> Result<Self> {
         let _phase = Phase::start("planning archives");
-        let mut plan = Self { debug: job.settings.debug(), ..Self::default() };
+        let mut plan = Self {
+            debug: job.settings.debug(),
+            ..Self::default()
+        };
         for (index, item) in items.iter().enumerate() {
             plan.add_item(index, item, job)?;
         }
@@ -156,13 +159,19 @@ impl<'a> Plan<'a> {
 
     /// Whether any of the bundles in `range` is stored with zstd.
     pub fn is_compressed(&self, range: &Range<usize>) -> bool {
-        self.bundles[range.clone()].iter().any(|bundle| bundle.compression != Compression::None)
+        self.bundles[range.clone()]
+            .iter()
+            .any(|bundle| bundle.compression != Compression::None)
     }
 
     /// Adds the item at `position`, if it is a binary to split.
     fn add_item(&mut self, position: usize, item: &'a Item, job: &Job<'_>) -> Result<()> {
-        let (&Fate::Split(loader), Some(fat)) = (&item.fate, item.fat()) else { return Ok(()) };
-        let Ok(rewriter) = &fat.rewriter else { return Ok(()) };
+        let (&Fate::Split(loader), Some(fat)) = (&item.fate, item.fat()) else {
+            return Ok(());
+        };
+        let Ok(rewriter) = &fat.rewriter else {
+            return Ok(());
+        };
         let input = &item.input;
         let compressions = loading::compressions(&input.source, fat, loader, job)?;
 
@@ -208,11 +217,22 @@ impl<'a> Plan<'a> {
         entries.sort_by_key(|(_, entry)| entry.offset);
         let mut by_header_position = BTreeMap::new();
         for (header_position, entry) in entries {
-            let Some(target) = entry.target() else { continue };
+            let Some(target) = entry.target() else {
+                continue;
+            };
             if targets.keeps(target) {
-                by_header_position
-                    .insert(header_position, BundleObject { target, object: self.objects.len() });
-                self.objects.push(ObjectToRead { input, bundle, entry });
+                by_header_position.insert(
+                    header_position,
+                    BundleObject {
+                        target,
+                        object: self.objects.len(),
+                    },
+                );
+                self.objects.push(ObjectToRead {
+                    input,
+                    bundle,
+                    entry,
+                });
             } else {
                 *self.dropped.entry(target).or_default() += entry.size;
             }
@@ -224,7 +244,11 @@ impl<'a> Plan<'a> {
         let mut archives = Vec::new();
         for (index, binary) in self.binaries.iter().enumerate() {
             let folder = job.naming.archive_dir(&binary.input.path)?;
-            for Share { package, processors } in shares(binary, &job.settings.families)? {
+            for Share {
+                package,
+                processors,
+            } in shares(binary, &job.settings.families)?
+            {
                 let contents = self.contents(binary.bundles.clone(), &processors);
                 let mut label = processors[0].to_string();
                 if processors.len() > 1 {
@@ -296,7 +320,9 @@ impl<'a> Plan<'a> {
         for processor in self.processors_of(group) {
             let contents =
                 self.contents(0..self.bundles.len(), std::slice::from_ref(&processor))?;
-            let Some(prefix) = self.first_prefix(group, &contents) else { continue };
+            let Some(prefix) = self.first_prefix(group, &contents) else {
+                continue;
+            };
             archives.push(ArchivePlan {
                 owner: None,
                 form: ArchiveForm::Objects,
@@ -321,8 +347,13 @@ impl<'a> Plan<'a> {
 
     /// The first prefix, by name, that has a binary with code in `contents`.
     fn first_prefix<'g>(&self, group: &'g Group, contents: &Contents) -> Option<&'g Path> {
-        let paths = contents.binaries.iter().map(|&binary| &self.binaries[binary].input.path);
-        paths.map(|path| group.prefix_of(path)).min_by_key(|prefix| portable(prefix))
+        let paths = contents
+            .binaries
+            .iter()
+            .map(|&binary| &self.binaries[binary].input.path);
+        paths
+            .map(|path| group.prefix_of(path))
+            .min_by_key(|prefix| portable(prefix))
     }
 
     /// What an archive of the bundles in `range` lists for `processors`.
@@ -332,7 +363,10 @@ impl<'a> Plan<'a> {
         for bundle in bundles {
             targets.push(bundle.objects.iter().map(|kept| kept.target).collect());
         }
-        let mut contents = Contents { bundles: range, ..Contents::default() };
+        let mut contents = Contents {
+            bundles: range,
+            ..Contents::default()
+        };
         for processor in processors {
             for served in lookup::close(processor, &targets)? {
                 let mut objects = Vec::new();
@@ -342,7 +376,10 @@ impl<'a> Plan<'a> {
                     }
                     objects.push(choice.map(|position| bundle.objects[position].object));
                 }
-                contents.listings.push(Listing { target: served.device, objects });
+                contents.listings.push(Listing {
+                    target: served.device,
+                    objects,
+                });
             }
         }
         Ok(contents)
@@ -359,9 +396,16 @@ impl<'a> Plan<'a> {
                 ArchiveForm::Bundles => usize::MAX,
             };
             for bundle in archive.contents.bundles.clone() {
-                let listed = archive.contents.listed_objects(bundle, &self.bundles[bundle]);
+                let listed = archive
+                    .contents
+                    .listed_objects(bundle, &self.bundles[bundle]);
                 for objects in listed.chunks(objects_per_unit) {
-                    let unit = Unit { form, bundle, objects: objects.to_vec(), is_stripped };
+                    let unit = Unit {
+                        form,
+                        bundle,
+                        objects: objects.to_vec(),
+                        is_stripped,
+                    };
                     let position = *positions.entry(unit.clone()).or_insert(self.units.len());
                     if position == self.units.len() {
                         self.units.push(unit);
@@ -398,7 +442,10 @@ fn shares(binary: &Binary<'_>, families: &Families) -> Result<Vec<Share>> {
         let package = families.package_of(&processor.clone().into())?;
         let is_alone = binary.form == ArchiveForm::Objects || *processor == Processor::SPIRV;
         let key = (package.clone(), is_alone.then_some(processor));
-        let share = shares.entry(key).or_insert(Share { package, processors: Vec::new() });
+        let share = shares.entry(key).or_insert(Share {
+            package,
+            processors: Vec::new(),
+        });
         share.processors.push(processor.clone());
     }
     Ok(shares.into_values().collect())

@@ -35,12 +35,21 @@ impl ArchiveDirs {
 
     /// All archives go in `dir`, which has no symlink on its way.
     pub fn fixed(dir: PathBuf) -> Self {
-        Self { tree: None, named: Some(dir), subtrees: Vec::new(), found: Mutex::default() }
+        Self {
+            tree: None,
+            named: Some(dir),
+            subtrees: Vec::new(),
+            found: Mutex::default(),
+        }
     }
 
     /// The archives' folder of `binary`, as a path in the tree that is free of symlinks.
     pub(super) fn of(&self, binary: &Path) -> Result<PathBuf> {
-        if let Some((_, dir)) = self.subtrees.iter().find(|(root, _)| binary.starts_with(root)) {
+        if let Some((_, dir)) = self
+            .subtrees
+            .iter()
+            .find(|(root, _)| binary.starts_with(root))
+        {
             return Ok(dir.clone());
         }
         let folder = parent(binary);
@@ -55,14 +64,24 @@ impl ArchiveDirs {
         if let Some(tree) = &self.tree {
             dir = real_archive_dir(tree, &dir)?;
         }
-        let reason = if self.named.is_some() { "as chosen" } else { "which is in their prefix" };
-        log::debug!("the archives of ./{} go in {}, {reason}", folder.display(), dir.display());
+        let reason = if self.named.is_some() {
+            "as chosen"
+        } else {
+            "which is in their prefix"
+        };
+        log::debug!(
+            "the archives of ./{} go in {}, {reason}",
+            folder.display(),
+            dir.display()
+        );
         found.insert(folder.to_owned(), dir.clone());
         Ok(dir)
     }
 
     fn has(&self, path: &Path) -> bool {
-        self.tree.as_ref().is_some_and(|tree| is_users(&tree.join(path)))
+        self.tree
+            .as_ref()
+            .is_some_and(|tree| is_users(&tree.join(path)))
     }
 }
 
@@ -93,7 +112,9 @@ fn default_dir(folder: &Path, has: impl Fn(&Path) -> bool) -> PathBuf {
     };
     let prefix: PathBuf = names[..depth].iter().collect();
     let has_only_lib64 = depth > 0 && !has(&prefix.join("lib")) && has(&prefix.join("lib64"));
-    prefix.join(if has_only_lib64 { "lib64" } else { "lib" }).join("kpack")
+    prefix
+        .join(if has_only_lib64 { "lib64" } else { "lib" })
+        .join("kpack")
 }
 
 /// Resolves the symlinks in `dir` of `tree`, since loaders start from a binary's real path.
@@ -114,7 +135,10 @@ pub(crate) fn real_archive_dir(tree: &Path, dir: &Path) -> Result<PathBuf> {
     match real.strip_prefix(tree) {
         Ok(inside) if inside.to_str().is_some() => Ok(inside.to_owned()),
         Ok(_) => Err(refuse(&real, "leads to a name that is not UTF-8")),
-        Err(_) => Err(refuse(&tree.join(dir), "leads out of the tree through a symlink")),
+        Err(_) => Err(refuse(
+            &tree.join(dir),
+            "leads out of the tree through a symlink",
+        )),
     }
 }
 

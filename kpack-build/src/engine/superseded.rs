@@ -38,14 +38,22 @@ pub(super) fn mark(items: &mut Vec<Item>, job: &Job<'_>, layout: &Layout) -> Res
         let unlisted = builds.unlisted_archives(items, job.tree)?;
         items.par_extend(unlisted.into_par_iter().filter_map(|input| {
             let users = vec![builds.owner_of(&input)?];
-            Some(Item { fate: Fate::Stale, users, is_found: true, ..Item::new(input) })
+            Some(Item {
+                fate: Fate::Stale,
+                users,
+                is_found: true,
+                ..Item::new(input)
+            })
         }));
     }
 
     if !items.iter().any(is_unclaimed) {
         return Ok(());
     }
-    let in_use = items.par_iter().map(archives_in_use).reduce(InUse::default, InUse::union);
+    let in_use = items
+        .par_iter()
+        .map(archives_in_use)
+        .reduce(InUse::default, InUse::union);
     items.par_iter_mut().for_each(|item| {
         if is_unclaimed(item)
             && builds.may_own(&item.input.path)

@@ -15,7 +15,11 @@ const SAMPLE_EVERY: usize = 16;
 
 /// A finished [`Unit`].
 pub(super) enum EncodedUnit {
-    Object { encoded: Encoded, size: u64, debug_size: u64 },
+    Object {
+        encoded: Encoded,
+        size: u64,
+        debug_size: u64,
+    },
     Bundle(EncodedBundle, Option<Sample>),
 }
 
@@ -66,7 +70,9 @@ struct Code<'a> {
 
 impl Code<'_> {
     fn hash(&mut self) -> u128 {
-        *self.hash.get_or_insert_with(|| kpack_format::hash(&self.bytes))
+        *self
+            .hash
+            .get_or_insert_with(|| kpack_format::hash(&self.bytes))
     }
 }
 
@@ -87,7 +93,12 @@ impl<'a> UnitBuilder<'a> {
             }
         }
         let partial = plan.units.iter().map(|_| Mutex::default()).collect();
-        Self { plan, units, partial, is_sampled }
+        Self {
+            plan,
+            units,
+            partial,
+            is_sampled,
+        }
     }
 
     pub fn encoders(&self) -> Result<Encoders> {
@@ -96,7 +107,10 @@ impl<'a> UnitBuilder<'a> {
         let zstd = compressions.find(|&compression| compression != Compression::None);
         Ok(Encoders {
             plain: Encoder::new(Compression::None, 1)?,
-            zstd: Encoder::new(zstd.unwrap_or(Compression::None), rayon::current_num_threads())?,
+            zstd: Encoder::new(
+                zstd.unwrap_or(Compression::None),
+                rayon::current_num_threads(),
+            )?,
         })
     }
 
@@ -109,25 +123,42 @@ impl<'a> UnitBuilder<'a> {
         bytes: &[u8],
         accept: impl Fn(usize, EncodedUnit) -> Result<()>,
     ) -> Result<u128> {
-        let mut whole = Code { bytes: bytes.into(), hash: None };
+        let mut whole = Code {
+            bytes: bytes.into(),
+            hash: None,
+        };
         let mut stripped = None;
         let mut is_stored_whole = false;
         for &index in &self.units[object] {
             let unit = &self.plan.units[index];
             let code = if unit.is_stripped {
-                stripped.get_or_insert_with(|| Code { bytes: strip(bytes), hash: None })
+                stripped.get_or_insert_with(|| Code {
+                    bytes: strip(bytes),
+                    hash: None,
+                })
             } else {
                 is_stored_whole = true;
                 &mut whole
             };
             let is_plain = self.plan.bundles[unit.bundle].compression == Compression::None;
-            let encoder = if is_plain { &mut encoders.plain } else { &mut encoders.zstd };
+            let encoder = if is_plain {
+                &mut encoders.plain
+            } else {
+                &mut encoders.zstd
+            };
             if unit.form == ArchiveForm::Objects {
                 let encoded = encoder.encode(&code.bytes)?;
                 code.hash = Some(encoded.hash());
                 let size = code.bytes.len() as u64;
                 let debug_size = debug_size(&*code.bytes);
-                accept(index, EncodedUnit::Object { encoded, size, debug_size })?;
+                accept(
+                    index,
+                    EncodedUnit::Object {
+                        encoded,
+                        size,
+                        debug_size,
+                    },
+                )?;
             } else if let Some(draft) = self.gather(index, unit, object, code)? {
                 let finished = if is_plain {
                     EncodedUnit::Bundle(draft.into_plain(), None)
@@ -156,8 +187,13 @@ impl<'a> UnitBuilder<'a> {
         let mut draft = match partial.draft.take() {
             Some(draft) => draft,
             None => {
-                let entries = unit.objects.iter().map(|&object| self.plan.objects[object].entry);
-                let sizes: Vec<_> = entries.map(|entry| (entry.id.as_str(), entry.size)).collect();
+                let entries = unit
+                    .objects
+                    .iter()
+                    .map(|&object| self.plan.objects[object].entry);
+                let sizes: Vec<_> = entries
+                    .map(|entry| (entry.id.as_str(), entry.size))
+                    .collect();
                 Draft::new(&sizes)?
             }
         };
@@ -165,7 +201,8 @@ impl<'a> UnitBuilder<'a> {
             draft.push(&code.bytes, hash, debug_size(&*code.bytes));
         } else {
             let mut copy = Vec::new();
-            copy.try_reserve_exact(code.bytes.len()).map_err(kpack_format::Error::from)?;
+            copy.try_reserve_exact(code.bytes.len())
+                .map_err(kpack_format::Error::from)?;
             copy.extend_from_slice(&code.bytes);
             partial.early.insert(object, (copy, hash));
         }
@@ -188,6 +225,9 @@ fn compress(draft: Draft, encoder: &mut Encoder, is_sampled: bool) -> Result<Enc
         apart = Some((ratio * draft.size() as f64) as u64);
     }
     let bundle = draft.into_compressed(encoder)?;
-    let sample = apart.map(|apart| Sample { together: bundle.stored_size(), apart });
+    let sample = apart.map(|apart| Sample {
+        together: bundle.stored_size(),
+        apart,
+    });
     Ok(EncodedUnit::Bundle(bundle, sample))
 }

@@ -31,7 +31,9 @@ pub(crate) fn write_items(
 ) -> Result<Rewrites> {
     let files = prepare(items, &[], writer)?;
     writer.copy(&files, |_| {})?;
-    rewrite(items, &files, writer, |position, old, new| fill(&items[position], old, new))
+    rewrite(items, &files, writer, |position, old, new| {
+        fill(&items[position], old, new)
+    })
 }
 
 /// Checks that the items can be written, and creates their folders and the `other_folders`.
@@ -77,9 +79,15 @@ pub(super) fn rewrite(
             Some(outcome) => outcome,
             None => fill(position, old, new)?,
         };
-        let rewrite = Rewrite { outcome, size: new.metadata()?.len() };
+        let rewrite = Rewrite {
+            outcome,
+            size: new.metadata()?.len(),
+        };
         for name in file.names() {
-            rewrites.lock().unwrap().insert(positions[name.path.as_path()], rewrite.clone());
+            rewrites
+                .lock()
+                .unwrap()
+                .insert(positions[name.path.as_path()], rewrite.clone());
         }
         Ok(())
     };
@@ -91,9 +99,13 @@ pub(super) fn rewrite(
 
 /// Gives a split binary its new resolver or marker. `None` if that is not the fate of `item`.
 fn update(item: &Item, old: &File, new: &File) -> Result<Option<Outcome>> {
-    let (Fate::Update(edit), Some(split)) = (&item.fate, item.split()) else { return Ok(None) };
+    let (Fate::Update(edit), Some(split)) = (&item.fate, item.split()) else {
+        return Ok(None);
+    };
     split.update(edit, old, new).at(&item.input.source)?;
-    Ok(Some(Outcome::AlreadySplit { archives: item.archives.len() }))
+    Ok(Some(Outcome::AlreadySplit {
+        archives: item.archives.len(),
+    }))
 }
 
 /// The most code that is in memory while `item` is rewritten.
@@ -117,7 +129,11 @@ fn planned_file<'a>(item: &'a Item, items: &'a [Item], layout: &Layout) -> Plann
         _ if original.is_hip() => Part::Fat,
         _ if original.users.is_empty() => Part::Data,
         _ => Part::Archive(
-            original.users.iter().flat_map(|&user| items[user].names(items)).collect(),
+            original
+                .users
+                .iter()
+                .flat_map(|&user| items[user].names(items))
+                .collect(),
         ),
     };
     PlannedFile::new(&item.package, &item.input, action, part)
@@ -128,7 +144,10 @@ fn decision(item: &Item, items: &[Item]) -> Option<String> {
     let text = match &item.fate {
         Fate::Keep => match &item.audience {
             Some(audience) => {
-                format!("goes in {}, as a database file for {audience}", item.package)
+                format!(
+                    "goes in {}, as a database file for {audience}",
+                    item.package
+                )
             }
             None if !item.users.is_empty() => {
                 format!("goes in {}, as a split binary's archive", item.package)
@@ -138,7 +157,10 @@ fn decision(item: &Item, items: &[Item]) -> Option<String> {
             None => return None,
         },
         Fate::Follow(first) => {
-            format!("stays a hard link to {}", items[*first].input.path.display())
+            format!(
+                "stays a hard link to {}",
+                items[*first].input.path.display()
+            )
         }
         Fate::Split(Loader::Resolver) => {
             "is split, and gets the resolver to load on any HIP".into()

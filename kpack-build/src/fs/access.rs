@@ -22,13 +22,18 @@ pub(crate) struct Access {
 
 impl Access {
     pub fn of(input: &Input) -> Result<Self> {
-        Ok(Self { stat: input.stat, attributes: read_attributes(input).at(&input.source)? })
+        Ok(Self {
+            stat: input.stat,
+            attributes: read_attributes(input).at(&input.source)?,
+        })
     }
 
     /// The access for a file that replaces `input` with other contents.
     pub fn of_rewritten(input: &Input) -> Result<Self> {
         let mut access = Self::of(input)?;
-        access.attributes.retain(|(name, _)| !SIGNATURES.iter().any(|it| name == it));
+        access
+            .attributes
+            .retain(|(name, _)| !SIGNATURES.iter().any(|it| name == it));
         Ok(access)
     }
 
@@ -40,21 +45,28 @@ impl Access {
             if !has_one_acl {
                 user.stat.mode = user.mode_without_acl();
             }
-            user.attributes.retain(|(name, _)| has_one_acl && name == ACL);
+            user.attributes
+                .retain(|(name, _)| has_one_acl && name == ACL);
         }
         let both = |mut all: Self, one: Self| {
             all.stat.mode |= one.stat.mode;
             all.stat.modified = all.stat.modified.max(one.stat.modified);
             all
         };
-        let none = Self { stat: Stat::new_file(), attributes: Vec::new() };
+        let none = Self {
+            stat: Stat::new_file(),
+            attributes: Vec::new(),
+        };
         let mut all = users.into_iter().reduce(both).unwrap_or(none);
         all.stat.mode = 0o600 | all.stat.mode & 0o444 | (all.stat.mode & 0o111) << 2;
         Ok(all)
     }
 
     fn acl(&self) -> Option<&[u8]> {
-        self.attributes.iter().find(|(name, _)| name == ACL).map(|(_, value)| value.as_slice())
+        self.attributes
+            .iter()
+            .find(|(name, _)| name == ACL)
+            .map(|(_, value)| value.as_slice())
     }
 
     /// With an ACL, a mode's group bits are only a mask. Without it, the group and others may do
@@ -67,7 +79,12 @@ impl Access {
         let mask = mode >> 3 & 7;
         let (mut group, mut other) = (mask, mode & 7);
         // A version word, then an e_tag, an e_perm and an e_id for each entry.
-        for entry in self.acl().and_then(|acl| acl.get(4..)).unwrap_or_default().chunks_exact(8) {
+        for entry in self
+            .acl()
+            .and_then(|acl| acl.get(4..))
+            .unwrap_or_default()
+            .chunks_exact(8)
+        {
             let allowed = u32::from(entry[2]) & mask;
             if [ACL_USER, ACL_GROUP_OBJ].contains(&entry[0]) {
                 group &= allowed;
@@ -103,7 +120,11 @@ impl Access {
         }
 
         let has_lost_acl = lost.iter().any(|name| name == ACL);
-        let mut mode = if has_lost_acl { self.mode_without_acl() } else { self.stat.mode };
+        let mut mode = if has_lost_acl {
+            self.mode_without_acl()
+        } else {
+            self.stat.mode
+        };
         if !has_owner && self.stat.kind != super::stat::Kind::Folder {
             // These bits would grant the new owner's rights.
             mode &= !0o6000;

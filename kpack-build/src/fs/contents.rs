@@ -10,9 +10,12 @@ const STEP: usize = 256 << 10;
 
 /// The offset and length of each piece of `size` bytes. Neighbours share `overlap` bytes.
 fn pieces(size: u64, overlap: usize) -> impl Iterator<Item = (u64, usize)> {
-    (0..size)
-        .step_by(STEP)
-        .map(move |offset| (offset, (size - offset).min((STEP + overlap) as u64) as usize))
+    (0..size).step_by(STEP).map(move |offset| {
+        (
+            offset,
+            (size - offset).min((STEP + overlap) as u64) as usize,
+        )
+    })
 }
 
 /// Whether any of the short `needles` occurs in `file`.
@@ -22,7 +25,10 @@ pub(crate) fn contains_any(file: &impl ReadAt, needles: &[&[u8]]) -> Result<bool
     for (offset, length) in pieces(file.size()?, overlap) {
         piece.resize(length, 0);
         file.fill_at(&mut piece, offset)?;
-        if needles.iter().any(|needle| memmem::find(&piece, needle).is_some()) {
+        if needles
+            .iter()
+            .any(|needle| memmem::find(&piece, needle).is_some())
+        {
             return Ok(true);
         }
     }

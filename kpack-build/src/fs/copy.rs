@@ -84,5 +84,8 @@ pub(crate) fn copy_entry(from: &Input, to: &Path) -> Result<()> {
     }
     let new = File::create_new(to).at(to)?;
     copy_whole(&from.open()?, from.stat.size, &new).at(to)?;
-    super::access::Access::of(from)?.apply(&new).map(drop).at(to)
+    super::access::Access::of(from)?
+        .apply(&new)
+        .map(drop)
+        .at(to)
 }

@@ -28,7 +28,10 @@ pub(crate) fn create_folder(path: &Path, mode: u32) -> Result<bool> {
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, mode);
     match builder.create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(false),
-        created => created.at(path).and_then(|()| set_mode(path, mode)).map(|()| true),
+        created => created
+            .at(path)
+            .and_then(|()| set_mode(path, mode))
+            .map(|()| true),
     }
 }
 
@@ -36,20 +39,26 @@ pub(crate) fn create_folder(path: &Path, mode: u32) -> Result<bool> {
 pub(crate) fn create_folders(folder: &Path) -> Result<()> {
     let missing: Vec<&Path> = folder.ancestors().take_while(|it| !it.exists()).collect();
     fs::create_dir_all(folder).at(folder)?;
-    missing.into_iter().try_for_each(|it| set_mode(it, DEFAULT_FOLDER_MODE))
+    missing
+        .into_iter()
+        .try_for_each(|it| set_mode(it, DEFAULT_FOLDER_MODE))
 }
 
 /// Removes the folders above `file` that are empty now that it is gone, up to one that `stays`.
 pub(crate) fn remove_empty_folders(file: &Path, stays: impl Fn(&Path) -> bool) {
-    let _ =
-        parent(file).ancestors().take_while(|folder| !stays(folder)).try_for_each(fs::remove_dir);
+    let _ = parent(file)
+        .ancestors()
+        .take_while(|folder| !stays(folder))
+        .try_for_each(fs::remove_dir);
 }
 
 /// The sorted paths in `folder`. A folder that is not there has none.
 pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = match folder.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        entries => entries.and_then(|it| it.map(|entry| Ok(entry?.path())).collect()).at(folder)?,
+        entries => entries
+            .and_then(|it| it.map(|entry| Ok(entry?.path())).collect())
+            .at(folder)?,
     };
     paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(paths)
@@ -57,5 +66,9 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// Windows cannot flush a folder, and journals a rename anyway.
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    if cfg!(unix) { File::open(folder).and_then(|it| it.sync_all()).at(folder) } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(folder).and_then(|it| it.sync_all()).at(folder)
+    } else {
+        Ok(())
+    }
 }

@@ -26,7 +26,14 @@ impl Input {
 
     /// A file that has no device code, and that a front end keeps elsewhere. Only for packing in place.
     pub fn listed(path: PathBuf, size: u64) -> Self {
-        Self { path, source: PathBuf::new(), stat: Stat { size, ..Stat::new_file() } }
+        Self {
+            path,
+            source: PathBuf::new(),
+            stat: Stat {
+                size,
+                ..Stat::new_file()
+            },
+        }
     }
 
     pub fn is_on_disk(&self) -> bool {
@@ -55,7 +62,10 @@ impl Input {
     /// Makes an installer copy the file again, by giving it a time in 1985 that no source file has.
     pub fn backdate(&self) -> Result<()> {
         let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(500_000_123);
-        let file = File::options().read(true).write(cfg!(windows)).open(&self.source);
+        let file = File::options()
+            .read(true)
+            .write(cfg!(windows))
+            .open(&self.source);
         file.and_then(|it| it.set_modified(time)).at(&self.source)
     }
 

@@ -83,7 +83,10 @@ fn hold(folder: &Path) -> io::Result<Option<File>> {
     use std::os::windows::fs::OpenOptionsExt;
     const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
     let mut options = File::options();
-    options.write(true).create(true).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
+    options
+        .write(true)
+        .create(true)
+        .custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
     let file = options.open(folder.join(super::reserved::WINDOWS_LOCK))?;
     let _ = file.lock();
     Ok(Some(file))

@@ -25,9 +25,12 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
 /// Where `path` is during a staged install.
 pub(crate) fn under_destdir(destdir: Option<&Path>, path: &Path) -> PathBuf {
     use std::path::Component;
-    let Some(destdir) = destdir else { return path.to_owned() };
-    let parts =
-        path.components().filter(|it| !matches!(it, Component::Prefix(_) | Component::RootDir));
+    let Some(destdir) = destdir else {
+        return path.to_owned();
+    };
+    let parts = path
+        .components()
+        .filter(|it| !matches!(it, Component::Prefix(_) | Component::RootDir));
     destdir.components().chain(parts).collect()
 }
 

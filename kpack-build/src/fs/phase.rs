@@ -11,7 +11,10 @@ pub(crate) struct Phase {
 
 impl Phase {
     pub fn start(name: &'static str) -> Self {
-        Self { name, start: Instant::now() }
+        Self {
+            name,
+            start: Instant::now(),
+        }
     }
 }
 

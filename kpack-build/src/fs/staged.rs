@@ -36,7 +36,9 @@ impl Staged {
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Self::make(folder, |path| options.read(true).write(true).create_new(true).open(path))
+        Self::make(folder, |path| {
+            options.read(true).write(true).create_new(true).open(path)
+        })
     }
 
     /// A new file that holds `bytes`, with the mode that the umask gives.
@@ -52,7 +54,12 @@ impl Staged {
 
     /// A temporary name that only this state of `input` has, so that a later run can find it.
     pub fn name_to_replace(Input { source, stat, .. }: &Input) -> PathBuf {
-        let state = key(&(source.file_name(), stat.inode, stat.size, stat.modified_key()));
+        let state = key(&(
+            source.file_name(),
+            stat.inode,
+            stat.size,
+            stat.modified_key(),
+        ));
         parent(source).join(format!("{TEMPORARY_PREFIX}{state}{TEMPORARY_SUFFIX}"))
     }
 
@@ -83,7 +90,12 @@ pub(crate) fn scratch_folder(folder: &Path) -> Result<tempfile::TempDir> {
 pub(crate) fn sweep(folder: &Path) -> Result<()> {
     for path in entries(folder)?.iter().filter(|path| is_temporary(path)) {
         let is_folder = path.symlink_metadata().at(path)?.is_dir();
-        if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) }.at(path)?;
+        if is_folder {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        }
+        .at(path)?;
     }
     Ok(())
 }
@@ -95,5 +107,7 @@ pub(crate) fn write_if_changed(path: &Path, bytes: &[u8]) -> Result<()> {
         return Ok(());
     }
     fs::create_dir_all(parent(path)).at(parent(path))?;
-    Staged::with_bytes(parent(path), bytes).at(path)?.publish(path)
+    Staged::with_bytes(parent(path), bytes)
+        .at(path)?
+        .publish(path)
 }

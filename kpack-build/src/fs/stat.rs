@@ -39,11 +39,20 @@ impl Stat {
         let (mode, owner, inode, links) = {
             use std::os::unix::fs::MetadataExt;
             let it = metadata;
-            (it.mode() & 0o7777, (it.uid(), it.gid()), Some((it.dev(), it.ino())), it.nlink())
+            (
+                it.mode() & 0o7777,
+                (it.uid(), it.gid()),
+                Some((it.dev(), it.ino())),
+                it.nlink(),
+            )
         };
         #[cfg(not(unix))]
         let (mode, owner, inode, links) = (0o755, (0, 0), None, 1);
-        let size = if kind == Kind::File { metadata.len() } else { 0 };
+        let size = if kind == Kind::File {
+            metadata.len()
+        } else {
+            0
+        };
         let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         Self {
             kind,

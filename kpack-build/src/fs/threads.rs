@@ -33,5 +33,9 @@ pub(crate) fn with_threads<T: Send>(
         None if rayon::current_num_threads() > most => most,
         None => return work(),
     };
-    rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(Error::new)?.install(work)
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()
+        .map_err(Error::new)?
+        .install(work)
 }

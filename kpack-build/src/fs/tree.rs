@@ -21,14 +21,20 @@ impl Tree {
     pub fn new(path: &Path) -> Result<Self> {
         let real = path.canonicalize().at(path)?;
         if real.is_dir() {
-            return Ok(Self { root: real, file: None });
+            return Ok(Self {
+                root: real,
+                file: None,
+            });
         }
         if path.extension().is_some_and(|it| it == "whl") {
             return Err(Error::at(path, "it is a wheel")
                 .with_ways(&["Split it with `kpack-build wheel`, or unzip it first."]));
         }
         let file = Input::single(path)?;
-        Ok(Self { root: parent(&real).to_owned(), file: Some(file) })
+        Ok(Self {
+            root: parent(&real).to_owned(),
+            file: Some(file),
+        })
     }
 
     pub fn is_folder(&self) -> bool {
@@ -46,21 +52,27 @@ impl Tree {
             return Ok(vec![file.clone()]);
         }
         let _phase = Phase::start("listing the files");
-        let walk = walkdir::WalkDir::new(&self.root).min_depth(1).sort_by_file_name().into_iter();
+        let walk = walkdir::WalkDir::new(&self.root)
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter();
         let wanted =
             |entry: &walkdir::DirEntry| Some(entry.path()) != skip && !is_reserved(entry.path());
         let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
-            (Some(path), Some(cause)) => {
-                Error::at(path, cause).of_kind(ErrorKind::Io).caused_by(error)
-            }
+            (Some(path), Some(cause)) => Error::at(path, cause)
+                .of_kind(ErrorKind::Io)
+                .caused_by(error),
             _ => Error::at(&self.root, error).of_kind(ErrorKind::Io),
         };
-        let sources =
-            walk.filter_entry(wanted).map(|entry| Ok(entry.map_err(unreadable)?.into_path()));
+        let sources = walk
+            .filter_entry(wanted)
+            .map(|entry| Ok(entry.map_err(unreadable)?.into_path()));
         let sources = sources.collect::<Result<Vec<PathBuf>>>()?;
         let input = |source: PathBuf| {
-            let path =
-                source.strip_prefix(&self.root).expect("the walk stays in the root").to_owned();
+            let path = source
+                .strip_prefix(&self.root)
+                .expect("the walk stays in the root")
+                .to_owned();
             Input::new(source, path)
         };
         sources.into_par_iter().map(input).collect()

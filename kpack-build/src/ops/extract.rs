@@ -61,8 +61,10 @@ pub(crate) fn extract_with(settings: &Settings, path: &Path, output: &Path) -> R
     let mut taken = HashSet::new();
     let mut files = Vec::new();
     for Source { file, objects } in sources {
-        let names: Vec<_> =
-            objects.iter().map(|object| file_name(&file, object, &mut taken)).collect();
+        let names: Vec<_> = objects
+            .iter()
+            .map(|object| file_name(&file, object, &mut taken))
+            .collect();
         file.read_each(&objects, |index, code| {
             writer.add_bytes(output.join(&names[index]), &Part::Data, code)
         })?;
@@ -71,7 +73,10 @@ pub(crate) fn extract_with(settings: &Settings, path: &Path, output: &Path) -> R
         }
     }
     writer.finish()?;
-    Ok(Extraction { files, dry_run: settings.dry_run })
+    Ok(Extraction {
+        files,
+        dry_run: settings.dry_run,
+    })
 }
 
 /// A file with device code, and the objects to take from it.
@@ -85,10 +90,16 @@ fn sources(path: &Path, output: &Path, targets: &Targets) -> Result<Vec<Source>>
     let mut sources = Vec::new();
     for file in Survey::new(path, Some(output))?.distinct()? {
         if file.split().is_some() && file.archives().is_empty() {
-            return Err(Error::at(&file.input.source, "it is split, and its archives are missing")
-                .of_kind(ErrorKind::MissingArchive));
+            return Err(Error::at(
+                &file.input.source,
+                "it is split, and its archives are missing",
+            )
+            .of_kind(ErrorKind::MissingArchive));
         }
-        sources.push(Source { objects: chosen_objects(&file, targets)?, file });
+        sources.push(Source {
+            objects: chosen_objects(&file, targets)?,
+            file,
+        });
     }
     if sources.is_empty() {
         return Err(Error::at(path, "it has no HIP device code"));
@@ -107,7 +118,11 @@ fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) 
     };
     let owner = safe_ending(&owner, MAX_OWNER);
     let target = safe_ending(&object.label.replace(':', "-"), MAX_TARGET);
-    let stem = format!("{}.{}.{target}", owner.trim_start_matches('.'), object.bundle);
+    let stem = format!(
+        "{}.{}.{target}",
+        owner.trim_start_matches('.'),
+        object.bundle
+    );
     let mut name = format!("{stem}.{}", object.extension);
     let mut number = 1;
     while !taken.insert(name.to_lowercase()) {
@@ -121,7 +136,10 @@ fn file_name(file: &CodeFile, object: &CodeObject, taken: &mut HashSet<String>) 
 /// a path is replaced.
 fn safe_ending(text: &str, limit: usize) -> String {
     let mut ending = String::new();
-    for character in text.chars().skip(text.chars().count().saturating_sub(limit)) {
+    for character in text
+        .chars()
+        .skip(text.chars().count().saturating_sub(limit))
+    {
         let is_safe = character.is_ascii_alphanumeric() || ".+-".contains(character);
         ending.push(if is_safe { character } else { '_' });
     }
@@ -131,8 +149,17 @@ fn safe_ending(text: &str, limit: usize) -> String {
 impl fmt::Display for Extraction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = self.files.iter().map(|file| file.object.size).sum();
-        let verb = if self.dry_run { "Would extract" } else { "Extracted" };
-        writeln!(f, "{verb} {}, {}:", count(self.files.len(), "code object"), size(bytes))?;
+        let verb = if self.dry_run {
+            "Would extract"
+        } else {
+            "Extracted"
+        };
+        writeln!(
+            f,
+            "{verb} {}, {}:",
+            count(self.files.len(), "code object"),
+            size(bytes)
+        )?;
         let mut rows = Vec::new();
         for file in &self.files {
             rows.push([file.path.display().to_string(), size(file.object.size)]);

@@ -79,10 +79,15 @@ impl TargetSize {
 pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> {
     let survey = Survey::new(path.as_ref(), None)?;
     let code_files = survey.distinct()?;
-    let inspected = code_files.par_iter().map(|file| inspect_file(file, targets));
+    let inspected = code_files
+        .par_iter()
+        .map(|file| inspect_file(file, targets));
     let mut files = inspected.collect::<Result<Vec<_>>>()?;
     add_loose_code(&mut files, &survey, targets)?;
-    Ok(Inspection { targets: totals(&files), files })
+    Ok(Inspection {
+        targets: totals(&files),
+        files,
+    })
 }
 
 pub(crate) fn chosen_objects(file: &CodeFile, targets: &Targets) -> Result<Vec<CodeObject>> {
@@ -93,8 +98,10 @@ pub(crate) fn chosen_objects(file: &CodeFile, targets: &Targets) -> Result<Vec<C
 
 fn inspect_file(file: &CodeFile, targets: &Targets) -> Result<InspectedFile> {
     let mut objects = file.code_objects()?;
-    let bundles: HashSet<_> =
-        objects.iter().map(|object| (&object.kernel_name, object.bundle)).collect();
+    let bundles: HashSet<_> = objects
+        .iter()
+        .map(|object| (&object.kernel_name, object.bundle))
+        .collect();
     let mut inspected = InspectedFile {
         fat: file.is_fat(),
         obstacle: file.obstacle().cloned(),
@@ -111,7 +118,11 @@ fn inspect_file(file: &CodeFile, targets: &Targets) -> Result<InspectedFile> {
             stored_bytes: object.stored_size.unwrap_or(0),
             debug_bytes,
         };
-        inspected.targets.entry(object.target.clone()).or_default().add(size);
+        inspected
+            .targets
+            .entry(object.target.clone())
+            .or_default()
+            .add(size);
     }
     Ok(inspected)
 }
@@ -220,10 +231,20 @@ impl Inspection {
         writeln!(f, "{} with device code:", count(files.len(), "file"))?;
         let mut rows = Vec::new();
         for file in files {
-            rows.push([file.path.display().to_string(), size(file.bytes), file.description()]);
+            rows.push([
+                file.path.display().to_string(),
+                size(file.bytes),
+                file.description(),
+            ]);
         }
         short_table(f, &rows, &[1])?;
-        if let [InspectedFile { marker: Some(marker), .. }] = self.files.as_slice() {
+        if let [
+            InspectedFile {
+                marker: Some(marker),
+                ..
+            },
+        ] = self.files.as_slice()
+        {
             writeln!(f, "  kernel_name: {}", OneLine(&marker.kernel_name))?;
             for path in &marker.search_paths {
                 writeln!(f, "  search path: {}", OneLine(path))?;
@@ -258,7 +279,11 @@ impl Inspection {
         table(f, &rows, &[1, 2, 4])?;
         if total.debug_bytes > 0 {
             let percent = 100 * total.debug_bytes / total.bytes.max(1);
-            writeln!(f, "Debug data: {}, or {percent}% of the code.", size(total.debug_bytes))?;
+            writeln!(
+                f,
+                "Debug data: {}, or {percent}% of the code.",
+                size(total.debug_bytes)
+            )?;
         }
         Ok(())
     }

@@ -19,7 +19,14 @@ pub(crate) fn pack(
 ) -> Result<Report> {
     let tree = Tree::new(tree)?;
     let layout = Layout::tree(&tree, &resolve(output)?);
-    pack_into(Job { on_progress, ..Job::new(settings, &tree.root) }, &tree, &layout)
+    pack_into(
+        Job {
+            on_progress,
+            ..Job::new(settings, &tree.root)
+        },
+        &tree,
+        &layout,
+    )
 }
 
 pub(crate) fn split(
@@ -30,7 +37,14 @@ pub(crate) fn split(
 ) -> Result<Report> {
     let tree = Tree::new(tree)?;
     let layout = Layout::packages(&tree, &resolve(output)?);
-    pack_into(Job { on_progress, ..Job::new(settings, &tree.root) }, &tree, &layout)
+    pack_into(
+        Job {
+            on_progress,
+            ..Job::new(settings, &tree.root)
+        },
+        &tree,
+        &layout,
+    )
 }
 
 pub(crate) fn pack_in_place(
@@ -63,7 +77,10 @@ pub(crate) fn pack_into(mut job: Job<'_>, tree: &Tree, layout: &Layout) -> Resul
     let mut report = pack_files(&job, layout.clone(), || Ok(inputs))?;
 
     if was_there && tree.is_folder() && output.starts_with(&tree.root) {
-        let note = format!("{} is the output, so it is not part of the input", output.display());
+        let note = format!(
+            "{} is the output, so it is not part of the input",
+            output.display()
+        );
         report.notes.push(note);
     }
     if was_there && !settings.overwrite && !layout.overwrites() && !settings.dry_run {
@@ -92,7 +109,10 @@ pub(crate) fn leave_fat(layout: Layout, inputs: &[Input]) -> Result<()> {
     if inputs.is_empty() || !layout.has_record() {
         return Ok(());
     }
-    let markers: Vec<_> = inputs.iter().map(|input| Split::marker_of(&input.source)).collect();
+    let markers: Vec<_> = inputs
+        .iter()
+        .map(|input| Split::marker_of(&input.source))
+        .collect();
     let mut files = Vec::new();
     for (input, marker) in inputs.iter().zip(&markers) {
         let part = marker.as_ref().map_or(Part::Data, Part::Split);
@@ -121,7 +141,11 @@ fn note_on_other_files(report: &Report, layout: &Layout) -> Option<String> {
     }
     let mut others = Vec::new();
     for root in roots {
-        for entry in walkdir::WalkDir::new(root).sort_by_file_name().into_iter().flatten() {
+        for entry in walkdir::WalkDir::new(root)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+        {
             let path = entry.path();
             if !entry.file_type().is_dir() && !is_reserved(path) && !written.contains(path) {
                 others.push(entry.into_path());

@@ -37,7 +37,10 @@ pub struct Packer {
 impl Packer {
     /// A packer with these settings.
     pub fn new(config: Config) -> Self {
-        Self { given: Given::new(config), ..Self::default() }
+        Self {
+            given: Given::new(config),
+            ..Self::default()
+        }
     }
 
     /// Uses this many threads. The default is rayon's current pool, normally one per core.
@@ -165,6 +168,8 @@ impl Packer {
 
 impl fmt::Debug for Packer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Packer").field("config", &self.given.manifest).finish_non_exhaustive()
+        f.debug_struct("Packer")
+            .field("config", &self.given.manifest)
+            .finish_non_exhaustive()
     }
 }

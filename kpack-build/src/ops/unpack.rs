@@ -40,7 +40,11 @@ impl Unpacked {
                 binaries.insert(portable(&file.path), file.size);
             }
         }
-        Self { binaries, left_out, effects }
+        Self {
+            binaries,
+            left_out,
+            effects,
+        }
     }
 }
 
@@ -56,7 +60,10 @@ impl fmt::Display for Unpacked {
         self.effects.fmt(f)?;
         if !self.left_out.is_empty() {
             let packages = OneLine(joined(&self.left_out, ", "));
-            writeln!(f, "They lack the code of the packages that are not installed: {packages}.")?;
+            writeln!(
+                f,
+                "They lack the code of the packages that are not installed: {packages}."
+            )?;
         }
         Ok(())
     }
@@ -134,7 +141,10 @@ fn write(item: &Item, old: &File, new: &File) -> Result<Outcome> {
         return Err(Error::at(source, "a wrapper does not point at the marker"));
     };
     let section = BundleSection::lay_out(file, &indices)?;
-    let distances: Vec<u64> = indices.iter().map(|index| section.bundles[index].start).collect();
+    let distances: Vec<u64> = indices
+        .iter()
+        .map(|index| section.bundles[index].start)
+        .collect();
     let (edit, offset) = plan_unpacking(old, section.size, &distances).at(source)?;
     edit.apply_with(old, new, || section.write(file, new, offset))?;
 
@@ -180,8 +190,10 @@ impl BundleSection {
             objects.sort_by_cached_key(|object| {
                 (rank(object.entry_id.as_bytes()), object.label.clone())
             });
-            let sizes: Vec<_> =
-                objects.iter().map(|object| (object.entry_id.as_str(), object.size)).collect();
+            let sizes: Vec<_> = objects
+                .iter()
+                .map(|object| (object.entry_id.as_str(), object.size))
+                .collect();
             let shape = Shape::new(&sizes);
             let start = section.size.next_multiple_of(ALIGNMENT);
             section
@@ -189,7 +201,13 @@ impl BundleSection {
                 .extend(shape.payloads.iter().map(|payload| start + payload.start));
             section.objects.extend(objects);
             section.size = start + shape.size;
-            section.bundles.insert(index, PlacedBundle { start, header: shape.header });
+            section.bundles.insert(
+                index,
+                PlacedBundle {
+                    start,
+                    header: shape.header,
+                },
+            );
         }
         Ok(section)
     }
@@ -205,6 +223,8 @@ impl BundleSection {
         for bundle in self.bundles.values() {
             write_at(bundle.start, &bundle.header)?;
         }
-        file.read_each(&self.objects, |object, code| write_at(self.object_starts[object], code))
+        file.read_each(&self.objects, |object, code| {
+            write_at(self.object_starts[object], code)
+        })
     }
 }

@@ -58,13 +58,19 @@ impl Folders {
                 }
             }
             for folder in folder.ancestors() {
-                needed.entry(fs::join(&root, folder)).or_insert_with(|| Folder {
-                    input: originals.get(folder).map(|&input| input.clone()),
-                    is_own: false,
-                });
+                needed
+                    .entry(fs::join(&root, folder))
+                    .or_insert_with(|| Folder {
+                        input: originals.get(folder).map(|&input| input.clone()),
+                        is_own: false,
+                    });
             }
         }
-        Self { needed, created: Vec::new(), opened: Vec::new() }
+        Self {
+            needed,
+            created: Vec::new(),
+            opened: Vec::new(),
+        }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -76,7 +82,10 @@ impl Folders {
     }
 
     pub fn own(&self) -> impl Iterator<Item = &Path> {
-        self.needed.iter().filter(|(_, folder)| folder.is_own).map(|(path, _)| path.as_path())
+        self.needed
+            .iter()
+            .filter(|(_, folder)| folder.is_own)
+            .map(|(path, _)| path.as_path())
     }
 
     pub fn claim(&mut self, is_own: impl Fn(&Path) -> bool) {
@@ -94,12 +103,18 @@ impl Folders {
             }
         }
         for (path, folder) in &self.needed {
-            if folder.input.as_ref().is_some_and(|input| is_read_only_folder(&input.stat)) {
+            if folder
+                .input
+                .as_ref()
+                .is_some_and(|input| is_read_only_folder(&input.stat))
+            {
                 copies.push(path.clone());
             }
         }
         for path in copies {
-            let Ok(metadata) = path.symlink_metadata() else { continue };
+            let Ok(metadata) = path.symlink_metadata() else {
+                continue;
+            };
             let stat = Stat::new(&metadata);
             if is_read_only_folder(&stat) && is_real(&path) {
                 set_mode(&path, stat.mode | OWNER_RIGHTS)?;

@@ -38,7 +38,10 @@ impl Journal {
             note: None,
         };
         if let Some(interrupted) = interrupted {
-            log::debug!("{}: an earlier run was interrupted", layout.output.display());
+            log::debug!(
+                "{}: an earlier run was interrupted",
+                layout.output.display()
+            );
             // In place, some temporary files are still needed to finish hard links. They are swept later.
             record.recover(interrupted, !dry_run && !layout.is_in_place())?;
             if journal.record.is_some() {
@@ -52,8 +55,13 @@ impl Journal {
         if !self.may_write {
             return Ok(());
         }
-        let Err(error) = record.write(file) else { return Ok(()) };
-        if !matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) {
+        let Err(error) = record.write(file) else {
+            return Ok(());
+        };
+        if !matches!(
+            error.kind(),
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
+        ) {
             return Err(error).at(file);
         }
         // The user may write to the output, and not to the folder around it.

@@ -86,7 +86,10 @@ impl Layout {
 
     /// One tree. It may be shipped whole, so its record lies beside it.
     pub fn tree(input: &Tree, output: &Path) -> Self {
-        Self { record: record_beside(output), ..Self::copy_of(input, output) }
+        Self {
+            record: record_beside(output),
+            ..Self::copy_of(input, output)
+        }
     }
 
     /// Like [`tree`](Self::tree), for a run that only adds to the output.
@@ -132,19 +135,30 @@ impl Layout {
     /// Changes the real folder `root` itself. The only new files are archives, whose names hold a
     /// digest of their code, so nothing of the user's can be in the way.
     fn changing(root: &Path, placement: Placement) -> Self {
-        Self { placement, overwrites: true, ..Self::loose_files(root) }
+        Self {
+            placement,
+            overwrites: true,
+            ..Self::loose_files(root)
+        }
     }
 
     /// Changes `tree` itself. There is no record, because any place in or near the tree might be
     /// shipped.
     pub fn in_place(tree: &Tree) -> Self {
-        Self { is_prefix: !tree.is_folder(), ..Self::changing(&tree.root, Placement::OnlyCopy) }
+        Self {
+            is_prefix: !tree.is_folder(),
+            ..Self::changing(&tree.root, Placement::OnlyCopy)
+        }
     }
 
     /// Changes the files that a build has just installed in `prefix`. The `record` is in the build
     /// folder.
     pub fn installed(prefix: &Path, record: Option<PathBuf>) -> Self {
-        Self { record, is_prefix: true, ..Self::changing(prefix, Placement::Installed) }
+        Self {
+            record,
+            is_prefix: true,
+            ..Self::changing(prefix, Placement::Installed)
+        }
     }
 
     /// Changes a private copy of the input, such as an unzipped wheel.
@@ -174,18 +188,28 @@ impl Layout {
 
     /// The wheels of one release, in a folder that may hold those of others too.
     pub fn wheels(output: &Path, source: Option<String>) -> Self {
-        Self { record: Some(output.join(RECORD)), source, ..Self::loose_files(output) }
+        Self {
+            record: Some(output.join(RECORD)),
+            source,
+            ..Self::loose_files(output)
+        }
     }
 
     /// A pruned wheel. With a record of its own, it takes no split wheel of the same name for its
     /// earlier output.
     pub fn pruned_wheel(output: &Path) -> Self {
-        Self { record: Some(record_in(output, "pruned")), ..Self::loose_files(output) }
+        Self {
+            record: Some(record_in(output, "pruned")),
+            ..Self::loose_files(output)
+        }
     }
 
     /// A wheel that takes the place of its own input, in `folder`.
     pub fn wheel_in_place(folder: &Path) -> Self {
-        Self { overwrites: true, ..Self::loose_files(folder) }
+        Self {
+            overwrites: true,
+            ..Self::loose_files(folder)
+        }
     }
 
     /// The lists of the files in `tree`, in a `folder` that other projects may use too. An install
@@ -233,17 +257,29 @@ impl Layout {
 
     /// The action for an input that the run leaves as it is.
     pub fn for_unchanged(&self) -> Action {
-        if self.is_in_place() { Action::Leave } else { Action::Copy }
+        if self.is_in_place() {
+            Action::Leave
+        } else {
+            Action::Copy
+        }
     }
 
     /// The action for an input that the run changes.
     pub fn for_changed(&self) -> Action {
-        if self.is_in_place() { Action::Replace } else { Action::Rewrite }
+        if self.is_in_place() {
+            Action::Replace
+        } else {
+            Action::Rewrite
+        }
     }
 
     /// The action for an input that the run leaves out.
     pub fn for_left_out(&self) -> Action {
-        if self.is_in_place() { Action::Remove } else { Action::Omit }
+        if self.is_in_place() {
+            Action::Remove
+        } else {
+            Action::Omit
+        }
     }
 
     /// The root of the tree that holds the files of `package`.
@@ -254,7 +290,9 @@ impl Layout {
             Roots::Artifacts(name) if package.is_host() => {
                 self.output.join(format!("{name}_generic"))
             }
-            Roots::Artifacts(name) => self.output.join(format!("{name}_{}", artifact_key(package))),
+            Roots::Artifacts(name) => self
+                .output
+                .join(format!("{name}_{}", artifact_key(package))),
         }
     }
 

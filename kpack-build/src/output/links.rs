@@ -21,7 +21,11 @@ pub(crate) fn finish_hard_links(inputs: &mut [Input]) -> Result<()> {
         let Ok(ready) = Input::new(Staged::name_to_replace(input), input.path.clone()) else {
             continue;
         };
-        if ready.stat.inode.is_some_and(|inode| published.contains(&inode)) {
+        if ready
+            .stat
+            .inode
+            .is_some_and(|inode| published.contains(&inode))
+        {
             Staged::at(ready.source)?.publish(&input.source)?;
             input.stat = ready.stat;
         }

@@ -50,7 +50,13 @@ pub(crate) struct PlannedFile<'a> {
 
 impl<'a> PlannedFile<'a> {
     pub fn new(package: &'a PackageName, input: &'a Input, action: Action, part: Part<'a>) -> Self {
-        Self { package, input, action, part, links: Vec::new() }
+        Self {
+            package,
+            input,
+            action,
+            part,
+            links: Vec::new(),
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a Input> + use<'a, '_> {

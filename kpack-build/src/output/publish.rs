@@ -72,11 +72,16 @@ fn publish_data(outputs: Vec<Output>, layout: &Layout) -> Result<()> {
         for output in &outputs {
             let folders = parent(&output.path).ancestors();
             to_flush.extend(
-                folders.filter(|folder| folder.starts_with(&layout.output)).map(PathBuf::from),
+                folders
+                    .filter(|folder| folder.starts_with(&layout.output))
+                    .map(PathBuf::from),
             );
         }
     }
-    outputs.into_par_iter().with_min_len(256).try_for_each(rename)?;
+    outputs
+        .into_par_iter()
+        .with_min_len(256)
+        .try_for_each(rename)?;
     for folder in to_flush.iter().rev() {
         sync_folder(folder)?;
     }
@@ -85,7 +90,10 @@ fn publish_data(outputs: Vec<Output>, layout: &Layout) -> Result<()> {
 
 fn publish_binaries(mut outputs: Vec<Output>) -> Result<()> {
     // A build or an install may have put a newer binary there meanwhile.
-    for input in outputs.iter().filter_map(|output| output.original.as_deref()) {
+    for input in outputs
+        .iter()
+        .filter_map(|output| output.original.as_deref())
+    {
         input.check(&fs::symlink_metadata(&input.source).at(&input.source)?)?;
     }
     // Once one hard link of a binary is replaced, only these temporary files can give its other

@@ -22,7 +22,9 @@ pub(super) enum Content {
 
 impl Content {
     pub fn of_symlink(path: &Path) -> io::Result<Self> {
-        Ok(Self::Symlink(kpack_format::hash(fs::read_link(path)?.as_os_str().as_encoded_bytes())))
+        Ok(Self::Symlink(kpack_format::hash(
+            fs::read_link(path)?.as_os_str().as_encoded_bytes(),
+        )))
     }
 
     /// `None` for a FIFO, socket or device.
@@ -53,7 +55,9 @@ pub(super) struct Written {
 pub(super) fn identity(path: &Path) -> Option<u128> {
     let metadata = path.symlink_metadata().ok()?;
     let inode = Stat::new(&metadata).inode.map(|(_device, inode)| inode);
-    Some(kpack_format::hash(format!("{inode:?} {:?}", metadata.created().ok()).as_bytes()))
+    Some(kpack_format::hash(
+        format!("{inode:?} {:?}", metadata.created().ok()).as_bytes(),
+    ))
 }
 
 /// A path from the output folder, in bytes, since it need not be UTF-8.
@@ -73,20 +77,28 @@ pub(super) struct Record {
 
 impl Record {
     pub fn new(output: &Path) -> Self {
-        Self { output: output.to_owned(), ..Self::default() }
+        Self {
+            output: output.to_owned(),
+            ..Self::default()
+        }
     }
 
     /// A record that is missing or damaged lists nothing, which only makes a run more careful.
     pub fn read(file: &Path, output: &Path) -> Option<Self> {
         let mut record: Self = rmp_serde::from_slice(&fs::read(file).ok()?).ok()?;
         let is_inside = |name: &Name| {
-            name.to_path_lossy().components().all(|part| matches!(part, Component::Normal(_)))
+            name.to_path_lossy()
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
         };
         record
             .written
             .retain(|name, written| is_inside(name) && written.content != Content::Proven);
         record.busy.retain(is_inside);
-        Some(Self { output: output.to_owned(), ..record })
+        Some(Self {
+            output: output.to_owned(),
+            ..record
+        })
     }
 
     pub fn write(&self, file: &Path) -> io::Result<()> {
@@ -127,7 +139,11 @@ impl Record {
     }
 
     pub fn name(&self, path: &Path) -> Name {
-        let path: PathBuf = path.strip_prefix(&self.output).unwrap_or(path).components().collect();
+        let path: PathBuf = path
+            .strip_prefix(&self.output)
+            .unwrap_or(path)
+            .components()
+            .collect();
         Vec::from_path_lossy(&path).into_owned().into()
     }
 
@@ -140,7 +156,11 @@ impl Record {
     }
 
     pub fn get(&self, path: &Path) -> Option<&Written> {
-        if self.is_empty() { None } else { self.written.get(&self.name(path)) }
+        if self.is_empty() {
+            None
+        } else {
+            self.written.get(&self.name(path))
+        }
     }
 
     /// A folder comes before what is in it.
@@ -153,7 +173,9 @@ impl Record {
     /// An equal file that is another one counts only in a whole copy of the output. Where the output was emptied
     /// or deleted, it is the user's, and may be their only copy. An archive is ours by its content.
     pub fn lists_unchanged(&self, path: &Path) -> bool {
-        let Some(written) = self.get(path) else { return false };
+        let Some(written) = self.get(path) else {
+            return false;
+        };
         if !written.is_at(path) {
             return false;
         }
@@ -164,7 +186,9 @@ impl Record {
 
     fn is_whole(&self) -> bool {
         let exists = |name| self.path(name).symlink_metadata().is_ok();
-        *self.is_whole.get_or_init(|| self.written.keys().all(exists))
+        *self
+            .is_whole
+            .get_or_init(|| self.written.keys().all(exists))
     }
 
     /// Adds `path` to the record. The entry keeps its earlier sources, since their trees need the file too.

@@ -22,7 +22,9 @@ impl Guard<'_> {
         path: &Path,
         is_lossless: impl FnOnce() -> bool,
     ) -> Result<Vec<PathBuf>> {
-        let Ok(metadata) = path.symlink_metadata() else { return Ok(Vec::new()) };
+        let Ok(metadata) = path.symlink_metadata() else {
+            return Ok(Vec::new());
+        };
         if metadata.is_dir() {
             return self.own_folder(path);
         }
@@ -81,9 +83,10 @@ impl Guard<'_> {
         }
         match path.symlink_metadata() {
             Ok(metadata) if !metadata.is_dir() && self.record.lists_unchanged(path) => Ok(true),
-            Ok(metadata) if !metadata.is_dir() => {
-                Err(occupied(path, "the output needs a folder here, but this is a file or symlink"))
-            }
+            Ok(metadata) if !metadata.is_dir() => Err(occupied(
+                path,
+                "the output needs a folder here, but this is a file or symlink",
+            )),
             _ => Ok(false),
         }
     }

@@ -84,22 +84,35 @@ impl ThisRun<'_> {
             let cause = if self.replaces_runs_of(&path, written) {
                 Cause::RunReplaced
             } else if is_archive
-                && written.binaries.iter().all(|binary| self.outputs.contains(binary))
+                && written
+                    .binaries
+                    .iter()
+                    .all(|binary| self.outputs.contains(binary))
             {
                 Cause::BinariesReplaced
             } else {
                 continue;
             };
-            leftovers.push(Leftover { path, is_archive, cause });
+            leftovers.push(Leftover {
+                path,
+                is_archive,
+                cause,
+            });
         }
-        leftovers.into_par_iter().filter(|leftover| self.is_ours(&leftover.path)).collect()
+        leftovers
+            .into_par_iter()
+            .filter(|leftover| self.is_ours(&leftover.path))
+            .collect()
     }
 
     fn replaces_runs_of(&self, path: &Path, written: &Written) -> bool {
         if written.sources.len() == 1 && written.is_from(self.layout.source.as_ref()) {
             return true;
         }
-        !self.superseded.is_empty() && path.ancestors().any(|above| self.superseded.contains(above))
+        !self.superseded.is_empty()
+            && path
+                .ancestors()
+                .any(|above| self.superseded.contains(above))
     }
 
     fn is_ours(&self, path: &Path) -> bool {
@@ -108,12 +121,22 @@ impl ThisRun<'_> {
 
     fn spare_needed_archives(&self, leftovers: &[Leftover], removals: &mut Removals) {
         let others = self.needs_of_other_binaries(leftovers);
-        let outputs: Vec<PathBuf> =
-            self.outputs.iter().map(|name| self.record.path(name)).collect();
-        let places: HashSet<&Path> =
-            outputs.iter().map(|path| self.layout.path_in_tree(path)).collect();
+        let outputs: Vec<PathBuf> = self
+            .outputs
+            .iter()
+            .map(|name| self.record.path(name))
+            .collect();
+        let places: HashSet<&Path> = outputs
+            .iter()
+            .map(|path| self.layout.path_in_tree(path))
+            .collect();
         let file_names: HashSet<_> = outputs.iter().map(|path| path.file_name()).collect();
-        for Leftover { path, is_archive, cause } in leftovers {
+        for Leftover {
+            path,
+            is_archive,
+            cause,
+        } in leftovers
+        {
             // An archive that this run puts into another package is not lost to anyone.
             if !is_archive || places.contains(self.layout.path_in_tree(path)) {
                 continue;
@@ -138,8 +161,10 @@ impl ThisRun<'_> {
     /// The archives of the binaries in the output that this run neither writes nor removes.
     fn needs_of_other_binaries(&self, leftovers: &[Leftover]) -> InUse {
         let root = self.layout.root(&HOST);
-        let going: HashSet<&Path> =
-            leftovers.iter().map(|leftover| leftover.path.as_path()).collect();
+        let going: HashSet<&Path> = leftovers
+            .iter()
+            .map(|leftover| leftover.path.as_path())
+            .collect();
         let needs = |entry: walkdir::Result<walkdir::DirEntry>| {
             let entry = match entry {
                 Ok(entry) => entry,
@@ -155,16 +180,23 @@ impl ThisRun<'_> {
             InUse::of_file(path)
         };
         let walk = walkdir::WalkDir::new(&root).max_depth(self.search_depth(&root));
-        let entries =
-            walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_reserved(entry.path()));
-        entries.par_bridge().map(needs).reduce(InUse::default, InUse::union)
+        let entries = walk
+            .into_iter()
+            .filter_entry(|entry| entry.depth() == 0 || !is_reserved(entry.path()));
+        entries
+            .par_bridge()
+            .map(needs)
+            .reduce(InUse::default, InUse::union)
     }
 
     fn search_depth(&self, root: &Path) -> usize {
         if !self.layout.is_prefix {
             return usize::MAX;
         }
-        let binaries = self.record.iter().flat_map(|(_, written)| &written.binaries);
+        let binaries = self
+            .record
+            .iter()
+            .flat_map(|(_, written)| &written.binaries);
         let mut deepest = 1;
         for name in binaries.chain(self.outputs) {
             if let Ok(path) = self.record.path(name).strip_prefix(root) {

@@ -49,7 +49,11 @@ pub(super) fn close(
     if layout.placement == Placement::OnlyCopy {
         file.sync_all()?;
     }
-    Ok(Ready { staged, content, lost })
+    Ok(Ready {
+        staged,
+        content,
+        lost,
+    })
 }
 
 pub(super) fn symlink(file: &PlannedFile<'_>, layout: &Layout) -> Result<Ready> {
@@ -57,7 +61,11 @@ pub(super) fn symlink(file: &PlannedFile<'_>, layout: &Layout) -> Result<Ready> 
     let made = Staged::make(parent(&destination), |path| copy_symlink(file.input, path));
     let (staged, ()) = made.map_err(unwritable(&destination))?;
     let content = Some(Content::of_symlink(staged.path()).at(&destination)?);
-    Ok(Ready { staged, content, lost: Vec::new() })
+    Ok(Ready {
+        staged,
+        content,
+        lost: Vec::new(),
+    })
 }
 
 /// Calls `fill` to make the new file from the old one. The result has a hard link for each further name.
@@ -85,7 +93,11 @@ pub(super) fn regular(
     for link in &file.links {
         let path = destination(layout, file, link);
         links.push(match hard_link(&first.staged, file.action, link, &path)? {
-            Some(staged) => Ready { staged, content: first.content, lost: Vec::new() },
+            Some(staged) => Ready {
+                staged,
+                content: first.content,
+                lost: Vec::new(),
+            },
             None => {
                 let (staged, copy) = Staged::private(parent(&path)).map_err(unwritable(&path))?;
                 let original = File::open(first.staged.path()).at(&path)?;

@@ -111,7 +111,10 @@ pub enum Outcome {
 impl Outcome {
     /// Whether the output has the file, in any form.
     pub(crate) fn is_in_output(&self) -> bool {
-        !matches!(self, Self::Dropped | Self::Stale | Self::Skipped | Self::Absorbed)
+        !matches!(
+            self,
+            Self::Dropped | Self::Stale | Self::Skipped | Self::Absorbed
+        )
     }
 }
 
@@ -160,7 +163,11 @@ pub(super) fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S:
 }
 
 fn text(path: &Path) -> String {
-    if path.is_relative() { portable(path) } else { path.display().to_string() }
+    if path.is_relative() {
+        portable(path)
+    } else {
+        path.display().to_string()
+    }
 }
 
 impl Package {
@@ -205,7 +212,11 @@ impl Report {
 
     /// Makes its notes name `original` where they named its `copy`, which the user does not know.
     pub(crate) fn relocate(&mut self, copy: &Path, original: &Path) {
-        let reason = if let Runtime::No(reason) = &mut self.runtime { Some(reason) } else { None };
+        let reason = if let Runtime::No(reason) = &mut self.runtime {
+            Some(reason)
+        } else {
+            None
+        };
         for text in self.notes.iter_mut().chain(reason) {
             *text = text.replace(&copy.display().to_string(), &original.display().to_string());
         }

@@ -14,7 +14,10 @@ pub struct SideEffects {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
     /// The files of earlier runs that were removed from the output.
-    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "super::data::paths")]
+    #[serde(
+        skip_serializing_if = "Vec::is_empty",
+        serialize_with = "super::data::paths"
+    )]
     pub stale: Vec<PathBuf>,
     /// What could not be kept or recorded, such as an extended attribute.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -32,7 +35,11 @@ impl fmt::Display for SideEffects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.stale.is_empty() {
             let verb = self.verb("Removed", "Would remove");
-            writeln!(f, "{verb} {} of earlier runs:", count(self.stale.len(), "file"))?;
+            writeln!(
+                f,
+                "{verb} {} of earlier runs:",
+                count(self.stale.len(), "file")
+            )?;
             list(f, self.stale.iter().map(|path| path.display()))?;
         }
         for warning in &self.warnings {

@@ -12,13 +12,19 @@ impl Report {
         let line = |file: &PathBuf| match file.has_root() {
             true => pattern(&file.to_string_lossy()) + "\n",
             false => {
-                pattern(&format!("{}/{}", prefix.trim_end_matches('/'), portable(file))) + "\n"
+                pattern(&format!(
+                    "{}/{}",
+                    prefix.trim_end_matches('/'),
+                    portable(file)
+                )) + "\n"
             }
         };
-        let lists = self
-            .packages
-            .iter()
-            .map(|it| (format!("{}.list", it.name).into(), it.files.iter().map(line).collect()));
+        let lists = self.packages.iter().map(|it| {
+            (
+                format!("{}.list", it.name).into(),
+                it.files.iter().map(line).collect(),
+            )
+        });
         lists.collect()
     }
 }
@@ -28,5 +34,6 @@ impl Report {
 fn pattern(path: &str) -> String {
     let acts =
         |c: char| c.is_ascii_whitespace() || c.is_ascii_control() || "\"'\\*[]{}$%`".contains(c);
-    path.replace(acts, "?").replace(char::REPLACEMENT_CHARACTER, "*")
+    path.replace(acts, "?")
+        .replace(char::REPLACEMENT_CHARACTER, "*")
 }

@@ -23,12 +23,19 @@ pub(crate) struct Download {
 impl Index {
     pub fn of_report(report: &Report) -> Self {
         let mut index = Self {
-            packages: report.packages.iter().map(|it| (it.name.clone(), it.bytes)).collect(),
+            packages: report
+                .packages
+                .iter()
+                .map(|it| (it.name.clone(), it.bytes))
+                .collect(),
             ..Self::default()
         };
         for package in &report.packages {
             for processor in package.processors.iter().filter_map(|it| it.processor()) {
-                index.add(processor, package.depends.iter().chain([&package.name]).cloned());
+                index.add(
+                    processor,
+                    package.depends.iter().chain([&package.name]).cloned(),
+                );
             }
         }
         index
@@ -36,20 +43,27 @@ impl Index {
 
     pub fn add(&mut self, processor: &Processor, packages: impl IntoIterator<Item = PackageName>) {
         let download = self.processors.entry(processor.clone()).or_default();
-        download.packages.extend(packages.into_iter().chain([HOST.clone()]));
+        download
+            .packages
+            .extend(packages.into_iter().chain([HOST.clone()]));
     }
 
     /// Lists the GPUs that only generic code serves, adds up the sizes, and gives the file's text.
     pub fn finish(mut self) -> Vec<u8> {
-        for processor in
-            Processor::known().filter(|it| !self.processors.contains_key(it)).collect::<Vec<_>>()
+        for processor in Processor::known()
+            .filter(|it| !self.processors.contains_key(it))
+            .collect::<Vec<_>>()
         {
             if let Some(download) = processor.generic().and_then(|it| self.processors.get(&it)) {
                 self.add(&processor, download.packages.clone());
             }
         }
         for download in self.processors.values_mut() {
-            download.bytes = download.packages.iter().filter_map(|it| self.packages.get(it)).sum();
+            download.bytes = download
+                .packages
+                .iter()
+                .filter_map(|it| self.packages.get(it))
+                .sum();
         }
         let mut text = serde_json::to_vec_pretty(&self).expect("names and numbers always encode");
         text.push(b'\n');

@@ -9,8 +9,11 @@ use std::path::PathBuf;
 
 impl Report {
     fn fmt_split(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut split: Vec<_> =
-            self.files.iter().filter(|it| matches!(it.outcome, Outcome::Split { .. })).collect();
+        let mut split: Vec<_> = self
+            .files
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::Split { .. }))
+            .collect();
         split.sort_by_key(|file| std::cmp::Reverse(file.bytes_before));
         if split.is_empty() {
             let is_split = |it: &FileReport| matches!(it.outcome, Outcome::AlreadySplit { .. });
@@ -63,8 +66,11 @@ impl Report {
             (*outcome == Outcome::Skipped).then(|| "a FIFO, socket or device".into())
         })?;
 
-        let mut loose: Vec<_> =
-            self.files.iter().filter_map(|it| Some((it, it.loose.as_ref()?))).collect();
+        let mut loose: Vec<_> = self
+            .files
+            .iter()
+            .filter_map(|it| Some((it, it.loose.as_ref()?)))
+            .collect();
         loose.sort_by_key(|(_, code)| std::cmp::Reverse(code.bytes()));
         if !loose.is_empty() {
             let bytes = size(loose.iter().map(|(_, code)| code.bytes()).sum());
@@ -74,7 +80,11 @@ impl Report {
                 count(loose.len(), "file")
             )?;
             let rows = loose.iter().map(|(file, code)| {
-                [file.path.display().to_string(), size(code.bytes()), code.kind.to_string()]
+                [
+                    file.path.display().to_string(),
+                    size(code.bytes()),
+                    code.kind.to_string(),
+                ]
             });
             short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
         }
@@ -85,15 +95,29 @@ impl Report {
         if let number @ 1.. = already.count() {
             writeln!(f, "Already split: {}.", count(number, "binary"))?;
         }
-        let moved = self.files.iter().filter(|it| matches!(it.outcome, Outcome::Moved { .. }));
-        if let number @ 1.. =
-            moved.filter(|it| it.path.extension().is_none_or(|it| it != "kpack")).count()
+        let moved = self
+            .files
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::Moved { .. }));
+        if let number @ 1.. = moved
+            .filter(|it| it.path.extension().is_none_or(|it| it != "kpack"))
+            .count()
         {
-            writeln!(f, "Moved {} to the packages of their GPUs.", count(number, "database file"))?;
+            writeln!(
+                f,
+                "Moved {} to the packages of their GPUs.",
+                count(number, "database file")
+            )?;
         }
-        let dropped = self.dropped.iter().map(|(target, bytes)| (target.to_string(), bytes));
-        let dropped = dropped
-            .chain(self.dropped_families.iter().map(|(family, bytes)| (family.to_string(), bytes)));
+        let dropped = self
+            .dropped
+            .iter()
+            .map(|(target, bytes)| (target.to_string(), bytes));
+        let dropped = dropped.chain(
+            self.dropped_families
+                .iter()
+                .map(|(family, bytes)| (family.to_string(), bytes)),
+        );
         let (targets, sizes): (Vec<_>, Vec<u64>) = dropped.unzip();
         if !targets.is_empty() {
             writeln!(
@@ -104,16 +128,25 @@ impl Report {
             )?;
         }
         if self.dry_run {
-            let dropped = self.files.iter().filter(|file| file.outcome == Outcome::Dropped);
+            let dropped = self
+                .files
+                .iter()
+                .filter(|file| file.outcome == Outcome::Dropped);
             list(f, dropped.map(|file| file.path.display()))?;
         }
         self.fmt_removed(f)
     }
 
     fn fmt_removed(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        let is_archive =
-            |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "kpack");
+        let verb = if self.dry_run {
+            "Would remove"
+        } else {
+            "Removed"
+        };
+        let is_archive = |path: &&PathBuf| {
+            path.extension()
+                .is_some_and(|extension| extension == "kpack")
+        };
         let (archives, others): (Vec<_>, Vec<_>) = self.removed.iter().partition(is_archive);
         if !archives.is_empty() {
             writeln!(f, "{verb} {}.", count(archives.len(), "stale archive"))?;
@@ -122,8 +155,15 @@ impl Report {
             }
         }
         if !others.is_empty() {
-            writeln!(f, "{verb} {} that only an earlier run wrote:", count(others.len(), "file"))?;
-            let rows: Vec<_> = others.iter().map(|path| [path.display().to_string()]).collect();
+            writeln!(
+                f,
+                "{verb} {} that only an earlier run wrote:",
+                count(others.len(), "file")
+            )?;
+            let rows: Vec<_> = others
+                .iter()
+                .map(|path| [path.display().to_string()])
+                .collect();
             if self.dry_run {
                 table(f, &rows, &[])?;
             } else {
@@ -137,8 +177,14 @@ impl Report {
         let (before, after) = (size(self.bytes_before), size(self.bytes_after));
         let archives = size(self.archives.iter().map(|archive| archive.bytes).sum());
         let number = count(self.archives.len(), "archive");
-        writeln!(f, "\nBefore: {before}. After: {after} in all, with {archives} in {number}.")?;
-        let devices = self.packages.iter().filter(|package| !package.name.is_host());
+        writeln!(
+            f,
+            "\nBefore: {before}. After: {after} in all, with {archives} in {number}."
+        )?;
+        let devices = self
+            .packages
+            .iter()
+            .filter(|package| !package.name.is_host());
         let rows = devices.map(|package| {
             let percent = 100.0 * package.installed_bytes as f64 / self.bytes_before.max(1) as f64;
             let parts = format!(
@@ -181,16 +227,24 @@ impl Report {
     }
 
     pub(crate) fn fmt_notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let any_split = self.files.iter().any(|file| matches!(file.outcome, Outcome::Split { .. }));
+        let any_split = self
+            .files
+            .iter()
+            .any(|file| matches!(file.outcome, Outcome::Split { .. }));
         match &self.runtime {
-            Runtime::Unknown if any_split => {
-                writeln!(f, "Note: split binaries need a HIP runtime built with kpack.")?
-            }
-            Runtime::No(reason) => {
-                writeln!(f, "Note: {}, so the split binaries will not run there.", OneLine(reason))?
-            }
+            Runtime::Unknown if any_split => writeln!(
+                f,
+                "Note: split binaries need a HIP runtime built with kpack."
+            )?,
+            Runtime::No(reason) => writeln!(
+                f,
+                "Note: {}, so the split binaries will not run there.",
+                OneLine(reason)
+            )?,
             _ => {}
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "Note: {}.", OneLine(note)))
     }
 }

@@ -26,18 +26,26 @@ pub(crate) fn table<const N: usize>(
     rows: &[[String; N]],
     numeric: &[usize],
 ) -> fmt::Result {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: [usize; N] = std::array::from_fn(width);
     for row in rows {
         let cells =
-            row.iter().map(OneLine).zip(widths).enumerate().map(|(column, (cell, width))| {
-                if numeric.contains(&column) {
-                    format!("  {cell:>width$}")
-                } else {
-                    format!("  {cell:width$}")
-                }
-            });
+            row.iter()
+                .map(OneLine)
+                .zip(widths)
+                .enumerate()
+                .map(|(column, (cell, width))| {
+                    if numeric.contains(&column) {
+                        format!("  {cell:>width$}")
+                    } else {
+                        format!("  {cell:width$}")
+                    }
+                });
         writeln!(f, "{}", cells.collect::<String>().trim_end())?;
     }
     Ok(())
@@ -72,13 +80,20 @@ pub(crate) fn joined(
     names: impl IntoIterator<Item = impl fmt::Display>,
     separator: &str,
 ) -> String {
-    names.into_iter().map(|name| name.to_string()).collect::<Vec<_>>().join(separator)
+    names
+        .into_iter()
+        .map(|name| name.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
 pub(crate) fn print(bytes: impl AsRef<[u8]>) -> crate::error::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(bytes.as_ref())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(crate::error::Error::at("standard output", error))
         }

@@ -138,7 +138,11 @@ impl<'a> Toc<'a> {
         if count > MAX_FRAMES {
             return Err(Fault::Frames);
         }
-        Ok(Frames { count, rest: start + 4..end, length_at })
+        Ok(Frames {
+            count,
+            rest: start + 4..end,
+            length_at,
+        })
     }
 }
 
@@ -242,6 +246,11 @@ impl<'a> Blob<'a> {
             (key::blob::XXH3_128, &mut xxh3_128),
             (key::blob::ZSTD, &mut zstd),
         ]);
-        Some(Self { offset: offset.uint()?, size: size.uint()?, xxh3_128, is_zstd: zstd.is_true() })
+        Some(Self {
+            offset: offset.uint()?,
+            size: size.uint()?,
+            xxh3_128,
+            is_zstd: zstd.is_true(),
+        })
     }
 }

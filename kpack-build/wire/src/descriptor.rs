@@ -48,8 +48,17 @@ pub struct Descriptor {
 impl Descriptor {
     /// The descriptor whose fields are `words`, if the magic is right.
     pub fn from_words(words: [u64; 9]) -> Option<Self> {
-        let [magic, address, marker, marker_size, wrappers, wrappers_size, init, fini, flags] =
-            words;
+        let [
+            magic,
+            address,
+            marker,
+            marker_size,
+            wrappers,
+            wrappers_size,
+            init,
+            fini,
+            flags,
+        ] = words;
         if magic != MAGIC && magic != MAGIC_1 {
             return None;
         }

@@ -64,7 +64,9 @@ pub fn for_each_gpu(topology: &impl Topology, mut visit: impl FnMut(Gpu)) {
             Node::Absent if node == 0 => continue,
             Node::Absent => return,
         };
-        let Some(own) = Version::of_node(properties.as_ref()) else { continue };
+        let Some(own) = Version::of_node(properties.as_ref()) else {
+            continue;
+        };
         let number = decimal(node - forbidden, &mut digits);
         let per_node = Version::of_override(topology, NODE_OVERRIDE, number);
         let common = Version::of_override(topology, OVERRIDE, b"").unwrap_or(own);
@@ -112,8 +114,15 @@ impl Version {
         let major = self.0 / 10_000;
         let minor = self.0 / 100 % 100;
         let stepping = self.0 % 100;
-        *buffer =
-            [b'g', b'f', b'x', digit(major / 10), digit(major % 10), digit(minor), digit(stepping)];
+        *buffer = [
+            b'g',
+            b'f',
+            b'x',
+            digit(major / 10),
+            digit(major % 10),
+            digit(minor),
+            digit(stepping),
+        ];
         match major {
             0 => None,
             1..10 => {

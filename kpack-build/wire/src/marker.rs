@@ -24,7 +24,11 @@ impl<'a> Marker<'a> {
 
     /// The archives' paths. Loaders pass over elements that are not strings.
     pub fn search_paths(self) -> impl Iterator<Item = &'a [u8]> {
-        let paths = self.0.field(key::marker::SEARCH_PATHS).array().unwrap_or_default();
+        let paths = self
+            .0
+            .field(key::marker::SEARCH_PATHS)
+            .array()
+            .unwrap_or_default();
         paths.filter_map(Value::str)
     }
 
@@ -105,7 +109,11 @@ impl<'a> Pattern<'a> {
     pub fn new(path: &'a [u8]) -> Option<Self> {
         let (before, mut after) = split_once(path, PLACEHOLDER.as_bytes())?;
         let (folder, prefix) = split_after_last(before, b'/');
-        Some(Self { folder, prefix, suffix: take_until(&mut after, b'/') })
+        Some(Self {
+            folder,
+            prefix,
+            suffix: take_until(&mut after, b'/'),
+        })
     }
 
     /// What stands for the placeholder in `name`, which is in the pattern's folder.

@@ -52,7 +52,11 @@ impl Format {
             0xc1 => Self::counted(Kind::Invalid, 0),
             0xc4..=0xc6 => Self::counted(Kind::Other, 1 << (first - 0xc4)),
             // An extension has a byte for its type.
-            0xc7..=0xc9 => Self { kind: Kind::Other, width: 1 << (first - 0xc7), extra: 1 },
+            0xc7..=0xc9 => Self {
+                kind: Kind::Other,
+                width: 1 << (first - 0xc7),
+                extra: 1,
+            },
             0xca..=0xcb => Self::fixed(4 << (first - 0xca)),
             0xcc..=0xcf => Self::counted(Kind::Uint, 1 << (first - 0xcc)),
             0xd0..=0xd3 => Self::counted(Kind::Int, 1 << (first - 0xd0)),
@@ -65,11 +69,19 @@ impl Format {
     }
 
     const fn counted(kind: Kind, width: u8) -> Self {
-        Self { kind, width, extra: 0 }
+        Self {
+            kind,
+            width,
+            extra: 0,
+        }
     }
 
     const fn fixed(size: u8) -> Self {
-        Self { kind: Kind::Other, width: 0, extra: size }
+        Self {
+            kind: Kind::Other,
+            width: 0,
+            extra: size,
+        }
     }
 }
 
@@ -95,12 +107,28 @@ impl Head {
     fn read(input: &mut impl Input) -> Option<Self> {
         let first = input.number(1)?;
         Some(match first {
-            0x00..=0x7f => Self { kind: Kind::Uint, number: first },
-            0x80..=0x8f => Self { kind: Kind::Map, number: first & 0xf },
-            0x90..=0x9f => Self { kind: Kind::Array, number: first & 0xf },
-            0xa0..=0xbf => Self { kind: Kind::Str, number: first & 0x1f },
+            0x00..=0x7f => Self {
+                kind: Kind::Uint,
+                number: first,
+            },
+            0x80..=0x8f => Self {
+                kind: Kind::Map,
+                number: first & 0xf,
+            },
+            0x90..=0x9f => Self {
+                kind: Kind::Array,
+                number: first & 0xf,
+            },
+            0xa0..=0xbf => Self {
+                kind: Kind::Str,
+                number: first & 0x1f,
+            },
             0xc0..=0xdf => {
-                let Format { mut kind, width, extra } = FORMATS[first as usize & 0x1f];
+                let Format {
+                    mut kind,
+                    width,
+                    extra,
+                } = FORMATS[first as usize & 0x1f];
                 let number = input.number(width.into())? + u64::from(extra);
                 // A writer may use a signed format for a number that is not negative.
                 if kind == Kind::Int && number >> (8 * width - 1) == 0 {
@@ -108,7 +136,10 @@ impl Head {
                 }
                 Self { kind, number }
             }
-            _ => Self { kind: Kind::Int, number: 0 },
+            _ => Self {
+                kind: Kind::Int,
+                number: 0,
+            },
         })
     }
 }
@@ -158,13 +189,21 @@ impl<'a> Value<'a> {
     /// An integer that is not negative.
     pub fn uint(mut self) -> Option<u64> {
         let head = Head::read(&mut self.0)?;
-        if head.kind == Kind::Uint { Some(head.number) } else { None }
+        if head.kind == Kind::Uint {
+            Some(head.number)
+        } else {
+            None
+        }
     }
 
     /// What follows the head, in a value of this `kind`.
     fn body(mut self, kind: Kind) -> Option<&'a [u8]> {
         let head = Head::read(&mut self.0)?;
-        if head.kind == kind { Some(self.0) } else { None }
+        if head.kind == kind {
+            Some(self.0)
+        } else {
+            None
+        }
     }
 
     /// The bytes of a string. Loaders do not take the binary type for one.

@@ -48,7 +48,12 @@ pub fn known() -> impl Iterator<Item = Known> {
     let mut rows = TABLE.as_bytes();
     // What is left of the current row.
     let mut names: &[u8] = &[];
-    let mut known = Known { name: &[], generic: None, is_generic_in_hip: false, kind: &[] };
+    let mut known = Known {
+        name: &[],
+        generic: None,
+        is_generic_in_hip: false,
+        kind: &[],
+    };
     core::iter::from_fn(move || {
         if names.is_empty() {
             if rows.is_empty() {
@@ -71,7 +76,12 @@ impl Known {
             b"-" => None,
             [b'*', generic @ ..] | generic => Some(generic),
         };
-        Self { name: &[], generic, is_generic_in_hip: generic == Some(first), kind }
+        Self {
+            name: &[],
+            generic,
+            is_generic_in_hip: generic == Some(first),
+            kind,
+        }
     }
 }
 

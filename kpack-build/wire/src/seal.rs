@@ -99,7 +99,9 @@ impl Header {
         {
             return Some(Misfit::Identity);
         }
-        let start = processor.get(..HEADER_SIZE - PROCESSOR_OFFSET).unwrap_or(processor);
+        let start = processor
+            .get(..HEADER_SIZE - PROCESSOR_OFFSET)
+            .unwrap_or(processor);
         if start != self.processor() {
             return Some(Misfit::Processor);
         }

@@ -53,7 +53,9 @@ pub fn number(digits: &[u8], radix: u8) -> Option<u64> {
         if value >= radix {
             return None;
         }
-        number = number.checked_mul(radix.into())?.checked_add(value.into())?;
+        number = number
+            .checked_mul(radix.into())?
+            .checked_add(value.into())?;
     }
     Some(number)
 }

@@ -65,7 +65,15 @@ pub fn advice<'a>(
 
 /// The parts of the line that gives this `advice`.
 pub fn hint<'a>(binary: &'a [u8], gpu: &'a [u8], advice: &'a [u8]) -> [&'a [u8]; 7] {
-    [b"kpack: ", binary, b" has no GPU code installed for ", gpu, b"; ", advice, b"\n"]
+    [
+        b"kpack: ",
+        binary,
+        b" has no GPU code installed for ",
+        gpu,
+        b"; ",
+        advice,
+        b"\n",
+    ]
 }
 
 /// What follows an archive's path in the line that says that it is damaged.

@@ -45,15 +45,27 @@ fn assert_reads_as(ours: Value<'_>, theirs: &rmpv::Value) {
     assert_eq!(ours.str(), theirs.as_str().map(str::as_bytes));
     assert_eq!(ours.is_true(), theirs.as_bool() == Some(true));
     assert_eq!(ours.is_none(), theirs.is_nil());
-    assert_eq!(ours.array().map(Iterator::count), theirs.as_array().map(Vec::len));
-    assert_eq!(ours.map().map(Iterator::count), theirs.as_map().map(Vec::len));
-    for (ours, theirs) in
-        ours.array().into_iter().flatten().zip(theirs.as_array().into_iter().flatten())
+    assert_eq!(
+        ours.array().map(Iterator::count),
+        theirs.as_array().map(Vec::len)
+    );
+    assert_eq!(
+        ours.map().map(Iterator::count),
+        theirs.as_map().map(Vec::len)
+    );
+    for (ours, theirs) in ours
+        .array()
+        .into_iter()
+        .flatten()
+        .zip(theirs.as_array().into_iter().flatten())
     {
         assert_reads_as(ours, theirs);
     }
-    for (ours, theirs) in
-        ours.map().into_iter().flatten().zip(theirs.as_map().into_iter().flatten())
+    for (ours, theirs) in ours
+        .map()
+        .into_iter()
+        .flatten()
+        .zip(theirs.as_map().into_iter().flatten())
     {
         assert_eq!(ours.0, theirs.0.as_str().unwrap().as_bytes());
         assert_reads_as(ours.1, &theirs.1);
@@ -109,12 +121,21 @@ fn a_compressed_header_has_its_versions_fields_and_never_a_zero_hash() {
     ];
     for (version, expected) in (1..).zip(expected) {
         let mut bytes = Bytes(Vec::new());
-        CompressedHeader { version, method: METHOD_ZSTD, stream_size: 5, decoded_size: 7, hash: 0 }
-            .write(&mut bytes);
+        CompressedHeader {
+            version,
+            method: METHOD_ZSTD,
+            stream_size: 5,
+            decoded_size: 7,
+            hash: 0,
+        }
+        .write(&mut bytes);
         assert_eq!(bytes.0, expected);
         assert_eq!(CompressedHeader::size(version), expected.len() as u64);
     }
-    assert_eq!([1 << 31, 1 << 32].map(CompressedHeader::version_for), [2, 3]);
+    assert_eq!(
+        [1 << 31, 1 << 32].map(CompressedHeader::version_for),
+        [2, 3]
+    );
 }
 
 #[test]
@@ -122,7 +143,10 @@ fn the_processor_in_each_spelling_of_an_entry_id() {
     for (id, processor) in [
         ("hipv4-amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", "gfx90a"),
         ("hip-amdgcn-amd-amdhsa-gfx906", "gfx906"),
-        ("hipv4-amdgcn-amd-amdhsa--gfx10-3-generic", "gfx10-3-generic"),
+        (
+            "hipv4-amdgcn-amd-amdhsa--gfx10-3-generic",
+            "gfx10-3-generic",
+        ),
         ("hip-spirv64-amd-amdhsa-unknown-amdgcnspirv", "amdgcnspirv"),
         ("host-x86_64-unknown-linux-gnu-", ""),
     ] {
@@ -133,27 +157,50 @@ fn the_processor_in_each_spelling_of_an_entry_id() {
 #[test]
 fn a_marker_gives_each_archives_label_once() {
     let map = |pairs: &[(&str, &str)]| {
-        rmpv::Value::Map(pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect())
+        rmpv::Value::Map(
+            pairs
+                .iter()
+                .map(|&(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     };
-    let packages = map(&[("gfx1100", "rdna3"), ("gfx1101", "rdna3"), ("gfx90a", "gfx90a")]);
+    let packages = map(&[
+        ("gfx1100", "rdna3"),
+        ("gfx1101", "rdna3"),
+        ("gfx90a", "gfx90a"),
+    ]);
     let shared = map(&[("gfx1100", "gfx1100-shared"), ("gfx1101", "gfx1100-shared")]);
     let bytes = encode(&rmpv::Value::Map(vec![
         ("kpack_packages".into(), packages),
         ("kpack_shared".into(), shared),
     ]));
-    assert_eq!(Vec::from_iter(Marker::new(&bytes).labels()), [&b"gfx1100-shared"[..], b"gfx90a"]);
+    assert_eq!(
+        Vec::from_iter(Marker::new(&bytes).labels()),
+        [&b"gfx1100-shared"[..], b"gfx90a"]
+    );
 }
 
 #[test]
 fn a_gpu_is_judged_by_its_best_archive() {
     let verdict = |built: &[u8], whole: &[u8]| {
-        let state =
-            |processor: &[u8]| if processor == whole { State::Whole } else { State::Absent };
+        let state = |processor: &[u8]| {
+            if processor == whole {
+                State::Whole
+            } else {
+                State::Absent
+            }
+        };
         judge(b"gfx1100", |processor| processor == built, state)
     };
     assert_eq!(verdict(b"gfx1100", b"gfx1100"), Verdict::Served(b"gfx1100"));
-    assert_eq!(verdict(b"gfx1100", b"gfx11-generic"), Verdict::Missing(b"gfx1100"));
-    assert_eq!(verdict(b"gfx11-generic", b"gfx11-generic"), Verdict::Served(b"gfx11-generic"));
+    assert_eq!(
+        verdict(b"gfx1100", b"gfx11-generic"),
+        Verdict::Missing(b"gfx1100")
+    );
+    assert_eq!(
+        verdict(b"gfx11-generic", b"gfx11-generic"),
+        Verdict::Served(b"gfx11-generic")
+    );
     assert_eq!(verdict(b"gfx90a", b"gfx90a"), Verdict::NotBuilt);
 }
 
@@ -163,22 +210,30 @@ fn hips_table_of_generic_processors_lags() {
     let names = Vec::from_iter(lagging.map(|gpu| str::from_utf8(gpu.name).unwrap()));
     assert_eq!(
         names,
-        ["gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx1250", "gfx1251", "gfx1310"]
+        [
+            "gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx1250", "gfx1251", "gfx1310"
+        ]
     );
-    assert_eq!(kpack_wire::processor::generic_of(b"gfx1154"), Some(&b"gfx11-generic"[..]));
+    assert_eq!(
+        kpack_wire::processor::generic_of(b"gfx1154"),
+        Some(&b"gfx11-generic"[..])
+    );
 }
 
 /// Each node's version, where 0 is a CPU and `None` a GPU that may not be read, and the variables.
-struct Machine(&'static [Option<u32>], &'static [(&'static str, &'static str)]);
+struct Machine(
+    &'static [Option<u32>],
+    &'static [(&'static str, &'static str)],
+);
 
 impl Topology for Machine {
     type Text = String;
 
     fn node(&self, digits: &[u8]) -> Node<String> {
         match self.0.get(number(digits, 10).unwrap() as usize) {
-            Some(Some(version)) => {
-                Node::Properties(format!("simd_count {version}\ngfx_target_version {version}\n"))
-            }
+            Some(Some(version)) => Node::Properties(format!(
+                "simd_count {version}\ngfx_target_version {version}\n"
+            )),
             Some(None) => Node::Forbidden,
             None => Node::Absent,
         }
@@ -186,7 +241,13 @@ impl Topology for Machine {
 
     fn variable(&self, start: &[u8], end: &[u8]) -> Option<String> {
         let name = [start, end].concat();
-        Some(self.1.iter().find(|variable| variable.0.as_bytes() == name)?.1.into())
+        Some(
+            self.1
+                .iter()
+                .find(|variable| variable.0.as_bytes() == name)?
+                .1
+                .into(),
+        )
     }
 }
 
@@ -194,7 +255,9 @@ impl Topology for Machine {
 fn a_nodes_own_override_wins_and_counts_only_usable_nodes() {
     let names = |machine: Machine| {
         let mut names = Vec::new();
-        for_each_gpu(&machine, |gpu| names.push(gpu.version().name(&mut [0; _]).unwrap().to_vec()));
+        for_each_gpu(&machine, |gpu| {
+            names.push(gpu.version().name(&mut [0; _]).unwrap().to_vec())
+        });
         String::from_utf8(names.join(&b' ')).unwrap()
     };
     let nodes = &[Some(0), None, Some(100302), Some(90010)];
@@ -203,6 +266,9 @@ fn a_nodes_own_override_wins_and_counts_only_usable_nodes() {
         names(Machine(nodes, &[("HSA_OVERRIDE_GFX_VERSION_1", "10.3.0")])),
         "gfx1030 gfx90a"
     );
-    let both = &[("HSA_OVERRIDE_GFX_VERSION", "10.3.0"), ("HSA_OVERRIDE_GFX_VERSION_2", "9.0.8")];
+    let both = &[
+        ("HSA_OVERRIDE_GFX_VERSION", "10.3.0"),
+        ("HSA_OVERRIDE_GFX_VERSION_2", "9.0.8"),
+    ];
     assert_eq!(names(Machine(nodes, both)), "gfx1030 gfx908");
 }

@@ -17,20 +17,38 @@ const BARE: &str = "PATH=$(dirname $(command -v cmake)):/usr/bin:/bin; export HO
 
 fn bad_settings_stop_the_configure(cmake: &str) {
     for (call, expected) in [
-        ("kpack_configure(ARCHIVE_DIRECTORY x)", "unknown keyword: ARCHIVE_DIRECTORY"),
-        ("kpack_configure(TARGETS gfx90a STRICKT)", "\"strickt\" is not a GPU target"),
+        (
+            "kpack_configure(ARCHIVE_DIRECTORY x)",
+            "unknown keyword: ARCHIVE_DIRECTORY",
+        ),
+        (
+            "kpack_configure(TARGETS gfx90a STRICKT)",
+            "\"strickt\" is not a GPU target",
+        ),
         ("kpack_configure(CONFIG)", "no value after CONFIG"),
-        ("kpack_configure(CONFIG gone.toml)", "src/gone.toml: No such file"),
+        (
+            "kpack_configure(CONFIG gone.toml)",
+            "src/gone.toml: No such file",
+        ),
     ] {
-        assert_has(&project(cmake, &format!("{ONE}{call}")).configure_fails(""), expected);
+        assert_has(
+            &project(cmake, &format!("{ONE}{call}")).configure_fails(""),
+            expected,
+        );
     }
 
-    let project = project(cmake, &format!("{ONE}kpack_configure(ARCHIVE_DIR from-call)"));
+    let project = project(
+        cmake,
+        &format!("{ONE}kpack_configure(ARCHIVE_DIR from-call)"),
+    );
     project.write("src/kpack.toml", "archive.dir = 'from-manifest'");
     project.write("other.toml", "targets = ['gfx90a']");
     project.configure("");
     project.sh("cmake --build build; echo 'tragets = []' >>src/kpack.toml; touch -d '2 seconds' src/kpack.toml");
-    assert_has(&project.sh_fails("cmake --build build || exit 1"), "kpack.toml:1:");
+    assert_has(
+        &project.sh_fails("cmake --build build || exit 1"),
+        "kpack.toml:1:",
+    );
 
     project.configure("-DKPACK_CONFIG=other.toml");
     project.sh("cmake --install build --prefix one");
@@ -43,7 +61,10 @@ fn bad_settings_stop_the_configure(cmake: &str) {
             .map(|it| it.split('/').next().unwrap().to_owned())
             .collect::<Vec<_>>()
     };
-    assert_eq!([folders("one"), folders("two")], [["from-call"], ["from-packager"]]);
+    assert_eq!(
+        [folders("one"), folders("two")],
+        [["from-call"], ["from-packager"]]
+    );
 }
 
 fn finding_the_helper(cmake: &str) {
@@ -51,7 +72,9 @@ fn finding_the_helper(cmake: &str) {
     project.sh("cp -r $MODULES modules; mkdir bin; cp $(command -v kpack-build) $(command -v cargo-kpack) bin");
     let configure = format!("{BARE} rm -rf build prefix; cmake -S src -B build");
     let installs = |flags: &str| {
-        project.sh(&format!("{configure} {flags}; cmake --install build --prefix prefix"));
+        project.sh(&format!(
+            "{configure} {flags}; cmake --install build --prefix prefix"
+        ));
         split_in(&project, "prefix")
     };
     assert_has(
@@ -63,7 +86,10 @@ fn finding_the_helper(cmake: &str) {
         installs("-DCMAKE_MODULE_PATH=$PWD/modules -DKPACK_BUILD_EXECUTABLE=bin/kpack-build"),
         ["a.so"]
     );
-    assert_eq!(installs("-DCMAKE_MODULE_PATH=$(bin/kpack-build --cmake-dir)"), ["a.so"]);
+    assert_eq!(
+        installs("-DCMAKE_MODULE_PATH=$(bin/kpack-build --cmake-dir)"),
+        ["a.so"]
+    );
 
     project.sh("printf '#!/bin/sh\\necho kpack-build 0.0.1' >modules/kpack-build; chmod +x modules/kpack-build");
     assert_has(
@@ -87,7 +113,10 @@ fn a_build_without_hip_needs_no_helper(cmake: &str) {
         cmake,
         "include(KPack)\nif(CUDA)\nfind_package(hip)\nendif()\ninstall(FILES CMakeLists.txt TYPE DATA)\nkpack_cpack()\ninclude(CPack)",
     );
-    for flags in ["", "-DCUDA=ON -DHIP_PLATFORM=nvidia -DCMAKE_PREFIX_PATH=$ROCM"] {
+    for flags in [
+        "",
+        "-DCUDA=ON -DHIP_PLATFORM=nvidia -DCMAKE_PREFIX_PATH=$ROCM",
+    ] {
         let configure = format!(
             "cmake -S src -B build -DCMAKE_MODULE_PATH=$MODULES -DGPU_TARGETS=gfx90a {flags}"
         );
@@ -118,7 +147,10 @@ fn fetch_content_builds_the_helper() {
     let declare = "include(FetchContent)\nFetchContent_Declare(KPack SOURCE_DIR $ENV{CHECKOUT})\nFetchContent_MakeAvailable(KPack)\n";
     let project = project("cmake", &format!("{declare}{ONE}"));
     // The dev profile's dependencies are built already.
-    project.write("cargo", "#!/bin/bash\nexec cargo \"${@/--release/--profile=dev}\"");
+    project.write(
+        "cargo",
+        "#!/bin/bash\nexec cargo \"${@/--release/--profile=dev}\"",
+    );
     let output = crate::support::builds::with_checkout(
         &project,
         &format!(
@@ -148,7 +180,16 @@ fn init_proposes_the_families_of_a_tree() {
         .collect();
     assert_eq!(
         names,
-        ["host", "cdna2", "cdna3", "gfx11-generic", "rdna2", "rdna3", "rdna3.5", "rdna4"]
+        [
+            "host",
+            "cdna2",
+            "cdna3",
+            "gfx11-generic",
+            "rdna2",
+            "rdna3",
+            "rdna3.5",
+            "rdna4"
+        ]
     );
     assert_has(&sandbox.fails("init"), "kpack.toml: it is there already");
 

@@ -29,7 +29,12 @@ include(CPack)"#;
 
 fn packaged(cmake: &str, generator: &str) -> Project {
     let project = project(cmake, LISTS);
-    fat(&project, "a.so", &["gfx90a:xnack-", "gfx90a:xnack+", "gfx1100", "gfx1201"], 0);
+    fat(
+        &project,
+        "a.so",
+        &["gfx90a:xnack-", "gfx90a:xnack+", "gfx1100", "gfx1201"],
+        0,
+    );
     fat(&project, "b.so", &["gfx90a", "gfx11-generic"], 1);
     project.write(
         "src/kpack.toml",
@@ -37,7 +42,11 @@ fn packaged(cmake: &str, generator: &str) -> Project {
     );
     project.configure("");
     let log = project.sh(&format!("cd build; cpack -G {generator} -B ../out"));
-    assert_eq!(log.matches("-- Split").count(), 3, "each binary is packed once:\n{log}");
+    assert_eq!(
+        log.matches("-- Split").count(),
+        3,
+        "each binary is packed once:\n{log}"
+    );
     project
 }
 
@@ -45,10 +54,17 @@ fn packaged(cmake: &str, generator: &str) -> Project {
 fn assert_contents(project: &Project, pattern: &str, extract: &str) {
     project.sh(&format!("for p in $PWD/out/{pattern}; do d=$PWD/each/${{p##*/}}; mkdir -p $d all; {extract}; cp -a $d/. all; done"));
     let owned = project.files("each");
-    assert_eq!(owned.len(), project.files("all").len(), "two packages own one file: {owned:?}");
+    assert_eq!(
+        owned.len(),
+        project.files("all").len(),
+        "two packages own one file: {owned:?}"
+    );
     assert_eq!(split_in(project, "all"), ["b.so", "c.so", "a.so"]);
     for path in owned.iter().filter(|it| it.ends_with(".kpack")) {
-        let (package, file) = (path.split('/').next().unwrap(), path.rsplit('/').next().unwrap());
+        let (package, file) = (
+            path.split('/').next().unwrap(),
+            path.rsplit('/').next().unwrap(),
+        );
         let processor = file.rsplit('_').next().unwrap().trim_end_matches(".kpack");
         let expected = if file.starts_with("c.so") {
             "tests"
@@ -81,9 +97,14 @@ N: hip, zlib, N-all= | N-gfx11-generic= | N-gfx1100= | N-gfx1201= | N-instinct= 
 fn rpms(cmake: &str) {
     let project = packaged(cmake, "RPM");
     let query = |name: &str, what: &str| {
-        project.sh(&format!("rpm -qp --{what} out/{name}-2.0-1.*.rpm | grep -v '^rpmlib' || :"))
+        project.sh(&format!(
+            "rpm -qp --{what} out/{name}-2.0-1.*.rpm | grep -v '^rpmlib' || :"
+        ))
     };
-    assert_eq!(query("some-thing", "suggests"), "some-thing-all = 1:2.0-1\n");
+    assert_eq!(
+        query("some-thing", "suggests"),
+        "some-thing-all = 1:2.0-1\n"
+    );
     assert_has(
         &query("some-thing", "requires"),
         "(some-thing-all = 1:2.0-1 or some-thing-gfx11-generic = 1:2.0-1 or ",
@@ -94,8 +115,9 @@ fn rpms(cmake: &str) {
     );
     assert_eq!(query("some-thing-all", "requires").lines().count(), 6);
     let install = "rpm --root $PWD/root --initdb; rpm --root $PWD/root -i --test";
-    project
-        .sh(&format!("{install} out/*.rpm; {install} out/some-thing-2*.rpm out/*-instinct-*.rpm"));
+    project.sh(&format!(
+        "{install} out/*.rpm; {install} out/some-thing-2*.rpm out/*-instinct-*.rpm"
+    ));
     assert_has(
         &project.sh_fails(&format!("{install} out/some-thing-2*.rpm")),
         "is needed by some-thing",
@@ -127,16 +149,20 @@ fn undeclared_code_fails_by_name(cmake: &str) {
     );
     project.configure("-DKPACK_TARGETS=gfx90a");
     project.sh("cd build; cpack -B ../out");
-    assert_eq!(project.sh("ls out | grep -c gfx90a; ls out | grep -c gfx1100 || :"), "3\n0\n");
+    assert_eq!(
+        project.sh("ls out | grep -c gfx90a; ls out | grep -c gfx1100 || :"),
+        "3\n0\n"
+    );
 }
 
 fn the_projects_own_settings_hold(cmake: &str) {
     // As rocm-cmake leaves them.
     let settings = "set(CPACK_COMPONENTS_ALL zz-tools runtime)\nset(CPACK_COMPONENTS_GROUPING IGNORE)\nset(CPACK_SET_DESTDIR ON)
         set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME libthing2)\nset(CPACK_PROJECT_CONFIG_FILE ${CMAKE_SOURCE_DIR}/own.cmake)\ninclude(CPack)";
-    let lists = LISTS
-        .replace("include(CPack)", settings)
-        .replace("kpack_cpack()", "kpack_cpack(HOST_COMPONENTS runtime PROCESSORS gfx90a gfx1100)");
+    let lists = LISTS.replace("include(CPack)", settings).replace(
+        "kpack_cpack()",
+        "kpack_cpack(HOST_COMPONENTS runtime PROCESSORS gfx90a gfx1100)",
+    );
     let project = project(cmake, &lists);
     project.write("src/own.cmake", "set(CPACK_PACKAGE_VERSION 7)");
     project.configure("");
@@ -153,5 +179,8 @@ fn the_projects_own_settings_hold(cmake: &str) {
     project.sh("cd build; cpack -G TGZ -B ../one -D CPACK_MONOLITHIC_INSTALL=ON; cd ../one; mkdir x; tar -xf *.tar.gz -C x");
     assert_eq!(split_in(&project, "one/x").len(), 3);
     project.sh("cd build; cpack --config CPackSourceConfig.cmake -G TGZ -B ../source");
-    assert_eq!(project.sh("cd source; ls *.tar.gz"), "Some_Thing-2.0-Source.tar.gz\n");
+    assert_eq!(
+        project.sh("cd source; ls *.tar.gz"),
+        "Some_Thing-2.0-Source.tar.gz\n"
+    );
 }

@@ -59,7 +59,10 @@ fn the_host_deb_is_as_it_was(cmake: &str) {
         ))
     };
     let choice = ", thing-all (= 2.0) | thing-gfx1100 (= 2.0) | thing-gfx90a (= 2.0)";
-    assert_eq!(describe("out/thing_*.deb").replace(choice, ""), describe("plain/*.deb"));
+    assert_eq!(
+        describe("out/thing_*.deb").replace(choice, ""),
+        describe("plain/*.deb")
+    );
     let family = project.sh("dpkg-deb -I out/thing-gfx90a_*.deb");
     assert!(
         !family.replace("own-source", "").contains("own-") && !family.contains("postinst"),
@@ -95,7 +98,10 @@ fn family_debs_add_no_lintian_error() {
 }
 
 fn simple(body: &str) -> Project {
-    project("cmake", &format!("include(KPack)\nset(GPU_TARGETS gfx90a gfx1100)\n{body}"))
+    project(
+        "cmake",
+        &format!("include(KPack)\nset(GPU_TARGETS gfx90a gfx1100)\n{body}"),
+    )
 }
 
 #[test]
@@ -106,9 +112,18 @@ fn apt_installs_every_family_unless_one_is_named() {
     );
     project.configure("");
     project.sh("cd build; cpack -G DEB -B ../out; rm -r ../out/_CPack_Packages");
-    assert_eq!(apt_installs(&project, "out", "n1"), ["n1", "n1-all", "n1-gfx1100", "n1-gfx90a"]);
-    assert_eq!(apt_installs(&project, "out", "n1-gfx90a"), ["n1", "n1-gfx90a"]);
-    assert_eq!(apt_installs(&project, "out", "n1 n1-gfx90a"), ["n1", "n1-gfx90a"]);
+    assert_eq!(
+        apt_installs(&project, "out", "n1"),
+        ["n1", "n1-all", "n1-gfx1100", "n1-gfx90a"]
+    );
+    assert_eq!(
+        apt_installs(&project, "out", "n1-gfx90a"),
+        ["n1", "n1-gfx90a"]
+    );
+    assert_eq!(
+        apt_installs(&project, "out", "n1 n1-gfx90a"),
+        ["n1", "n1-gfx90a"]
+    );
 
     project.sh("dpkg -x out/n1_*.deb root; dpkg -x out/n1-gfx90a_*.deb root");
     assert_has(
@@ -136,9 +151,15 @@ fn hip_code_from_a_custom_command_gets_its_packages() {
 fn gpu_code_that_no_build_step_made_is_not_packaged_whole_in_silence() {
     let project = simple("install(FILES a.so TYPE LIB)\nkpack_cpack()\ninclude(CPack)");
     project.configure("");
-    assert_has(&project.sh_fails("cd build; cpack -G TGZ"), "Add kpack_configure(REQUIRED)");
+    assert_has(
+        &project.sh_fails("cd build; cpack -G TGZ"),
+        "Add kpack_configure(REQUIRED)",
+    );
     project.sh("sed -i 's/FILES a.so/FILES CMakeLists.txt/' src/CMakeLists.txt; cd build; cmake .; cpack -G TGZ -B ../out");
-    assert_eq!(project.sh("ls out/*.tar.gz"), "out/Some_Thing-2.0-Linux.tar.gz\n");
+    assert_eq!(
+        project.sh("ls out/*.tar.gz"),
+        "out/Some_Thing-2.0-Linux.tar.gz\n"
+    );
 }
 
 #[test]
@@ -156,10 +177,15 @@ BEFORE
 rocm_create_package(NAME rocthing DESCRIPTION Thing MAINTAINER "The maintainers <thing@example.org>" LDCONFIG)
 AFTER"#;
     let calls = crate::support::documented("docs/cmake.md", "# kpack.cmake");
-    for [before, after, flags] in
-        [[&calls, "", ""], ["", &calls, ""], ["", "", "-DCMAKE_PROJECT_INCLUDE=$PWD/kpack.cmake"]]
-    {
-        let project = project("cmake", &own.replace("BEFORE", before).replace("AFTER", after));
+    for [before, after, flags] in [
+        [&calls, "", ""],
+        ["", &calls, ""],
+        ["", "", "-DCMAKE_PROJECT_INCLUDE=$PWD/kpack.cmake"],
+    ] {
+        let project = project(
+            "cmake",
+            &own.replace("BEFORE", before).replace("AFTER", after),
+        );
         project.write("kpack.cmake", &calls);
         project.write("src/LICENSE", "MIT");
         project.configure(&format!(
@@ -170,8 +196,17 @@ AFTER"#;
             project.sh("cd out; LC_ALL=C ls *.deb | cut -d_ -f1 | xargs"),
             "rocthing-all rocthing-dev rocthing-gfx1100 rocthing-gfx90a rocthing\n"
         );
-        assert_eq!((split_in(&project, "root").len(), project.archives("root").len()), (1, 1));
-        assert_eq!(text(&project.read("root/opt/rocm/share/doc/rocthing-gfx90a/LICENSE")), "MIT");
+        assert_eq!(
+            (
+                split_in(&project, "root").len(),
+                project.archives("root").len()
+            ),
+            (1, 1)
+        );
+        assert_eq!(
+            text(&project.read("root/opt/rocm/share/doc/rocthing-gfx90a/LICENSE")),
+            "MIT"
+        );
         // Without KPack, rocm-cmake gives its scripts to both packages.
         project.sh("dpkg-deb -I out/rocthing_*.deb postinst; dpkg-deb -I out/rocthing-dev_*.deb postinst; ! dpkg-deb -I out/rocthing-gfx90a_*.deb postinst");
     }

@@ -33,12 +33,18 @@ fn only_this_install_is_touched(cmake: &str) {
     project.sh("mkdir -p other/share; cp src/c.so other/share/a.so; kpack-build pack other -o prefix; cp src/c.so prefix/lib");
     let before = project.snapshot("prefix");
     project.configure("");
-    assert_has(&project.sh("cd build; cmake --install . --prefix ../prefix"), "-- Split: ");
+    assert_has(
+        &project.sh("cd build; cmake --install . --prefix ../prefix"),
+        "-- Split: ",
+    );
     let after = project.snapshot("prefix");
     assert!(before.iter().all(|(path, it)| after[path] == *it));
     assert_eq!(project.read("prefix/opt/c.so"), project.read("src/c.so"));
     oracle::assert_same_code(&project.path("src/a.so"), &project.path("prefix/lib/a.so"));
-    oracle::assert_same_code(&project.path("src/b.so"), &project.path("prefix/lib/deep/b.so"));
+    oracle::assert_same_code(
+        &project.path("src/b.so"),
+        &project.path("prefix/lib/deep/b.so"),
+    );
 
     project.sh("xargs rm <build/install_manifest.txt; rm -r prefix/opt prefix/lib/deep");
     assert_eq!(project.snapshot("prefix"), before);
@@ -58,7 +64,11 @@ fn destdir_and_prefixes(cmake: &str) {
     project.sh("cmake --install build --prefix here");
     project.assert_manifest("install_manifest.txt", &project.path("here"), "here");
     project.sh("DESTDIR=$PWD/both cmake --install build --prefix here");
-    for tree in ["root", "relative/usr", &format!("both{}", project.path("here").display())] {
+    for tree in [
+        "root",
+        "relative/usr",
+        &format!("both{}", project.path("here").display()),
+    ] {
         assert_eq!(project.snapshot(tree), project.snapshot("here"), "{tree}");
     }
 
@@ -71,9 +81,19 @@ fn components(cmake: &str) {
     project.configure("");
     project.sh("cmake --install build --prefix prefix --component one");
     assert_eq!(split_in(&project, "prefix"), ["a.so"]);
-    project.assert_manifest("install_manifest_one.txt", &project.path("prefix"), "prefix");
+    project.assert_manifest(
+        "install_manifest_one.txt",
+        &project.path("prefix"),
+        "prefix",
+    );
     project.sh("for it in two undeclared one; do cmake --install build --prefix prefix --component $it --config Unknown; done");
-    assert_eq!((split_in(&project, "prefix").len(), project.archives("prefix").len()), (2, 4));
+    assert_eq!(
+        (
+            split_in(&project, "prefix").len(),
+            project.archives("prefix").len()
+        ),
+        (2, 4)
+    );
     if cmake == "cmake-4" {
         project.sh("cmake --install build --prefix both --component one --component two");
         assert_eq!(project.snapshot("both"), project.snapshot("prefix"));
@@ -93,9 +113,21 @@ fn second_install(cmake: &str) {
     assert_eq!(project.snapshot("prefix"), first);
 
     fat(&project, "b.so", &["gfx942"], 7);
-    assert_eq!(project.sh("cmake --install build").matches("Split").count(), 1);
-    assert_eq!((split_in(&project, "prefix").len(), project.archives("prefix").len()), (2, 3));
-    oracle::assert_same_code(&project.path("src/b.so"), &project.path("prefix/lib/deep/b.so"));
+    assert_eq!(
+        project.sh("cmake --install build").matches("Split").count(),
+        1
+    );
+    assert_eq!(
+        (
+            split_in(&project, "prefix").len(),
+            project.archives("prefix").len()
+        ),
+        (2, 3)
+    );
+    oracle::assert_same_code(
+        &project.path("src/b.so"),
+        &project.path("prefix/lib/deep/b.so"),
+    );
     project.assert_manifest("install_manifest.txt", &project.path("prefix"), "prefix");
 }
 
@@ -114,7 +146,11 @@ fn changed_settings(cmake: &str) {
         project.configure(flags);
         project.sh("rm -rf fresh; cmake --install build --prefix fresh; cmake --install build --prefix prefix");
         assert_eq!(project.archives("prefix").len(), archives, "{flags}");
-        assert_eq!(project.snapshot("prefix"), project.snapshot("fresh"), "{flags}");
+        assert_eq!(
+            project.snapshot("prefix"),
+            project.snapshot("fresh"),
+            "{flags}"
+        );
         project.assert_manifest("install_manifest.txt", &project.path("prefix"), "prefix");
     }
 }
@@ -209,7 +245,10 @@ fn outside_the_prefix(cmake: &str) {
             &project.sh("CMAKE_INSTALL_MODE=ABS_SYMLINK DESTDIR=links cmake --install build"),
             "those are not split",
         );
-        assert_eq!((project.snapshot("src"), project.archives("links").len()), (sources, 0));
+        assert_eq!(
+            (project.snapshot("src"), project.archives("links").len()),
+            (sources, 0)
+        );
     }
     project.configure("-DCMAKE_INSTALL_LIBDIR=/elsewhere");
     assert_has(
@@ -241,7 +280,10 @@ fn names_stay_text(cmake: &str) {
 }
 
 fn a_semicolon_in_a_name(cmake: &str) {
-    let project = project(cmake, "include(KPack)\ninstall(DIRECTORY tree/ DESTINATION .)");
+    let project = project(
+        cmake,
+        "include(KPack)\ninstall(DIRECTORY tree/ DESTINATION .)",
+    );
     project.sh("cd src; mkdir -p tree/lib 'tree/odd;'; mv a.so 'tree/lib/a;b.so'; mv b.so 'tree/odd;'; touch 'tree/x;;y;' 'tree/;z'");
     project.configure("");
     project.sh("cmake --install build --prefix prefix");
@@ -254,17 +296,26 @@ fn file_lists(cmake: &str) {
         cmake,
         &format!("{TWO}install(FILES c.so DESTINATION share RENAME \"read me 100%\")"),
     );
-    project.write("src/kpack.toml", "exclude = ['share']\nfamilies.mi = ['gfx9*']");
+    project.write(
+        "src/kpack.toml",
+        "exclude = ['share']\nfamilies.mi = ['gfx9*']",
+    );
     project.configure("-DKPACK_FILE_LISTS=lists -DCMAKE_INSTALL_PREFIX=/usr");
     // The second install finds everything split.
     project
         .sh("DESTDIR=root cmake --install build; rm -r lists; DESTDIR=root cmake --install build");
-    assert_eq!(project.files("lists"), ["gfx1100.list", "host.list", "mi.list"]);
+    assert_eq!(
+        project.files("lists"),
+        ["gfx1100.list", "host.list", "mi.list"]
+    );
     assert_eq!(
         text(&project.read("lists/host.list")),
         "/usr/lib/a.so\n/usr/lib/deep/b.so\n/usr/share/read?me?100?\n"
     );
-    let archives = project.archives("root").into_iter().filter(|it| it.contains("gfx90a"));
+    let archives = project
+        .archives("root")
+        .into_iter()
+        .filter(|it| it.contains("gfx90a"));
     assert_eq!(
         text(&project.read("lists/mi.list")),
         archives.map(|it| format!("/{it}\n")).collect::<String>()
@@ -277,9 +328,14 @@ fn file_lists(cmake: &str) {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn kpack_targets_takes_the_manifests_families() {
-    let project =
-        Project::with_lists("cmake", "include(KPack)\ninstall(FILES libx.so DESTINATION lib)");
-    project.write("src/libx.so", library(&[bundle_for(&["gfx1100", "gfx1101", "gfx1201"], 0)]));
+    let project = Project::with_lists(
+        "cmake",
+        "include(KPack)\ninstall(FILES libx.so DESTINATION lib)",
+    );
+    project.write(
+        "src/libx.so",
+        library(&[bundle_for(&["gfx1100", "gfx1101", "gfx1201"], 0)]),
+    );
     project.write("src/kpack.toml", "families.rdna3 = ['gfx1100', 'gfx1201']");
     project.configure("-DKPACK_TARGETS=rdna3");
     project.sh(

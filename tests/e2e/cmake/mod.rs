@@ -14,7 +14,10 @@ fn fat(project: &Project, name: &str, targets: &[&str], seed: usize) {
     let path = project.write(format!("src/{name}"), library(&[bundle_for(targets, seed)]));
     let time =
         std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000 + 1000 * seed as u64);
-    std::fs::File::open(path).unwrap().set_modified(time).unwrap();
+    std::fs::File::open(path)
+        .unwrap()
+        .set_modified(time)
+        .unwrap();
 }
 
 /// A project with the fat libraries `a.so`, `b.so` and `c.so` in its sources.
@@ -38,7 +41,10 @@ fn split_in(project: &Project, tree: &str) -> Vec<String> {
     if !split.is_empty() {
         project.ok(&format!("verify {tree}"));
     }
-    split.iter().map(|path| path.rsplit('/').next().unwrap().to_owned()).collect()
+    split
+        .iter()
+        .map(|path| path.rsplit('/').next().unwrap().to_owned())
+        .collect()
 }
 
 /// What `apt install --no-install-recommends <package>` would install of the DEBs in `folder`.

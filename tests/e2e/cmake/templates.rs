@@ -4,7 +4,11 @@ use super::{apt_installs, split_in};
 use crate::support::project::Project;
 use crate::support::{assert_has, oracle};
 
-crate::with_each_cmake!(library_with_each_generator, library_debs_install_side_by_side, superbuild);
+crate::with_each_cmake!(
+    library_with_each_generator,
+    library_debs_install_side_by_side,
+    superbuild
+);
 
 const LIBDIR: &str = "-DCMAKE_INSTALL_LIBDIR=lib";
 
@@ -13,9 +17,15 @@ const HIPCC: &str = "-DCMAKE_CXX_COMPILER=hipcc '-DGPU_TARGETS=gfx90a;gfx1030'";
 
 #[track_caller]
 fn assert_installed(project: &Project, prefix: &str, built: &str) {
-    assert_eq!(split_in(project, prefix), ["saxpy-test", "libsaxpy.so.1.0.0"]);
-    let library =
-        project.files(prefix).into_iter().find(|it| it.ends_with("libsaxpy.so.1.0.0")).unwrap();
+    assert_eq!(
+        split_in(project, prefix),
+        ["saxpy-test", "libsaxpy.so.1.0.0"]
+    );
+    let library = project
+        .files(prefix)
+        .into_iter()
+        .find(|it| it.ends_with("libsaxpy.so.1.0.0"))
+        .unwrap();
     oracle::assert_same_code(
         &project.path(built).join("libsaxpy.so"),
         &project.path(prefix).join(library),
@@ -46,8 +56,9 @@ fn library_with_each_generator(cmake: &str) {
 
         // The second strips binaries that are already split.
         for flags in ["", "--strip", "--strip", "--component tests", ""] {
-            project
-                .sh(&format!("cmake --install build --config release --prefix 'p/ré fix' {flags}"));
+            project.sh(&format!(
+                "cmake --install build --config release --prefix 'p/ré fix' {flags}"
+            ));
             assert_installed(&project, "p", built);
             assert_runs(&project, "'p/ré fix/bin/saxpy-test'", "resolved");
         }
@@ -65,7 +76,13 @@ fn library_with_each_generator(cmake: &str) {
         project.sh(&format!("touch -d '5 seconds' {built}/libsaxpy.so.1.0.0; cmake --install build --config Release --prefix 'p/ré fix'"));
         assert_installed(&project, "p", built);
         let after = project.archives("p");
-        assert_eq!((after.len(), after.iter().filter(|it| before.contains(it)).count()), (4, 2));
+        assert_eq!(
+            (
+                after.len(),
+                after.iter().filter(|it| before.contains(it)).count()
+            ),
+            (4, 2)
+        );
         project.assert_manifest("install_manifest.txt", &project.path("p"), "p");
     }
 }
@@ -83,8 +100,13 @@ fn library_debs_install_side_by_side(cmake: &str) {
     }
     let dpkg = "dpkg --root=$PWD/root --log=/dev/null --force-not-root --force-bad-path -i";
     project.sh("mkdir -p root/var/lib/dpkg/updates; touch root/var/lib/dpkg/status");
-    project.sh(&format!("{dpkg} out/libsaxpy?_*.deb out/libsaxpy?-rdna2_*.deb"));
-    assert_eq!(split_in(&project, "root/usr"), ["libsaxpy.so.1.0.0", "libsaxpy.so.2.0.0"]);
+    project.sh(&format!(
+        "{dpkg} out/libsaxpy?_*.deb out/libsaxpy?-rdna2_*.deb"
+    ));
+    assert_eq!(
+        split_in(&project, "root/usr"),
+        ["libsaxpy.so.1.0.0", "libsaxpy.so.2.0.0"]
+    );
     assert_eq!(project.archives("root").len(), 2);
     assert_has(
         &project.sh_fails(&format!("{dpkg} out/libsaxpy2-all_*.deb")),
@@ -92,7 +114,10 @@ fn library_debs_install_side_by_side(cmake: &str) {
     );
     project.sh(&format!("{dpkg} out/libsaxpy2*.deb"));
     // One version has the package for Instinct, and the other does not.
-    assert_has(&project.fails("verify root"), "libsaxpy.so.1.0.0: its gfx90a archive");
+    assert_has(
+        &project.fails("verify root"),
+        "libsaxpy.so.1.0.0: its gfx90a archive",
+    );
     project.ok("verify root/usr/lib/libsaxpy.so.2");
     assert_runs(&project, "root/usr/bin/saxpy-test", "resolved");
 }
@@ -102,7 +127,9 @@ fn superbuild(cmake: &str) {
     project
         .configure("$STANDIN -G Ninja -DSTAGE_CXX_COMPILER=clang++-22 -DCMAKE_INSTALL_PREFIX=/usr");
     for edit in [":", "sed -i 's/[*]=/+=/' src/vector/vector.cpp; sleep 1.1"] {
-        project.sh(&format!("{edit}; DESTDIR=$PWD/root cmake --build build --target install"));
+        project.sh(&format!(
+            "{edit}; DESTDIR=$PWD/root cmake --build build --target install"
+        ));
         assert_eq!(split_in(&project, "root"), ["solver", "libvector.so"]);
         assert_eq!(project.archives("root").len(), 4);
         project.assert_manifest("install_manifest.txt", "/".as_ref(), "root");
@@ -118,11 +145,18 @@ fn superbuild(cmake: &str) {
         project.write("src/vector/kpack.toml", manifest);
         project.configure(flags);
         project.sh("DESTDIR=$PWD/root cmake --build build --target install");
-        assert_eq!(project.archives("root").len(), archives, "{manifest} {flags}");
+        assert_eq!(
+            project.archives("root").len(),
+            archives,
+            "{manifest} {flags}"
+        );
         assert_eq!(split_in(&project, "root").len(), archives.div_ceil(2));
     }
     project.sh("cd build; cpack -G TGZ -B ../out; cd ..; mkdir x; tar -xf out/*Linux.tar.gz -C x; tar -xf out/*rdna2.tar.gz -C x");
-    assert_eq!((split_in(&project, "x").len(), project.archives("x").len()), (2, 2));
+    assert_eq!(
+        (split_in(&project, "x").len(), project.archives("x").len()),
+        (2, 2)
+    );
 }
 
 #[test]
@@ -156,7 +190,11 @@ fn library_with_the_hip_language() {
     project
         .sh("cmake --build build; cmake --install build --prefix prefix; cd build; cpack -G TGZ");
     assert_installed(&project, "prefix", "build/src");
-    assert!(project.path("build/saxpy-1.0.0-Linux-instinct.tar.gz").exists());
+    assert!(
+        project
+            .path("build/saxpy-1.0.0-Linux-instinct.tar.gz")
+            .exists()
+    );
 }
 
 #[test]
@@ -165,12 +203,25 @@ fn dpkg_buildpackage() {
     let project = Project::from_template("cmake", "cmake-library");
     project.sh("cd src; dpkg-buildpackage -b -us -uc");
     project.sh("for p in libsaxpy1_*.deb libsaxpy1-rdna2_*.deb; do dpkg -x $p root; done; ls libsaxpy1-dbgsym_*");
-    assert_eq!((split_in(&project, "root").len(), project.archives("root").len()), (1, 1));
+    assert_eq!(
+        (
+            split_in(&project, "root").len(),
+            project.archives("root").len()
+        ),
+        (1, 1)
+    );
     project.sh("dpkg -x libsaxpy1-instinct_*.deb root; kpack-build verify root/usr/lib/*/libsaxpy.so.1 --against src/obj-*/src/libsaxpy.so");
-    assert_eq!(apt_installs(&project, ".", "libsaxpy1-rdna2"), ["libsaxpy1", "libsaxpy1-rdna2"]);
+    assert_eq!(
+        apt_installs(&project, ".", "libsaxpy1-rdna2"),
+        ["libsaxpy1", "libsaxpy1-rdna2"]
+    );
     assert_eq!(apt_installs(&project, ".", "libsaxpy1").len(), 4);
     project.read("root/usr/share/doc/libsaxpy1-rdna2/copyright");
-    assert!(!project.sh("readelf -S root/usr/lib/*/libsaxpy.so.1").contains(".debug_info"));
+    assert!(
+        !project
+            .sh("readelf -S root/usr/lib/*/libsaxpy.so.1")
+            .contains(".debug_info")
+    );
 }
 
 #[test]
@@ -186,7 +237,11 @@ fn rpmbuild() {
     ));
     project.sh("mkdir root; for p in top/RPMS/*/*.rpm; do rpm2cpio $p | cpio -id --quiet -D root; done; ls top/RPMS/*/saxpy-debuginfo-*");
     project.sh("kpack-build verify root/usr/lib*/libsaxpy.so.1 --against top/BUILD/*/build/src/libsaxpy.so");
-    assert!(!project.sh("readelf -S root/usr/lib*/libsaxpy.so.1").contains(".debug_info"));
+    assert!(
+        !project
+            .sh("readelf -S root/usr/lib*/libsaxpy.so.1")
+            .contains(".debug_info")
+    );
     assert_eq!(
         project.sh("rpm -qlp top/RPMS/*/saxpy-rdna2-1*.rpm | sed 's/.*[_/]//'"),
         "gfx1030.kpack\nsaxpy-rdna2-1.0.0\nLICENSE\n"
@@ -199,9 +254,14 @@ fn rpmbuild() {
 fn shipping_the_build_folder() {
     let project = Project::from_template("cmake", "cmake-library");
     let folders = "-DCMAKE_RUNTIME_OUTPUT_DIRECTORY=$PWD/build/bin -DCMAKE_LIBRARY_OUTPUT_DIRECTORY=$PWD/build/bin";
-    project.configure(&format!("$STANDIN {folders} -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"));
+    project.configure(&format!(
+        "$STANDIN {folders} -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"
+    ));
     project.sh("cmake --build build; cp src/kpack.toml .");
-    project.sh(&crate::support::documented("docs/cmake.md", "kpack-build split build/bin"));
+    project.sh(&crate::support::documented(
+        "docs/cmake.md",
+        "kpack-build split build/bin",
+    ));
     project.sh("rm -r build; mkdir user; tar -xf app-host.tar.gz -C user; tar -xf app-rdna2.tar.gz -C user");
     assert_eq!(split_in(&project, "user").len(), 2);
     assert_runs(&project, "user/saxpy-test", "resolved");

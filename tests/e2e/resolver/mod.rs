@@ -20,7 +20,10 @@ pub fn plug_in(project: &Project, versions: &[u32]) {
     };
     project.write(format!("{NODES}/0/properties"), properties(0, 0));
     for (node, &version) in versions.iter().enumerate() {
-        project.write(format!("{NODES}/{}/properties", node + 1), properties(304, version));
+        project.write(
+            format!("{NODES}/{}/properties", node + 1),
+            properties(304, version),
+        );
     }
 }
 
@@ -67,7 +70,9 @@ pub fn record(project: &Project, command: &str) -> (String, Vec<oracle::Bundle>)
     let recorded = project.files("recorded").into_iter();
     (
         printed,
-        recorded.map(|it| oracle::unbundle(&project.read(format!("recorded/{it}")))).collect(),
+        recorded
+            .map(|it| oracle::unbundle(&project.read(format!("recorded/{it}"))))
+            .collect(),
     )
 }
 
@@ -85,12 +90,17 @@ fn has_resolver(path: &Path) -> bool {
 /// Checks that each device whose name begins with `prefix` finds the same code in `new` as in `old`.
 #[track_caller]
 pub fn assert_serves(new: &[oracle::Bundle], old: &[oracle::Bundle], prefix: &str) {
-    let devices: Vec<_> =
-        oracle::devices(old).into_iter().filter(|it| it.starts_with(prefix)).collect();
+    let devices: Vec<_> = oracle::devices(old)
+        .into_iter()
+        .filter(|it| it.starts_with(prefix))
+        .collect();
     assert!(!devices.is_empty() && new.len() == old.len());
     for (new, old) in new.iter().zip(old) {
         for device in &devices {
-            assert!(oracle::choose(new, device) == oracle::choose(old, device), "{device}");
+            assert!(
+                oracle::choose(new, device) == oracle::choose(old, device),
+                "{device}"
+            );
         }
     }
 }
@@ -98,13 +108,21 @@ pub fn assert_serves(new: &[oracle::Bundle], old: &[oracle::Bundle], prefix: &st
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn hip_is_handed_what_the_fat_binary_gave_it() {
-    for case in
-        ["uneven-targets", "generic", "generic-features", "rdc-mixed", "compressed", "relr", "tiny"]
-    {
+    for case in [
+        "uneven-targets",
+        "generic",
+        "generic-features",
+        "rdc-mixed",
+        "compressed",
+        "relr",
+        "tiny",
+    ] {
         let project = packed(case);
         let (printed, original) = record(&project, &load("fat"));
         for compression in ["none", "zstd"] {
-            project.ok(&format!("pack fat --output {compression} --config {compression}.toml"));
+            project.ok(&format!(
+                "pack fat --output {compression} --config {compression}.toml"
+            ));
             let recorded = record(&project, &load(compression));
             assert_eq!(recorded.0, printed);
             assert_serves(&recorded.1, &original, "gfx");
@@ -147,8 +165,13 @@ fn programs_pythons_dlopen_and_symlink_installs() {
     // As uv does: each file is a link into its own package's folder.
     project.sh("kpack-build split fat --output parts; mkdir linked; for it in parts/*/; do cp -rs $PWD/$it. linked; done");
     let python = "/usr/bin/python3 -c 'import ctypes; ctypes.CDLL(\"packed/lib/libcase.so\")'";
-    for command in ["packed/bin/fixed", "packed/bin/pie", python, "linked/bin/pie", &load("linked")]
-    {
+    for command in [
+        "packed/bin/fixed",
+        "packed/bin/pie",
+        python,
+        "linked/bin/pie",
+        &load("linked"),
+    ] {
         assert_serves(&record(&project, command).1, &original, "gfx");
     }
 }
@@ -157,11 +180,23 @@ fn programs_pythons_dlopen_and_symlink_installs() {
 #[ignore = "needs tests/run.sh"]
 fn large_frames_are_mapped_and_decode() {
     let project = with_recorder(Project::new("cmake"));
-    let entries =
-        [("gfx90a", code(1, 700_001)), ("gfx942", code(2, 9)), ("gfx1100", code(3, 300_000))];
-    handmade(&project, "fat/lib/libcase.so", &bundle(&entries, PAGE), "-shared -fPIC");
+    let entries = [
+        ("gfx90a", code(1, 700_001)),
+        ("gfx942", code(2, 9)),
+        ("gfx1100", code(3, 300_000)),
+    ];
+    handmade(
+        &project,
+        "fat/lib/libcase.so",
+        &bundle(&entries, PAGE),
+        "-shared -fPIC",
+    );
     project.ok("pack fat --output packed --config zstd.toml");
-    assert_serves(&record(&project, &load("packed")).1, &record(&project, &load("fat")).1, "gfx");
+    assert_serves(
+        &record(&project, &load("packed")).1,
+        &record(&project, &load("fat")).1,
+        "gfx",
+    );
     let maps = "/usr/bin/python3 -c 'import ctypes; ctypes.CDLL(\"packed/lib/libcase.so\"); print(open(\"/proc/self/maps\").read())'";
     assert_eq!(record(&project, maps).0.matches(".kpack\n").count(), 2);
 }
@@ -185,7 +220,9 @@ fn a_compressed_bundles_hash_follows_all_its_code() {
         assert_is_new("zstd");
         // Other sets of installed packages, whose code has equal sizes.
         for processor in ["gfx90a", "gfx942"] {
-            project.sh(&format!("rm -rf some; cp -a zstd some; rm some/lib/kpack/*{processor}*"));
+            project.sh(&format!(
+                "rm -rf some; cp -a zstd some; rm some/lib/kpack/*{processor}*"
+            ));
             assert_is_new("some");
         }
         // An installer may edit the text in a plain archive, as conda does. AMD's archives can be mixed.
@@ -221,7 +258,12 @@ fn unloading_frees_everything() {
     let project = packed("lld");
     project.sh("cc $REPOSITORY/tests/runtime/reload.c -Wl,--no-as-needed -Lold -lhip_stub -o reload; kpack-build pack fat --output zstd --config zstd.toml");
     for tree in ["packed", "zstd"] {
-        assert_eq!(record(&project, &format!("./reload {tree}/lib/libcase.so")).1.len(), 40);
+        assert_eq!(
+            record(&project, &format!("./reload {tree}/lib/libcase.so"))
+                .1
+                .len(),
+            40
+        );
     }
 }
 
@@ -255,7 +297,10 @@ fn one_line_names_the_missing_package() {
     assert_eq!(record(&project, &load("packed")).0, "fat\nfat\n");
     project.sh("rm packed/lib/kpack/*");
     let (printed, recorded) = record(&project, &load("packed"));
-    assert_has(&printed, "for gfx1151; install its device package `gfx11-generic`");
+    assert_has(
+        &printed,
+        "for gfx1151; install its device package `gfx11-generic`",
+    );
     assert_eq!(recorded, [[], []]);
 }
 
@@ -276,14 +321,21 @@ fn a_damaged_archive_is_named_and_the_others_serve() {
         for size in [0, 15, 64, whole.len() / 2, whole.len() - 1] {
             project.write(&path, &whole[..size]);
             let (printed, recorded) = record(&project, &load(tree));
-            assert_has(&printed, "gfx90a.kpack is damaged, unreadable or of another build");
+            assert_has(
+                &printed,
+                "gfx90a.kpack is damaged, unreadable or of another build",
+            );
             assert_serves(&recorded, &original, "gfx1100");
         }
         for other in project.archives(tree).into_iter().filter(|it| *it != name) {
             project.write(&path, project.read(format!("{tree}/{other}")));
             let (printed, recorded) = record(&project, &load(tree));
             assert_has(&printed, "gfx90a.kpack is damaged");
-            assert!(recorded.iter().all(|it| oracle::choose(it, "gfx90a").is_none()));
+            assert!(
+                recorded
+                    .iter()
+                    .all(|it| oracle::choose(it, "gfx90a").is_none())
+            );
         }
         project.sh(&format!("rm {path}; mkfifo {path}"));
         assert_serves(&record(&project, &load(tree)).1, &original, "gfx1100");
@@ -294,9 +346,17 @@ fn a_damaged_archive_is_named_and_the_others_serve() {
 #[ignore = "needs tests/run.sh"]
 fn a_gpu_with_its_package_works_beside_any_other() {
     let project = with_recorder(Project::new("cmake"));
-    let entries =
-        [("gfx90a", code(1, 9000)), ("gfx1036", code(2, 9000)), ("gfx1100", code(3, 9000))];
-    handmade(&project, "fat/lib/libcase.so", &bundle(&entries, PAGE), "-shared -fPIC");
+    let entries = [
+        ("gfx90a", code(1, 9000)),
+        ("gfx1036", code(2, 9000)),
+        ("gfx1100", code(3, 9000)),
+    ];
+    handmade(
+        &project,
+        "fat/lib/libcase.so",
+        &bundle(&entries, PAGE),
+        "-shared -fPIC",
+    );
     for form in ["none", "zstd"] {
         project.sh(&format!("kpack-build pack fat --output {form} --config {form}.toml; rm {form}/lib/kpack/*gfx90a* {form}/lib/kpack/*gfx1036*"));
         // The binary was never built for the last of these.
@@ -326,7 +386,14 @@ fn a_gpu_with_its_package_works_beside_any_other() {
 fn only_plain_spirv_stands_in_for_a_missing_package() {
     let project = with_recorder(Project::new("cmake"));
     let spirv = ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 9000));
-    let plain = bundle(&[spirv, ("gfx1036", code(2, 9000)), ("gfx1100", code(3, 9000))], PAGE);
+    let plain = bundle(
+        &[
+            spirv,
+            ("gfx1036", code(2, 9000)),
+            ("gfx1100", code(3, 9000)),
+        ],
+        PAGE,
+    );
     link_bundles(&project, &[&plain, &ccob(&plain, 2, false)]);
     project.sh("kpack-build pack fat --output packed; rm packed/lib/kpack/*gfx1036*");
     plug_in(&project, &[100306, 110000, 120000]);
@@ -343,9 +410,11 @@ fn only_plain_spirv_stands_in_for_a_missing_package() {
 fn it_serves_even_a_runtime_with_kpack_unless_that_is_assumed() {
     let project = packed("lld");
     project.sh("echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0; cp $ROCM/lib/libamdhip64.so.7 fat/lib");
-    for (flags, kind) in
-        [("", "fat"), ("--assume-runtime", "split"), ("--assume-runtime --compat", "fat")]
-    {
+    for (flags, kind) in [
+        ("", "fat"),
+        ("--assume-runtime", "split"),
+        ("--assume-runtime --compat", "fat"),
+    ] {
         project.ok(&format!("pack fat --output packed {flags}"));
         let command = format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load("packed"));
         assert_eq!(record(&project, &command).0, format!("{kind}\n{kind}\n"));
@@ -358,7 +427,10 @@ fn each_bundle_reaches_hip_in_its_own_form() {
     let project = with_recorder(Project::new("cmake"));
     let native = bundle_for(&["gfx90a", "gfx1100"], 0);
     let spirv = bundle(
-        &[("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 9000)), ("gfx90a", code(2, 9000))],
+        &[
+            ("hip-spirv64-amd-amdhsa--amdgcnspirv", code(1, 9000)),
+            ("gfx90a", code(2, 9000)),
+        ],
         PAGE,
     );
     project.write("level.toml", "archive.level = 5");
@@ -372,8 +444,11 @@ fn each_bundle_reaches_hip_in_its_own_form() {
     ] {
         project.ok(&format!("pack fat --output packed {flags}"));
         assert_serves(&record(&project, &load("packed")).1, &original, "gfx");
-        let is_compressed =
-            |index| project.read(format!("recorded/{index:03}")).starts_with(b"CCOB");
+        let is_compressed = |index| {
+            project
+                .read(format!("recorded/{index:03}"))
+                .starts_with(b"CCOB")
+        };
         assert_eq!([0, 1, 2].map(is_compressed), expected, "{flags}");
     }
 }
@@ -400,7 +475,12 @@ fn archives_are_compressed_only_where_hip_can_read_that() {
         ("lld", 7, "--assume-runtime --compat", "none", false),
         ("compressed", 7, "--config none.toml", "none", false),
     ] {
-        assert_eq!(project.sh(&pack(case, major, flags)).contains("need 6.2 or later"), needs_6_2);
+        assert_eq!(
+            project
+                .sh(&pack(case, major, flags))
+                .contains("need 6.2 or later"),
+            needs_6_2
+        );
         let archive =
             oracle::Archive::open(&project.path("out").join(&project.archives("out")[0])).unwrap();
         assert_eq!(
@@ -409,9 +489,14 @@ fn archives_are_compressed_only_where_hip_can_read_that() {
             "{case} {major} {flags}"
         );
     }
-    let refusal =
-        project.sh(&format!("{} && exit 1 || true", pack("lld", 5, "--config zstd.toml")));
-    assert_has(&refusal, "libcase.so: it needs HIP 5, which cannot read zstd archives");
+    let refusal = project.sh(&format!(
+        "{} && exit 1 || true",
+        pack("lld", 5, "--config zstd.toml")
+    ));
+    assert_has(
+        &refusal,
+        "libcase.so: it needs HIP 5, which cannot read zstd archives",
+    );
 }
 
 #[test]
@@ -423,7 +508,12 @@ fn spirv_is_a_package_that_every_family_depends_on() {
         ("gfx90a", code(2, 9000)),
         ("gfx1100", code(3, 9000)),
     ];
-    handmade(&project, "fat/lib/libcase.so", &bundle(&entries, PAGE), "-shared -fPIC");
+    handmade(
+        &project,
+        "fat/lib/libcase.so",
+        &bundle(&entries, PAGE),
+        "-shared -fPIC",
+    );
     project.write(
         "kpack.toml",
         "targets = ['gfx90a', 'gfx120X-all']\nfamilies.rdna4 = ['gfx120X-all']",
@@ -431,21 +521,34 @@ fn spirv_is_a_package_that_every_family_depends_on() {
     let report = project.json("split fat --output parts --strict");
     assert_eq!(
         dependencies(&report),
-        ["host []", "amdgcnspirv [host]", "gfx90a [host,amdgcnspirv]", "rdna4 [host,amdgcnspirv]"]
+        [
+            "host []",
+            "amdgcnspirv [host]",
+            "gfx90a [host,amdgcnspirv]",
+            "rdna4 [host,amdgcnspirv]"
+        ]
     );
 
     project.sh("mkdir packed; for it in parts/*/; do cp -a $it. packed; done; echo 'int it;' | cc -shared -xc - -o librocm_kpack.so.0
         kpack-build verify packed --against fat --targets gfx90a; kpack-build doctor packed --gpu gfx1201; kpack-build unpack packed --output again");
-    let expected =
-        [[("amdgcnspirv".to_owned(), code(1, 9000)), ("gfx90a".to_owned(), code(2, 9000))]];
+    let expected = [[
+        ("amdgcnspirv".to_owned(), code(1, 9000)),
+        ("gfx90a".to_owned(), code(2, 9000)),
+    ]];
     for tree in ["packed", "again"] {
-        let mut recorded =
-            record(&project, &format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load(tree))).1;
+        let mut recorded = record(
+            &project,
+            &format!("LD_PRELOAD=./librocm_kpack.so.0 {}", load(tree)),
+        )
+        .1;
         recorded[0].sort();
         assert!(recorded == expected);
     }
     assert_eq!(
-        outcome(&project.json("pack fat --output bare --assume-runtime"), "lib/libcase.so")["reason"],
+        outcome(
+            &project.json("pack fat --output bare --assume-runtime"),
+            "lib/libcase.so"
+        )["reason"],
         "spirv"
     );
 }
@@ -458,11 +561,23 @@ fn what_cannot_take_it_stays_fat() {
         "relro.ld",
         "SECTIONS { .hipFatBinSegment : { *(.hipFatBinSegment) } } INSERT BEFORE .dynamic;",
     );
-    project.write("foreign.s", ".section .init_array.00001,\"aw\",@init_array\n.quad getpid");
-    project.write("ctors.s", ".section .ctors,\"aw\"\n.quad check_host, check_host, check_host");
+    project.write(
+        "foreign.s",
+        ".section .init_array.00001,\"aw\",@init_array\n.quad getpid",
+    );
+    project.write(
+        "ctors.s",
+        ".section .ctors,\"aw\"\n.quad check_host, check_host, check_host",
+    );
     for (flags, cause) in [
-        ("-fuse-ld=bfd -Wl,-z,relro,-T,relro.ld", "its wrappers are under RELRO"),
-        ("foreign.s", "its first constructor is not a function of its own"),
+        (
+            "-fuse-ld=bfd -Wl,-z,relro,-T,relro.ld",
+            "its wrappers are under RELRO",
+        ),
+        (
+            "foreign.s",
+            "its first constructor is not a function of its own",
+        ),
         ("ctors.s", "it has constructors in .ctors"),
     ] {
         handmade(
@@ -484,12 +599,20 @@ fn what_cannot_take_it_stays_fat() {
 fn an_exported_first_constructor_still_runs() {
     let project = with_recorder(Project::new("cmake"));
     project.write("first.c", "int puts(const char*); __attribute__((constructor(101))) void first(int argc, char** argv) { puts(argv[argc - 1]); }");
-    handmade(&project, "fat/lib/libcase.so", &bundle_for(&["gfx90a"], 0), "-shared -fPIC first.c");
+    handmade(
+        &project,
+        "fat/lib/libcase.so",
+        &bundle_for(&["gfx90a"], 0),
+        "-shared -fPIC first.c",
+    );
     project.sh(
         "kpack-build pack fat --output packed --strict; kpack-build unpack packed --output again",
     );
     for tree in ["packed", "again"] {
-        assert_eq!(record(&project, &load(tree)).0, format!("{tree}/lib/libcase.so\nfat\n"));
+        assert_eq!(
+            record(&project, &load(tree)).0,
+            format!("{tree}/lib/libcase.so\nfat\n")
+        );
     }
 }
 
@@ -499,7 +622,9 @@ fn ten_rounds_of_pack_and_unpack_do_not_grow_a_binary() {
     for case in ["bfd", "lld", "tiny", "patched-newest"] {
         let project = packed(case);
         let sizes = |tree: &str| {
-            project.sh(&format!("cd {tree}; stat -c '%n %s' $(find . -type f -perm -100 | sort)"))
+            project.sh(&format!(
+                "cd {tree}; stat -c '%n %s' $(find . -type f -perm -100 | sort)"
+            ))
         };
         let (first, original) = (sizes("packed"), record(&project, &load("fat")).1);
         project.ok("unpack packed --output again");
@@ -523,9 +648,14 @@ fn amds_comgr_finds_the_right_code() {
     let project = packed("uneven-targets");
     project.sh("cc $REPOSITORY/tests/runtime/comgr.c -lamd_comgr -o comgr");
     record(&project, &load("packed"));
-    for (index, bundle) in oracle::bundles(&project.path("fat/lib/libcase.so")).iter().enumerate() {
+    for (index, bundle) in oracle::bundles(&project.path("fat/lib/libcase.so"))
+        .iter()
+        .enumerate()
+    {
         for device in ["gfx90a:sramecc+:xnack-", "gfx90a:sramecc-:xnack+"] {
-            project.sh(&format!("./comgr recorded/{index:03} amdgcn-amd-amdhsa--{device} >found"));
+            project.sh(&format!(
+                "./comgr recorded/{index:03} amdgcn-amd-amdhsa--{device} >found"
+            ));
             assert!(
                 Some(&project.read("found")) == oracle::choose(bundle, device),
                 "{index} {device}"

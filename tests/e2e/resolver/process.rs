@@ -34,7 +34,11 @@ fn from_any_thread_at_any_time_with_no_proc() {
             &format!("{WITHOUT_PROC} ./situations {situation} TREE/lib/libcase.so"),
         );
     }
-    for program in ["TREE/bin/pie", "TREE/bin/fixed", "/lib64/ld-linux-x86-64.so.2 TREE/bin/pie"] {
+    for program in [
+        "TREE/bin/pie",
+        "TREE/bin/fixed",
+        "/lib64/ld-linux-x86-64.so.2 TREE/bin/pie",
+    ] {
         assert_as_fat(&project, &format!("{WITHOUT_PROC} {program}"));
     }
 }
@@ -53,9 +57,15 @@ fn under_proot_with_the_tree_at_another_path() {
 fn under_a_name_that_no_longer_leads_to_the_binary() {
     let project = with_situations(packed("lld"));
     // An interpreter has the name of its script.
-    assert_as_fat(&project, "printf '#!TREE/bin/pie\n' >script; chmod +x script; ./script");
+    assert_as_fat(
+        &project,
+        "printf '#!TREE/bin/pie\n' >script; chmod +x script; ./script",
+    );
     project.sh("chmod 755 .; mkdir -p users/bin; mkdir -m 700 users/lib; cp script users/bin");
-    let (_, recorded) = record(&project, &format!("chmod 777 recorded; {NOBODY} users/bin/script"));
+    let (_, recorded) = record(
+        &project,
+        &format!("chmod 777 recorded; {NOBODY} users/bin/script"),
+    );
     assert_serves(&recorded, &record(&project, "fat/bin/pie").1, "gfx");
     // An earlier constructor changes the folder that a relative name starts from.
     project.write("away.c", "int chdir(const char*); __attribute__((constructor)) static void go(void) { chdir(\"away\"); }");
@@ -73,16 +83,24 @@ fn a_folder_that_cannot_be_listed_serves_and_a_closed_one_is_named() {
     let command = format!("chmod 777 recorded; {NOBODY} ./situations plain TREE/lib/libcase.so");
     assert_as_fat(&project, &command);
     assert_has(
-        &project.sh(&format!("{NOBODY} ./kpack-build doctor packed/lib/libcase.so --gpu gfx90a")),
+        &project.sh(&format!(
+            "{NOBODY} ./kpack-build doctor packed/lib/libcase.so --gpu gfx90a"
+        )),
         "ready",
     );
 
-    for (change, name) in
-        [("600 packed/lib/kpack/*gfx90a*", "gfx90a.kpack"), ("700 packed/lib/kpack", "lib/kpack/")]
-    {
-        let (printed, _) =
-            record(&project, &format!("chmod {change}; {}", command.replace("TREE", "packed")));
-        assert_has(&printed, &format!("{name} cannot be read: permission is denied\nfat\n"));
+    for (change, name) in [
+        ("600 packed/lib/kpack/*gfx90a*", "gfx90a.kpack"),
+        ("700 packed/lib/kpack", "lib/kpack/"),
+    ] {
+        let (printed, _) = record(
+            &project,
+            &format!("chmod {change}; {}", command.replace("TREE", "packed")),
+        );
+        assert_has(
+            &printed,
+            &format!("{name} cannot be read: permission is denied\nfat\n"),
+        );
         assert_eq!(printed.matches("kpack:").count(), 1, "{printed}");
     }
 }
@@ -95,7 +113,10 @@ fn a_setuid_program_trusts_neither_its_name_nor_its_environment() {
     project.sh("chmod 755 .; patchelf-newest --set-rpath $PWD/old fat/bin/pie; kpack-build pack fat --output packed
         mkdir -p users/bin; ln -s $PWD/packed/bin/pie users/bin; mv packed/lib users; chmod u+s packed/bin/pie");
     let (printed, recorded) = record(&project, "users/bin/pie");
-    assert!(recorded.iter().all(|bundle| !bundle.is_empty()), "{printed}");
+    assert!(
+        recorded.iter().all(|bundle| !bundle.is_empty()),
+        "{printed}"
+    );
     let (printed, recorded) = record(&project, &format!("{NOBODY} users/bin/pie"));
     assert!(!recorded.is_empty() && recorded.iter().all(Vec::is_empty));
     assert!(!printed.contains("gfx90a"), "{printed}");
@@ -107,8 +128,11 @@ fn a_setuid_program_trusts_neither_its_name_nor_its_environment() {
 #[ignore = "needs tests/run.sh"]
 fn with_one_descriptor_and_little_data_memory() {
     let project = with_situations(with_recorder(Project::new("cmake")));
-    let entries =
-        [("gfx90a", code(1, 1_000_000)), ("gfx942", code(2, 20_000)), ("gfx1100", code(3, 9000))];
+    let entries = [
+        ("gfx90a", code(1, 1_000_000)),
+        ("gfx942", code(2, 20_000)),
+        ("gfx1100", code(3, 9000)),
+    ];
     link_bundles(&project, &[&bundle(&entries, PAGE)[..]; 20]);
     for form in ["none", "zstd"] {
         project.ok(&format!("pack fat --output packed --config {form}.toml"));
@@ -125,20 +149,31 @@ fn with_one_descriptor_and_little_data_memory() {
 #[ignore = "needs tests/run.sh"]
 fn mapped_frames_take_no_data_memory() {
     let project = with_situations(with_recorder(Project::new("cmake")));
-    let entries = [("gfx90a", code(1, 6_000_000)), ("gfx1100", code(2, 6_000_000))];
+    let entries = [
+        ("gfx90a", code(1, 6_000_000)),
+        ("gfx1100", code(2, 6_000_000)),
+    ];
     link_bundles(&project, &[&bundle(&entries, PAGE)]);
     project.ok("pack fat --output packed --config zstd.toml");
-    assert_as_fat(&project, "ulimit -d 4000; exec ./situations plain TREE/lib/libcase.so");
+    assert_as_fat(
+        &project,
+        "ulimit -d 4000; exec ./situations plain TREE/lib/libcase.so",
+    );
 }
 
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn a_lack_of_memory_is_named_and_the_library_still_loads() {
     let project = with_situations(with_recorder(Project::new("cmake")));
-    link_bundles(&project, &[&bundle(&[("gfx90a", code(1, 1_000_000))], PAGE)[..]; 40]);
+    link_bundles(
+        &project,
+        &[&bundle(&[("gfx90a", code(1, 1_000_000))], PAGE)[..]; 40],
+    );
     project.ok("pack fat --output packed");
-    let (printed, recorded) =
-        record(&project, "ulimit -v 60000; exec ./situations plain packed/lib/libcase.so");
+    let (printed, recorded) = record(
+        &project,
+        "ulimit -v 60000; exec ./situations plain packed/lib/libcase.so",
+    );
     assert_has(
         &printed,
         "libcase.so cannot map its GPU code: the process has reached its limit of memory",
@@ -152,7 +187,10 @@ fn a_large_library_takes_a_bounded_number_of_mappings() {
     let project = with_situations(with_recorder(Project::new("cmake")));
     let targets = ["gfx908", "gfx90a", "gfx942", "gfx1100"];
     let entries = Vec::from_iter(
-        targets.into_iter().zip(0..).map(|(target, seed)| (target, code(seed, 70_000))),
+        targets
+            .into_iter()
+            .zip(0..)
+            .map(|(target, seed)| (target, code(seed, 70_000))),
     );
     link_bundles(&project, &[&bundle(&entries, PAGE)[..]; 400]);
     let mappings = |tree: &str| {
@@ -174,15 +212,23 @@ fn with_one_package_each_bundle_is_part_of_the_mapped_archive() {
     let project = with_situations(packed("uneven-targets"));
     for form in ["none", "zstd"] {
         project.sh(&format!("echo \"families.every = ['gfx*']\" >>{form}.toml; kpack-build pack fat --output {form} --config {form}.toml"));
-        let (printed, _) =
-            record(&project, &format!("./situations print-mappings {form}/lib/libcase.so"));
+        let (printed, _) = record(
+            &project,
+            &format!("./situations print-mappings {form}/lib/libcase.so"),
+        );
         assert_eq!(printed.matches(".kpack\n").count(), 1);
-        let name =
-            project.archives(form).into_iter().find(|name| name.contains("libcase")).unwrap();
+        let name = project
+            .archives(form)
+            .into_iter()
+            .find(|name| name.contains("libcase"))
+            .unwrap();
         let archive = project.read(format!("{form}/{name}"));
         for file in project.files("recorded") {
             let bundle = project.read(format!("recorded/{file}"));
-            assert!(memchr::memmem::find(&archive, &bundle).is_some(), "{form} {file}");
+            assert!(
+                memchr::memmem::find(&archive, &bundle).is_some(),
+                "{form} {file}"
+            );
         }
     }
 }
@@ -193,7 +239,10 @@ fn a_variable_that_the_program_has_set_counts() {
     let project = with_situations(packed("lld"));
     plug_in(&project, &[110000]);
     project.sh("rm packed/lib/kpack/*gfx90a*");
-    let (printed, _) = record(&project, "./situations new-environment packed/lib/libcase.so");
+    let (printed, _) = record(
+        &project,
+        "./situations new-environment packed/lib/libcase.so",
+    );
     assert_has(&printed, "has no GPU code installed for gfx90a");
 }
 
@@ -211,5 +260,8 @@ fn a_library_that_can_be_run_frees_its_mappings_too() {
     project.sh("readelf -l fat/lib/libcase.so | grep -q INTERP; kpack-build pack fat --output packed --strict
         cc $REPOSITORY/tests/runtime/reload.c -Wl,--no-as-needed -Lold -lhip_stub -o reload");
     let (_, recorded) = record(&project, "./reload packed/lib/libcase.so");
-    assert_eq!(recorded.last(), oracle::bundles(&project.path("fat/lib/libcase.so")).last());
+    assert_eq!(
+        recorded.last(),
+        oracle::bundles(&project.path("fat/lib/libcase.so")).last()
+    );
 }

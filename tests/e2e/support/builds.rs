@@ -13,8 +13,10 @@ profile.dev.debug = false";
 
 fn prepare(project: &Project, folder: &str) {
     project.write(".cargo/config.toml", CONFIG);
-    project
-        .write(format!("{folder}/Cargo.lock"), fs::read(repository().join("Cargo.lock")).unwrap());
+    project.write(
+        format!("{folder}/Cargo.lock"),
+        fs::read(repository().join("Cargo.lock")).unwrap(),
+    );
 }
 
 /// A target folder in which this checkout's library is built as a build script's dependency.
@@ -33,7 +35,10 @@ static BUILD_DEPENDENCIES: LazyLock<PathBuf> = LazyLock::new(|| {
 pub fn seed(project: &Project, folder: &str) {
     prepare(project, folder);
     for output in ["debug", "kpack/debug"] {
-        project.copy(BUILD_DEPENDENCIES.join("debug"), &format!("{folder}/target/{output}"));
+        project.copy(
+            BUILD_DEPENDENCIES.join("debug"),
+            &format!("{folder}/target/{output}"),
+        );
     }
 }
 

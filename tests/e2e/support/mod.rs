@@ -31,7 +31,9 @@ pub fn text(bytes: &[u8]) -> String {
 }
 
 pub fn output(command: &mut Command) -> Output {
-    command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))
+    command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))
 }
 
 /// Runs a command that must succeed, and returns what it printed.
@@ -72,7 +74,12 @@ pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("kpack-test-").tempdir().unwrap())
+        Self(
+            tempfile::Builder::new()
+                .prefix("kpack-test-")
+                .tempdir()
+                .unwrap(),
+        )
     }
 
     /// With a copy of `tree` in `fat`.
@@ -87,7 +94,13 @@ impl Sandbox {
     }
 
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.0.path().canonicalize().unwrap().join(path).components().collect()
+        self.0
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join(path)
+            .components()
+            .collect()
     }
 
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
@@ -106,7 +119,10 @@ impl Sandbox {
     /// Lays the contents of the folder `from` over the folder `to`.
     pub fn copy(&self, from: impl AsRef<Path>, to: &str) {
         fs::create_dir_all(self.path(to)).unwrap();
-        run(Command::new("cp").arg("-a").arg(self.path(from).join(".")).arg(self.path(to)));
+        run(Command::new("cp")
+            .arg("-a")
+            .arg(self.path(from).join("."))
+            .arg(self.path(to)));
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -117,7 +133,10 @@ impl Sandbox {
 
     #[track_caller]
     pub fn shell(&self, script: &str) -> String {
-        run(self.command("sh").args(["-ec", script]).env("KPACK", PROGRAM))
+        run(self
+            .command("sh")
+            .args(["-ec", script])
+            .env("KPACK", PROGRAM))
     }
 
     /// `kpack-build` with the words of `line`.
@@ -144,12 +163,18 @@ impl Sandbox {
 
     /// The files and symlinks under `tree`, sorted.
     pub fn files(&self, tree: impl AsRef<Path>) -> Vec<String> {
-        let all = self.snapshot(tree).into_iter().filter(|(_, it)| !it.starts_with("folder"));
+        let all = self
+            .snapshot(tree)
+            .into_iter()
+            .filter(|(_, it)| !it.starts_with("folder"));
         all.map(|(path, _)| path).collect()
     }
 
     pub fn archives(&self, tree: impl AsRef<Path>) -> Vec<String> {
-        self.files(tree).into_iter().filter(|path| path.ends_with(".kpack")).collect()
+        self.files(tree)
+            .into_iter()
+            .filter(|path| path.ends_with(".kpack"))
+            .collect()
     }
 
     /// For everything under `tree`, its kind, mode and contents. Records and indexes are left out.
@@ -170,7 +195,13 @@ impl Sandbox {
                 }
                 _ => "special".to_owned(),
             };
-            (path.strip_prefix(&root).unwrap().to_string_lossy().into_owned(), description)
+            (
+                path.strip_prefix(&root)
+                    .unwrap()
+                    .to_string_lossy()
+                    .into_owned(),
+                description,
+            )
         };
         walkdir::WalkDir::new(&root)
             .min_depth(1)
@@ -195,20 +226,28 @@ impl Sandbox {
 #[track_caller]
 pub fn outcome<'a>(report: &'a Value, path: &str) -> &'a Value {
     let mut files = report["files"].as_array().unwrap().iter();
-    files.find(|file| file["path"] == path).unwrap_or_else(|| panic!("{path} is not in {report:#}"))
+    files
+        .find(|file| file["path"] == path)
+        .unwrap_or_else(|| panic!("{path} is not in {report:#}"))
 }
 
 /// Each package of a report with what it depends on, as in `rdna3 [host,gfx11-generic]`.
 pub fn dependencies(report: &Value) -> Vec<String> {
     let packages = report["packages"].as_array().unwrap().iter();
-    packages.map(|it| format!("{} {}", it["name"], it["depends"]).replace('"', "")).collect()
+    packages
+        .map(|it| format!("{} {}", it["name"], it["depends"]).replace('"', ""))
+        .collect()
 }
 
 /// The code block of the manual's `page` that holds `part`.
 #[track_caller]
 pub fn documented(page: &str, part: &str) -> String {
     let text = fs::read_to_string(repository().join(page)).unwrap();
-    let block = text.split("```").skip(1).step_by(2).find(|block| block.contains(part));
+    let block = text
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .find(|block| block.contains(part));
     block
         .unwrap_or_else(|| panic!("{page} has no example with {part:?}"))
         .split_once('\n')

@@ -21,7 +21,10 @@ const GENERICS: &[(&str, &[&str])] = &[
 ];
 
 pub fn number(bytes: &[u8], at: usize, size: usize) -> usize {
-    bytes[at..at + size].iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte))
+    bytes[at..at + size]
+        .iter()
+        .rev()
+        .fold(0, |value, &byte| value << 8 | usize::from(byte))
 }
 
 /// Where the section `name` is in the binary `file`.
@@ -54,9 +57,12 @@ pub fn wrappers(file: &[u8]) -> Vec<Wrapper> {
         {
             None => number(data, at + 8, 8) as u64,
             Some((_, relocation)) => match relocation.target() {
-                RelocationTarget::Symbol(index) => {
-                    binary.dynamic_symbol_table().unwrap().symbol_by_index(index).unwrap().address()
-                }
+                RelocationTarget::Symbol(index) => binary
+                    .dynamic_symbol_table()
+                    .unwrap()
+                    .symbol_by_index(index)
+                    .unwrap()
+                    .address(),
                 _ => 0,
             }
             .wrapping_add_signed(relocation.addend()),
@@ -66,29 +72,45 @@ pub fn wrappers(file: &[u8]) -> Vec<Wrapper> {
         });
         let holder = holder.expect("a wrapper points into a section");
         let target = (holder.file_range().unwrap().0 + pointer - holder.address()) as usize;
-        Wrapper { split: data[at] == b'H', index: number(data, at + 16, 4), target }
+        Wrapper {
+            split: data[at] == b'H',
+            index: number(data, at + 16, 4),
+            target,
+        }
     };
     let is_wrapper =
         |at: &usize| data[*at..].starts_with(b"FPIH\x01") || data[*at..].starts_with(b"HIPK\x01");
-    (0..data.len()).step_by(8).filter(is_wrapper).map(wrapper).collect()
+    (0..data.len())
+        .step_by(8)
+        .filter(is_wrapper)
+        .map(wrapper)
+        .collect()
 }
 
 /// Reads the bundle at the start of `bytes`.
 pub fn unbundle(bytes: &[u8]) -> Bundle {
     if bytes.starts_with(b"CCOB") {
         let version = number(bytes, 4, 2);
-        let end = if version == 1 { bytes.len() } else { number(bytes, 8, 4 * (version - 1)) };
+        let end = if version == 1 {
+            bytes.len()
+        } else {
+            number(bytes, 8, 4 * (version - 1))
+        };
         let stream = &bytes[[20, 24, 32][version - 1]..end];
         let mut plain = Vec::new();
         match number(bytes, 6, 2) {
             0 => flate2::read::ZlibDecoder::new(stream).read_to_end(&mut plain),
-            _ if version == 1 => {
-                zstd::Decoder::new(stream).unwrap().single_frame().read_to_end(&mut plain)
-            }
+            _ if version == 1 => zstd::Decoder::new(stream)
+                .unwrap()
+                .single_frame()
+                .read_to_end(&mut plain),
             _ => zstd::Decoder::new(stream).unwrap().read_to_end(&mut plain),
         }
         .unwrap();
-        assert_eq!(plain.len(), number(bytes, [8, 12, 16][version - 1], [4, 4, 8][version - 1]));
+        assert_eq!(
+            plain.len(),
+            number(bytes, [8, 12, 16][version - 1], [4, 4, 8][version - 1])
+        );
         return unbundle(&plain);
     }
     assert!(bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__"));
@@ -97,7 +119,10 @@ pub fn unbundle(bytes: &[u8]) -> Bundle {
         let [offset, size, length] = [0, 8, 16].map(|field| number(bytes, at + field, 8));
         let id = super::text(&bytes[at + 24..at + 24 + length]);
         at += 24 + length;
-        Some((id.split_once("amdhsa--")?.1.to_owned(), bytes[offset..offset + size].to_vec()))
+        Some((
+            id.split_once("amdhsa--")?.1.to_owned(),
+            bytes[offset..offset + size].to_vec(),
+        ))
     };
     (0..number(bytes, 24, 8)).filter_map(entry).collect()
 }
@@ -111,13 +136,18 @@ pub fn compressed_hash(bytes: &[u8]) -> usize {
 /// The bundle of each wrapper of a fat binary.
 pub fn bundles(path: &Path) -> Vec<Bundle> {
     let file = fs::read(path).unwrap();
-    wrappers(&file).iter().map(|wrapper| unbundle(&file[wrapper.target..])).collect()
+    wrappers(&file)
+        .iter()
+        .map(|wrapper| unbundle(&file[wrapper.target..]))
+        .collect()
 }
 
 /// What HIP asks for on behalf of `device`.
 fn requests(device: &str) -> Vec<String> {
     let processor = device.split(':').next().unwrap();
-    let generic = GENERICS.iter().find(|(_, members)| members.contains(&processor));
+    let generic = GENERICS
+        .iter()
+        .find(|(_, members)| members.contains(&processor));
     [device.to_owned()]
         .into_iter()
         .chain(generic.map(|(name, _)| device.replacen(processor, name, 1)))
@@ -131,29 +161,53 @@ pub fn choose<'a>(bundle: &'a Bundle, device: &str) -> Option<&'a Vec<u8>> {
             target.split(':').next() == Some(request[0])
                 && target.split(':').all(|it| request.contains(&it))
         };
-        bundle.iter().find(|(target, _)| fits(target)).map(|(_, code)| code)
+        bundle
+            .iter()
+            .find(|(target, _)| fits(target))
+            .map(|(_, code)| code)
     })
 }
 
 /// The code that HIP gives each of a machine's `devices`. It stops at the first that has none.
 pub fn choose_for_all<'a>(bundle: &'a Bundle, devices: &[&str]) -> Vec<&'a Vec<u8>> {
-    devices.iter().map_while(|device| choose(bundle, device)).collect()
+    devices
+        .iter()
+        .map_while(|device| choose(bundle, device))
+        .collect()
 }
 
 /// Every real device that could run some of `bundles`, and one that can run none.
 pub fn devices(bundles: &[Bundle]) -> Vec<String> {
-    let named = bundles.iter().flatten().map(|(target, _)| target.split(':').next().unwrap());
+    let named = bundles
+        .iter()
+        .flatten()
+        .map(|(target, _)| target.split(':').next().unwrap());
     let real = named.flat_map(|name| {
-        GENERICS.iter().find(|it| it.0 == name).map_or(vec![name], |it| it.1.to_vec())
+        GENERICS
+            .iter()
+            .find(|it| it.0 == name)
+            .map_or(vec![name], |it| it.1.to_vec())
     });
     let processors: BTreeSet<&str> = real.chain(["gfx700"]).collect();
     let with = |devices: Vec<String>, feature: &str| -> Vec<String> {
         devices
             .iter()
-            .flat_map(|it| [it.clone(), format!("{it}:{feature}+"), format!("{it}:{feature}-")])
+            .flat_map(|it| {
+                [
+                    it.clone(),
+                    format!("{it}:{feature}+"),
+                    format!("{it}:{feature}-"),
+                ]
+            })
             .collect()
     };
-    with(with(processors.into_iter().map(str::to_owned).collect(), "sramecc"), "xnack")
+    with(
+        with(
+            processors.into_iter().map(str::to_owned).collect(),
+            "sramecc",
+        ),
+        "xnack",
+    )
 }
 
 pub struct Archive {
@@ -172,7 +226,12 @@ impl Archive {
     }
 
     pub fn targets(&self) -> Vec<&str> {
-        self.toc["gfx_arches"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect()
+        self.toc["gfx_arches"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_str().unwrap())
+            .collect()
     }
 
     /// What is stored for each ordinal.
@@ -241,17 +300,32 @@ pub fn load(path: &Path, device: &str) -> Vec<Option<Vec<u8>>> {
             .iter()
             .map(|it| marker["kpack_shared"][it.as_str()].as_str().unwrap_or(it))
             .collect();
-        let patterns =
-            marker["kpack_search_paths"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+        let patterns = marker["kpack_search_paths"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_str().unwrap());
         let names = patterns
             .flat_map(|pattern| labels.iter().map(|it| pattern.replacen("@GFXARCH@", it, 1)));
-        let archives: Vec<_> =
-            names.filter_map(|name| Archive::open(&path.parent().unwrap().join(name))).collect();
+        let archives: Vec<_> = names
+            .filter_map(|name| Archive::open(&path.parent().unwrap().join(name)))
+            .collect();
         let (archive, target) = candidates.iter().find_map(|target| {
-            Some((archives.iter().find(|it| it.targets().contains(&target.as_str()))?, target))
+            Some((
+                archives
+                    .iter()
+                    .find(|it| it.targets().contains(&target.as_str()))?,
+                target,
+            ))
         })?;
-        archive
-            .get(&format!("{}#{}", marker["kernel_name"].as_str().unwrap(), wrapper.index), target)
+        archive.get(
+            &format!(
+                "{}#{}",
+                marker["kernel_name"].as_str().unwrap(),
+                wrapper.index
+            ),
+            target,
+        )
     };
     wrappers(&file).iter().map(load).collect()
 }
@@ -267,8 +341,10 @@ pub fn assert_same_code_on(fat: &Path, split: &Path, chosen: impl Fn(&str) -> bo
     let bundles = bundles(fat);
     let mut found = 0;
     for device in devices(&bundles).iter().filter(|device| chosen(device)) {
-        let expected: Vec<_> =
-            bundles.iter().map(|bundle| choose(bundle, device).cloned()).collect();
+        let expected: Vec<_> = bundles
+            .iter()
+            .map(|bundle| choose(bundle, device).cloned())
+            .collect();
         assert!(
             load(split, device) == expected,
             "{split:?} gives other code than {fat:?} on {device}"

@@ -83,7 +83,10 @@ impl Project {
             std::env::var("PATH").unwrap()
         );
         let mut shell = self.command("sh");
-        shell.args(["-ec", script]).env("PATH", path).env("XDG_CACHE_HOME", self.path("cache"));
+        shell
+            .args(["-ec", script])
+            .env("PATH", path)
+            .env("XDG_CACHE_HOME", self.path("cache"));
         shell
             .env("REPOSITORY", repository())
             .env("MODULES", repository().join("cmake-modules"))
@@ -102,27 +105,39 @@ impl Project {
     /// Returns its errors, with CMake's line breaks undone.
     #[track_caller]
     pub fn sh_fails(&self, script: &str) -> String {
-        run_failing(&mut self.script(script)).split_whitespace().collect::<Vec<_>>().join(" ")
+        run_failing(&mut self.script(script))
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[track_caller]
     pub fn configure(&self, flags: &str) -> String {
-        self.sh(&format!("cmake -S src -B build -DCMAKE_MODULE_PATH=$MODULES {flags}"))
+        self.sh(&format!(
+            "cmake -S src -B build -DCMAKE_MODULE_PATH=$MODULES {flags}"
+        ))
     }
 
     #[track_caller]
     pub fn configure_fails(&self, flags: &str) -> String {
-        self.sh_fails(&format!("cmake -S src -B build -DCMAKE_MODULE_PATH=$MODULES {flags}"))
+        self.sh_fails(&format!(
+            "cmake -S src -B build -DCMAKE_MODULE_PATH=$MODULES {flags}"
+        ))
     }
 
     /// Checks that `manifest` in the build tree lists just the files in `tree`, each after `prefix`.
     #[track_caller]
     pub fn assert_manifest(&self, manifest: &str, prefix: &Path, tree: &str) {
         let text = super::text(&self.read(format!("build/{manifest}")));
-        let mut listed: Vec<PathBuf> =
-            text.lines().map(|line| Path::new(line).components().collect()).collect();
-        let mut there: Vec<PathBuf> =
-            self.files(tree).iter().map(|file| prefix.join(file)).collect();
+        let mut listed: Vec<PathBuf> = text
+            .lines()
+            .map(|line| Path::new(line).components().collect())
+            .collect();
+        let mut there: Vec<PathBuf> = self
+            .files(tree)
+            .iter()
+            .map(|file| prefix.join(file))
+            .collect();
         listed.sort();
         there.sort();
         assert_eq!(listed, there);

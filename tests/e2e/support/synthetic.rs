@@ -6,14 +6,19 @@ use std::io::Write;
 pub const PAGE: usize = 4096;
 
 pub fn words(values: &[usize]) -> Vec<u8> {
-    values.iter().flat_map(|&value| (value as u64).to_le_bytes()).collect()
+    values
+        .iter()
+        .flat_map(|&value| (value as u64).to_le_bytes())
+        .collect()
 }
 
 /// Bytes that differ for each `seed`, and compress to about a half.
 pub fn code(seed: usize, size: usize) -> Vec<u8> {
     let mut state = seed as u64 * 2 + 1;
     let mut next = || {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        state = state
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
         (state >> 60) as u8 + 1
     };
     (0..size).map(|_| next()).collect()
@@ -22,16 +27,31 @@ pub fn code(seed: usize, size: usize) -> Vec<u8> {
 /// A plain bundle. An ID that starts with `gfx` gets the usual prefix.
 pub fn bundle(entries: &[(&str, Vec<u8>)], alignment: usize) -> Vec<u8> {
     let full = |id: &str| {
-        if id.starts_with("gfx") { format!("hipv4-amdgcn-amd-amdhsa--{id}") } else { id.to_owned() }
+        if id.starts_with("gfx") {
+            format!("hipv4-amdgcn-amd-amdhsa--{id}")
+        } else {
+            id.to_owned()
+        }
     };
     let host = ("host-x86_64-unknown-linux-gnu-", Vec::new());
-    let entries: Vec<_> =
-        [&host].into_iter().chain(entries).map(|(id, code)| (full(id), code)).collect();
-    let mut header = [b"__CLANG_OFFLOAD_BUNDLE__".to_vec(), words(&[entries.len()])].concat();
+    let entries: Vec<_> = [&host]
+        .into_iter()
+        .chain(entries)
+        .map(|(id, code)| (full(id), code))
+        .collect();
+    let mut header = [
+        b"__CLANG_OFFLOAD_BUNDLE__".to_vec(),
+        words(&[entries.len()]),
+    ]
+    .concat();
     let mut all = vec![0; 32 + entries.iter().map(|(id, _)| 24 + id.len()).sum::<usize>()];
     for (id, code) in entries {
         all.resize(all.len().next_multiple_of(alignment), 0);
-        header.extend(words(&[all.len(), code.len(), id.len()]).into_iter().chain(id.bytes()));
+        header.extend(
+            words(&[all.len(), code.len(), id.len()])
+                .into_iter()
+                .chain(id.bytes()),
+        );
         all.extend(code);
     }
     all[..header.len()].copy_from_slice(&header);
@@ -40,8 +60,11 @@ pub fn bundle(entries: &[(&str, Vec<u8>)], alignment: usize) -> Vec<u8> {
 
 /// A bundle with distinct code for each of `targets`.
 pub fn bundle_for(targets: &[&str], seed: usize) -> Vec<u8> {
-    let entries: Vec<_> =
-        targets.iter().zip(seed * 100..).map(|(it, seed)| (*it, code(seed, 5000))).collect();
+    let entries: Vec<_> = targets
+        .iter()
+        .zip(seed * 100..)
+        .map(|(it, seed)| (*it, code(seed, 5000)))
+        .collect();
     bundle(&entries, PAGE)
 }
 
@@ -70,7 +93,9 @@ pub fn ccob(bundle: &[u8], version: u16, zlib: bool) -> Vec<u8> {
         &version.to_le_bytes(),
         &u16::from(!zlib).to_le_bytes(),
         &sizes,
-        &BuildHasherDefault::<DefaultHasher>::new().hash_one(bundle).to_le_bytes(),
+        &BuildHasherDefault::<DefaultHasher>::new()
+            .hash_one(bundle)
+            .to_le_bytes(),
         &stream,
     ]
     .concat()
@@ -90,8 +115,10 @@ pub fn library_with(bundles: &[Vec<u8>], wrappers: &[usize], alignment: usize) -
         starts.push(file.len());
         file.extend(bundle);
     }
-    let (head, tail) =
-        frame(file.len() - PAGE, &wrappers.iter().map(|&at| starts[at]).collect::<Vec<_>>());
+    let (head, tail) = frame(
+        file.len() - PAGE,
+        &wrappers.iter().map(|&at| starts[at]).collect::<Vec<_>>(),
+    );
     file[..PAGE].copy_from_slice(&head);
     file.extend(tail);
     file
@@ -103,11 +130,17 @@ pub fn frame(size: usize, pointers: &[usize]) -> (Vec<u8>, Vec<u8>) {
     let end = PAGE + size;
     let wrappers_at = end.next_multiple_of(8);
     let mut tail = vec![0; wrappers_at - end];
-    tail.extend(pointers.iter().flat_map(|&pointer| words(&[0x1_4849_5046, pointer, 0])));
+    tail.extend(
+        pointers
+            .iter()
+            .flat_map(|&pointer| words(&[0x1_4849_5046, pointer, 0])),
+    );
     // It needs HIP 7, and has a constructor for the resolver to displace.
     let dynamic_at = end + tail.len();
     let (slot_at, strings_at) = (dynamic_at + 80, dynamic_at + 88);
-    tail.extend(words(&[1, 0, 5, strings_at, 25, slot_at, 27, 8, 0, 0, slot_at]));
+    tail.extend(words(&[
+        1, 0, 5, strings_at, 25, slot_at, 27, 8, 0, 0, slot_at,
+    ]));
     tail.extend(b"libamdhip64.so.7\0");
     let names_at = end + tail.len();
     tail.extend(NAMES);
@@ -138,7 +171,15 @@ pub fn frame(size: usize, pointers: &[usize]) -> (Vec<u8>, Vec<u8>) {
         2 | 64 << 16 | 4 << 32 | 3 << 48,
     ]);
     head.extend(words(&[1 | 7 << 32, 0, 0, 0, names_at, names_at, PAGE]));
-    head.extend(words(&[2 | 6 << 32, dynamic_at, dynamic_at, dynamic_at, 80, 80, 8]));
+    head.extend(words(&[
+        2 | 6 << 32,
+        dynamic_at,
+        dynamic_at,
+        dynamic_at,
+        80,
+        80,
+        8,
+    ]));
     head.resize(PAGE, 0);
     (head, tail)
 }

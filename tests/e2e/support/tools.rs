@@ -11,8 +11,10 @@ pub static ZOO: LazyLock<PathBuf> = LazyLock::new(|| {
     // Test processes may run side by side, so each build has its own folder until it is whole.
     let sources = Sandbox::new().snapshot(repository().join("tests/zoo"));
     let hash = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new();
-    let zoo = Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join(format!("zoo-{:x}", std::hash::BuildHasher::hash_one(&hash, sources)));
+    let zoo = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!(
+        "zoo-{:x}",
+        std::hash::BuildHasher::hash_one(&hash, sources)
+    ));
     if !zoo.exists() {
         let unfinished = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         run(Command::new(repository().join("tests/zoo/build.sh")).arg(unfinished.path()));
@@ -39,11 +41,18 @@ pub fn try_run(binary: &Path) -> Result<String, String> {
     }
     words.push(binary.to_owned());
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env("LD_LIBRARY_PATH", helpers).env("ASAN_OPTIONS", "detect_leaks=0");
+    command
+        .args(&words[1..])
+        .env("LD_LIBRARY_PATH", helpers)
+        .env("ASAN_OPTIONS", "detect_leaks=0");
     let output = output(&mut command);
     match output.status.success() && output.stderr.is_empty() {
         true => Ok(text(&output.stdout)),
-        false => Err(format!("{binary:?}: {} {}", output.status, text(&output.stderr))),
+        false => Err(format!(
+            "{binary:?}: {} {}",
+            output.status,
+            text(&output.stderr)
+        )),
     }
 }
 
@@ -53,7 +62,13 @@ pub fn handmade(sandbox: &Sandbox, path: &str, bundle: &[u8], flags: &str) -> Pa
     let binary = sandbox.write(path, "");
     let mut clang = sandbox.command("clang-22");
     clang
-        .args(["-w", "-gdwarf-4", "-fuse-ld=lld", "-Wl,--build-id", "-DBUNDLE=\"bundle.bin\""])
+        .args([
+            "-w",
+            "-gdwarf-4",
+            "-fuse-ld=lld",
+            "-Wl,--build-id",
+            "-DBUNDLE=\"bundle.bin\"",
+        ])
         .args(flags.split_whitespace());
     run(clang
         .arg(repository().join("tests/zoo/handmade.c"))

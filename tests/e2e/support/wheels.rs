@@ -8,7 +8,10 @@ pub const DEMO: &str = "demo-1.0-py3-none-any.whl";
 /// Writes the members of a wheel into `fat`. Each of `binaries` has code for `targets`.
 pub fn members(sandbox: &Sandbox, binaries: &[&str], targets: &[&str]) {
     for (seed, binary) in binaries.iter().enumerate() {
-        sandbox.write(format!("fat/{binary}"), library(&[bundle_for(targets, seed * 10)]));
+        sandbox.write(
+            format!("fat/{binary}"),
+            library(&[bundle_for(targets, seed * 10)]),
+        );
     }
     let metadata = "Metadata-Version: 1.1\r\nName: demo\r\nVersion: 1.0\r\nLicense: MIT\r\n  and more\r\n\r\nName: in the body\r\n";
     sandbox.write("fat/demo-1.0.dist-info/METADATA", metadata);
@@ -54,11 +57,20 @@ pub fn with_installed(
         "{pip} install --no-index --no-compile --find-links {folder} '{requirement}'"
     ));
     let site = sandbox.shell("echo env/lib/python*/site-packages");
-    let names = sandbox.shell(&format!("cd {}; ls -d *.dist-info | cut -d- -f1", site.trim()));
+    let names = sandbox.shell(&format!(
+        "cd {}; ls -d *.dist-info | cut -d- -f1",
+        site.trim()
+    ));
     check(site.trim());
-    sandbox.shell(&format!("{pip} uninstall --yes {}", names.replace('\n', " ")));
-    let left: Vec<_> =
-        sandbox.snapshot("env").into_keys().filter(|it| !before.contains_key(it)).collect();
+    sandbox.shell(&format!(
+        "{pip} uninstall --yes {}",
+        names.replace('\n', " ")
+    ));
+    let left: Vec<_> = sandbox
+        .snapshot("env")
+        .into_keys()
+        .filter(|it| !before.contains_key(it))
+        .collect();
     assert!(left.is_empty(), "{left:?}");
     names.lines().map(str::to_owned).collect()
 }

@@ -58,7 +58,9 @@ impl Draft {
             code_size += size.next_multiple_of(OBJECT_ALIGNMENT);
         }
         let first_offset = header_size.next_multiple_of(OBJECT_ALIGNMENT);
-        draft.bytes.try_reserve_exact((first_offset + code_size) as usize)?;
+        draft
+            .bytes
+            .try_reserve_exact((first_offset + code_size) as usize)?;
         draft.bytes.resize(first_offset as usize, 0);
         Ok(draft)
     }
@@ -73,7 +75,11 @@ impl Draft {
         let offset = (self.bytes.len() as u64).next_multiple_of(OBJECT_ALIGNMENT);
         self.bytes.resize(offset as usize, 0);
         self.bytes.extend_from_slice(code);
-        self.extents.push(Extent { offset, size: code.len() as u64, debug_size: Some(debug_size) });
+        self.extents.push(Extent {
+            offset,
+            size: code.len() as u64,
+            debug_size: Some(debug_size),
+        });
         self.hashes.push(hash);
     }
 
@@ -90,7 +96,10 @@ impl Draft {
 
     /// Writes the header, and returns the offset at which the objects begin.
     fn write_header(&mut self) -> usize {
-        let first_offset = self.extents.first().map_or(self.size(), |extent| extent.offset);
+        let first_offset = self
+            .extents
+            .first()
+            .map_or(self.size(), |extent| extent.offset);
         let mut header = Bytes::default();
         write_start(&mut header, self.extents.len() as u64, first_offset);
         for (id, extent) in self.ids.iter().zip(&self.extents) {
@@ -105,7 +114,10 @@ impl Draft {
         let header_size = self.write_header();
         EncodedBundle {
             header: self.bytes[..header_size].to_vec(),
-            body: Body::Plain { bundle: self.bytes, hashes: self.hashes },
+            body: Body::Plain {
+                bundle: self.bytes,
+                hashes: self.hashes,
+            },
             extents: self.extents,
         }
     }
@@ -132,8 +144,15 @@ impl Draft {
             hash: hash(&content) as u64,
         }
         .write(&mut header);
-        let body = Body::Frame { frame, decoded_size };
-        Ok(EncodedBundle { header: header.0, body, extents: self.extents })
+        let body = Body::Frame {
+            frame,
+            decoded_size,
+        };
+        Ok(EncodedBundle {
+            header: header.0,
+            body,
+            extents: self.extents,
+        })
     }
 }
 

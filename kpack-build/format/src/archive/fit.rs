@@ -17,13 +17,16 @@ impl<S> Archive<S> {
         let own = String::from_utf8_lossy(self.header.processor());
         let processor = target.map_or(&*own, |it| it.processor());
         let lists = |processor: &str| {
-            self.targets().iter().any(|it| it.split(':').next() == Some(processor))
+            self.targets()
+                .iter()
+                .any(|it| it.split(':').next() == Some(processor))
         };
         let is_listed = || marker.processors_in(processor).into_iter().all(lists);
         match self.header.misfit(marker.identity, processor.as_bytes()) {
-            Some(Misfit::Identity) => {
-                foreign(format!("it does not belong to this build of {}", marker.kernel_name))
-            }
+            Some(Misfit::Identity) => foreign(format!(
+                "it does not belong to this build of {}",
+                marker.kernel_name
+            )),
             Some(Misfit::Processor) => {
                 foreign(format!("it holds the code for {own}, not {processor}"))
             }
@@ -45,8 +48,10 @@ impl<S> Archive<S> {
         self.check_owner(marker, target)?;
         let prefix = format!("{}#", marker.kernel_name);
         let keys = self.names_from(&prefix).filter_map(Marker::split_key);
-        let indices: Vec<u32> =
-            keys.filter(|key| key.0 == marker.kernel_name).map(|key| key.1).collect();
+        let indices: Vec<u32> = keys
+            .filter(|key| key.0 == marker.kernel_name)
+            .map(|key| key.1)
+            .collect();
         // Only our markers list packages. Their archives list every bundle, and so does each sealed one.
         let is_own =
             !marker.packages.is_empty() && target.is_some_and(|it| it.features().next().is_none());
@@ -55,7 +60,11 @@ impl<S> Archive<S> {
             is_sealed if is_own || (is_sealed && !indices.is_empty()) => indices.len() as u32,
             _ => bundles,
         };
-        match indices.iter().map(|index| index.saturating_add(1)).fold(listed, u32::max) {
+        match indices
+            .iter()
+            .map(|index| index.saturating_add(1))
+            .fold(listed, u32::max)
+        {
             count if count == bundles && listed == bundles => Ok(()),
             count => foreign(format!(
                 "it has {count} bundles of {}, which has {bundles}",

@@ -38,7 +38,12 @@ impl<S: ReadAt> Archive<S> {
             Scheme::Zstd => find_frames(&source, &wire, size)?,
             Scheme::Unknown => Vec::new(),
         };
-        Ok(Self { source, header, toc, blobs })
+        Ok(Self {
+            source,
+            header,
+            toc,
+            blobs,
+        })
     }
 
     /// Reads the code object of `entry`, checked against whatever checksum it was stored with.
@@ -109,8 +114,12 @@ impl<S: ReadAt> Archive<S> {
         let failure = |code| damaged(entry, get_error_name(code));
         let mut decoder = DCtx::try_create()
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "not enough memory"))?;
-        decoder.set_parameter(DParameter::StableOutBuffer(true)).map_err(failure)?;
-        decoder.set_parameter(DParameter::WindowLogMax(30)).map_err(failure)?;
+        decoder
+            .set_parameter(DParameter::StableOutBuffer(true))
+            .map_err(failure)?;
+        decoder
+            .set_parameter(DParameter::WindowLogMax(30))
+            .map_err(failure)?;
         let (mut output, mut piece) = (OutBuffer::around(object), Vec::new());
         let mut frame = RangeReader::new(&self.source, blob.offset..u64::MAX);
         let mut is_whole = false;
@@ -121,8 +130,10 @@ impl<S: ReadAt> Archive<S> {
                 &mut piece,
             )?);
             while input.pos() < input.src.len() {
-                is_whole =
-                    decoder.decompress_stream(&mut output, &mut input).map_err(failure)? == 0;
+                is_whole = decoder
+                    .decompress_stream(&mut output, &mut input)
+                    .map_err(failure)?
+                    == 0;
             }
         }
         match is_whole && output.pos() as u64 == entry.original_size {
@@ -133,13 +144,21 @@ impl<S: ReadAt> Archive<S> {
 }
 
 fn damaged(entry: &Entry, cause: &str) -> Error {
-    Error::new(ErrorKind::Damaged, format!("object {} is damaged: {cause}", entry.ordinal))
+    Error::new(
+        ErrorKind::Damaged,
+        format!("object {} is damaged: {cause}", entry.ordinal),
+    )
 }
 
 impl<S> Archive<S> {
     /// Closes the source, keeps the table of contents, and reads code from `source` instead.
     pub fn with_source<T>(self, source: T) -> Archive<T> {
-        Archive { source, header: self.header, toc: self.toc, blobs: self.blobs }
+        Archive {
+            source,
+            header: self.header,
+            toc: self.toc,
+            blobs: self.blobs,
+        }
     }
 
     /// Closes the source, and keeps the table of contents.
@@ -169,8 +188,12 @@ impl<S> Archive<S> {
 
     /// The names that begin with `prefix`, in byte order.
     pub fn names_from<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
-        let rest = self.toc.toc.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        rest.map(|(name, _)| name.as_str()).take_while(move |name| name.starts_with(prefix))
+        let rest = self
+            .toc
+            .toc
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        rest.map(|(name, _)| name.as_str())
+            .take_while(move |name| name.starts_with(prefix))
     }
 
     /// Whether `name` is listed, with code or without.
@@ -181,7 +204,8 @@ impl<S> Archive<S> {
     /// Every name and target, with its entry.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str, &Entry)> {
         self.toc.toc.iter().flat_map(|(name, row)| {
-            row.iter().map(move |(target, entry)| (name.as_str(), target.as_str(), entry))
+            row.iter()
+                .map(move |(target, entry)| (name.as_str(), target.as_str(), entry))
         })
     }
 
@@ -192,13 +216,22 @@ impl<S> Archive<S> {
 
     /// The targets and entries under `name`.
     pub fn entries_of(&self, name: &str) -> impl Iterator<Item = (&str, &Entry)> {
-        self.toc.toc.get(name).into_iter().flatten().map(|(target, entry)| (target.as_str(), entry))
+        self.toc
+            .toc
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|(target, entry)| (target.as_str(), entry))
     }
 
     /// The size of the code object of `entry`.
     pub fn object_size(&self, entry: &Entry) -> Result<u64> {
         let blob = self.blob(entry)?;
-        let size = Some(if blob.zstd { entry.original_size } else { blob.size });
+        let size = Some(if blob.zstd {
+            entry.original_size
+        } else {
+            blob.size
+        });
         size.filter(|&size| size <= MAX_OBJECT_SIZE)
             .ok_or_else(|| damaged(entry, "its size is past the limit of 16 GiB"))
     }
@@ -216,7 +249,10 @@ impl<S> Archive<S> {
         let missing = || {
             Error::new(
                 ErrorKind::NotFound,
-                format!("object {} is missing, or is stored in an unknown scheme", entry.ordinal),
+                format!(
+                    "object {} is missing, or is stored in an unknown scheme",
+                    entry.ordinal
+                ),
             )
         };
         self.blobs.get(entry.ordinal as usize).ok_or_else(missing)
@@ -224,20 +260,25 @@ impl<S> Archive<S> {
 }
 
 fn bad_toc(cause: String) -> Error {
-    Error::new(ErrorKind::MessagePack, format!("the table of contents is damaged: {cause}"))
+    Error::new(
+        ErrorKind::MessagePack,
+        format!("the table of contents is damaged: {cause}"),
+    )
 }
 
 fn explain(fault: Fault) -> Error {
     match fault {
         Fault::Magic => Error::invalid("not a kpack archive"),
-        Fault::Version(version) => {
-            Error::new(ErrorKind::Unsupported, format!("unknown archive version {version}"))
-        }
+        Fault::Version(version) => Error::new(
+            ErrorKind::Unsupported,
+            format!("unknown archive version {version}"),
+        ),
         Fault::Truncated => Error::invalid("the archive is truncated: it has no table of contents"),
         Fault::NoArea => Error::invalid("the archive has no valid zstd area"),
-        Fault::AreaPastEnd => {
-            Error::new(ErrorKind::Io, "the zstd area runs past the end of the archive")
-        }
+        Fault::AreaPastEnd => Error::new(
+            ErrorKind::Io,
+            "the zstd area runs past the end of the archive",
+        ),
         Fault::Frames => {
             Error::invalid("the frames do not fit the archive's zstd area, or are too many")
         }
@@ -269,13 +310,22 @@ fn find_frames(source: &impl ReadAt, toc: &wire::Toc<'_>, size: u64) -> Result<V
     let mut failure = None;
     let length_at = |offset| {
         let length = read_array(&mut RangeReader::new(source, offset..size));
-        length.map(u32::from_le_bytes).map_err(|error| failure = Some(error)).ok()
+        length
+            .map(u32::from_le_bytes)
+            .map_err(|error| failure = Some(error))
+            .ok()
     };
     let walked = toc.frames(size, length_at).and_then(|mut frames| {
         let count = frames.count;
-        let blob =
-            |_| frames.take_frame().map(|frame| Blob::frame(frame.start, frame.end - frame.start));
-        (0..count).map(blob).collect::<Option<_>>().ok_or(Fault::Frames)
+        let blob = |_| {
+            frames
+                .take_frame()
+                .map(|frame| Blob::frame(frame.start, frame.end - frame.start))
+        };
+        (0..count)
+            .map(blob)
+            .collect::<Option<_>>()
+            .ok_or(Fault::Frames)
     });
     walked.map_err(|fault| failure.map_or_else(|| explain(fault), Error::from))
 }

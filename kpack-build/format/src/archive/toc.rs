@@ -67,8 +67,9 @@ impl Toc {
                 frame_size,
                 debug_size,
             } = wire::Entry::parse(entry)?;
-            let (frame_offset, frame_size) =
-                (frame_size != original_size).then_some((frame_offset, frame_size)).unzip();
+            let (frame_offset, frame_size) = (frame_size != original_size)
+                .then_some((frame_offset, frame_size))
+                .unzip();
             let metadata = entry_id.map(|id| Metadata { target: text(id) });
             Some((
                 text(target)?,
@@ -83,8 +84,18 @@ impl Toc {
             ))
         };
         let blob = |blob| {
-            let wire::Blob { offset, size, xxh3_128, is_zstd } = wire::Blob::parse(blob)?;
-            Some(Blob { offset, size, xxh3_128: xxh3_128.str().and_then(text), zstd: is_zstd })
+            let wire::Blob {
+                offset,
+                size,
+                xxh3_128,
+                is_zstd,
+            } = wire::Blob::parse(blob)?;
+            Some(Blob {
+                offset,
+                size,
+                xxh3_128: xxh3_128.str().and_then(text),
+                zstd: is_zstd,
+            })
         };
         let rows = or_empty(toc.toc, Value::map)?
             .map(|(name, row)| Some((text(name)?, row.map()?.map(entry).collect::<Option<_>>()?)));
@@ -94,7 +105,11 @@ impl Toc {
                 .map(|it| text(it.str()?))
                 .collect::<Option<_>>()?,
             toc: rows.collect::<Option<_>>()?,
-            blobs: Some(or_empty(toc.blobs, Value::array)?.map(blob).collect::<Option<_>>()?),
+            blobs: Some(
+                or_empty(toc.blobs, Value::array)?
+                    .map(blob)
+                    .collect::<Option<_>>()?,
+            ),
             bundle_headers: or_empty(toc.bundle_headers, Value::array)?
                 .map(blob)
                 .collect::<Option<_>>()?,
@@ -105,7 +120,11 @@ impl Toc {
 
 /// `None` if `value` is there, and of another type than `read` takes.
 fn or_empty<'a, T: Default>(value: Value<'a>, read: fn(Value<'a>) -> Option<T>) -> Option<T> {
-    if value.is_none() { Some(T::default()) } else { read(value) }
+    if value.is_none() {
+        Some(T::default())
+    } else {
+        read(value)
+    }
 }
 
 /// Where one object is stored.
@@ -136,16 +155,28 @@ impl Serialize for Blob {
 
 impl Blob {
     pub fn plain(offset: u64, size: u64, hash: u128) -> Self {
-        Self { offset, size, xxh3_128: Some(hex(hash)), zstd: false }
+        Self {
+            offset,
+            size,
+            xxh3_128: Some(hex(hash)),
+            zstd: false,
+        }
     }
 
     pub fn frame(offset: u64, size: u64) -> Self {
-        Self { offset, size, xxh3_128: None, zstd: true }
+        Self {
+            offset,
+            size,
+            xxh3_128: None,
+            zstd: true,
+        }
     }
 
     /// Whether `bytes` are what was stored here, as far as a checksum tells.
     pub fn matches(&self, bytes: &[u8]) -> bool {
-        self.xxh3_128.as_ref().is_none_or(|stored| *stored == hex(crate::object::hash(bytes)))
+        self.xxh3_128
+            .as_ref()
+            .is_none_or(|stored| *stored == hex(crate::object::hash(bytes)))
     }
 }
 
@@ -214,8 +245,13 @@ impl Entry {
 
     /// Its code object, out of what was read for [`whole`](Self::whole).
     pub fn part<'a>(&self, whole: &'a [u8]) -> &'a [u8] {
-        let part = |offset| whole.get(offset as usize..)?.get(..self.original_size as usize);
-        self.frame_offset.map_or(whole, |offset| part(offset).unwrap_or_default())
+        let part = |offset| {
+            whole
+                .get(offset as usize..)?
+                .get(..self.original_size as usize)
+        };
+        self.frame_offset
+            .map_or(whole, |offset| part(offset).unwrap_or_default())
     }
 
     /// Which stored code it is. Entries with the same code have the same place.

@@ -52,7 +52,16 @@ impl<W: Write + Seek> Writer<W> {
         // The header, and the count of frames, are known only at the end.
         let position = output.seek(SeekFrom::Start(HEADER_SIZE + if zstd { 4 } else { 0 }))?;
         let (objects, ordinals, toc) = Default::default();
-        Ok(Self { output, zstd, position, objects, ordinals, hashes: Vec::new(), toc, seal: None })
+        Ok(Self {
+            output,
+            zstd,
+            position,
+            objects,
+            ordinals,
+            hashes: Vec::new(),
+            toc,
+            seal: None,
+        })
     }
 
     /// Stores `object` unless the same code is already there, and returns its ordinal.
@@ -97,7 +106,9 @@ impl<W: Write + Seek> Writer<W> {
         self.align()?;
         let start = self.position;
         let header_size = bundle.header.len() as u64;
-        self.toc.bundle_headers.push(Blob::plain(start, header_size, hash(&bundle.header)));
+        self.toc
+            .bundle_headers
+            .push(Blob::plain(start, header_size, hash(&bundle.header)));
         self.append(&bundle.header)?;
         self.append(bundle.body_bytes())?;
 
@@ -105,16 +116,29 @@ impl<W: Write + Seek> Writer<W> {
         match &bundle.body {
             Body::Plain { hashes, .. } => {
                 for (extent, &hash) in bundle.extents.iter().zip(hashes) {
-                    places.push((self.objects.len() as u32, Extent { offset: 0, ..*extent }));
-                    self.objects
-                        .push((Blob::plain(start + extent.offset, extent.size, hash), extent.size));
+                    places.push((
+                        self.objects.len() as u32,
+                        Extent {
+                            offset: 0,
+                            ..*extent
+                        },
+                    ));
+                    self.objects.push((
+                        Blob::plain(start + extent.offset, extent.size, hash),
+                        extent.size,
+                    ));
                 }
             }
-            Body::Frame { frame, decoded_size } => {
+            Body::Frame {
+                frame,
+                decoded_size,
+            } => {
                 let ordinal = self.objects.len() as u32;
                 places.extend(bundle.extents.iter().map(|&extent| (ordinal, extent)));
-                self.objects
-                    .push((Blob::frame(start + header_size, frame.len() as u64), *decoded_size));
+                self.objects.push((
+                    Blob::frame(start + header_size, frame.len() as u64),
+                    *decoded_size,
+                ));
             }
         }
         Ok(places)
@@ -155,7 +179,11 @@ impl<W: Write + Seek> Writer<W> {
     ///
     /// If [`store`](Self::store) did not return `ordinal`.
     pub fn list(&mut self, name: &str, target: &str, ordinal: u32, entry_id: &str) {
-        let part = Extent { offset: 0, size: self.objects[ordinal as usize].1, debug_size: None };
+        let part = Extent {
+            offset: 0,
+            size: self.objects[ordinal as usize].1,
+            debug_size: None,
+        };
         self.list_part(name, target, ordinal, entry_id, part);
     }
 
@@ -174,8 +202,13 @@ impl<W: Write + Seek> Writer<W> {
     ) {
         let stored = self.objects[ordinal as usize].1;
         let is_part = part.size != stored;
-        assert!(!(self.zstd && is_part), "AMD's loader takes each frame for one object");
-        let metadata = Some(Metadata { target: Some(entry_id.to_owned()) });
+        assert!(
+            !(self.zstd && is_part),
+            "AMD's loader takes each frame for one object"
+        );
+        let metadata = Some(Metadata {
+            target: Some(entry_id.to_owned()),
+        });
         let entry = Entry {
             ordinal,
             original_size: part.size,
@@ -184,7 +217,11 @@ impl<W: Write + Seek> Writer<W> {
             frame_size: is_part.then_some(stored),
             debug_size: part.debug_size,
         };
-        self.toc.toc.entry(name.to_owned()).or_default().insert(target.to_owned(), entry);
+        self.toc
+            .toc
+            .entry(name.to_owned())
+            .or_default()
+            .insert(target.to_owned(), entry);
     }
 
     /// Records the archive's `processor`, its number of bundles and a checksum. Every bundle of its binaries
@@ -196,8 +233,13 @@ impl<W: Write + Seek> Writer<W> {
     /// Writes the table of contents and the header, and returns the archive's size.
     pub fn finish(mut self, group_name: &str, family: &str) -> Result<u64> {
         let (count, bundles) = (self.objects.len() as u32, self.toc.toc.len() as u32);
-        let targets: BTreeSet<_> =
-            self.toc.toc.values().flat_map(|row| row.keys()).chain(&self.toc.gfx_arches).collect();
+        let targets: BTreeSet<_> = self
+            .toc
+            .toc
+            .values()
+            .flat_map(|row| row.keys())
+            .chain(&self.toc.gfx_arches)
+            .collect();
         let scheme = if self.zstd {
             SCHEME_ZSTD
         } else if self.objects.iter().any(|(blob, _)| blob.zstd) {
@@ -223,7 +265,12 @@ impl<W: Write + Seek> Writer<W> {
 
         let mut header = Header([0; _]);
         header.0[..16].copy_from_slice(
-            &[MAGIC.as_slice(), &VERSION.to_le_bytes(), &self.position.to_le_bytes()].concat(),
+            &[
+                MAGIC.as_slice(),
+                &VERSION.to_le_bytes(),
+                &self.position.to_le_bytes(),
+            ]
+            .concat(),
         );
         if let Some(processor) = &self.seal {
             header.seal(bundles, processor.as_bytes(), &toc);

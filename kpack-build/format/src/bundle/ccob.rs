@@ -47,7 +47,11 @@ impl Ccob {
         let total_size = match version {
             1 => None,
             2 | 3 => Some(size()?),
-            _ => return Err(unsupported(format!("unknown compressed bundle version {version}"))),
+            _ => {
+                return Err(unsupported(format!(
+                    "unknown compressed bundle version {version}"
+                )));
+            }
         };
         let decoded_size = size()?;
         if decoded_size > MAX_DECODED_SIZE {
@@ -57,8 +61,13 @@ impl Ccob {
         }
         // Each writer has its own hash function, so a reader cannot check the hash.
         let hash = u64::from_le_bytes(read_array(&mut reader)?);
-        let mut ccob =
-            Self { version, zlib, hash, stream: reader.position()..room.end, decoded_size };
+        let mut ccob = Self {
+            version,
+            zlib,
+            hash,
+            stream: reader.position()..room.end,
+            decoded_size,
+        };
         ccob.stream.end = match total_size {
             Some(total_size) => room.start.saturating_add(total_size),
             None => ccob.find_end(source)?,
@@ -118,7 +127,11 @@ impl Ccob {
         }
         let decoder = zstd::Decoder::with_buffer(input)?;
         // If the header gives the stream's size, the stream may have several frames, and skippable ones.
-        let mut decoder = if self.version > 1 { decoder } else { decoder.single_frame() };
+        let mut decoder = if self.version > 1 {
+            decoder
+        } else {
+            decoder.single_frame()
+        };
         // LLVM decodes in one call, which allows any window.
         decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;
         Ok(Decoder::Zstd(decoder))
@@ -134,7 +147,9 @@ impl<S: ReadAt> Decoder<S> {
     /// Checks that exactly `count` bytes are left, and the stream's checksum if it has one.
     pub(super) fn expect_end(&mut self, count: u64) -> Result<()> {
         if self.skip(count + 1)? != count {
-            return Err(Error::invalid("it does not decode to the size in its header"));
+            return Err(Error::invalid(
+                "it does not decode to the size in its header",
+            ));
         }
         Ok(())
     }

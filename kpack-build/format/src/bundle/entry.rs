@@ -28,8 +28,17 @@ pub enum EntryKind {
 
 impl Entry {
     pub(super) fn new(id: String, offset: u64, size: u64) -> Self {
-        let kind = if size == 0 { EntryKind::Empty } else { EntryKind::of(&id) };
-        Self { id, kind, offset, size }
+        let kind = if size == 0 {
+            EntryKind::Empty
+        } else {
+            EntryKind::of(&id)
+        };
+        Self {
+            id,
+            kind,
+            offset,
+            size,
+        }
     }
 
     /// The target, if this is a HIP code object or SPIR-V.
@@ -58,8 +67,11 @@ impl EntryKind {
         }
         // The triple's empty environment field may be left out.
         let target = triple.strip_prefix("amdgcn-amd-amdhsa-").and_then(|rest| {
-            rest.strip_prefix('-').or_else(|| rest.starts_with("gfx").then_some(rest))
+            rest.strip_prefix('-')
+                .or_else(|| rest.starts_with("gfx").then_some(rest))
         });
-        target.and_then(|target| target.parse().ok()).map_or(Self::Unknown, Self::Device)
+        target
+            .and_then(|target| target.parse().ok())
+            .map_or(Self::Unknown, Self::Device)
     }
 }

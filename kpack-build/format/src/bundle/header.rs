@@ -49,16 +49,28 @@ pub fn scan<S: ReadAt + ?Sized>(source: &S, range: Range<u64>) -> Result<Scan> {
     let (mut offset, mut header_bytes) = (range.start, 0);
     while let Some(start) = skip_zeros(source, offset..range.end)? {
         let Some(bundle) = Bundle::parse(source, start..range.end)? else {
-            return Ok(Scan { bundles, foreign: Some(start) });
+            return Ok(Scan {
+                bundles,
+                foreign: Some(start),
+            });
         };
-        header_bytes += bundle.entries.iter().map(|entry| 64 + entry.id.len()).sum::<usize>();
+        header_bytes += bundle
+            .entries
+            .iter()
+            .map(|entry| 64 + entry.id.len())
+            .sum::<usize>();
         if header_bytes > MAX_HEADER_BYTES {
-            return Err(Error::invalid("the bundles' headers pass the limit of 64 MiB"));
+            return Err(Error::invalid(
+                "the bundles' headers pass the limit of 64 MiB",
+            ));
         }
         offset = bundle.range.end;
         bundles.push(bundle);
     }
-    Ok(Scan { bundles, foreign: None })
+    Ok(Scan {
+        bundles,
+        foreign: None,
+    })
 }
 
 fn skip_zeros<S: ReadAt + ?Sized>(source: &S, range: Range<u64>) -> Result<Option<u64>> {
@@ -77,7 +89,9 @@ impl Bundle {
     /// Reads the header of the bundle at the start of `room`, if there is a bundle's magic.
     pub fn parse<S: ReadAt + ?Sized>(source: &S, room: Range<u64>) -> Result<Option<Self>> {
         let mut magic = Vec::with_capacity(MAGIC.len());
-        RangeReader::new(source, room.clone()).take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+        RangeReader::new(source, room.clone())
+            .take(MAGIC.len() as u64)
+            .read_to_end(&mut magic)?;
         let start = room.start;
         let parsed = if magic.starts_with(ccob::MAGIC) {
             Self::parse_compressed(source, room)
@@ -92,13 +106,21 @@ impl Bundle {
     fn parse_plain<S: ReadAt + ?Sized>(source: &S, room: Range<u64>) -> Result<Self> {
         let mut reader = BufReader::with_capacity(2048, RangeReader::new(source, room.clone()));
         let (entries, size) = read_header(&mut reader, room.end - room.start)?;
-        Ok(Self { range: room.start..room.start + size, entries, ccob: None })
+        Ok(Self {
+            range: room.start..room.start + size,
+            entries,
+            ccob: None,
+        })
     }
 
     fn parse_compressed<S: ReadAt + ?Sized>(source: &S, room: Range<u64>) -> Result<Self> {
         let ccob = Ccob::parse(source, room.clone())?;
         let (entries, _) = read_header(&mut ccob.decoder(source)?, ccob.decoded_size)?;
-        Ok(Self { range: room.start..ccob.stream.end, entries, ccob: Some(ccob) })
+        Ok(Self {
+            range: room.start..ccob.stream.end,
+            entries,
+            ccob: Some(ccob),
+        })
     }
 
     /// The bundle `plain` in the form of this one: as it is, or compressed with a zstd `encoder`.
@@ -124,21 +146,35 @@ impl Bundle {
     pub fn read_with_hash<S: ReadAt + ?Sized>(&self, source: &S) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let size = self.range.end - self.range.start;
-        read_into(&mut RangeReader::new(source, self.range.clone()), size, &mut bytes)?;
-        let Some(ccob) = self.ccob.as_ref().filter(|_| self.lacks_hash()) else { return Ok(bytes) };
+        read_into(
+            &mut RangeReader::new(source, self.range.clone()),
+            size,
+            &mut bytes,
+        )?;
+        let Some(ccob) = self.ccob.as_ref().filter(|_| self.lacks_hash()) else {
+            return Ok(bytes);
+        };
         let mut plain = Vec::new();
         read_into(&mut ccob.decoder(source)?, ccob.decoded_size, &mut plain)?;
-        ccob.with_stream(&bytes[(ccob.stream.start - self.range.start) as usize..], &plain)
+        ccob.with_stream(
+            &bytes[(ccob.stream.start - self.range.start) as usize..],
+            &plain,
+        )
     }
 
     /// Whether it holds SPIR-V.
     pub fn has_spirv(&self) -> bool {
-        self.entries.iter().any(|entry| entry.kind == EntryKind::Spirv)
+        self.entries
+            .iter()
+            .any(|entry| entry.kind == EntryKind::Spirv)
     }
 }
 
 pub(super) fn located(offset: u64, error: Error) -> Error {
-    Error::new(error.kind(), format!("bundle at offset {offset:#x}: {error}"))
+    Error::new(
+        error.kind(),
+        format!("bundle at offset {offset:#x}: {error}"),
+    )
 }
 
 /// Returns the entries, and the bundle's size: to the end of its furthest payload.
@@ -148,7 +184,9 @@ fn read_header(reader: &mut impl Read, room: u64) -> Result<(Vec<Entry>, u64)> {
     }
     let count = u64::from_le_bytes(read_array(reader)?);
     if count > MAX_ENTRIES {
-        return Err(Error::invalid(format!("{count} entries; the limit is {MAX_ENTRIES}")));
+        return Err(Error::invalid(format!(
+            "{count} entries; the limit is {MAX_ENTRIES}"
+        )));
     }
     let mut entries = Vec::with_capacity(count as usize);
     let (mut header_size, mut end) = (32, 0);
@@ -169,7 +207,9 @@ fn read_header(reader: &mut impl Read, room: u64) -> Result<(Vec<Entry>, u64)> {
             )));
         }
         if size > 0 {
-            let entry_end = offset.checked_add(size).filter(|&entry_end| entry_end <= room);
+            let entry_end = offset
+                .checked_add(size)
+                .filter(|&entry_end| entry_end <= room);
             let past_end =
                 || Error::invalid(format!("{:?} runs past the end of the data", entry.id));
             end = end.max(entry_end.ok_or_else(past_end)?);

@@ -18,13 +18,18 @@ pub struct PayloadReader<'a, S> {
 impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
     /// A reader for `bundle`, which was found in `source`.
     pub fn new(bundle: &'a Bundle, source: S) -> Self {
-        Self { bundle, source, stream: None }
+        Self {
+            bundle,
+            source,
+            stream: None,
+        }
     }
 
     /// Reads the payload of `entry` into `scratch`, and returns that part of it.
     pub fn read<'b>(&mut self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         let start = self.bundle.range.start;
-        self.read_payload(entry, scratch).map_err(|error| located(start, error))
+        self.read_payload(entry, scratch)
+            .map_err(|error| located(start, error))
     }
 
     fn read_payload<'b>(&mut self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
@@ -33,7 +38,11 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
         }
         let Some(ccob) = &self.bundle.ccob else {
             let range = self.bundle.range.start + entry.offset..self.bundle.range.end;
-            return read_into(&mut RangeReader::new(&self.source, range), entry.size, scratch);
+            return read_into(
+                &mut RangeReader::new(&self.source, range),
+                entry.size,
+                scratch,
+            );
         };
         let (mut decoder, position) = match self.stream.take() {
             Some((decoder, position)) if position <= entry.offset => (decoder, position),
@@ -51,12 +60,16 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
             return Ok(());
         };
         let rest = ccob.decoded_size - position;
-        decoder.expect_end(rest).map_err(|error| located(self.bundle.range.start, error))
+        decoder
+            .expect_end(rest)
+            .map_err(|error| located(self.bundle.range.start, error))
     }
 }
 
 impl<S> fmt::Debug for PayloadReader<'_, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PayloadReader").field("bundle", self.bundle).finish_non_exhaustive()
+        f.debug_struct("PayloadReader")
+            .field("bundle", self.bundle)
+            .finish_non_exhaustive()
     }
 }

@@ -21,7 +21,10 @@ impl Shape {
     /// For code objects with these entry IDs and sizes.
     pub fn new(objects: &[(&str, u64)]) -> Self {
         let (mut header, mut payloads) = (Bytes::default(), Vec::new());
-        let entries: u64 = objects.iter().map(|(id, _)| entry_size(id.as_bytes())).sum();
+        let entries: u64 = objects
+            .iter()
+            .map(|(id, _)| entry_size(id.as_bytes()))
+            .sum();
         let mut size = (START_SIZE + entries).next_multiple_of(ALIGNMENT);
         write_start(&mut header, objects.len() as u64, size);
         for &(id, length) in objects {
@@ -30,7 +33,11 @@ impl Shape {
             size = offset + length;
             payloads.push(offset..size);
         }
-        Self { header: header.0, payloads, size }
+        Self {
+            header: header.0,
+            payloads,
+            size,
+        }
     }
 }
 

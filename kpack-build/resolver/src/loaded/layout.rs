@@ -123,7 +123,10 @@ pub fn build<'a>(
         layout.min_mapped_frame = u64::MAX;
         result = layout.fill();
     }
-    Ok(Addresses { base: result?, placements: layout.placements })
+    Ok(Addresses {
+        base: result?,
+        placements: layout.placements,
+    })
 }
 
 impl<'a> Layout<'a> {
@@ -267,7 +270,11 @@ impl<'a> Layout<'a> {
         for (archive, mapping) in self.mappings.iter().enumerate() {
             if mapping.part_end > mapping.part_start {
                 self.region.align(self.region.page);
-                self.region.map(archive, mapping.part_start, mapping.part_end - mapping.part_start);
+                self.region.map(
+                    archive,
+                    mapping.part_start,
+                    mapping.part_end - mapping.part_start,
+                );
             }
         }
     }
@@ -332,14 +339,27 @@ impl<'a> Layout<'a> {
     fn write_front(&mut self, index: usize, digest: Option<&mut Digest>) -> Option<()> {
         let bundle = self.bundles.get(index)?;
         let placement = self.placements.get(index)?;
-        let output = &mut FrontOutput { region: &mut self.region, digest };
+        let output = &mut FrontOutput {
+            region: &mut self.region,
+            digest,
+        };
         let placeholder_count = placeholder::needed(bundle, self.gpus).count();
         let header_size = header_size(bundle, self.gpus);
         let mut offset = header_size.next_multiple_of(OBJECT_ALIGNMENT);
         let padding = offset - header_size;
-        write_start(output, (placeholder_count + bundle.objects.len()) as u64, offset);
+        write_start(
+            output,
+            (placeholder_count + bundle.objects.len()) as u64,
+            offset,
+        );
         for gpu in placeholder::needed(bundle, self.gpus) {
-            write_entry(output, placeholder::ID_PREFIX, gpu, offset, placeholder::SIZE);
+            write_entry(
+                output,
+                placeholder::ID_PREFIX,
+                gpu,
+                offset,
+                placeholder::SIZE,
+            );
             offset += placeholder::SIZE;
         }
         for object in bundle.objects {
@@ -366,7 +386,8 @@ impl<'a> Layout<'a> {
 
     /// Ends such a frame with an empty block that has the bit Last_Block.
     fn end_raw_frame(&mut self) {
-        self.region.write_number(ZSTD_LAST_BLOCK, ZSTD_BLOCK_HEADER_SIZE);
+        self.region
+            .write_number(ZSTD_LAST_BLOCK, ZSTD_BLOCK_HEADER_SIZE);
     }
 
     /// Appends a plain object as a frame, and adds all its bytes to `digest`.
@@ -393,15 +414,19 @@ impl<'a> Layout<'a> {
             let padding =
                 (self.region.position + ZSTD_SKIPPABLE_HEADER_SIZE).wrapping_neg() & within_page;
             self.region.write_number(ZSTD_SKIPPABLE_MAGIC, 4);
-            self.region.write_number(padding + (frame.offset & within_page), 4);
+            self.region
+                .write_number(padding + (frame.offset & within_page), 4);
             self.region.advance(padding);
             let first_page = frame.offset & !within_page;
             copied_from = (end - ZSTD_CHECKSUM_SIZE) & !within_page;
-            self.region.map(archive, first_page, copied_from - first_page);
+            self.region
+                .map(archive, first_page, copied_from - first_page);
         }
         let copied = self.region.copy(archive, copied_from, end - copied_from);
         // The pass that measures copies nothing.
-        let checksum = copied.last_chunk().unwrap_or(&[0; ZSTD_CHECKSUM_SIZE as usize]);
+        let checksum = copied
+            .last_chunk()
+            .unwrap_or(&[0; ZSTD_CHECKSUM_SIZE as usize]);
         digest.add(checksum);
     }
 }

@@ -22,12 +22,18 @@ pub fn gpus<'a>(process: &Process<'a>) -> Option<&'a mut [GpuKind<'a>]> {
     let mut count = 0;
     kfd::for_each_gpu(process, |gpu| {
         let mut buffer = [0; _];
-        let Some(name) = gpu.version().name(&mut buffer) else { return };
+        let Some(name) = gpu.version().name(&mut buffer) else {
+            return;
+        };
         if kinds.iter().any(|kind| kind.name == name) {
             return;
         }
-        let Some(kind) = kinds.get_mut(count) else { return };
-        let Some(name) = process.arena.join(&[name]) else { return };
+        let Some(kind) = kinds.get_mut(count) else {
+            return;
+        };
+        let Some(name) = process.arena.join(&[name]) else {
+            return;
+        };
         kind.name = name;
         count += 1;
     });
@@ -38,9 +44,17 @@ impl<'a> Topology for Process<'a> {
     type Text = &'a [u8];
 
     fn node(&self, number: &[u8]) -> Node<&'a [u8]> {
-        let root = self.variable(b"ROCM_KPACK_SYSROOT", b"").unwrap_or_default();
-        let path =
-            self.arena.join(&[root, b"/", KFD_NODES.as_bytes(), b"/", number, b"/properties"]);
+        let root = self
+            .variable(b"ROCM_KPACK_SYSROOT", b"")
+            .unwrap_or_default();
+        let path = self.arena.join(&[
+            root,
+            b"/",
+            KFD_NODES.as_bytes(),
+            b"/",
+            number,
+            b"/properties",
+        ]);
         let path = path.unwrap_or_default();
         if let Ok(properties) = sys::read_all(self.arena, path) {
             return Node::Properties(properties);

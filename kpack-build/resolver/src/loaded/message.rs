@@ -46,7 +46,9 @@ pub fn missing_package(
     let marker = catalog.marker;
     let prefix = marker.package_prefix().unwrap_or_default();
     let package = marker.packages().get(processor).str()?;
-    let advice = catalog.arena.join(&advice(processor, prefix, package, marker.wheel()))?;
+    let advice = catalog
+        .arena
+        .join(&advice(processor, prefix, package, marker.wheel()))?;
     sys::warn(&hint(binary, gpu, advice));
     Some(())
 }

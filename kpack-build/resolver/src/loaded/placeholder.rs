@@ -56,7 +56,16 @@ const fn section(sh_name: u64, sh_type: u64, sh_offset: u64, sh_size: u64) -> [u
         sh_info = 1;
         sh_entsize = SYM_SIZE;
     }
-    [sh_name | sh_type << 32, 0, 0, sh_offset, sh_size, sh_link | sh_info << 32, 1, sh_entsize]
+    [
+        sh_name | sh_type << 32,
+        0,
+        0,
+        sh_offset,
+        sh_size,
+        sh_link | sh_info << 32,
+        1,
+        sh_entsize,
+    ]
 }
 
 const SECTIONS: [[u64; 8]; SECTION_COUNT as usize] = [
@@ -83,7 +92,10 @@ pub fn write(output: &mut impl Output) {
 pub fn needed<'a>(bundle: &Bundle<'_>, gpus: &[GpuKind<'a>]) -> impl Iterator<Item = &'a [u8]> {
     let another_has_code = gpus.len() > 1 && gpus.iter().any(|gpu| has_code(bundle, gpu));
     let candidates = if another_has_code { gpus } else { &[] };
-    candidates.iter().filter(|gpu| !has_code(bundle, gpu)).map(|gpu| gpu.name)
+    candidates
+        .iter()
+        .filter(|gpu| !has_code(bundle, gpu))
+        .map(|gpu| gpu.name)
 }
 
 fn has_code(bundle: &Bundle<'_>, gpu: &GpuKind<'_>) -> bool {

@@ -151,8 +151,13 @@ impl<'a> Process<'a> {
                 Err(_) => Tags(ptr::null()),
             },
         };
-        let mut process =
-            Self { arena, auxv, program_bias: None, r_debug: ptr::null(), getenv: None };
+        let mut process = Self {
+            arena,
+            auxv,
+            program_bias: None,
+            r_debug: ptr::null(),
+            getenv: None,
+        };
         process.find_lists();
         if process.trusts_user() {
             process.getenv = process.find_getenv();
@@ -186,7 +191,10 @@ impl<'a> Process<'a> {
     }
 
     fn objects(&self) -> Objects<'a> {
-        Objects { next_namespace: self.r_debug, last: None }
+        Objects {
+            next_namespace: self.r_debug,
+            last: None,
+        }
     }
 
     pub fn page_size(&self) -> usize {
@@ -274,7 +282,11 @@ impl<'a> Iterator for Objects<'a> {
                 let namespace = self.next_namespace;
                 object = (*namespace).r_map;
                 let has_next = (*namespace).r_version > 1;
-                self.next_namespace = if has_next { (*namespace).r_next } else { ptr::null() };
+                self.next_namespace = if has_next {
+                    (*namespace).r_next
+                } else {
+                    ptr::null()
+                };
             }
             self.last = object.as_ref();
         }
@@ -290,7 +302,11 @@ impl LinkMap {
         let stored = unsafe { self.l_ld.get(tag) }?;
         let biased = stored.wrapping_add(self.l_addr);
         let dynamic = self.l_ld.0 as usize;
-        Some(if stored.abs_diff(dynamic) < biased.abs_diff(dynamic) { stored } else { biased })
+        Some(if stored.abs_diff(dynamic) < biased.abs_diff(dynamic) {
+            stored
+        } else {
+            biased
+        })
     }
 
     /// Its function `getenv`, if it defines one.
@@ -301,7 +317,11 @@ impl LinkMap {
         // SAFETY: the dynamic loader looks symbols up in the same tables, in the same way.
         unsafe {
             let [bucket_count, first_symbol, bloom_size, _] = *header;
-            let buckets = header.add(1).cast::<usize>().add(bloom_size as usize).cast::<u32>();
+            let buckets = header
+                .add(1)
+                .cast::<usize>()
+                .add(bloom_size as usize)
+                .cast::<u32>();
             let chains = buckets.add(bucket_count as usize);
             let mut index = *buckets.add(GETENV_HASH.checked_rem(bucket_count)? as usize);
             while index != 0 {

@@ -41,7 +41,16 @@ pub struct Region<'a> {
 
 impl<'a> Region<'a> {
     pub fn new(arena: &'a Arena, files: &'a mut [ArchiveFile<'a>], page: u64) -> Self {
-        Self { arena, files, page, base: 0, size: 0, position: 0, writable: 0..0, fault: None }
+        Self {
+            arena,
+            files,
+            page,
+            base: 0,
+            size: 0,
+            position: 0,
+            writable: 0..0,
+            fault: None,
+        }
     }
 
     /// Starts a pass that only measures.
@@ -66,7 +75,9 @@ impl<'a> Region<'a> {
     pub fn finish(&mut self) -> Result<usize, Fault> {
         self.protect();
         self.close_files();
-        let Some(fault) = self.fault else { return Ok(self.base) };
+        let Some(fault) = self.fault else {
+            return Ok(self.base);
+        };
         // SAFETY: nothing else knows of the region yet.
         unsafe { sys::unmap(self.base, self.size as usize) };
         Err(fault)
@@ -125,7 +136,9 @@ impl<'a> Region<'a> {
     /// Advances by `size` bytes, and returns them for writing. The pass that measures gets none.
     fn take(&mut self, size: u64) -> &'a mut [u8] {
         self.allow_writing(size);
-        let Some(address) = self.advance(size) else { return &mut [] };
+        let Some(address) = self.advance(size) else {
+            return &mut [];
+        };
         // SAFETY: the first pass has shown that they lie in the region, and nothing else borrows them.
         unsafe { core::slice::from_raw_parts_mut(address as *mut u8, size as usize) }
     }
@@ -134,7 +147,9 @@ impl<'a> Region<'a> {
     pub fn copy(&mut self, archive: usize, offset: u64, size: u64) -> &[u8] {
         let bytes = self.take(size);
         if !bytes.is_empty() {
-            let result = self.file(archive).and_then(|file| file.fill_at(bytes, offset));
+            let result = self
+                .file(archive)
+                .and_then(|file| file.fill_at(bytes, offset));
             self.check(result);
         }
         bytes

@@ -85,8 +85,16 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
     let arena = Arena::new();
     let process = unsafe { Process::new(&arena, arguments) };
     let mut catalog = Catalog::new(&arena, Marker::new(binary.marker), bundle_count);
-    let Search { binary: name, is_conclusive, .. } =
-        Search::run(&mut catalog, &process, binary.bias, binary.marker.as_ptr() as usize);
+    let Search {
+        binary: name,
+        is_conclusive,
+        ..
+    } = Search::run(
+        &mut catalog,
+        &process,
+        binary.bias,
+        binary.marker.as_ptr() as usize,
+    );
     let gpus = machine::gpus(&process).unwrap_or_default();
     note_missing_packages(&catalog, gpus, name, is_conclusive);
 
@@ -139,7 +147,11 @@ unsafe fn serve<'a>(
         }
         for place in binary.wrappers(wrapper::SPLIT) {
             if let Some(address) = addresses.get((*place).index as usize) {
-                *place = Wrapper { magic: wrapper::FAT, pointer: address as u64, index: 0 };
+                *place = Wrapper {
+                    magic: wrapper::FAT,
+                    pointer: address as u64,
+                    index: 0,
+                };
             }
         }
         if is_read_only {
@@ -158,7 +170,9 @@ unsafe fn serve<'a>(
 pub unsafe fn release(binary: &Binary<'_>) {
     // SAFETY: in a split binary only `resolve` makes a wrapper fat, and the first bundle is the lowest.
     unsafe {
-        let bundles = binary.wrappers(wrapper::FAT).map(|wrapper| (*wrapper).pointer);
+        let bundles = binary
+            .wrappers(wrapper::FAT)
+            .map(|wrapper| (*wrapper).pointer);
         if let Some(first) = bundles.min() {
             region::release(first as usize);
         }

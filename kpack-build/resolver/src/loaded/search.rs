@@ -27,7 +27,11 @@ impl<'a, 'c> Search<'a, 'c> {
         address: usize,
     ) -> Self {
         let binary = catalog.marker.kernel_name().unwrap_or_default();
-        let mut search = Self { catalog, binary, is_conclusive: true };
+        let mut search = Self {
+            catalog,
+            binary,
+            is_conclusive: true,
+        };
         let loaded_name = process.loaded_name(bias);
         if let Some(LoadedName::Program(name) | LoadedName::Library(name)) = loaded_name {
             search.binary = name;
@@ -58,8 +62,13 @@ impl<'a, 'c> Search<'a, 'c> {
 
     fn search_beside(&mut self, binary: &[u8]) {
         for path in self.catalog.marker.search_paths() {
-            let Some(pattern) = Pattern::new(path) else { continue };
-            let folder = self.catalog.arena.join(&[folder_of(binary), pattern.folder]);
+            let Some(pattern) = Pattern::new(path) else {
+                continue;
+            };
+            let folder = self
+                .catalog
+                .arena
+                .join(&[folder_of(binary), pattern.folder]);
             let result = match folder {
                 Some(folder) => self.search_in(folder, pattern),
                 None => Err(Fault::NO_MEMORY),
@@ -118,8 +127,14 @@ impl<'a, 'c> Search<'a, 'c> {
 /// A path of the same file whose last part is no symlink. The kernel follows those in the other parts.
 fn follow_links<'a>(arena: &'a Arena, mut path: &'a [u8]) -> &'a [u8] {
     for _ in 0..MAX_SYMLINKS {
-        let Some(target) = sys::read_link(arena, path) else { break };
-        let folder = if target.starts_with(b"/") { &[] } else { folder_of(path) };
+        let Some(target) = sys::read_link(arena, path) else {
+            break;
+        };
+        let folder = if target.starts_with(b"/") {
+            &[]
+        } else {
+            folder_of(path)
+        };
         path = arena.join(&[folder, target]).unwrap_or(path);
     }
     path

@@ -10,7 +10,11 @@ pub type Catalog<'a> = catalog::Catalog<'a, Mappings>;
 
 /// The numbers of the calls, on x86-64 and on AArch64.
 const fn call(x86_64: usize, aarch64: usize) -> usize {
-    if cfg!(target_arch = "x86_64") { x86_64 } else { aarch64 }
+    if cfg!(target_arch = "x86_64") {
+        x86_64
+    } else {
+        aarch64
+    }
 }
 
 const CLOSE: usize = call(3, 57);
@@ -125,8 +129,15 @@ impl File {
     fn open_with(arena: &Arena, parts: &[&[u8]], flags: usize) -> Result<Self, Fault> {
         let path = arena.join(parts).ok_or(Fault::NO_MEMORY)?;
         // SAFETY: it only reads the path, which a zero follows.
-        let descriptor =
-            unsafe { syscall(OPENAT, AT_FDCWD, path.as_ptr() as usize, flags | O_CLOEXEC, 0) }?;
+        let descriptor = unsafe {
+            syscall(
+                OPENAT,
+                AT_FDCWD,
+                path.as_ptr() as usize,
+                flags | O_CLOEXEC,
+                0,
+            )
+        }?;
         Ok(Self(descriptor))
     }
 
@@ -150,7 +161,15 @@ impl File {
     /// Reads the next entries of a folder, and returns their size.
     pub fn read_entries(&self, buffer: &mut [u8]) -> Result<usize, Fault> {
         // SAFETY: it writes only the buffer.
-        unsafe { syscall(GETDENTS64, self.0, buffer.as_mut_ptr() as usize, buffer.len(), 0) }
+        unsafe {
+            syscall(
+                GETDENTS64,
+                self.0,
+                buffer.as_mut_ptr() as usize,
+                buffer.len(),
+                0,
+            )
+        }
     }
 
     /// Maps `size` bytes of this file from `offset` over those at `address`, which then can only be read.
@@ -159,8 +178,14 @@ impl File {
     ///
     /// The pages must be the caller's, and nothing may write to them afterwards.
     pub unsafe fn map_over(&self, address: usize, size: usize, offset: u64) -> Result<(), Fault> {
-        let arguments =
-            [address, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, self.0, offset as usize];
+        let arguments = [
+            address,
+            size,
+            PROT_READ,
+            MAP_PRIVATE | MAP_FIXED,
+            self.0,
+            offset as usize,
+        ];
         // SAFETY: the caller's promise.
         unsafe { long_syscall(MMAP, &arguments) }.map(drop)
     }
@@ -207,8 +232,15 @@ pub fn read_link<'a>(arena: &'a Arena, path: &[u8]) -> Option<&'a [u8]> {
     let path = arena.join(&[path])?.as_ptr() as usize;
     let buffer = arena.bytes(PATH_MAX)?;
     // SAFETY: it reads the path, which a zero follows, and writes only the buffer.
-    let size =
-        unsafe { syscall(READLINKAT, AT_FDCWD, path, buffer.as_mut_ptr() as usize, PATH_MAX) };
+    let size = unsafe {
+        syscall(
+            READLINKAT,
+            AT_FDCWD,
+            path,
+            buffer.as_mut_ptr() as usize,
+            PATH_MAX,
+        )
+    };
     buffer.get(..size.ok()?)
 }
 
@@ -224,7 +256,15 @@ pub fn warn(parts: &[&[u8]]) {
 
 fn map_zeros(size: usize, protection: usize) -> Result<usize, Fault> {
     // SAFETY: the mapping is new.
-    unsafe { syscall(MMAP, 0, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) }
+    unsafe {
+        syscall(
+            MMAP,
+            0,
+            size,
+            protection,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+        )
+    }
 }
 
 /// The address of `size` new bytes of zeros. They can only be read, so `ulimit -d` does not count them.
@@ -244,9 +284,22 @@ pub unsafe fn unmap(address: usize, size: usize) {
 ///
 /// The pages must hold no code, and nothing may write to them while they are read-only.
 pub unsafe fn set_writable(pages: Range<usize>, is_writable: bool) -> Result<(), Fault> {
-    let protection = if is_writable { PROT_READ | PROT_WRITE } else { PROT_READ };
+    let protection = if is_writable {
+        PROT_READ | PROT_WRITE
+    } else {
+        PROT_READ
+    };
     // SAFETY: the caller's promise.
-    unsafe { syscall(MPROTECT, pages.start, pages.end - pages.start, protection, 0) }.map(drop)
+    unsafe {
+        syscall(
+            MPROTECT,
+            pages.start,
+            pages.end - pages.start,
+            protection,
+            0,
+        )
+    }
+    .map(drop)
 }
 
 /// Gives an arena its chunks from the kernel.

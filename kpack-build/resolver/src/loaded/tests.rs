@@ -48,7 +48,9 @@ fn id(processor: &str) -> String {
 fn noise(seed: &str, size: usize) -> Vec<u8> {
     let mut state = hash(seed.as_bytes()) as u64;
     let mut next = || {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        state = state
+            .wrapping_mul(6364136223846793005)
+            .wrapping_add(1442695040888963407);
         (state >> 56) as u8
     };
     (0..size).map(|_| next()).collect()
@@ -82,20 +84,27 @@ impl Package {
             writer.declare(&key);
             let Form::Bundles(compressed) = self.form else {
                 for (id, object) in &code {
-                    let encoded = Encoder::new(compression, 1).unwrap().encode(object).unwrap();
+                    let encoded = Encoder::new(compression, 1)
+                        .unwrap()
+                        .encode(object)
+                        .unwrap();
                     let ordinal = writer.store(&encoded).unwrap();
                     writer.list(&key, id, ordinal, id);
                 }
                 continue;
             };
-            let sizes =
-                Vec::from_iter(code.iter().map(|(id, object)| (id.as_str(), object.len() as u64)));
+            let sizes = Vec::from_iter(
+                code.iter()
+                    .map(|(id, object)| (id.as_str(), object.len() as u64)),
+            );
             let mut draft = Draft::new(&sizes).unwrap();
             for object in code.values() {
                 draft.push(object, hash(object), 0);
             }
             let bundle = if compressed >> index & 1 == 1 && !code.is_empty() {
-                draft.into_compressed(&mut Encoder::new(ZSTD, 1).unwrap()).unwrap()
+                draft
+                    .into_compressed(&mut Encoder::new(ZSTD, 1).unwrap())
+                    .unwrap()
             } else {
                 draft.into_plain()
             };
@@ -146,9 +155,14 @@ fn read_bundle(memory: &Memory, address: u64) -> LoadedBundle {
     reader.finish().unwrap();
     let last = bundle.entries.last().unwrap();
     assert!(bundle.is_compressed() || address + last.offset + last.size >= bundle.range.end);
-    let hash =
-        bundle.is_compressed().then(|| u64::from_le_bytes(start[16..24].try_into().unwrap()));
-    LoadedBundle { address, code, hash }
+    let hash = bundle
+        .is_compressed()
+        .then(|| u64::from_le_bytes(start[16..24].try_into().unwrap()));
+    LoadedBundle {
+        address,
+        code,
+        hash,
+    }
 }
 
 /// Serves a binary of so many bundles from `archives`, which are for [`PROCESSORS`] in turn.
@@ -160,12 +174,21 @@ fn serve(
 ) -> (Vec<Result<(), Fault>>, Vec<LoadedBundle>) {
     let folder = tempfile::tempdir().unwrap();
     let paths = PROCESSORS.map(|processor| folder.path().join(processor));
-    let marker = Marker { kernel_name: "x".into(), ..Marker::default() }.to_bytes();
-    let gpus = Vec::from_iter(
-        gpus.iter().map(|gpu| GpuKind { name: gpu.as_bytes(), lacks_package: false }),
-    );
+    let marker = Marker {
+        kernel_name: "x".into(),
+        ..Marker::default()
+    }
+    .to_bytes();
+    let gpus = Vec::from_iter(gpus.iter().map(|gpu| GpuKind {
+        name: gpu.as_bytes(),
+        lacks_package: false,
+    }));
     let arena = Arena::new();
-    let mut catalog = Catalog::new(&arena, kpack_wire::marker::Marker::new(&marker), bundle_count);
+    let mut catalog = Catalog::new(
+        &arena,
+        kpack_wire::marker::Marker::new(&marker),
+        bundle_count,
+    );
     let mut results = Vec::new();
     for ((archive, processor), path) in archives.iter().zip(PROCESSORS).zip(&paths) {
         fs::write(path, archive).unwrap();
@@ -194,7 +217,8 @@ fn archives(packages: &[Package], build: u8) -> Vec<Vec<u8>> {
 
 fn installed(packages: &[Package], bundle: usize) -> Code {
     let each = packages.iter().zip(PROCESSORS);
-    each.flat_map(|(package, processor)| package.code(processor, bundle, 0)).collect()
+    each.flat_map(|(package, processor)| package.code(processor, bundle, 0))
+        .collect()
 }
 
 /// From one to four packages, with the same number of bundles.

@@ -23,7 +23,12 @@ pub(super) struct Cut {
 impl Cut {
     /// The layout as it is.
     pub fn none(image: &ElfImage) -> Self {
-        Self { headers: image.headers.clone(), front: None, drop: 0, unloaded: None }
+        Self {
+            headers: image.headers.clone(),
+            front: None,
+            drop: 0,
+            unloaded: None,
+        }
     }
 
     /// Cuts the bundles out, and leaves room for `more` program headers. Returns `None` if no page would be
@@ -70,17 +75,28 @@ impl Cut {
             slide(old, &mut new, front, count);
         }
         cut_load(image, &mut new, kept, has_second_half);
-        let offsets = new.sections.iter_mut().map(|section| &mut section.sh_offset);
+        let offsets = new
+            .sections
+            .iter_mut()
+            .map(|section| &mut section.sh_offset);
         let offsets = offsets.chain(new.segments.iter_mut().map(|segment| &mut segment.p_offset));
         offsets
             .filter(|offset| **offset >= fatbin.file_range().end)
             .for_each(|offset| *offset -= drop);
-        Some(Self { headers: new, front, drop, unloaded: None })
+        Some(Self {
+            headers: new,
+            front,
+            drop,
+            unloaded: None,
+        })
     }
 }
 
 pub(super) fn page_size(headers: &Headers) -> u64 {
-    headers.loads().map(|load| load.p_align).fold(MIN_PAGE_SIZE, u64::max)
+    headers
+        .loads()
+        .map(|load| load.p_align)
+        .fold(MIN_PAGE_SIZE, u64::max)
 }
 
 /// Puts a table of `count` program headers at the front, and the notes after it.
@@ -114,8 +130,14 @@ fn cut_load(image: &ElfImage, headers: &mut Headers, kept: u64, has_second_half:
     first.p_memsz = first.p_filesz;
     if has_second_half {
         let rest = fatbin.address_range().end..whole.p_vaddr + whole.p_filesz;
-        let sections = headers.sections.iter().filter(|section| section.is_allocated());
-        let start = sections.map(|section| section.sh_addr).filter(|at| rest.contains(at)).min();
+        let sections = headers
+            .sections
+            .iter()
+            .filter(|section| section.is_allocated());
+        let start = sections
+            .map(|section| section.sh_addr)
+            .filter(|at| rest.contains(at))
+            .min();
         let distance = start.unwrap_or(rest.start) - whole.p_vaddr;
         let mut second = whole;
         second.advance(distance);

@@ -10,7 +10,9 @@ use std::borrow::Cow;
 
 /// A linked code object, and for each of its sections whether it is debug data.
 fn parse<'a>(data: impl ReadRef<'a>) -> Option<(Headers, Vec<bool>)> {
-    let headers = Headers::parse(data).ok().filter(|it| it.file.e_type.get(LE) == elf::ET_DYN)?;
+    let headers = Headers::parse(data)
+        .ok()
+        .filter(|it| it.file.e_type.get(LE) == elf::ET_DYN)?;
     headers.check_bounds(data.len().ok()?).ok()?;
     let is_debug = |section: &Section| {
         let name = headers.name(section);
@@ -25,8 +27,16 @@ fn parse<'a>(data: impl ReadRef<'a>) -> Option<(Headers, Vec<bool>)> {
 
 /// The bytes of debug data in a code object. It reads only the headers.
 pub(crate) fn debug_size<'a>(code: impl ReadRef<'a>) -> u64 {
-    let Some((headers, marks)) = parse(code) else { return 0 };
-    headers.sections.iter().zip(marks).filter(|it| it.1).map(|it| it.0.file_size()).sum()
+    let Some((headers, marks)) = parse(code) else {
+        return 0;
+    };
+    headers
+        .sections
+        .iter()
+        .zip(marks)
+        .filter(|it| it.1)
+        .map(|it| it.0.file_size())
+        .sum()
 }
 
 /// The code object without its debug sections. Anything else, such as SPIR-V, stays as it is.
@@ -46,16 +56,25 @@ fn remove(code: &[u8], mut headers: Headers, marks: &[bool]) -> Option<Vec<u8>> 
     }
     let kept_before: Vec<u32> = marks
         .iter()
-        .scan(0, |count, &is_debug| Some(std::mem::replace(count, *count + u32::from(!is_debug))))
+        .scan(0, |count, &is_debug| {
+            Some(std::mem::replace(count, *count + u32::from(!is_debug)))
+        })
         .collect();
     let new_index = |index: usize| kept_before.get(index).copied().filter(|_| !marks[index]);
 
     let (mut new, mut sections) = (code.get(..loaded_end as usize)?.to_vec(), Vec::new());
-    for (mut section, _) in headers.sections.iter().copied().zip(marks).filter(|it| !it.1) {
+    for (mut section, _) in headers
+        .sections
+        .iter()
+        .copied()
+        .zip(marks)
+        .filter(|it| !it.1)
+    {
         if section.sh_offset >= loaded_end && !section.is_allocated() {
             let (contents, start) = (
                 section.file_range(),
-                new.len().next_multiple_of(section.sh_addralign.clamp(1, 4096) as usize),
+                new.len()
+                    .next_multiple_of(section.sh_addralign.clamp(1, 4096) as usize),
             );
             new.resize(start, 0);
             new.extend(code.get(contents.start as usize..contents.end as usize)?);
@@ -82,8 +101,12 @@ fn remove(code: &[u8], mut headers: Headers, marks: &[bool]) -> Option<Vec<u8>> 
     new.resize(new.len().next_multiple_of(8), 0);
     headers.file.e_shoff = U64::new(LE, new.len() as u64);
     headers.file.e_shnum = U16::new(LE, sections.len() as u16);
-    headers.file.e_shstrndx.set(LE, elf::SymbolSection(new_index(headers.shstrndx)? as u16));
+    headers
+        .file
+        .e_shstrndx
+        .set(LE, elf::SymbolSection(new_index(headers.shstrndx)? as u16));
     new.extend(bytes_of_slice(&sections));
-    new.get_mut(..size_of_val(&headers.file))?.copy_from_slice(bytes_of(&headers.file));
+    new.get_mut(..size_of_val(&headers.file))?
+        .copy_from_slice(bytes_of(&headers.file));
     Some(new)
 }

@@ -24,12 +24,20 @@ impl Dynamic {
     pub fn parse(file: &File, headers: &Headers) -> Result<Self> {
         let mut entries = Vec::new();
         let mut ended = false;
-        if let Some(segment) = headers.segments.iter().find(|s| s.p_type == elf::PT_DYNAMIC) {
+        if let Some(segment) = headers
+            .segments
+            .iter()
+            .find(|s| s.p_type == elf::PT_DYNAMIC)
+        {
             table::for_each(file, segment.file_range(), |offset, entry: &Dyn64<LE>| {
                 let (d_tag, d_val) = (entry.d_tag.get(LE), entry.d_val.get(LE));
                 ended |= d_tag == elf::DT_NULL;
                 if !ended {
-                    entries.push(Dyn { offset, d_tag, d_val });
+                    entries.push(Dyn {
+                        offset,
+                        d_tag,
+                        d_val,
+                    });
                 }
                 Ok(())
             })?;
@@ -39,12 +47,16 @@ impl Dynamic {
 
     /// The entry with `d_tag`, if it holds `address`.
     pub fn entry(&self, d_tag: DynamicTag, address: u64) -> Option<&Dyn> {
-        self.0.iter().find(|entry| entry.d_tag == d_tag && entry.d_val == address)
+        self.0
+            .iter()
+            .find(|entry| entry.d_tag == d_tag && entry.d_val == address)
     }
 
     /// The address of the first element of an array, unless that is empty.
     pub fn first_slot(&self, array: DynamicTag, size: DynamicTag) -> Option<u64> {
-        self.values(array).next().filter(|_| self.values(size).any(|size| size >= 8))
+        self.values(array)
+            .next()
+            .filter(|_| self.values(size).any(|size| size >= 8))
     }
 
     pub fn has(&self, d_tag: DynamicTag) -> bool {
@@ -52,7 +64,10 @@ impl Dynamic {
     }
 
     fn values(&self, d_tag: DynamicTag) -> impl Iterator<Item = u64> {
-        self.0.iter().filter(move |entry| entry.d_tag == d_tag).map(|entry| entry.d_val)
+        self.0
+            .iter()
+            .filter(move |entry| entry.d_tag == d_tag)
+            .map(|entry| entry.d_val)
     }
 
     /// The strings of the entries with this `tag`.
@@ -62,14 +77,21 @@ impl Dynamic {
         headers: &Headers,
         tag: elf::DynamicTag,
     ) -> Result<Vec<String>> {
-        let strings = self.values(elf::DT_STRTAB).next().and_then(|at| headers.offset_of(at));
-        let Some(strings) = strings else { return Ok(Vec::new()) };
+        let strings = self
+            .values(elf::DT_STRTAB)
+            .next()
+            .and_then(|at| headers.offset_of(at));
+        let Some(strings) = strings else {
+            return Ok(Vec::new());
+        };
         let read = |name: u64| {
             let start = strings + u64::from(name as u32);
             let mut bytes = Vec::new();
             BufReader::with_capacity(256, RangeReader::new(file, start..start + 4096))
                 .read_until(0, &mut bytes)?;
-            Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+            Ok(String::from_utf8_lossy(&bytes)
+                .trim_end_matches('\0')
+                .to_owned())
         };
         self.values(tag).map(read).collect()
     }

@@ -31,15 +31,25 @@ pub(super) struct Front {
 impl Front {
     /// Plans room for `count` headers, or gives `None` if something is in the way that cannot move.
     pub fn plan(image: &ElfImage, count: usize) -> Option<Self> {
-        let Headers { segments, sections, .. } = &image.headers;
-        let load = segments.iter().position(|s| s.p_type == elf::PT_LOAD && s.p_offset == 0)?;
-        let mut order: Vec<usize> =
-            (0..sections.len()).filter(|&i| sections[i].file_size() > 0).collect();
+        let Headers {
+            segments, sections, ..
+        } = &image.headers;
+        let load = segments
+            .iter()
+            .position(|s| s.p_type == elf::PT_LOAD && s.p_offset == 0)?;
+        let mut order: Vec<usize> = (0..sections.len())
+            .filter(|&i| sections[i].file_size() > 0)
+            .collect();
         order.sort_by_key(|&index| sections[index].sh_offset);
 
         let table_end = EHDR_SIZE + (count as u64 + SPARE_HEADERS) * PHDR_SIZE;
-        let mut front =
-            Self { load, slid: Vec::new(), evicted: Vec::new(), pad: None, vacant: 0..0 };
+        let mut front = Self {
+            load,
+            slid: Vec::new(),
+            evicted: Vec::new(),
+            pad: None,
+            vacant: 0..0,
+        };
         let (mut notes_end, mut interp) = (table_end, None);
         for index in order {
             let section = &sections[index];
@@ -61,10 +71,14 @@ impl Front {
                 return None;
             }
             if let Some(tag) = dynamic_tag(section) {
-                front.evicted.push((index, image.dynamic.entry(tag, section.sh_addr)?.offset));
+                front
+                    .evicted
+                    .push((index, image.dynamic.entry(tag, section.sh_addr)?.offset));
             } else if section.sh_type == elf::SHT_NOTE {
                 // One distance for all keeps the notes of a PT_NOTE together.
-                let own = table_end.saturating_sub(section.sh_offset).next_multiple_of(8);
+                let own = table_end
+                    .saturating_sub(section.sh_offset)
+                    .next_multiple_of(8);
                 let distance = front.slid.first().map_or(own, |first| first.1);
                 front.slid.push((index, distance));
                 notes_end = section.file_range().end + distance;
@@ -75,7 +89,9 @@ impl Front {
         // `.interp` goes last, because `objcopy --only-keep-debug` cannot handle a gap, then `.interp`, then
         // notes.
         if let Some(index) = interp {
-            front.slid.push((index, notes_end.checked_sub(sections[index].sh_offset)?));
+            front
+                .slid
+                .push((index, notes_end.checked_sub(sections[index].sh_offset)?));
         }
         let aligned = |&(index, distance): &(usize, u64)| {
             distance.is_multiple_of(sections[index].sh_addralign.max(1))
@@ -88,8 +104,10 @@ impl Front {
     /// How far `segment` slides, if it consists of sections that slide together.
     pub fn distance(&self, headers: &Headers, segment: &Segment) -> Option<u64> {
         let range = |index: usize| headers.sections[index].file_range();
-        let mut covered =
-            self.slid.iter().filter(|(index, _)| overlap(&range(*index), &segment.file_range()));
+        let mut covered = self
+            .slid
+            .iter()
+            .filter(|(index, _)| overlap(&range(*index), &segment.file_range()));
         let &(first, distance) = covered.next()?;
         let last = covered.try_fold(first, |_, it| (it.1 == distance).then_some(it.0))?;
         let sections = range(first).start..range(last).end;

@@ -65,11 +65,14 @@ impl Headers {
         let (mut shstrndx, mut names) = (0, Vec::new());
         if !sections.is_empty() {
             shstrndx = file.shstrndx(LE, data).map_err(damaged)? as usize;
-            let table = sections.get(shstrndx).filter(|table| table.sh_size <= MAX_NAMES_SIZE);
+            let table = sections
+                .get(shstrndx)
+                .filter(|table| table.sh_size <= MAX_NAMES_SIZE);
             let bytes =
                 table.and_then(|table| data.read_bytes_at(table.sh_offset, table.sh_size).ok());
-            names =
-                bytes.ok_or_else(|| Error::new("truncated or damaged: no section names"))?.to_vec();
+            names = bytes
+                .ok_or_else(|| Error::new("truncated or damaged: no section names"))?
+                .to_vec();
         }
         Ok(Self {
             file,
@@ -85,7 +88,9 @@ impl Headers {
         let fits = |offset: u64, size: u64| size == 0 || offset.saturating_add(size) <= file_size;
         let sane = |values: &[u64]| values.iter().all(|&value| value < MAX_ADDRESS);
         let outside = |what: &str, index: usize| {
-            Err(Error::new(format!("truncated or damaged: {what} {index} lies outside the file")))
+            Err(Error::new(format!(
+                "truncated or damaged: {what} {index} lies outside the file"
+            )))
         };
         for (index, s) in self.segments.iter().enumerate() {
             let sizes_agree = s.p_type != elf::PT_LOAD || s.p_filesz <= s.p_memsz;
@@ -104,13 +109,18 @@ impl Headers {
     }
 
     pub fn name(&self, section: &Section) -> &[u8] {
-        let rest = self.names.get(section.sh_name as usize..).unwrap_or_default();
+        let rest = self
+            .names
+            .get(section.sh_name as usize..)
+            .unwrap_or_default();
         rest.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
     /// The index of the section `name`, if it has contents. In a debug file it has none.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.sections.iter().position(|s| s.file_size() > 0 && self.name(s) == name.as_bytes())
+        self.sections
+            .iter()
+            .position(|s| s.file_size() > 0 && self.name(s) == name.as_bytes())
     }
 
     /// The index of the PT_LOAD that maps `section` to its address.
@@ -130,11 +140,17 @@ impl Headers {
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(|segment| segment.p_type == elf::PT_LOAD)
+        self.segments
+            .iter()
+            .filter(|segment| segment.p_type == elf::PT_LOAD)
     }
 
     pub fn program_header_range(&self) -> Range<u64> {
-        let start = if self.segments.is_empty() { 0 } else { self.file.e_phoff.get(LE) };
+        let start = if self.segments.is_empty() {
+            0
+        } else {
+            self.file.e_phoff.get(LE)
+        };
         start..start + self.segments.len() as u64 * PHDR_SIZE
     }
 
@@ -145,10 +161,16 @@ impl Headers {
 
     /// Where all that is loaded ends in the file, with any other section that begins before that.
     pub fn loaded_end(&self) -> u64 {
-        let loaded =
-            self.segments.iter().map(Segment::file_range).chain([self.program_header_range()]);
-        let mut end =
-            loaded.filter(|range| !range.is_empty()).map(|range| range.end).max().unwrap_or(0);
+        let loaded = self
+            .segments
+            .iter()
+            .map(Segment::file_range)
+            .chain([self.program_header_range()]);
+        let mut end = loaded
+            .filter(|range| !range.is_empty())
+            .map(|range| range.end)
+            .max()
+            .unwrap_or(0);
         let mut sections: Vec<_> = self.contents().collect();
         sections.sort_by_key(|section| section.sh_offset);
         for section in sections {
@@ -169,7 +191,9 @@ impl Headers {
 
     /// Where everything ends but the section names and headers, which a rewrite writes anew.
     pub fn content_end(&self) -> u64 {
-        self.contents().map(|section| section.file_range().end).fold(self.loaded_end(), u64::max)
+        self.contents()
+            .map(|section| section.file_range().end)
+            .fold(self.loaded_end(), u64::max)
     }
 }
 
@@ -261,7 +285,11 @@ impl Section {
     }
 
     pub fn file_size(&self) -> u64 {
-        if [elf::SHT_NOBITS, elf::SHT_NULL].contains(&self.sh_type) { 0 } else { self.sh_size }
+        if [elf::SHT_NOBITS, elf::SHT_NULL].contains(&self.sh_type) {
+            0
+        } else {
+            self.sh_size
+        }
     }
 
     pub fn file_range(&self) -> Range<u64> {
@@ -273,6 +301,10 @@ impl Section {
     }
 
     pub fn region(&self) -> Region {
-        Region { offset: self.sh_offset, address: self.sh_addr, size: self.sh_size }
+        Region {
+            offset: self.sh_offset,
+            address: self.sh_addr,
+            size: self.sh_size,
+        }
     }
 }

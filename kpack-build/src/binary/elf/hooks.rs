@@ -54,19 +54,27 @@ impl Hooks {
     ) -> Result<Self, Reason> {
         let no = |cause: &str| Reason::NoResolver(cause.to_owned());
         let wrappers = headers.sections[wrappers.ok_or(Reason::NoWrappers)?];
-        let flags =
-            headers.segments[headers.load_of(&wrappers).ok_or(Reason::NoWrappers)?].p_flags.0;
+        let flags = headers.segments[headers.load_of(&wrappers).ok_or(Reason::NoWrappers)?]
+            .p_flags
+            .0;
         let are_wrappers_writable = flags & elf::PF_W.0 != 0;
-        let mut relro = headers.segments.iter().filter(|it| it.p_type == elf::PT_GNU_RELRO);
+        let mut relro = headers
+            .segments
+            .iter()
+            .filter(|it| it.p_type == elf::PT_GNU_RELRO);
         if relro.any(|it| overlap(&it.address_range(), &wrappers.address_range())) {
             return Err(no("its wrappers are under RELRO"));
         }
         if !are_wrappers_writable && flags & elf::PF_X.0 != 0 {
             return Err(no("its wrappers lie among its code"));
         }
-        if headers.find(".ctors").is_some_and(|it| headers.sections[it].sh_size > EMPTY_CTORS_SIZE)
+        if headers
+            .find(".ctors")
+            .is_some_and(|it| headers.sections[it].sh_size > EMPTY_CTORS_SIZE)
         {
-            return Err(no("it has constructors in .ctors, which run before those in .init_array"));
+            return Err(no(
+                "it has constructors in .ctors, which run before those in .init_array",
+            ));
         }
         let slot = |address| Slot::read(file, headers, machine, references, address);
         let [init, fini] = slots(dynamic);
@@ -74,9 +82,14 @@ impl Hooks {
         let init =
             slot(init).ok_or_else(|| no("its first constructor is not a function of its own"))?;
         // A library that can be run too has an interpreter, but only a program has a `DT_DEBUG`.
-        let has_interpreter = headers.segments.iter().any(|it| it.p_type == elf::PT_INTERP);
+        let has_interpreter = headers
+            .segments
+            .iter()
+            .any(|it| it.p_type == elf::PT_INTERP);
         let is_library = !(has_interpreter && dynamic.has(elf::DT_DEBUG));
-        let libraries = dynamic.strings(file, headers, elf::DT_NEEDED).unwrap_or_default();
+        let libraries = dynamic
+            .strings(file, headers, elf::DT_NEEDED)
+            .unwrap_or_default();
         Ok(Self {
             init,
             fini: fini.filter(|_| is_library).and_then(slot),
@@ -96,8 +109,11 @@ impl Slot {
         address: u64,
     ) -> Option<Self> {
         let offset = headers.offset_of(address)?;
-        let relocation =
-            references.slots.iter().rfind(|(_, it)| it.r_offset.get(LE) == address).copied();
+        let relocation = references
+            .slots
+            .iter()
+            .rfind(|(_, it)| it.r_offset.get(LE) == address)
+            .copied();
         let function = match relocation {
             // RELR, or a fixed address.
             None => read::<U64<LE>>(file, offset)?.get(LE),
@@ -113,19 +129,25 @@ impl Slot {
             }
         };
         let mut code = headers.loads().filter(|it| it.p_flags.0 & elf::PF_X.0 != 0);
-        code.any(|it| it.address_range().contains(&function)).then_some(Self {
-            offset,
-            function,
-            relocation,
-        })
+        code.any(|it| it.address_range().contains(&function))
+            .then_some(Self {
+                offset,
+                function,
+                relocation,
+            })
     }
 }
 
 /// The address of the dynamic symbol `index`, if it is a function that this binary defines.
 fn own_function(file: &File, headers: &Headers, index: u32) -> Option<u64> {
-    let table = headers.sections.iter().find(|it| it.sh_type == elf::SHT_DYNSYM)?;
-    let symbol: Sym64<LE> =
-        read(file, table.sh_offset + u64::from(index) * size_of::<Sym64<LE>>() as u64)?;
+    let table = headers
+        .sections
+        .iter()
+        .find(|it| it.sh_type == elf::SHT_DYNSYM)?;
+    let symbol: Sym64<LE> = read(
+        file,
+        table.sh_offset + u64::from(index) * size_of::<Sym64<LE>>() as u64,
+    )?;
     (symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(LE) != elf::SHN_UNDEF)
         .then(|| symbol.st_value.get(LE))
 }

@@ -43,7 +43,12 @@ pub(in crate::binary) fn parse(file: &File, to_unpack: bool) -> Result<Option<Pa
     let (bundles, marker) = (fatbin.map(region), marker.map(region));
     let machine = match supported_machine(&headers) {
         Ok(machine) => machine,
-        Err(reason) => return Ok(Some(Parsed { bundles, ..Parsed::opaque(reason) })),
+        Err(reason) => {
+            return Ok(Some(Parsed {
+                bundles,
+                ..Parsed::opaque(reason)
+            }));
+        }
     };
 
     let wrapper_section = headers.find(WRAPPER_SECTION);
@@ -86,7 +91,13 @@ pub(in crate::binary) fn parse(file: &File, to_unpack: bool) -> Result<Option<Pa
             }
         }
     };
-    Ok(Some(Parsed { bundles, marker, wrappers, needs, image }))
+    Ok(Some(Parsed {
+        bundles,
+        marker,
+        wrappers,
+        needs,
+        image,
+    }))
 }
 
 /// What any ELF `file` links, whether it has device code or not.
@@ -113,10 +124,19 @@ fn needs(file: &File, headers: &Headers, dynamic: &Dynamic) -> Result<Needs> {
 fn without_sections(file: &File, headers: &Headers) -> Result<Parsed<ElfImage>> {
     headers.check_bounds(file.size()?)?;
     let mut parsed = Parsed::opaque(Reason::unsupported("it has no section headers"));
-    for load in headers.loads().filter(|load| load.p_flags.0 & elf::PF_W.0 != 0) {
-        let segment = Region { offset: load.p_offset, address: load.p_vaddr, size: load.p_filesz };
+    for load in headers
+        .loads()
+        .filter(|load| load.p_flags.0 & elf::PF_W.0 != 0)
+    {
+        let segment = Region {
+            offset: load.p_offset,
+            address: load.p_vaddr,
+            size: load.p_filesz,
+        };
         for wrapper in wrapper::find_split(file, segment)? {
-            let place = wrapper.pointer.and_then(|it| Some((headers.offset_of(it)?, it)));
+            let place = wrapper
+                .pointer
+                .and_then(|it| Some((headers.offset_of(it)?, it)));
             if let Some((offset, address)) = place {
                 parsed.marker.get_or_insert(Region {
                     offset,
@@ -127,7 +147,10 @@ fn without_sections(file: &File, headers: &Headers) -> Result<Parsed<ElfImage>> 
             }
         }
     }
-    Ok(Parsed { needs: needs(file, headers, &Dynamic::parse(file, headers)?)?, ..parsed })
+    Ok(Parsed {
+        needs: needs(file, headers, &Dynamic::parse(file, headers)?)?,
+        ..parsed
+    })
 }
 
 fn supported_machine(headers: &Headers) -> Result<Machine, Reason> {
@@ -143,40 +166,65 @@ fn supported_machine(headers: &Headers) -> Result<Machine, Reason> {
 fn check_placement(headers: &Headers, index: usize) -> Result<usize> {
     let section = &headers.sections[index];
     let damaged = |cause: &str| {
-        Error::new(format!("damaged: {} {cause}", String::from_utf8_lossy(headers.name(section))))
+        Error::new(format!(
+            "damaged: {} {cause}",
+            String::from_utf8_lossy(headers.name(section))
+        ))
     };
-    let others = headers.sections.iter().enumerate().filter(|(other, _)| *other != index);
-    let tables = [0..EHDR_SIZE, headers.program_header_range(), headers.section_header_range()];
+    let others = headers
+        .sections
+        .iter()
+        .enumerate()
+        .filter(|(other, _)| *other != index);
+    let tables = [
+        0..EHDR_SIZE,
+        headers.program_header_range(),
+        headers.section_header_range(),
+    ];
     let mut ranges = others.map(|(_, other)| other.file_range()).chain(tables);
     if index == headers.shstrndx || ranges.any(|range| overlap(&range, &section.file_range())) {
         return Err(damaged("overlaps another section or the headers"));
     }
-    headers.load_of(section).ok_or_else(|| damaged("is in no loaded segment"))
+    headers
+        .load_of(section)
+        .ok_or_else(|| damaged("is in no loaded segment"))
 }
 
 fn obstacle(file: &File, headers: &Headers, references: &References) -> Result<Option<Reason>> {
     let names = &headers.sections[headers.shstrndx];
-    let known_end =
-        headers.content_end().max(names.file_range().end).max(headers.section_header_range().end);
+    let known_end = headers
+        .content_end()
+        .max(names.file_range().end)
+        .max(headers.section_header_range().end);
     let mut appended = false;
-    table::for_each(file, known_end..file.size()?.max(known_end), |_, &byte: &u8| {
-        appended |= byte != 0;
-        Ok(())
-    })?;
+    table::for_each(
+        file,
+        known_end..file.size()?.max(known_end),
+        |_, &byte: &u8| {
+            appended |= byte != 0;
+            Ok(())
+        },
+    )?;
     let has_room = headers.sections.len() + 3 < usize::from(elf::SHN_LORESERVE)
         && headers.segments.len() + 2 < usize::from(elf::PN_XNUM);
-    let bundle_sections =
-        headers.sections.iter().filter(|s| headers.name(s) == BUNDLE_SECTION.as_bytes());
+    let bundle_sections = headers
+        .sections
+        .iter()
+        .filter(|s| headers.name(s) == BUNDLE_SECTION.as_bytes());
     Ok(if references.into_bundles {
         Some(Reason::OtherReference)
     } else if references.unreadable {
-        Some(Reason::unsupported("its relocations are not in RELA or RELR form"))
+        Some(Reason::unsupported(
+            "its relocations are not in RELA or RELR form",
+        ))
     } else if appended {
         Some(Reason::unsupported(
             "it has appended data, such as a signature; add that after packing",
         ))
     } else if !has_room || names.is_allocated() || bundle_sections.count() > 1 {
-        Some(Reason::unsupported("its section headers are of an unusual kind"))
+        Some(Reason::unsupported(
+            "its section headers are of an unusual kind",
+        ))
     } else {
         None
     })
@@ -185,7 +233,9 @@ fn obstacle(file: &File, headers: &Headers, references: &References) -> Result<O
 /// Whether a member of the static library `file` has device code.
 pub(in crate::binary) fn static_library_is_fat(file: &File) -> bool {
     let data = ReadCache::new(file);
-    let Ok(library) = ArchiveFile::parse(&data) else { return false };
+    let Ok(library) = ArchiveFile::parse(&data) else {
+        return false;
+    };
     library.members().map_while(Result::ok).any(|member| {
         let (offset, size) = member.file_range();
         // A cache of its own, so that one member's headers are in memory at a time.

@@ -80,7 +80,9 @@ impl References {
     ) -> Result<Self> {
         let sections = || headers.sections.iter().enumerate();
         let movable = sections().filter(|(_, section)| may_move(headers, section));
-        let movable = movable.map(|(index, section)| (index, section.address_range())).collect();
+        let movable = movable
+            .map(|(index, section)| (index, section.address_range()))
+            .collect();
         let (bundle_symbols, found) = Default::default();
         let mut search = Search {
             file,
@@ -120,40 +122,53 @@ impl References {
 impl Search<'_> {
     fn read_symbols(&mut self, table: &Section) -> Result<()> {
         let dynamic = table.sh_type == elf::SHT_DYNSYM;
-        table::for_each(self.file, table.file_range(), |offset, symbol: &Sym64<LE>| {
-            let section = usize::from(symbol.st_shndx.get(LE).0);
-            let in_bundles = Some(section) == self.fatbin;
-            if in_bundles || self.movable.iter().any(|(index, _)| *index == section) {
-                self.found.symbols.push(Symbol { offset, dynamic, value: *symbol });
-            }
-            if in_bundles && dynamic {
-                let index = (offset - table.sh_offset) / size_of::<Sym64<LE>>() as u64;
-                self.bundle_symbols.insert(index as u32, symbol.st_value.get(LE));
-            }
-            Ok(())
-        })
+        table::for_each(
+            self.file,
+            table.file_range(),
+            |offset, symbol: &Sym64<LE>| {
+                let section = usize::from(symbol.st_shndx.get(LE).0);
+                let in_bundles = Some(section) == self.fatbin;
+                if in_bundles || self.movable.iter().any(|(index, _)| *index == section) {
+                    self.found.symbols.push(Symbol {
+                        offset,
+                        dynamic,
+                        value: *symbol,
+                    });
+                }
+                if in_bundles && dynamic {
+                    let index = (offset - table.sh_offset) / size_of::<Sym64<LE>>() as u64;
+                    self.bundle_symbols
+                        .insert(index as u32, symbol.st_value.get(LE));
+                }
+                Ok(())
+            },
+        )
     }
 
     fn read_rela(&mut self, table: &Section) -> Result<()> {
-        table::for_each(self.file, table.file_range(), |offset, rela: &Rela64<LE>| {
-            let (r_type, addend) = (rela.r_type(LE, false), rela.r_addend.get(LE));
-            let symbol = self.bundle_symbols.get(&rela.r_sym(LE, false)).copied();
-            let relative = r_type == self.machine.relative;
-            let target = if relative { Some(0) } else { symbol };
-            let target = target.map(|base| base.wrapping_add_signed(addend));
-            if self.slots.contains(&rela.r_offset.get(LE)) {
-                self.found.slots.push((offset, *rela));
-            }
-            if let Some(index) = self.wrapper_at(rela.r_offset.get(LE)) {
-                let plain = relative || r_type == self.machine.absolute;
-                self.wrappers[index].pointer = target.filter(|_| plain);
-                self.found.relocations.push((offset, *rela));
-            } else if let Some(target) = target {
-                self.found.into_bundles |= symbol.is_some();
-                self.note(target);
-            }
-            Ok(())
-        })
+        table::for_each(
+            self.file,
+            table.file_range(),
+            |offset, rela: &Rela64<LE>| {
+                let (r_type, addend) = (rela.r_type(LE, false), rela.r_addend.get(LE));
+                let symbol = self.bundle_symbols.get(&rela.r_sym(LE, false)).copied();
+                let relative = r_type == self.machine.relative;
+                let target = if relative { Some(0) } else { symbol };
+                let target = target.map(|base| base.wrapping_add_signed(addend));
+                if self.slots.contains(&rela.r_offset.get(LE)) {
+                    self.found.slots.push((offset, *rela));
+                }
+                if let Some(index) = self.wrapper_at(rela.r_offset.get(LE)) {
+                    let plain = relative || r_type == self.machine.absolute;
+                    self.wrappers[index].pointer = target.filter(|_| plain);
+                    self.found.relocations.push((offset, *rela));
+                } else if let Some(target) = target {
+                    self.found.into_bundles |= symbol.is_some();
+                    self.note(target);
+                }
+                Ok(())
+            },
+        )
     }
 
     /// RELR lists only places. Each holds its own target.
@@ -178,8 +193,11 @@ impl Search<'_> {
         if section.has_flag(elf::SHF_EXECINSTR) || section.sh_addralign < 8 {
             return Ok(());
         }
-        let mut bundles: Vec<u64> =
-            self.wrappers.iter().filter_map(|wrapper| wrapper.pointer).collect();
+        let mut bundles: Vec<u64> = self
+            .wrappers
+            .iter()
+            .filter_map(|wrapper| wrapper.pointer)
+            .collect();
         bundles.sort_unstable();
         table::for_each(self.file, section.file_range(), |offset, word: &U64<LE>| {
             let place = section.sh_addr + (offset - section.sh_offset);
@@ -192,14 +210,21 @@ impl Search<'_> {
 
     /// The wrapper whose pointer is at `place`.
     fn wrapper_at(&self, place: u64) -> Option<usize> {
-        self.wrappers.binary_search_by_key(&place, |wrapper| wrapper.address + POINTER).ok()
+        self.wrappers
+            .binary_search_by_key(&place, |wrapper| wrapper.address + POINTER)
+            .ok()
     }
 
     /// Records that something other than a wrapper holds the address `target`.
     fn note(&mut self, target: u64) {
-        let bundles = self.fatbin.map(|index| self.headers.sections[index].address_range());
+        let bundles = self
+            .fatbin
+            .map(|index| self.headers.sections[index].address_range());
         self.found.into_bundles |= bundles.is_some_and(|bundles| bundles.contains(&target));
-        let pinned = self.movable.iter().filter(|(_, range)| range.contains(&target));
+        let pinned = self
+            .movable
+            .iter()
+            .filter(|(_, range)| range.contains(&target));
         self.found.pinned.extend(pinned.map(|(index, _)| index));
     }
 }

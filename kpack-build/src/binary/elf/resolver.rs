@@ -21,7 +21,11 @@ const X86_64: &[u8] = include_bytes!("../../../resolver-images/x86_64.bin");
 const AARCH64: &[u8] = include_bytes!("../../../resolver-images/aarch64.bin");
 
 fn image_for(headers: &Headers) -> &'static [u8] {
-    if headers.file.e_machine.get(LE) == elf::EM_AARCH64 { AARCH64 } else { X86_64 }
+    if headers.file.e_machine.get(LE) == elf::EM_AARCH64 {
+        AARCH64
+    } else {
+        X86_64
+    }
 }
 
 /// Compares the resolver that has this `descriptor` in `file` with ours.
@@ -33,7 +37,11 @@ pub(super) fn age(file: &File, headers: &Headers, descriptor: &Descriptor) -> Re
     let mut theirs = vec![0; ours.len()];
     let offset = headers.offset_of(descriptor.address + INIT);
     let is_read = offset.is_some_and(|offset| file.fill_at(&mut theirs, offset).is_ok());
-    if is_read && theirs == ours { ResolverAge::Current } else { ResolverAge::Other }
+    if is_read && theirs == ours {
+        ResolverAge::Current
+    } else {
+        ResolverAge::Other
+    }
 }
 
 fn no_room() -> Reason {
@@ -53,8 +61,10 @@ impl ElfImage {
         let section = self.shape_resolver(&mut cut, index);
         let mut rewrite = Rewrite::new(self, cut);
         rewrite.split(marker_index, marker, wrappers);
-        let marker =
-            Section { sh_size: marker.len() as u64, ..self.headers.sections[marker_index] };
+        let marker = Section {
+            sh_size: marker.len() as u64,
+            ..self.headers.sections[marker_index]
+        };
         self.attach(&mut rewrite, hooks, &section, &marker);
         Ok(rewrite.finish())
     }
@@ -166,7 +176,12 @@ impl ElfImage {
     /// The layout with nothing cut, and room for one more program header.
     pub(super) fn with_another_header(&self) -> Option<Cut> {
         let (count, mut cut) = (self.headers.segments.len() + 1, Cut::none(self));
-        slide(&self.headers, &mut cut.headers, cut.front.insert(Front::plan(self, count)?), count);
+        slide(
+            &self.headers,
+            &mut cut.headers,
+            cut.front.insert(Front::plan(self, count)?),
+            count,
+        );
         Some(cut)
     }
 }

@@ -42,14 +42,20 @@ impl ElfImage {
         wrappers: &[(Wrapper, u32)],
         moved: impl Fn(u64) -> u64,
     ) -> Edit {
-        let mut rewrite =
-            Rewrite::new(self, Cut::plan(self, size, 0).unwrap_or_else(|| Cut::none(self)));
+        let mut rewrite = Rewrite::new(
+            self,
+            Cut::plan(self, size, 0).unwrap_or_else(|| Cut::none(self)),
+        );
         rewrite.copy_contents(self.headers.loaded_end());
         rewrite.resize(self.fatbin, size);
         rewrite.finish_front();
-        let addresses = wrappers.iter().map(|(it, _)| (it, moved(it.pointer.unwrap_or(0))));
+        let addresses = wrappers
+            .iter()
+            .map(|(it, _)| (it, moved(it.pointer.unwrap_or(0))));
         rewrite.aim_wrappers(
-            addresses.map(|(it, address)| (it, address, wrapper::fat_bytes(address))).collect(),
+            addresses
+                .map(|(it, address)| (it, address, wrapper::fat_bytes(address)))
+                .collect(),
         );
         rewrite.update_symbols(Some(&moved));
         rewrite.finish()
@@ -58,13 +64,25 @@ impl ElfImage {
 
 impl<'a> Rewrite<'a> {
     pub fn new(image: &'a ElfImage, cut: Cut) -> Self {
-        let moved = cut
-            .front
-            .iter()
-            .flat_map(|front| front.slid.iter().chain(&front.evicted).map(|(index, _)| *index));
+        let moved = cut.front.iter().flat_map(|front| {
+            front
+                .slid
+                .iter()
+                .chain(&front.evicted)
+                .map(|(index, _)| *index)
+        });
         let (start, end) = (image.headers.loaded_end(), image.headers.content_end());
-        let unloaded = cut.unloaded.clone().unwrap_or((start..end, start - cut.drop));
-        Self { image, moved: moved.collect(), unloaded, cut, edit: Edit::default() }
+        let unloaded = cut
+            .unloaded
+            .clone()
+            .unwrap_or((start..end, start - cut.drop));
+        Self {
+            image,
+            moved: moved.collect(),
+            unloaded,
+            cut,
+            edit: Edit::default(),
+        }
     }
 
     fn fatbin(&self) -> Section {
@@ -92,10 +110,13 @@ impl<'a> Rewrite<'a> {
         let start = self.cut.front.as_ref().map_or(0, |front| front.vacant.end);
         self.edit.copy(start..bundles.start, start);
         for &index in &self.moved {
-            self.edit
-                .copy(old.sections[index].file_range(), self.cut.headers.sections[index].sh_offset);
+            self.edit.copy(
+                old.sections[index].file_range(),
+                self.cut.headers.sections[index].sh_offset,
+            );
         }
-        self.edit.copy(bundles.end..end, bundles.end - self.cut.drop);
+        self.edit
+            .copy(bundles.end..end, bundles.end - self.cut.drop);
         let (unloaded, to) = self.unloaded.clone();
         self.edit.copy(unloaded, to);
         self.edit.freed = self.cut.drop > 0;
@@ -109,7 +130,9 @@ impl<'a> Rewrite<'a> {
     /// Makes `slot` hold the address of `function`.
     pub fn aim_slot(&mut self, slot: &Slot, function: u64) {
         self.patch(slot.offset, &function.to_le_bytes());
-        slot.relocation.iter().for_each(|&relocation| self.aim_relocation(relocation, function));
+        slot.relocation
+            .iter()
+            .for_each(|&relocation| self.aim_relocation(relocation, function));
     }
 
     fn aim_relocation(&mut self, (offset, mut rela): (u64, elf::Rela64<LE>), target: u64) {
@@ -121,22 +144,26 @@ impl<'a> Rewrite<'a> {
     /// Writes `bytes` over what was at `offset` in the old file.
     fn patch(&mut self, offset: u64, bytes: &[u8]) {
         let old = &self.image.headers.sections;
-        let new_offset =
-            match self.moved.iter().find(|&&index| old[index].file_range().contains(&offset)) {
-                Some(&index) => {
-                    self.cut.headers.sections[index].sh_offset + (offset - old[index].sh_offset)
-                }
-                None if offset >= self.unloaded.0.start => {
-                    self.unloaded.1 + (offset - self.unloaded.0.start)
-                }
-                None if offset >= self.fatbin().file_range().end => offset - self.cut.drop,
-                None => offset,
-            };
+        let new_offset = match self
+            .moved
+            .iter()
+            .find(|&&index| old[index].file_range().contains(&offset))
+        {
+            Some(&index) => {
+                self.cut.headers.sections[index].sh_offset + (offset - old[index].sh_offset)
+            }
+            None if offset >= self.unloaded.0.start => {
+                self.unloaded.1 + (offset - self.unloaded.0.start)
+            }
+            None if offset >= self.fatbin().file_range().end => offset - self.cut.drop,
+            None => offset,
+        };
         self.edit.write(new_offset, bytes);
     }
 
     fn place_marker(&mut self, index: usize, marker: &[u8]) {
-        self.edit.write(self.image.headers.sections[index].sh_offset, marker);
+        self.edit
+            .write(self.image.headers.sections[index].sh_offset, marker);
         let sh_name = add_name(&mut self.cut.headers, MARKER_SECTION);
         let section = &mut self.cut.headers.sections[index];
         (section.sh_name, section.sh_addralign) = (sh_name, 1);
@@ -160,10 +187,18 @@ impl<'a> Rewrite<'a> {
     pub fn finish_front(&mut self) {
         let Some(front) = &self.cut.front else { return };
         if !front.evicted.is_empty() || front.pad.is_some() {
-            add_pad(&mut self.cut.headers, front.load, front.vacant.clone(), front.pad);
+            add_pad(
+                &mut self.cut.headers,
+                front.load,
+                front.vacant.clone(),
+                front.pad,
+            );
         }
         for (index, entry) in front.evicted.clone() {
-            self.patch(entry + D_VAL, &self.cut.headers.sections[index].sh_addr.to_le_bytes());
+            self.patch(
+                entry + D_VAL,
+                &self.cut.headers.sections[index].sh_addr.to_le_bytes(),
+            );
         }
     }
 
@@ -185,8 +220,10 @@ impl<'a> Rewrite<'a> {
         for symbol in &self.image.references.symbols {
             let mut new = symbol.value;
             let (index, value) = (usize::from(new.st_shndx.get(LE).0), new.st_value.get(LE));
-            let (from, to) =
-                (&self.image.headers.sections[index], &self.cut.headers.sections[index]);
+            let (from, to) = (
+                &self.image.headers.sections[index],
+                &self.cut.headers.sections[index],
+            );
             if index == self.image.fatbin {
                 let value = moved.map_or(to.sh_addr, |moved| moved(value));
                 new.st_value = U64::new(LE, value);
@@ -210,7 +247,13 @@ impl<'a> Rewrite<'a> {
     pub fn finish(mut self) -> Edit {
         let (unloaded, to) = self.unloaded;
         let end = to + (unloaded.end - unloaded.start);
-        let Headers { file, segments, sections, shstrndx, names } = &mut self.cut.headers;
+        let Headers {
+            file,
+            segments,
+            sections,
+            shstrndx,
+            names,
+        } = &mut self.cut.headers;
         sections[*shstrndx].sh_offset = end;
         sections[*shstrndx].sh_size = names.len() as u64;
         let e_shoff = (end + names.len() as u64).next_multiple_of(8);
@@ -220,7 +263,8 @@ impl<'a> Rewrite<'a> {
         let segments: Vec<_> = segments.iter().map(|segment| segment.encode()).collect();
         let sections: Vec<_> = sections.iter().map(Section::encode).collect();
         self.edit.write(0, bytes_of(file));
-        self.edit.write(file.e_phoff.get(LE), bytes_of_slice(&segments));
+        self.edit
+            .write(file.e_phoff.get(LE), bytes_of_slice(&segments));
         self.edit.write(end, names);
         self.edit.write(e_shoff, bytes_of_slice(&sections));
         self.edit.size = self.cut.headers.section_header_range().end;
@@ -242,9 +286,15 @@ pub(super) fn add_name(headers: &mut Headers, name: &str) -> u32 {
 /// section index changes.
 fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>, old: Option<usize>) {
     let load = headers.segments[load];
-    let sh_size = range.end.min(load.file_range().end).saturating_sub(range.start);
-    let (sh_type, sh_flags, sh_addr) =
-        (elf::SHT_PROGBITS, elf::SHF_ALLOC, load.address_of(range.start));
+    let sh_size = range
+        .end
+        .min(load.file_range().end)
+        .saturating_sub(range.start);
+    let (sh_type, sh_flags, sh_addr) = (
+        elf::SHT_PROGBITS,
+        elf::SHF_ALLOC,
+        load.address_of(range.start),
+    );
     let pad = Section {
         sh_type,
         sh_flags,
@@ -255,7 +305,10 @@ fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>, old: Option<us
         ..Section::default()
     };
     if let Some(old) = old {
-        headers.sections[old] = Section { sh_name: headers.sections[old].sh_name, ..pad };
+        headers.sections[old] = Section {
+            sh_name: headers.sections[old].sh_name,
+            ..pad
+        };
     } else if sh_size > 0 {
         let sh_name = add_name(headers, PAD_SECTION);
         headers.sections.push(Section { sh_name, ..pad });

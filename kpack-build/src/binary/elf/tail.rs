@@ -9,7 +9,11 @@ use kpack_format::bundle::ALIGNMENT;
 use object::{LittleEndian as LE, U16, elf};
 
 fn last_load(headers: &Headers) -> usize {
-    headers.segments.iter().rposition(|it| it.p_type == elf::PT_LOAD).unwrap_or(0)
+    headers
+        .segments
+        .iter()
+        .rposition(|it| it.p_type == elf::PT_LOAD)
+        .unwrap_or(0)
 }
 
 /// Whether the section `index` ends both the loaded contents and such a segment, so that another can
@@ -43,12 +47,22 @@ pub(super) fn is_tail(headers: &Headers, index: usize) -> bool {
 /// Adds the segment, for whose header there must be room, and returns the index of its section. If it
 /// `takes_evicted`, the tables that gave way to the headers come first in it.
 pub(super) fn append(old: &Headers, cut: &mut Cut, takes_evicted: bool) -> usize {
-    let (page, end) =
-        (page_size(old), old.loads().map(|load| load.address_range().end).max().unwrap_or(0));
+    let (page, end) = (
+        page_size(old),
+        old.loads()
+            .map(|load| load.address_range().end)
+            .max()
+            .unwrap_or(0),
+    );
     let p_offset = (old.loaded_end() - cut.drop).next_multiple_of(ALIGNMENT);
     let p_vaddr = end.next_multiple_of(page) + p_offset % page;
     let (new, mut used) = (&mut cut.headers, 0);
-    for &(index, _) in cut.front.iter().filter(|_| takes_evicted).flat_map(|front| &front.evicted) {
+    for &(index, _) in cut
+        .front
+        .iter()
+        .filter(|_| takes_evicted)
+        .flat_map(|front| &front.evicted)
+    {
         let table = &mut new.sections[index];
         used = u64::next_multiple_of(used, table.sh_addralign.clamp(1, ALIGNMENT));
         (table.sh_offset, table.sh_addr) = (p_offset + used, p_vaddr + used);
@@ -90,17 +104,32 @@ pub(super) fn reshape(
         true => (elf::PF_R | elf::PF_X, elf::SHF_ALLOC | elf::SHF_EXECINSTR),
         false => (elf::PF_R, elf::SHF_ALLOC),
     };
-    let (sh_name, sh_type, last) = (add_name(headers, name), elf::SHT_PROGBITS, last_load(headers));
+    let (sh_name, sh_type, last) = (
+        add_name(headers, name),
+        elf::SHT_PROGBITS,
+        last_load(headers),
+    );
     let (section, load) = (&mut headers.sections[index], &mut headers.segments[last]);
-    *section = Section { sh_name, sh_type, sh_flags, sh_size, sh_addralign: ALIGNMENT, ..*section };
+    *section = Section {
+        sh_name,
+        sh_type,
+        sh_flags,
+        sh_size,
+        sh_addralign: ALIGNMENT,
+        ..*section
+    };
     load.p_filesz = section.file_range().end - load.p_offset;
     (load.p_memsz, load.p_flags) = (load.p_filesz, p_flags);
     let (section, loaded_end) = (*section, old.loaded_end());
 
     let unloaded = || old.contents().filter(|it| it.sh_offset >= loaded_end);
-    let from = unloaded().map(|it| it.sh_offset).min().unwrap_or(loaded_end);
-    let alignment =
-        unloaded().map(|it| it.sh_addralign.min(ALIGNMENT).next_power_of_two()).fold(1, u64::max);
+    let from = unloaded()
+        .map(|it| it.sh_offset)
+        .min()
+        .unwrap_or(loaded_end);
+    let alignment = unloaded()
+        .map(|it| it.sh_addralign.min(ALIGNMENT).next_power_of_two())
+        .fold(1, u64::max);
     let end = section.file_range().end;
     let to = end + from.wrapping_sub(end) % alignment;
     for (old, new) in old

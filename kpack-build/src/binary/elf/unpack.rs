@@ -17,11 +17,16 @@ impl ElfImage {
     pub fn unpack(&self, size: u64, wrappers: &[(&Wrapper, u64)]) -> Result<(Edit, u64)> {
         let old = &self.headers;
         let resolver = old.find(RESOLVER_SECTION);
-        let reused = resolver.into_iter().chain([self.fatbin]).find(|&it| tail::is_tail(old, it));
+        let reused = resolver
+            .into_iter()
+            .chain([self.fatbin])
+            .find(|&it| tail::is_tail(old, it));
         let (mut cut, index) = match reused {
             Some(index) => (Cut::none(self), index),
             None => {
-                let mut cut = self.with_another_header().unwrap_or_else(|| Cut::none(self));
+                let mut cut = self
+                    .with_another_header()
+                    .unwrap_or_else(|| Cut::none(self));
                 if cut.front.is_none() {
                     give_up_a_note(&mut cut.headers)?;
                 }
@@ -37,8 +42,9 @@ impl ElfImage {
         for index in left_behind.chain(resolver).chain([self.fatbin]) {
             cut.headers.sections[index].sh_name = unused;
         }
-        let Section { sh_addr, sh_offset, .. } =
-            tail::reshape(old, &mut cut, index, BUNDLE_SECTION, size, false);
+        let Section {
+            sh_addr, sh_offset, ..
+        } = tail::reshape(old, &mut cut, index, BUNDLE_SECTION, size, false);
 
         let mut rewrite = Rewrite::new(self, cut);
         rewrite.copy_contents(old.loaded_end().min(sh_offset));
@@ -56,7 +62,11 @@ impl ElfImage {
         }
         rewrite.finish_front();
         let aimed = wrappers.iter().map(|&(it, distance)| {
-            (it, sh_addr + distance, wrapper::fat_bytes(sh_addr + distance))
+            (
+                it,
+                sh_addr + distance,
+                wrapper::fat_bytes(sh_addr + distance),
+            )
         });
         rewrite.aim_wrappers(aimed.collect());
         rewrite.update_symbols(None);
@@ -67,7 +77,10 @@ impl ElfImage {
 /// Where the table cannot grow, as in a static program, a PT_NOTE gives its place. Tools still find
 /// the notes through their sections.
 fn give_up_a_note(headers: &mut Headers) -> Result<()> {
-    let note = headers.segments.iter().position(|segment| segment.p_type == elf::PT_NOTE);
+    let note = headers
+        .segments
+        .iter()
+        .position(|segment| segment.p_type == elf::PT_NOTE);
     headers
         .segments
         .remove(note.ok_or_else(|| Error::new("it has no room for another program header"))?);

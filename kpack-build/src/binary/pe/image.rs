@@ -49,7 +49,9 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
     };
     // A symbol table has the long names, but may be large.
     let has_long_names = binary.section_table().iter().any(|it| it.name[0] == b'/');
-    let symbols = has_long_names.then(|| binary.nt_headers().symbols(&data).ok()).flatten();
+    let symbols = has_long_names
+        .then(|| binary.nt_headers().symbols(&data).ok())
+        .flatten();
     let strings = symbols.map(|it| it.strings()).unwrap_or_default();
     let find = |name: &[u8; 8]| {
         let is_it = |it: &ImageSectionHeader| {
@@ -57,9 +59,14 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         };
         binary.section_table().iter().position(is_it)
     };
-    let (fatbin, marker, wrapper_section) =
-        (find(BUNDLE_SECTION), find(MARKER_SECTION), find(WRAPPER_SECTION));
-    let Some(section) = marker.or(fatbin) else { return Ok(None) };
+    let (fatbin, marker, wrapper_section) = (
+        find(BUNDLE_SECTION),
+        find(MARKER_SECTION),
+        find(WRAPPER_SECTION),
+    );
+    let Some(section) = marker.or(fatbin) else {
+        return Ok(None);
+    };
 
     let mut image = PeImage {
         nt_offset: binary.dos_header().nt_headers_offset().into(),
@@ -75,13 +82,25 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         .map(|it| wrapper::read_all(file, image.region(it)))
         .transpose()?
         .unwrap_or_default();
-    let (bundles, marker) = (fatbin.map(|it| image.region(it)), marker.map(|it| image.region(it)));
-    let needs = Needs { libraries: needed(&binary).map_err(damaged)?, ..Needs::default() };
+    let (bundles, marker) = (
+        fatbin.map(|it| image.region(it)),
+        marker.map(|it| image.region(it)),
+    );
+    let needs = Needs {
+        libraries: needed(&binary).map_err(damaged)?,
+        ..Needs::default()
+    };
     let image = match image.obstacle(file, &binary, &wrappers)? {
         Some(reason) => Err(reason),
         None => Ok(image),
     };
-    Ok(Some(Parsed { bundles, marker, wrappers, needs, image }))
+    Ok(Some(Parsed {
+        bundles,
+        marker,
+        wrappers,
+        needs,
+        image,
+    }))
 }
 
 fn needed<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>) -> object::Result<Vec<String>> {
@@ -98,7 +117,10 @@ fn needed<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>) -> object::Result<Vec<Str
             names.push(table.name(descriptor.dll_name_rva.get(LE))?);
         }
     }
-    Ok(names.into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    Ok(names
+        .into_iter()
+        .map(|name| String::from_utf8_lossy(name).into_owned())
+        .collect())
 }
 
 pub(super) fn raw_range(section: &ImageSectionHeader) -> Range<u64> {
@@ -124,11 +146,21 @@ impl PeImage {
         let section = &self.sections[index];
         let (offset, size) = section.pe_file_range();
         let address = self.image_base() + u64::from(section.virtual_address.get(LE));
-        Region { offset: offset.into(), address, size: size.into() }
+        Region {
+            offset: offset.into(),
+            address,
+            size: size.into(),
+        }
     }
 
     fn offset_of(&self, address: u32) -> Option<u64> {
-        Some(self.sections.iter().find_map(|section| section.pe_file_range_at(address))?.0.into())
+        Some(
+            self.sections
+                .iter()
+                .find_map(|section| section.pe_file_range_at(address))?
+                .0
+                .into(),
+        )
     }
 
     /// Checks that the sections lie in the file, and that the `written` ones share no byte.
@@ -136,12 +168,18 @@ impl PeImage {
         let header = &self.nt_headers.optional_header;
         let alignments = [header.file_alignment, header.section_alignment].map(|it| it.get(LE));
         if self.image_base() >= 1 << 60
-            || alignments.iter().any(|it| !it.is_power_of_two() || *it > 1 << 28)
+            || alignments
+                .iter()
+                .any(|it| !it.is_power_of_two() || *it > 1 << 28)
         {
-            return Err(Error::new("damaged: its image base or an alignment is impossible"));
+            return Err(Error::new(
+                "damaged: its image base or an alignment is impossible",
+            ));
         }
         let ranges: Vec<_> = self.sections.iter().map(raw_range).collect();
-        if let Some(index) = ranges.iter().position(|it| !it.is_empty() && it.end > self.file_size)
+        if let Some(index) = ranges
+            .iter()
+            .position(|it| !it.is_empty() && it.end > self.file_size)
         {
             return Err(Error::new(format!(
                 "truncated or damaged: section {index} lies outside the file"
@@ -174,13 +212,19 @@ impl PeImage {
         let Some(directory) = binary.data_directory(pe::IMAGE_DIRECTORY_ENTRY_DEBUG) else {
             return Ok(Vec::new());
         };
-        let (offset, size) = directory.file_range(&binary.section_table()).map_err(damaged)?;
+        let (offset, size) = directory
+            .file_range(&binary.section_table())
+            .map_err(damaged)?;
         let step = size_of::<ImageDebugDirectory>();
-        let entries =
-            binary.data().read_slice_at::<ImageDebugDirectory>(offset.into(), size as usize / step);
+        let entries = binary
+            .data()
+            .read_slice_at::<ImageDebugDirectory>(offset.into(), size as usize / step);
         let entries = entries
             .map_err(|()| Error::new("damaged: its debug directory lies outside the file"))?;
-        Ok((u64::from(offset)..).step_by(step).zip(entries.iter().copied()).collect())
+        Ok((u64::from(offset)..)
+            .step_by(step)
+            .zip(entries.iter().copied())
+            .collect())
     }
 
     fn obstacle<'a>(
@@ -189,12 +233,17 @@ impl PeImage {
         binary: &PeFile64<'a, impl ReadRef<'a>>,
         wrappers: &[Wrapper],
     ) -> Result<Option<Reason>> {
-        if binary.data_directory(pe::IMAGE_DIRECTORY_ENTRY_SECURITY).is_some() {
+        if binary
+            .data_directory(pe::IMAGE_DIRECTORY_ENTRY_SECURITY)
+            .is_some()
+        {
             return Ok(Some(Reason::Signed));
         }
         let section = &self.sections[self.section];
-        let exports =
-            binary.export_table().map_err(damaged)?.map_or(&[][..], |table| table.addresses());
+        let exports = binary
+            .export_table()
+            .map_err(damaged)?
+            .map_or(&[][..], |table| table.addresses());
         let directories = binary
             .data_directories()
             .iter()
@@ -215,15 +264,21 @@ impl PeImage {
             .data_directories()
             .relocation_blocks(binary.data(), &binary.section_table())
             .map_err(damaged)?;
-        while let Some(block) =
-            blocks.as_mut().map(|it| it.next()).transpose().map_err(damaged)?.flatten()
+        while let Some(block) = blocks
+            .as_mut()
+            .map(|it| it.next())
+            .transpose()
+            .map_err(damaged)?
+            .flatten()
         {
             for relocation in block.filter(|it| it.typ == pe::IMAGE_REL_BASED_DIR64) {
                 let place = self.image_base() + u64::from(relocation.virtual_address);
-                let is_wrapper =
-                    wrappers.binary_search_by_key(&place, |it| it.address + POINTER).is_ok();
-                let Some(offset) =
-                    self.offset_of(relocation.virtual_address).filter(|_| !is_wrapper)
+                let is_wrapper = wrappers
+                    .binary_search_by_key(&place, |it| it.address + POINTER)
+                    .is_ok();
+                let Some(offset) = self
+                    .offset_of(relocation.virtual_address)
+                    .filter(|_| !is_wrapper)
                 else {
                     continue;
                 };
@@ -243,10 +298,17 @@ impl PeImage {
 /// The file ranges of the sections that hold neither code nor the registered bundles.
 pub(in crate::binary) fn data_ranges(file: &File) -> Vec<Range<u64>> {
     let data = ReadCache::new(file);
-    let Ok(binary) = object::read::pe::PeFile64::parse(&data) else { return Vec::new() };
+    let Ok(binary) = object::read::pe::PeFile64::parse(&data) else {
+        return Vec::new();
+    };
     let is_data = |it: &&ImageSectionHeader| {
         it.name != *BUNDLE_SECTION
             && it.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_EXECUTE.0 == 0
     };
-    binary.section_table().iter().filter(is_data).map(raw_range).collect()
+    binary
+        .section_table()
+        .iter()
+        .filter(is_data)
+        .map(raw_range)
+        .collect()
 }

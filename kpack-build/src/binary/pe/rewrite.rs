@@ -19,7 +19,11 @@ pub(super) struct Shifts(pub Vec<(u64, i64)>);
 impl Shifts {
     pub fn apply(&self, offset: u64) -> u64 {
         offset.wrapping_add_signed(
-            self.0.iter().filter(|(from, _)| offset >= *from).map(|(_, distance)| distance).sum(),
+            self.0
+                .iter()
+                .filter(|(from, _)| offset >= *from)
+                .map(|(_, distance)| distance)
+                .sum(),
         )
     }
 
@@ -48,9 +52,12 @@ impl PeImage {
         wrappers: &[(Wrapper, u32)],
         moved: impl Fn(u64) -> u64,
     ) -> Edit {
-        let bytes = wrappers
-            .iter()
-            .map(|(it, _)| (it.offset, wrapper::fat_bytes(moved(it.pointer.unwrap_or(0)))));
+        let bytes = wrappers.iter().map(|(it, _)| {
+            (
+                it.offset,
+                wrapper::fat_bytes(moved(it.pointer.unwrap_or(0))),
+            )
+        });
         self.cut(size, self.sections[self.section].name, bytes)
     }
 
@@ -61,12 +68,18 @@ impl PeImage {
         name: [u8; 8],
         wrappers: impl Iterator<Item = (u64, Vec<u8>)>,
     ) -> Edit {
-        let (header, raw) =
-            (&self.nt_headers.optional_header, raw_range(&self.sections[self.section]));
+        let (header, raw) = (
+            &self.nt_headers.optional_header,
+            raw_range(&self.sections[self.section]),
+        );
         let unit = u64::from(header.file_alignment.get(LE));
         // With less than a page of alignment, Windows maps the file as it is.
         let can_cut = header.section_alignment.get(LE) >= PAGE_SIZE;
-        let drop = if can_cut { (raw.end - raw.start - size) / unit * unit } else { 0 };
+        let drop = if can_cut {
+            (raw.end - raw.start - size) / unit * unit
+        } else {
+            0
+        };
         let shifts = Shifts(vec![(raw.end, -(drop as i64))]);
 
         let mut edit = Edit::default();
@@ -79,7 +92,9 @@ impl PeImage {
 
         let (mut nt_headers, mut sections) = (self.nt_headers, self.shifted_sections(&shifts));
         sections[self.section].name = name;
-        sections[self.section].size_of_raw_data.set(LE, (raw.end - raw.start - drop) as u32);
+        sections[self.section]
+            .size_of_raw_data
+            .set(LE, (raw.end - raw.start - drop) as u32);
         let data = &mut nt_headers.optional_header.size_of_initialized_data;
         data.set(LE, data.get(LE).saturating_sub(drop as u32));
         self.write_headers(&mut edit, nt_headers, &sections, &shifts);

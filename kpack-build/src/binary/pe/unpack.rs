@@ -26,9 +26,18 @@ impl PeImage {
         let (address, raw_size) = (address.next_multiple_of(page), size.next_multiple_of(unit));
         let table_end = self.table_range().end + size_of::<ImageSectionHeader>() as u64;
         let growth = table_end.saturating_sub(headers_end).next_multiple_of(unit);
-        let first =
-            self.sections.iter().map(|it| u64::from(it.virtual_address.get(LE))).min().unwrap_or(0);
-        let end = self.sections.iter().map(|it| raw_range(it).end).max().unwrap_or(0);
+        let first = self
+            .sections
+            .iter()
+            .map(|it| u64::from(it.virtual_address.get(LE)))
+            .min()
+            .unwrap_or(0);
+        let end = self
+            .sections
+            .iter()
+            .map(|it| raw_range(it).end)
+            .max()
+            .unwrap_or(0);
         if page < 4096
             || headers_end + growth > first
             || headers_end > raw_range(&self.sections[self.section]).start
@@ -36,7 +45,9 @@ impl PeImage {
             return Err(Error::new("it has no room for another section header"));
         }
         if (address + size).max(self.file_size + raw_size) >= 1 << 31 {
-            return Err(Error::new("its code would pass the 2 GiB that a PE can hold"));
+            return Err(Error::new(
+                "its code would pass the 2 GiB that a PE can hold",
+            ));
         }
 
         // Data after the last section stays after it.
@@ -73,7 +84,10 @@ impl PeImage {
         header.size_of_image = number((address + size).next_multiple_of(page));
         header.size_of_initialized_data =
             number(u64::from(header.size_of_initialized_data.get(LE)) + raw_size);
-        nt_headers.file_header.number_of_sections.set(LE, sections.len() as u16);
+        nt_headers
+            .file_header
+            .number_of_sections
+            .set(LE, sections.len() as u16);
         self.write_headers(&mut edit, nt_headers, &sections, &shifts);
         Ok((edit, offset))
     }

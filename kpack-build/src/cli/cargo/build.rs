@@ -107,7 +107,9 @@ impl Workspace {
 impl Flags {
     pub fn workspace(&self) -> Result<Workspace> {
         let mut command = MetadataCommand::new();
-        self.manifest_path.as_ref().map(|path| command.manifest_path(path));
+        self.manifest_path
+            .as_ref()
+            .map(|path| command.manifest_path(path));
         let metadata = command
             .no_deps()
             .verbose(true)
@@ -115,16 +117,25 @@ impl Flags {
             .map_err(|_| Error::new("`cargo metadata` failed"))?;
         let chosen = match self.package.as_slice() {
             [] if !self.workspace => metadata.workspace_default_packages(),
-            names => metadata.packages.iter().filter(|it| names.contains(&it.name)).collect(),
+            names => metadata
+                .packages
+                .iter()
+                .filter(|it| names.contains(&it.name))
+                .collect(),
         };
-        let own_dir =
-            if let [package] = chosen.as_slice() { package.manifest_path.parent() } else { None };
+        let own_dir = if let [package] = chosen.as_slice() {
+            package.manifest_path.parent()
+        } else {
+            None
+        };
         let manifest_dir = own_dir
             .filter(|it| it.join(Config::FILE_NAME).exists())
             .unwrap_or(&metadata.workspace_root)
             .into();
-        let target_dir =
-            self.target_dir.clone().unwrap_or_else(|| metadata.target_directory.clone().into());
+        let target_dir = self
+            .target_dir
+            .clone()
+            .unwrap_or_else(|| metadata.target_directory.clone().into());
         Ok(Workspace {
             members: metadata.workspace_members,
             manifest_dir,
@@ -157,7 +168,11 @@ impl Flags {
             ("--offline", self.offline),
             ("--frozen", self.frozen),
         ];
-        let profile = [if self.debug { "dev".to_owned() } else { self.profile.clone() }];
+        let profile = [if self.debug {
+            "dev".to_owned()
+        } else {
+            self.profile.clone()
+        }];
         let lists = [
             ("--package", self.package.as_slice()),
             ("--exclude", &self.exclude),
@@ -166,12 +181,17 @@ impl Flags {
             ("--features", &self.features),
             ("--profile", &profile),
         ];
-        let switches = switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.into());
+        let switches = switches
+            .into_iter()
+            .filter(|(_, on)| *on)
+            .map(|(name, _)| name.into());
         let values = lists
             .into_iter()
             .flat_map(|(name, values)| values.iter().map(move |it| format!("{name}={it}").into()));
-        let manifest =
-            self.manifest_path.iter().flat_map(|path| ["--manifest-path".into(), path.into()]);
+        let manifest = self
+            .manifest_path
+            .iter()
+            .flat_map(|path| ["--manifest-path".into(), path.into()]);
         switches.chain(values).chain(manifest).collect()
     }
 
@@ -187,16 +207,26 @@ impl Flags {
         let program = program();
         let target_dir = &workspace.target_dir;
         // With a target, what is built only for build scripts lands in another folder.
-        let name = target.trim_end_matches(".json").rsplit('/').next().unwrap_or_default();
+        let name = target
+            .trim_end_matches(".json")
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
         let folders = [target_dir].into_iter().chain(&workspace.build_dir);
-        let folders =
-            folders.map(|it| crate::fs::resolve(&it.join(name))).collect::<Result<Vec<_>>>()?;
+        let folders = folders
+            .map(|it| crate::fs::resolve(&it.join(name)))
+            .collect::<Result<Vec<_>>>()?;
         let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
-            path.canonicalize().is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))
+            path.canonicalize()
+                .is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))
         };
         let mut cargo = Command::new(&program);
         cargo
-            .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
+            .args([
+                "build",
+                "--message-format=json-render-diagnostics",
+                "--target-dir",
+            ])
             .arg(target_dir);
         cargo
             .args(["--target", target])
@@ -212,7 +242,11 @@ impl Flags {
         }
         cargo.env_remove("DESTDIR");
         // The install has checked the HIP runtime already.
-        cargo.envs(target.contains("windows").then_some(("KPACK_ASSUME_RUNTIME", "1")));
+        cargo.envs(
+            target
+                .contains("windows")
+                .then_some(("KPACK_ASSUME_RUNTIME", "1")),
+        );
         super::rustc::stand_in(&mut cargo)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 
@@ -225,9 +259,9 @@ impl Flags {
                 Message::BuildScriptExecuted(script) => {
                     built.outputs.push(script.out_dir.clone().into())
                 }
-                Message::CompilerArtifact(artifact) => {
-                    built.outputs.extend(artifact.filenames.iter().map(PathBuf::from))
-                }
+                Message::CompilerArtifact(artifact) => built
+                    .outputs
+                    .extend(artifact.filenames.iter().map(PathBuf::from)),
                 _ => {}
             }
             match message {
@@ -237,23 +271,27 @@ impl Flags {
                 Message::CompilerArtifact(artifact)
                     if workspace.members.contains(&artifact.package_id) =>
                 {
-                    built.programs.extend(artifact.executable.map(PathBuf::from));
+                    built
+                        .programs
+                        .extend(artifact.executable.map(PathBuf::from));
                     let is_cdylib = artifact.target.kind.contains(&TargetKind::CDyLib);
                     let libraries = artifact
                         .filenames
                         .into_iter()
                         .filter(|it| matches!(it.extension(), Some("so" | "dll")));
                     built.cdylibs.extend(
-                        libraries.filter(|it| is_cdylib && is_for_target(it)).map(PathBuf::from),
+                        libraries
+                            .filter(|it| is_cdylib && is_for_target(it))
+                            .map(PathBuf::from),
                     );
                 }
                 _ => {}
             }
         }
         match child.wait().at(&program)?.success() {
-            true if built.programs.is_empty() && built.cdylibs.is_empty() => {
-                Err(Error::new("these packages have no program or cdylib to install"))
-            }
+            true if built.programs.is_empty() && built.cdylibs.is_empty() => Err(Error::new(
+                "these packages have no program or cdylib to install",
+            )),
             true => Ok(built),
             false => Err(Error::new("`cargo build` failed")),
         }

@@ -13,16 +13,31 @@ use std::path::{Path, PathBuf};
 /// The files to install, sorted by their path in the prefix.
 pub(super) fn files(built: &Built) -> Result<Vec<Input>> {
     let in_folder = |folder: &str, source: &PathBuf| {
-        (Path::new(folder).join(source.file_name().unwrap_or_default()), source.clone())
+        (
+            Path::new(folder).join(source.file_name().unwrap_or_default()),
+            source.clone(),
+        )
     };
-    let mut all: Vec<_> = built.programs.iter().map(|it| in_folder("bin", it)).collect();
+    let mut all: Vec<_> = built
+        .programs
+        .iter()
+        .map(|it| in_folder("bin", it))
+        .collect();
     all.extend(built.cdylibs.iter().map(|it| in_folder(folder_for(it), it)));
     for script in &built.scripts {
-        let listings = script.env.iter().filter(|(name, _)| name.starts_with(LISTING_VARIABLE));
-        let listings =
-            listings.map(|(_, path)| Listing::read(path.as_ref())).collect::<Result<Vec<_>>>()?;
+        let listings = script
+            .env
+            .iter()
+            .filter(|(name, _)| name.starts_with(LISTING_VARIABLE));
+        let listings = listings
+            .map(|(_, path)| Listing::read(path.as_ref()))
+            .collect::<Result<Vec<_>>>()?;
         if listings.is_empty() {
-            all.extend(linked_libraries(script).iter().map(|it| in_folder(folder_for(it), it)));
+            all.extend(
+                linked_libraries(script)
+                    .iter()
+                    .map(|it| in_folder(folder_for(it), it)),
+            );
         }
         all.extend(listings.iter().flat_map(run_time_files));
     }
@@ -53,9 +68,19 @@ fn check_libraries(files: &[Input], built: &Built) -> Result<()> {
     for input in files.iter().filter(|it| it.stat.kind == Kind::File) {
         let libraries = Needs::of_elf(&input.open()?).unwrap_or_default().libraries;
         let is_missing = |name: &String| !files.iter().any(|it| it.path.ends_with(name));
-        wanted.extend(libraries.into_iter().filter(is_missing).map(|name| (name, input)));
+        wanted.extend(
+            libraries
+                .into_iter()
+                .filter(is_missing)
+                .map(|name| (name, input)),
+        );
     }
-    for made in built.outputs.iter().flat_map(walkdir::WalkDir::new).flatten() {
+    for made in built
+        .outputs
+        .iter()
+        .flat_map(walkdir::WalkDir::new)
+        .flatten()
+    {
         if let Some(input) = made.file_name().to_str().and_then(|name| wanted.get(name)) {
             let cause = format!(
                 "it needs {}, which was built but would not be installed",
@@ -72,7 +97,11 @@ fn check_libraries(files: &[Input], built: &Built) -> Result<()> {
 
 /// Windows looks for a DLL beside the program.
 fn folder_for(library: &Path) -> &'static str {
-    if library.extension().is_some_and(|it| it == "dll") { "bin" } else { "lib" }
+    if library.extension().is_some_and(|it| it == "dll") {
+        "bin"
+    } else {
+        "lib"
+    }
 }
 
 fn is_shared_library(path: &Path) -> bool {
@@ -90,13 +119,19 @@ fn linked_libraries(script: &BuildScript) -> Vec<PathBuf> {
         .filter(|it| it.starts_with(&script.out_dir))
         .filter_map(|it| it.read_dir().ok())
         .flatten();
-    entries.flatten().map(|entry| entry.path()).filter(|path| is_shared_library(path)).collect()
+    entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| is_shared_library(path))
+        .collect()
 }
 
 /// The files of an installed tree, without those that only a compiler needs. The tree keeps its shape, because
 /// markers hold relative paths.
 fn run_time_files(Listing { prefix, files }: &Listing) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-    let at_root = files.iter().find(|it| parent(it) == Path::new("") && is_shared_library(it));
+    let at_root = files
+        .iter()
+        .find(|it| parent(it) == Path::new("") && is_shared_library(it));
     let folder = Path::new(at_root.map_or("", |it| folder_for(it)));
     let is_for_compilers = |path: &Path| {
         let text = portable(path);

@@ -56,25 +56,39 @@ pub fn main() -> ExitCode {
         return exit_code(result);
     }
     let matches = Cargo::command().get_matches();
-    let Cargo::Kpack { command: CargoCommand::Install(install), common } =
-        Cargo::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Cargo::Kpack {
+        command: CargoCommand::Install(install),
+        common,
+    } = Cargo::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut given = Given::default();
     given.read_variables(|_| {});
     flags::read(&matches, &mut given);
-    exit_code(common.run(|| install.run(given, &common)).map(|()| ExitCode::SUCCESS))
+    exit_code(
+        common
+            .run(|| install.run(given, &common))
+            .map(|()| ExitCode::SUCCESS),
+    )
 }
 
 impl Install {
     fn run(&self, mut given: Given, common: &Common) -> Result<()> {
         let workspace = self.cargo.workspace()?;
         let prefix = std::path::absolute(&self.prefix).at(&self.prefix)?;
-        let destdir = self.destdir.as_deref().filter(|text| !text.is_empty()).map(Path::new);
+        let destdir = self
+            .destdir
+            .as_deref()
+            .filter(|text| !text.is_empty())
+            .map(Path::new);
         let records = workspace.records_dir();
         let layout = self.layout(&prefix, destdir, &records)?;
         let output = layout.output();
 
         // A manifest that the user names is found from the current folder.
-        let folder = if given.names_manifest() { Path::new("") } else { &workspace.manifest_dir };
+        let folder = if given.names_manifest() {
+            Path::new("")
+        } else {
+            &workspace.manifest_dir
+        };
         given.read_manifest(folder)?;
         let is_enabled = given.is_enabled();
         let settings = flags::resolve(given)?;
@@ -95,7 +109,10 @@ impl Install {
         let mut archive_dir = None;
         if !self.split {
             files::follow_symlinks(output, &mut files)?;
-            let dir = settings.archive_dir.as_deref().unwrap_or(Path::new("lib/kpack"));
+            let dir = settings
+                .archive_dir
+                .as_deref()
+                .unwrap_or(Path::new("lib/kpack"));
             archive_dir = Some(real_archive_dir(output, dir)?);
         }
         let stage = Stage {
@@ -116,15 +133,24 @@ impl Install {
             let name = key(&resolve(folder)?.as_os_str());
             let record = Some(records.join(name).with_extension("lists"));
             let prefix = &prefix.to_string_lossy();
-            FileLists { folder, prefix, output, record }.write(&report, &settings)?;
+            FileLists {
+                folder,
+                prefix,
+                output,
+                record,
+            }
+            .write(&report, &settings)?;
         }
         common.print(&report)
     }
 
     /// `records` is our folder in the build.
     fn layout(&self, prefix: &Path, destdir: Option<&Path>, records: &Path) -> Result<Layout> {
-        let record_of =
-            |output: &Path| records.join(key(&output.as_os_str())).with_extension("record");
+        let record_of = |output: &Path| {
+            records
+                .join(key(&output.as_os_str()))
+                .with_extension("record")
+        };
         if !self.split {
             let output = resolve(&under_destdir(destdir, prefix))?;
             return Ok(Layout::install(&output, record_of(&output)));
@@ -136,7 +162,12 @@ impl Install {
         };
         // Each choice of packages and programs is a source of its own, since installs add up.
         let source = key(&(self.cargo.selection(), prefix.as_os_str()));
-        Ok(Layout::install_packages(&output, &below, record_of(&output), source))
+        Ok(Layout::install_packages(
+            &output,
+            &below,
+            record_of(&output),
+            source,
+        ))
     }
 }
 

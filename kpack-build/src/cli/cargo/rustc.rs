@@ -17,7 +17,10 @@ const RPATH: &str = "-Clink-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN/../lib:$O
 /// Makes `cargo` run this program in place of rustc.
 pub(super) fn stand_in(cargo: &mut Command) -> Result<()> {
     cargo
-        .env("RUSTC_WORKSPACE_WRAPPER", env::current_exe().at("the path of this program")?)
+        .env(
+            "RUSTC_WORKSPACE_WRAPPER",
+            env::current_exe().at("the path of this program")?,
+        )
         .env(WRAPPER_VARIABLE, "1");
 
     Ok(())
@@ -26,16 +29,26 @@ pub(super) fn stand_in(cargo: &mut Command) -> Result<()> {
 /// If Cargo has started this program in place of rustc, runs rustc with our library search path added.
 pub(super) fn act_as_rustc() -> Option<Result<ExitCode>> {
     let mut arguments = env::args_os().skip(1);
-    let rustc =
-        arguments.next().filter(|it| it != "kpack" && env::var_os(WRAPPER_VARIABLE).is_some())?;
+    let rustc = arguments
+        .next()
+        .filter(|it| it != "kpack" && env::var_os(WRAPPER_VARIABLE).is_some())?;
     let arguments: Vec<OsString> = arguments.collect();
     let value = |flag: &str| {
-        arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].to_string_lossy())
+        arguments
+            .windows(2)
+            .find(|pair| pair[0] == flag)
+            .map(|pair| pair[1].to_string_lossy())
     };
     let is_elf = value("--target").is_some_and(|triple| triple.contains("linux"));
     let mut command = Command::new(&rustc);
     command.args(&arguments).args(is_elf.then_some(RPATH));
 
     let status = command.status().at(&rustc);
-    Some(status.map(|status| if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
+    Some(status.map(|status| {
+        if status.success() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }
+    }))
 }

@@ -51,7 +51,10 @@ impl Stage<'_> {
         // Messages name the user's own files, and not these copies.
         let mut result = self.pack(&linked, &unpacked, on_progress);
         for tree in [&linked, &unpacked] {
-            let files = self.files.iter().map(|input| (tree.join(&input.path), &*input.source));
+            let files = self
+                .files
+                .iter()
+                .map(|input| (tree.join(&input.path), &*input.source));
             for (copy, original) in files.chain([(tree.clone(), self.layout.output())]) {
                 result = result.map_err(|error| error.relocated(&copy, original));
                 if let Ok(report) = &mut result {
@@ -69,12 +72,20 @@ impl Stage<'_> {
     /// Packs the tree `linked`. If its binaries must be split again, they are first made fat in `unpacked`.
     fn pack(&self, linked: &Path, unpacked: &Path, on_progress: &OnProgress) -> Result<Report> {
         let mut tree = Tree::new(linked)?;
-        if self.files.iter().any(|input| was_split_otherwise(input, self.settings)) {
+        if self
+            .files
+            .iter()
+            .any(|input| was_split_otherwise(input, self.settings))
+        {
             unpack(&Settings::default(), linked, unpacked)?;
             tree = Tree::new(unpacked)?;
         }
         let runtime_library = self.runtime_library.clone();
-        let mut job = Job { runtime_library, on_progress, ..Job::new(self.settings, &tree.root) };
+        let mut job = Job {
+            runtime_library,
+            on_progress,
+            ..Job::new(self.settings, &tree.root)
+        };
         if let Some(dir) = &self.archive_dir {
             job.naming = Naming::PerBinary(ArchiveDirs::fixed(dir.clone()));
         }
@@ -129,8 +140,12 @@ fn was_split_otherwise(input: &Input, settings: &Settings) -> bool {
     if input.stat.size == 0 {
         return false;
     }
-    let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else { return false };
-    let Some(split) = file.split() else { return false };
+    let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else {
+        return false;
+    };
+    let Some(split) = file.split() else {
+        return false;
+    };
     let wants_resolver = settings.loading != Loading::Runtime && file.format() == Format::Elf;
     if split.needs.runs_anywhere != wants_resolver {
         return true;
@@ -141,7 +156,10 @@ fn was_split_otherwise(input: &Input, settings: &Settings) -> bool {
         Some(DebugData::Keep) => has_debug_archives,
         Some(DebugData::Separate) => !has_debug_archives,
         Some(DebugData::Strip) => {
-            has_debug_archives || file.installation().is_some_and(Installation::may_have_debug_data)
+            has_debug_archives
+                || file
+                    .installation()
+                    .is_some_and(Installation::may_have_debug_data)
         }
     }
 }

@@ -29,14 +29,23 @@ pub(crate) struct BulkUnbundle {
 impl BulkUnbundle {
     pub(super) fn run(&self, given: Given, common: &Common) -> Result<()> {
         let settings = Settings::resolve(&given)?;
-        let verb = if settings.dry_run { "Would unbundle" } else { "Unbundled" };
+        let verb = if settings.dry_run {
+            "Would unbundle"
+        } else {
+            "Unbundled"
+        };
         if self.output_dir.is_some() && self.files.len() > 1 {
-            clap::Error::raw(ErrorKind::ArgumentConflict, "--output-dir takes only one file\n")
-                .exit();
+            clap::Error::raw(
+                ErrorKind::ArgumentConflict,
+                "--output-dir takes only one file\n",
+            )
+            .exit();
         }
         for path in &self.files {
-            let folder =
-                self.output_dir.clone().unwrap_or_else(|| path.with_extension("unbundled"));
+            let folder = self
+                .output_dir
+                .clone()
+                .unwrap_or_else(|| path.with_extension("unbundled"));
             let names = self.unbundle(path, &folder, &settings)?;
             if !common.quiet {
                 crate::report::text::print(
@@ -55,27 +64,44 @@ impl BulkUnbundle {
         if objects.is_empty() {
             return Err(Error::at(
                 path,
-                format!("it has no code for {}", self.gfx_arch.as_deref().unwrap_or("any GPU")),
+                format!(
+                    "it has no code for {}",
+                    self.gfx_arch.as_deref().unwrap_or("any GPU")
+                ),
             ));
         }
         // Windows has no `:` in names.
         let is_safe =
             |c: char| c.is_ascii_alphanumeric() || "+-_".contains(c) || (c == ':' && cfg!(unix));
-        let ids: Vec<String> =
-            objects.iter().map(|it| it.entry_id.replace(|c| !is_safe(c), "_")).collect();
+        let ids: Vec<String> = objects
+            .iter()
+            .map(|it| it.entry_id.replace(|c| !is_safe(c), "_"))
+            .collect();
         let repeats = ids.iter().collect::<HashSet<_>>().len() < ids.len();
         let name = |(index, (id, object)): (usize, (&String, &CodeObject))| {
-            let number = if repeats { format!("_{index}") } else { String::new() };
+            let number = if repeats {
+                format!("_{index}")
+            } else {
+                String::new()
+            };
             format!(
                 "{id}{number}.{}",
-                if object.entry_id.starts_with("hip") { "hsaco" } else { "elf" }
+                if object.entry_id.starts_with("hip") {
+                    "hsaco"
+                } else {
+                    "elf"
+                }
             )
         };
         let names: Vec<String> = ids.iter().zip(&objects).enumerate().map(name).collect();
         let writer =
             TreeWriter::open_folder(Layout::loose_files(&crate::fs::resolve(folder)?), settings)?;
         file.read_each(&objects, |index, code| {
-            writer.add_bytes(writer.layout.output().join(&names[index]), &Part::Data, code)
+            writer.add_bytes(
+                writer.layout.output().join(&names[index]),
+                &Part::Data,
+                code,
+            )
         })?;
         writer.finish()?;
         Ok(names)

@@ -23,14 +23,23 @@ pub(super) struct Storage {
     #[arg(long, value_parser = ["none", "zstd"], default_value = "zstd")]
     compression: String,
     /// The zstd level
-    #[arg(long, value_name = "N", default_value_t = 3, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 3,
+        allow_negative_numbers = true
+    )]
     compression_level: i32,
 }
 
 impl Storage {
     pub fn add_to(&self, given: &mut Given) {
         given.set("compression", &self.compression);
-        given.set_from("--compression-level".into(), "level", self.compression_level.to_string());
+        given.set_from(
+            "--compression-level".into(),
+            "level",
+            self.compression_level.to_string(),
+        );
     }
 }
 
@@ -52,7 +61,9 @@ pub(super) fn name_part(text: &str) -> Result<&str> {
         || text.contains(['/', '\\', '\0'])
         || text.contains(kpack_format::Marker::PLACEHOLDER)
     {
-        true => Err(Error::new(format!("{text:?} cannot be a part of a file name"))),
+        true => Err(Error::new(format!(
+            "{text:?} cannot be a part of a file name"
+        ))),
         false => Ok(text),
     }
 }

@@ -26,19 +26,25 @@ pub(super) fn take_in(
 ) -> Result<()> {
     let generic = writer.layout.root(&HOST);
     let is_named = |path: &Path| {
-        let rest =
-            path.file_name().and_then(|it| it.to_str()?.strip_prefix(name)?.strip_prefix('_'));
+        let rest = path
+            .file_name()
+            .and_then(|it| it.to_str()?.strip_prefix(name)?.strip_prefix('_'));
         path == generic
             || (rest.is_some_and(|it| it.starts_with("gfx")) && !path.is_symlink() && path.is_dir())
     };
-    for folder in entries(&writer.layout.output())?.into_iter().filter(|path| is_named(path)) {
+    for folder in entries(&writer.layout.output())?
+        .into_iter()
+        .filter(|path| is_named(path))
+    {
         if !writer.is_recorded(&folder.join(MANIFEST)) {
             // A run for another prefix may be writing in this folder.
             let Ok(inputs) = Tree::new(&folder).and_then(|tree| tree.inputs(None)) else {
                 continue;
             };
             match own_files(&inputs, name, settings, folder == generic) {
-                Some(files) => files.iter().for_each(|it| writer.adopt(&it.source, &Part::Data)),
+                Some(files) => files
+                    .iter()
+                    .for_each(|it| writer.adopt(&it.source, &Part::Data)),
                 None => writer.protect(folder.clone()),
             }
         }
@@ -58,13 +64,21 @@ fn own_files<'a>(
     is_generic: bool,
 ) -> Option<Vec<&'a Input>> {
     let is_database = |input: &Input| settings.databases.find(&portable(&input.path)).is_some();
-    let code: Vec<CodeFile> =
-        examine(inputs).into_iter().filter_map(|(_, file)| file.ok()).collect();
-    if code.iter().any(|it| it.is_fat() && it.obstacle().is_none() && !is_database(&it.input)) {
+    let code: Vec<CodeFile> = examine(inputs)
+        .into_iter()
+        .filter_map(|(_, file)| file.ok())
+        .collect();
+    if code
+        .iter()
+        .any(|it| it.is_fat() && it.obstacle().is_none() && !is_database(&it.input))
+    {
         return None;
     }
     if is_generic {
-        let group = Group { name: name.to_owned(), ..Group::default() };
+        let group = Group {
+            name: name.to_owned(),
+            ..Group::default()
+        };
         let pattern = format!("{}/{}", Group::DIR, group.file_name(Marker::PLACEHOLDER));
         let is_proven = code
             .iter()
@@ -75,14 +89,26 @@ fn own_files<'a>(
     let is_own = |file: &&CodeFile| {
         file.format() == Format::Archive
             && parent(&file.input.path).ends_with(Group::DIR)
-            && file.library.open(&file.input.source).is_ok_and(|it| it.group_name() == name)
+            && file
+                .library
+                .open(&file.input.source)
+                .is_ok_and(|it| it.group_name() == name)
     };
-    let archives: HashSet<&Path> =
-        code.iter().filter(is_own).map(|it| it.input.path.as_path()).collect();
+    let archives: HashSet<&Path> = code
+        .iter()
+        .filter(is_own)
+        .map(|it| it.input.path.as_path())
+        .collect();
     let is_written = |input: &&Input| {
         archives.contains(input.path.as_path())
             || input.path == Path::new(MANIFEST)
             || (input.stat.kind != Kind::Folder && is_database(input))
     };
-    Some(inputs.iter().filter(|_| !archives.is_empty()).filter(is_written).collect())
+    Some(
+        inputs
+            .iter()
+            .filter(|_| !archives.is_empty())
+            .filter(is_written)
+            .collect(),
+    )
 }

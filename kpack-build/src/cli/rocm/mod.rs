@@ -1,6 +1,9 @@
 //! `kpack-build rocm …`: the command lines of AMD's rocm-kpack tools, over our engine. They read no
 //! `kpack.toml`, and take the HIP runtime for one with kpack.
-#![allow(rustdoc::invalid_html_tags, reason = "the comments are help text, with <placeholders>")]
+#![allow(
+    rustdoc::invalid_html_tags,
+    reason = "the comments are help text, with <placeholders>"
+)]
 
 mod bulk_unbundle;
 mod common;

@@ -44,7 +44,10 @@ impl PackTree {
     pub(super) fn run(&self, mut given: Given, common: &Common) -> Result<()> {
         let (tree, output) = (Tree::new(&self.input)?, resolve(&self.output)?);
         if !tree.is_folder() || tree.root == output {
-            return Err(Error::at(&self.input, "the input must be a folder, and not the output"));
+            return Err(Error::at(
+                &self.input,
+                "the input must be a folder, and not the output",
+            ));
         }
         let named = self.gfx_arches.iter().filter(|it| !it.trim().is_empty());
         let naming = Naming::Group(Group {
@@ -63,9 +66,19 @@ impl PackTree {
         };
         self.storage.add_to(&mut given);
         let settings = Settings::resolve(&given)?;
-        let job = Job { naming, ..Job::new(&settings, &tree.root) };
-        let inputs = || Ok(tree.inputs(Some(&output))?.into_iter().filter(is_wanted).collect());
-        common
-            .print(&crate::fs::with_threads(self.max_workers, || pack_files(&job, layout, inputs))?)
+        let job = Job {
+            naming,
+            ..Job::new(&settings, &tree.root)
+        };
+        let inputs = || {
+            Ok(tree
+                .inputs(Some(&output))?
+                .into_iter()
+                .filter(is_wanted)
+                .collect())
+        };
+        common.print(&crate::fs::with_threads(self.max_workers, || {
+            pack_files(&job, layout, inputs)
+        })?)
     }
 }

@@ -27,7 +27,11 @@ use std::process::ExitCode;
 #[derive(Args, Debug)]
 pub(crate) struct SplitArtifacts {
     /// One artifact: a folder with an artifact_manifest.txt
-    #[arg(long, value_name = "DIR", required_unless_present = "batch_artifact_parent_dir")]
+    #[arg(
+        long,
+        value_name = "DIR",
+        required_unless_present = "batch_artifact_parent_dir"
+    )]
     artifact_dir: Option<PathBuf>,
     /// A folder of artifacts, each named <prefix>_<bundle>
     #[arg(long, value_name = "DIR", conflicts_with = "artifact_dir")]
@@ -55,23 +59,31 @@ impl SplitArtifacts {
             let (Some(artifact), Some(name)) = (&self.artifact_dir, &self.artifact_prefix) else {
                 return Err(Error::new("--artifact-dir needs --artifact-prefix"));
             };
-            return self.split(settings, artifact, name, true, common).map(|()| ExitCode::SUCCESS);
+            return self
+                .split(settings, artifact, name, true, common)
+                .map(|()| ExitCode::SUCCESS);
         };
         if self.artifact_prefix.is_some() {
             return Err(Error::new(
                 "--artifact-prefix does not go with --batch-artifact-parent-dir",
             ));
         }
-        let folders: BTreeSet<PathBuf> =
-            entries(parent)?.into_iter().filter(|path| path.is_dir()).collect();
+        let folders: BTreeSet<PathBuf> = entries(parent)?
+            .into_iter()
+            .filter(|path| path.is_dir())
+            .collect();
         if folders.is_empty() {
             return Err(Error::at(parent, "it has no artifacts"));
         }
         let (mut code, mut firsts) = (ExitCode::SUCCESS, BTreeMap::new());
-        for folder in folders.iter().filter(|folder| folder.join(MANIFEST).exists()) {
+        for folder in folders
+            .iter()
+            .filter(|folder| folder.join(MANIFEST).exists())
+        {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            if let Some((name, _)) =
-                name.rsplit_once('_').filter(|(_, bundle)| *bundle != "generic")
+            if let Some((name, _)) = name
+                .rsplit_once('_')
+                .filter(|(_, bundle)| *bundle != "generic")
                 && let first = *firsts.entry(name.to_owned()).or_insert(folder)
                 && let Err(error) = check_shards(first, folder)
                     .and_then(|()| self.split(settings, folder, name, first == folder, common))
@@ -83,7 +95,10 @@ impl SplitArtifacts {
     }
 
     fn processors(&self) -> Result<Vec<Processor>> {
-        self.gpu_targets.iter().map(|target| processor_in(target)).collect()
+        self.gpu_targets
+            .iter()
+            .map(|target| processor_in(target))
+            .collect()
     }
 
     fn settings(&self, mut given: Given) -> Result<Settings> {
@@ -122,11 +137,18 @@ impl SplitArtifacts {
         let output = layout.output().to_owned();
         let mut writer = TreeWriter::open(layout, settings)?;
         earlier_artifacts::take_in(&mut writer, name, settings, is_first)?;
-        let job = Job { naming: Naming::Group(group.clone()), ..Job::new(settings, &tree) };
+        let job = Job {
+            naming: Naming::Group(group.clone()),
+            ..Job::new(settings, &tree)
+        };
         let inputs = inputs(&tree, &prefixes, &output)?;
         let report = engine::pack(&job, inputs, &mut writer)?;
 
-        for package in report.packages.iter().filter(|package| !package.name.is_host()) {
+        for package in report
+            .packages
+            .iter()
+            .filter(|package| !package.name.is_host())
+        {
             let text = manifest(contributors(&report, &package.name, &group));
             writer.add_bytes(
                 writer.layout.root(&package.name).join(MANIFEST),
@@ -156,8 +178,10 @@ fn check_shards(first: &Path, other: &Path) -> Result<()> {
         return Ok(());
     }
     let binaries = |shard: &Path| -> Result<BTreeMap<PathBuf, CodeFile>> {
-        let files =
-            Survey::new(shard, None)?.code_files(&Excludes::default()).into_iter().flatten();
+        let files = Survey::new(shard, None)?
+            .code_files(&Excludes::default())
+            .into_iter()
+            .flatten();
         Ok(files
             .filter(|it| it.is_fat() && it.obstacle().is_none())
             .map(|it| (it.input.path.clone(), it))
@@ -178,15 +202,24 @@ fn check_shards(first: &Path, other: &Path) -> Result<()> {
 fn read_manifest(artifact: &Path) -> Result<Vec<PathBuf>> {
     let path = artifact.join(MANIFEST);
     let mut prefixes = Vec::new();
-    for line in
-        fs::read_to_string(&path).at(&path)?.trim_start_matches('\u{feff}').lines().map(str::trim)
+    for line in fs::read_to_string(&path)
+        .at(&path)?
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim)
     {
         let prefix: PathBuf = Path::new(&line.replace('\\', "/"))
             .components()
             .filter(|it| *it != Component::CurDir)
             .collect();
-        if !prefix.components().all(|it| matches!(it, Component::Normal(_))) {
-            return Err(Error::at(&path, format!("the prefix {line:?} leads out of the artifact")));
+        if !prefix
+            .components()
+            .all(|it| matches!(it, Component::Normal(_)))
+        {
+            return Err(Error::at(
+                &path,
+                format!("the prefix {line:?} leads out of the artifact"),
+            ));
         }
         if !line.is_empty() && artifact.join(&prefix).is_dir() && !prefixes.contains(&prefix) {
             prefixes.push(prefix);
@@ -198,7 +231,13 @@ fn read_manifest(artifact: &Path) -> Result<Vec<PathBuf>> {
 fn manifest(prefixes: impl IntoIterator<Item = String>) -> String {
     prefixes
         .into_iter()
-        .map(|it| if it.is_empty() { ".\n".to_owned() } else { it + "\n" })
+        .map(|it| {
+            if it.is_empty() {
+                ".\n".to_owned()
+            } else {
+                it + "\n"
+            }
+        })
         .collect()
 }
 
@@ -207,11 +246,10 @@ fn inputs(artifact: &Path, prefixes: &[PathBuf], output: &Path) -> Result<Vec<In
     for prefix in prefixes {
         let tree = Tree::new(&artifact.join(prefix))?;
         all.push(Input::new(tree.root.clone(), prefix.clone())?);
-        all.extend(
-            tree.inputs(Some(output))?
-                .into_iter()
-                .map(|input| Input { path: prefix.join(input.path), ..input }),
-        );
+        all.extend(tree.inputs(Some(output))?.into_iter().map(|input| Input {
+            path: prefix.join(input.path),
+            ..input
+        }));
     }
     all.retain(|input| input.path != Path::new(MANIFEST) && input.path != Path::new(""));
     all.sort_by(|a, b| a.path.cmp(&b.path));
@@ -221,12 +259,17 @@ fn inputs(artifact: &Path, prefixes: &[PathBuf], output: &Path) -> Result<Vec<In
 
 /// The prefixes whose code or files are in `package`, sorted.
 fn contributors(report: &Report, package: &PackageName, group: &Group) -> BTreeSet<String> {
-    let files =
-        &report.packages.iter().find(|it| it.name == *package).expect("it is a package").files;
-    let binaries = report
-        .files
+    let files = &report
+        .packages
         .iter()
-        .filter(|file| file.archives.iter().any(|it| files.binary_search(it).is_ok()));
+        .find(|it| it.name == *package)
+        .expect("it is a package")
+        .files;
+    let binaries = report.files.iter().filter(|file| {
+        file.archives
+            .iter()
+            .any(|it| files.binary_search(it).is_ok())
+    });
     binaries
         .map(|file| &file.path)
         .chain(files)

@@ -53,10 +53,14 @@ impl SplitPythonWheels {
                 "--generate-variant-wheel is not supported: variant wheels are experimental; the host wheel's extras choose the device wheels",
             ));
         }
-        if let Some(text) =
-            self.device_requires_dist.iter().find(|it| it.contains(char::is_control))
+        if let Some(text) = self
+            .device_requires_dist
+            .iter()
+            .find(|it| it.contains(char::is_control))
         {
-            return Err(Error::new(format!("the requirement {text:?} is not one line")));
+            return Err(Error::new(format!(
+                "the requirement {text:?} is not one line"
+            )));
         }
         let device_prefix =
             name_token(&self.device_package_prefix, "--device-package-prefix")?.to_owned();
@@ -88,7 +92,10 @@ impl SplitPythonWheels {
                 Convention {
                     device_prefix,
                     root,
-                    group: Some(Group { name: group, ..Group::default() }),
+                    group: Some(Group {
+                        name: group,
+                        ..Group::default()
+                    }),
                     works_without_extra: false,
                     marks_folders: false,
                     // Callers may collect several builds in one folder.

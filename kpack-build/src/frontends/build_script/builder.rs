@@ -68,7 +68,8 @@ impl Build {
 
     /// Compiles for these targets or families, unless `GPU_TARGETS` is set.
     pub fn gpu_targets(&mut self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
-        self.gpu_targets.extend(targets.into_iter().map(|target| target.as_ref().to_owned()));
+        self.gpu_targets
+            .extend(targets.into_iter().map(|target| target.as_ref().to_owned()));
         self
     }
 
@@ -151,9 +152,14 @@ impl Build {
         {
             "" => Ok(Vec::new()),
             list => {
-                let targets =
-                    list.parse::<Targets>().map_err(|error| error.or_at("GPU_TARGETS"))?;
-                Ok(targets.spelt_out().iter().map(ToString::to_string).collect())
+                let targets = list
+                    .parse::<Targets>()
+                    .map_err(|error| error.or_at("GPU_TARGETS"))?;
+                Ok(targets
+                    .spelt_out()
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect())
             }
         }
     }

@@ -12,8 +12,15 @@ const BUILD_TREE: &str = "build";
 /// A path in the cache of the CMake build that installed into `prefix`.
 pub(super) fn cached(prefix: &Path, name: &str) -> Option<PathBuf> {
     let cache = fs::read(prefix.join(BUILD_TREE).join("CMakeCache.txt")).ok()?;
-    let value =
-        |line: &str| Some(line.strip_prefix(name)?.strip_prefix(':')?.split_once('=')?.1.into());
+    let value = |line: &str| {
+        Some(
+            line.strip_prefix(name)?
+                .strip_prefix(':')?
+                .split_once('=')?
+                .1
+                .into(),
+        )
+    };
     String::from_utf8_lossy(&cache).lines().find_map(value)
 }
 
@@ -31,7 +38,11 @@ pub(super) fn installed_files(prefix: &Path) -> Result<Option<Vec<Input>>> {
     }
     let manifest = prefix.join(BUILD_TREE).join("install_manifest.txt");
     let mut inputs = Vec::new();
-    for entry in fs::read_to_string(&manifest).at(&manifest)?.lines().map(Path::new) {
+    for entry in fs::read_to_string(&manifest)
+        .at(&manifest)?
+        .lines()
+        .map(Path::new)
+    {
         let source = resolve(parent(entry))?.join(entry.file_name().unwrap_or_default());
         if let (Ok(path), Ok(_)) = (source.strip_prefix(prefix), source.symlink_metadata()) {
             inputs.push(Input::new(source.clone(), path.to_owned())?);

@@ -38,16 +38,25 @@ impl Build {
         fs::create_dir_all(&folder).at(&folder)?;
 
         let compiler = self.compiler();
-        sources.cpp(true).compiler(&compiler).out_dir(&folder).cargo_metadata(!self.cargo.silent);
+        sources
+            .cpp(true)
+            .compiler(&compiler)
+            .out_dir(&folder)
+            .cargo_metadata(!self.cargo.silent);
         sources
             .flags(["-x", "hip", "-MMD"])
             .flags(targets.iter().map(|it| format!("--offload-arch={it}")));
         sources.try_compile(name).map_err(|error| {
-            Error::at(&compiler, &error).of_kind(ErrorKind::Build).caused_by(error)
+            Error::at(&compiler, &error)
+                .of_kind(ErrorKind::Build)
+                .caused_by(error)
         })?;
 
-        let mut inputs: Vec<PathBuf> =
-            sources.get_files().map(Path::to_owned).chain(self.watched.clone()).collect();
+        let mut inputs: Vec<PathBuf> = sources
+            .get_files()
+            .map(Path::to_owned)
+            .chain(self.watched.clone())
+            .collect();
         for entry in walkdir::WalkDir::new(&folder).into_iter().flatten() {
             if entry.path().extension().is_some_and(|it| it == "d") {
                 inputs.extend(prerequisites(&String::from_utf8_lossy(
@@ -70,22 +79,36 @@ impl Build {
             } else {
                 parent(&runtime).into()
             };
-            self.cargo.print("rustc-link-search", format_args!("native={}", folder.display()))?;
+            self.cargo.print(
+                "rustc-link-search",
+                format_args!("native={}", folder.display()),
+            )?;
         }
         self.cargo.print("rustc-link-lib", "dylib=amdhip64")?;
         self.cargo.metadata("lib", folder.display())
     }
 
     fn compiler(&self) -> PathBuf {
-        let rocm = self.cargo.variable("ROCM_PATH").map(|root| Path::new(&root).join("bin"));
-        let named =
-            self.cargo.variable("HIPCXX").map(PathBuf::from).or_else(|| self.hip_compiler.clone());
+        let rocm = self
+            .cargo
+            .variable("ROCM_PATH")
+            .map(|root| Path::new(&root).join("bin"));
+        let named = self
+            .cargo
+            .variable("HIPCXX")
+            .map(PathBuf::from)
+            .or_else(|| self.hip_compiler.clone());
         let name = named.unwrap_or_else(|| format!("hipcc{}", env::consts::EXE_SUFFIX).into());
         // The compiler's full path is needed, because the HIP runtime is looked for near it.
         let path = env::var_os("PATH").unwrap_or_default();
-        let folders =
-            rocm.into_iter().chain(env::split_paths(&path)).chain(["/opt/rocm/bin".into()]);
-        folders.map(|folder| folder.join(&name)).find(|it| it.is_file()).unwrap_or(name)
+        let folders = rocm
+            .into_iter()
+            .chain(env::split_paths(&path))
+            .chain(["/opt/rocm/bin".into()]);
+        folders
+            .map(|folder| folder.join(&name))
+            .find(|it| it.is_file())
+            .unwrap_or(name)
     }
 }
 
@@ -108,6 +131,9 @@ mod tests {
     #[test]
     fn a_make_rule_is_unescaped() {
         let rule = "k.o: my\\ kernels.hip \\\n  a\\#1.h $$x.h\n";
-        assert_eq!(prerequisites(rule), ["my kernels.hip", "a#1.h", "$x.h"].map(PathBuf::from));
+        assert_eq!(
+            prerequisites(rule),
+            ["my kernels.hip", "a#1.h", "$x.h"].map(PathBuf::from)
+        );
     }
 }

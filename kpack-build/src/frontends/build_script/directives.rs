@@ -14,7 +14,10 @@ impl Directives {
         let value = value.to_string();
         // Cargo has no quoting, and would obey whatever followed a line break.
         if value.contains(['\n', '\r']) {
-            return Err(Error::at(value, "Cargo cannot be given a name with a line break"));
+            return Err(Error::at(
+                value,
+                "Cargo cannot be given a name with a line break",
+            ));
         }
         if self.silent {
             Ok(())

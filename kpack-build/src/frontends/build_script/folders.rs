@@ -17,5 +17,7 @@ pub(super) fn state_dir() -> Result<PathBuf> {
 }
 
 pub(super) fn package_dir() -> PathBuf {
-    std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| ".".into()).into()
+    std::env::var_os("CARGO_MANIFEST_DIR")
+        .unwrap_or_else(|| ".".into())
+        .into()
 }

@@ -25,7 +25,10 @@ impl Build {
     pub fn pack(&self, prefix: impl AsRef<Path>) -> Result<Installed> {
         let prefix = out_dir()?.join(prefix);
         if self.is_for_docs() {
-            return Ok(Installed { prefix, report: None });
+            return Ok(Installed {
+                prefix,
+                report: None,
+            });
         }
         if self.watched.is_empty() {
             self.cargo.watch(&package_dir())?;
@@ -39,7 +42,9 @@ impl Build {
             return Err(Error::at(prefix, "a build script may change only OUT_DIR")
                 .with_ways(&["Copy the tree there first."]));
         }
-        self.watched.iter().try_for_each(|path| self.cargo.watch(path))?;
+        self.watched
+            .iter()
+            .try_for_each(|path| self.cargo.watch(path))?;
         let inputs = match cmake_cache::installed_files(&root)? {
             Some(inputs) => inputs,
             None => Tree::new(&root)?.inputs(Some(&resolve(&state_dir()?)?))?,
@@ -58,26 +63,38 @@ impl Build {
             .into_iter()
             .filter(|input| input.stat.kind != Kind::Folder)
             .map(|input| input.path);
-        let archives =
-            report.iter().flat_map(|report| &report.archives).map(|archive| archive.path.clone());
+        let archives = report
+            .iter()
+            .flat_map(|report| &report.archives)
+            .map(|archive| archive.path.clone());
         let files = files
             .chain(archives)
             .filter(|path| root.join(path).symlink_metadata().is_ok())
             .collect();
-        let listing = Listing { prefix: root, files };
+        let listing = Listing {
+            prefix: root,
+            files,
+        };
         let path = state_dir()?.join(&name);
         listing.write(&path)?;
-        self.cargo
-            .print("rustc-env", format_args!("{LISTING_VARIABLE}{name}={}", path.display()))?;
+        self.cargo.print(
+            "rustc-env",
+            format_args!("{LISTING_VARIABLE}{name}={}", path.display()),
+        )?;
         self.print_links(&listing)?;
-        Ok(Installed { prefix: prefix.to_owned(), report })
+        Ok(Installed {
+            prefix: prefix.to_owned(),
+            report,
+        })
     }
 
     pub(super) fn windows_runtime(&self) -> Result<Option<PathBuf>> {
         if !is_for_windows() {
             return Ok(None);
         }
-        SDK_VARIABLES.iter().try_for_each(|name| self.cargo.print("rerun-if-env-changed", name))?;
+        SDK_VARIABLES
+            .iter()
+            .try_for_each(|name| self.cargo.print("rerun-if-env-changed", name))?;
         Ok(sdk_runtime())
     }
 
@@ -85,11 +102,17 @@ impl Build {
         let root = &layout.output().to_owned();
         let settings = self.settings()?;
         let runtime_library = cmake_cache::runtime_library(root).or(self.windows_runtime()?);
-        let job = Job { runtime_library, ..Job::new(&settings, root) };
-        let threads =
-            std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1);
-        let report =
-            with_threads(Some(threads), || pack_files(&job, layout, || Ok(inputs.to_vec())))?;
+        let job = Job {
+            runtime_library,
+            ..Job::new(&settings, root)
+        };
+        let threads = std::env::var("NUM_JOBS")
+            .ok()
+            .and_then(|jobs| jobs.parse().ok())
+            .unwrap_or(1);
+        let report = with_threads(Some(threads), || {
+            pack_files(&job, layout, || Ok(inputs.to_vec()))
+        })?;
         for file in &report.files {
             match &file.outcome {
                 // The build script reruns only if something has changed, perhaps our settings. An installer
@@ -98,9 +121,9 @@ impl Build {
                     Input::new(root.join(&file.path), file.path.clone())?.backdate()?
                 }
                 Outcome::LeftFat(Reason::Excluded | Reason::NotLinked) => {}
-                Outcome::LeftFat(reason) => {
-                    self.cargo.warn(format_args!("{} stays fat: {reason}", file.path.display()))?
-                }
+                Outcome::LeftFat(reason) => self
+                    .cargo
+                    .warn(format_args!("{} stays fat: {reason}", file.path.display()))?,
                 _ => {}
             }
         }
@@ -110,8 +133,11 @@ impl Build {
     /// `cargo run` and `cargo test` put search paths in `OUT_DIR` on the loader's path, and a library
     /// finds its archives from there.
     fn print_links(&self, Listing { prefix, files }: &Listing) -> Result<()> {
-        let in_folder =
-            |folder: &'static str| files.iter().filter(move |it| parent(it) == Path::new(folder));
+        let in_folder = |folder: &'static str| {
+            files
+                .iter()
+                .filter(move |it| parent(it) == Path::new(folder))
+        };
         let is_library = |path: &PathBuf| {
             link_name(path).is_some() || path.extension().is_some_and(|it| it == "a" || it == "dll")
         };
@@ -126,18 +152,28 @@ impl Build {
                 format_args!("native={}", prefix.join(folder).display()),
             )?;
         }
-        let found = LIBRARY_DIRS.into_iter().flat_map(in_folder).filter_map(|path| link_name(path));
-        let found =
-            found.filter(|name| !name.contains([':', '='])).map(|name| format!("dylib={name}"));
+        let found = LIBRARY_DIRS
+            .into_iter()
+            .flat_map(in_folder)
+            .filter_map(|path| link_name(path));
+        let found = found
+            .filter(|name| !name.contains([':', '=']))
+            .map(|name| format!("dylib={name}"));
         for library in self.links.clone().unwrap_or_else(|| found.collect()) {
             self.cargo.print("rustc-link-lib", library)?;
         }
         self.cargo.metadata("root", prefix.display())?;
-        let has_headers = files.iter().any(|path| portable(path).starts_with("include/"));
-        let others =
-            [("lib", folders.first().copied()), ("include", has_headers.then_some("include"))];
+        let has_headers = files
+            .iter()
+            .any(|path| portable(path).starts_with("include/"));
+        let others = [
+            ("lib", folders.first().copied()),
+            ("include", has_headers.then_some("include")),
+        ];
         others.into_iter().try_for_each(|(key, folder)| {
-            folder.map_or(Ok(()), |it| self.cargo.metadata(key, prefix.join(it).display()))
+            folder.map_or(Ok(()), |it| {
+                self.cargo.metadata(key, prefix.join(it).display())
+            })
         })
     }
 }

@@ -23,12 +23,18 @@ impl Listing {
     pub fn read(path: &Path) -> Result<Self> {
         let text = crate::error::At::at(std::fs::read_to_string(path), path)?;
         let mut paths = text.split('\0').map(PathBuf::from);
-        Ok(Self { prefix: paths.next().unwrap_or_default(), files: paths.collect() })
+        Ok(Self {
+            prefix: paths.next().unwrap_or_default(),
+            files: paths.collect(),
+        })
     }
 
     pub(super) fn write(&self, path: &Path) -> Result<()> {
-        let paths: Vec<_> =
-            [&self.prefix].into_iter().chain(&self.files).map(|it| it.to_string_lossy()).collect();
+        let paths: Vec<_> = [&self.prefix]
+            .into_iter()
+            .chain(&self.files)
+            .map(|it| it.to_string_lossy())
+            .collect();
         crate::fs::write_if_changed(path, paths.join("\0").as_bytes())
     }
 }

@@ -19,7 +19,10 @@ impl Build {
     /// `GPU_TARGETS`, `AMDGPU_TARGETS` and `CMAKE_HIP_ARCHITECTURES`.
     pub fn cmake(&self, project: &mut cmake::Config) -> Result<Installed> {
         if self.is_for_docs() {
-            return Ok(Installed { prefix: out_dir()?, report: None });
+            return Ok(Installed {
+                prefix: out_dir()?,
+                report: None,
+            });
         }
         // A bad manifest, or a refusal, should not cost a whole build first.
         let settings = self.settings()?;
@@ -31,7 +34,14 @@ impl Build {
         // Appending keeps the project's own values. `$ORIGIN` lets its libraries find each other after they
         // are moved.
         let mut setup = Script::default();
-        setup.call("list", &[&"APPEND", &"CMAKE_MODULE_PATH", &cmake_script::path(&folder)]);
+        setup.call(
+            "list",
+            &[
+                &"APPEND",
+                &"CMAKE_MODULE_PATH",
+                &cmake_script::path(&folder),
+            ],
+        );
 
         setup
             .call("list", &[&"APPEND", &"CMAKE_INSTALL_RPATH", &"$ORIGIN"])
@@ -41,7 +51,10 @@ impl Build {
             cmake_script::path(&folder.join("setup.cmake")),
         );
         // No helper program is needed, since we pack here.
-        project.define("KPack_DIR", &folder).define("KPACK_ENABLE", "OFF").env("DESTDIR", "");
+        project
+            .define("KPack_DIR", &folder)
+            .define("KPACK_ENABLE", "OFF")
+            .env("DESTDIR", "");
         let targets = self.targets_to_compile()?.join(";");
         for variable in ["GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"]
             .iter()

@@ -62,12 +62,17 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
     if !project.is_hip() && !has_fat_binary(&project.build_dir)? {
         crate::fs::write_if_changed(&work.join(NO_GPU_CODE), b"")?;
         return Script::default()
-            .set(format_args!("ENV{{{ENVIRONMENT}}}"), cmake_script::path(work))
+            .set(
+                format_args!("ENV{{{ENVIRONMENT}}}"),
+                cmake_script::path(work),
+            )
             .write(&work.join(SCRIPT));
     }
 
     // With only one component, CPack leaves the list empty.
-    let listed = variables.get("CPACK_COMPONENTS_ALL").unwrap_or(&project.components);
+    let listed = variables
+        .get("CPACK_COMPONENTS_ALL")
+        .unwrap_or(&project.components);
     let mut components: Vec<String> = cmake_script::list(listed).map(str::to_owned).collect();
     components.retain(|it| !it.starts_with(COMPONENT_PREFIX));
     let mut host_components = host_components(&project, &components)?;
@@ -81,19 +86,31 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
         .filter(|it| it.starts_with("gfx") || Processor::SPIRV == **it);
 
     let processors = targets.filter_map(|it| it.split(':').next()?.parse::<Processor>().ok());
-    let declared: Vec<_> =
-        processors.filter(|it| settings.targets.keeps(&it.clone().into())).collect();
-    let mut packages =
-        settings.packages(&[declared.iter().cloned().map(Into::into).collect()].into(), &[])?;
-    for processor in declared.iter().filter(|_| settings.debug() == DebugData::Separate) {
+    let declared: Vec<_> = processors
+        .filter(|it| settings.targets.keeps(&it.clone().into()))
+        .collect();
+    let mut packages = settings.packages(
+        &[declared.iter().cloned().map(Into::into).collect()].into(),
+        &[],
+    )?;
+    for processor in declared
+        .iter()
+        .filter(|_| settings.debug() == DebugData::Separate)
+    {
         add_debug_package(
             &mut packages,
             &settings.families.package_of(&processor.clone().into())?,
         )?;
     }
-    let debug_packages =
-        packages.iter().filter(|(_, it)| it.is_debug).map(|(name, _)| name.clone()).collect();
-    let packages = packages.into_iter().map(|(name, package)| (name, package.depends)).collect();
+    let debug_packages = packages
+        .iter()
+        .filter(|(_, it)| it.is_debug)
+        .map(|(name, _)| name.clone())
+        .collect();
+    let packages = packages
+        .into_iter()
+        .map(|(name, package)| (name, package.depends))
+        .collect();
     let (work, coverage, waiting) = (work.to_owned(), Coverage::new(), BTreeMap::new());
     let file_list = variables
         .get("CPACK_RPM_USER_FILELIST")
@@ -109,7 +126,15 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
         debug_packages,
         listed_files,
     };
-    Session { work, set, declared, coverage, waiting, licences: Licences::default() }.store()
+    Session {
+        work,
+        set,
+        declared,
+        coverage,
+        waiting,
+        licences: Licences::default(),
+    }
+    .store()
 }
 
 /// A project may compile HIP by custom commands, of which CMake knows nothing.
@@ -121,7 +146,9 @@ fn has_fat_binary(build_dir: &Path) -> Result<bool> {
 /// The work folder of the CPack run that this install is a part of. A subproject's hook, or another
 /// build's, has none: it leaves its archives for the project whose folder is `state`.
 fn work_folder(state: &Path) -> Option<PathBuf> {
-    std::env::var_os(ENVIRONMENT).map(PathBuf::from).filter(|work| parent(work) == state)
+    std::env::var_os(ENVIRONMENT)
+        .map(PathBuf::from)
+        .filter(|work| parent(work) == state)
 }
 
 /// Fails if an install has split a binary although CPack was set up to make just one package.
@@ -135,8 +162,9 @@ pub(super) fn refuse_unplanned(state: &Path, report: &Report) -> Result<()> {
 }
 
 fn host_components(project: &Project, components: &[String]) -> Result<Vec<String>> {
-    let named: Vec<String> =
-        cmake_script::list(&project.host_components).map(str::to_owned).collect();
+    let named: Vec<String> = cmake_script::list(&project.host_components)
+        .map(str::to_owned)
+        .collect();
     if let Some(unknown) = named.iter().find(|it| !components.contains(it)) {
         let known = components.join(", ");
         return Err(Error::new(format!(
@@ -145,7 +173,11 @@ fn host_components(project: &Project, components: &[String]) -> Result<Vec<Strin
     }
     let is_apart = |name: &&String| APART.iter().any(|it| name.to_lowercase().starts_with(it));
     let host = if named.is_empty() {
-        components.iter().filter(|it| !is_apart(it)).cloned().collect()
+        components
+            .iter()
+            .filter(|it| !is_apart(it))
+            .cloned()
+            .collect()
     } else {
         named
     };
@@ -171,13 +203,22 @@ impl Session {
     fn store(&self) -> Result<()> {
         let mut code = package_variables::script(&self.set)?;
         let path = self.work.join(SCRIPT);
-        code.set(format_args!("ENV{{{ENVIRONMENT}}}"), cmake_script::path(&self.work));
+        code.set(
+            format_args!("ENV{{{ENVIRONMENT}}}"),
+            cmake_script::path(&self.work),
+        );
         // The script runs again after the installs, because only they show which packages need generic code.
-        let earlier = self.set.variables.get("CPACK_PRE_BUILD_SCRIPTS").unwrap_or_default();
+        let earlier = self
+            .set
+            .variables
+            .get("CPACK_PRE_BUILD_SCRIPTS")
+            .unwrap_or_default();
         let scripts: Vec<&str> = cmake_script::list(earlier).collect();
         code.set(
             "CPACK_PRE_BUILD_SCRIPTS",
-            [&[cmake_script::path(&path).as_str()], scripts.as_slice()].concat().join(";"),
+            [&[cmake_script::path(&path).as_str()], scripts.as_slice()]
+                .concat()
+                .join(";"),
         );
         code.write(&path)?;
         super::state::store(&self.work.join(SESSION), self)
@@ -208,15 +249,20 @@ impl Session {
             .keys()
             .chain([&ALL])
             .find(|package| component_of(package) == component);
-        for path in package.and_then(|package| self.waiting.remove(package)).unwrap_or_default() {
+        for path in package
+            .and_then(|package| self.waiting.remove(package))
+            .unwrap_or_default()
+        {
             relocate(&self.work.join("files"), root, &path)?;
         }
         if let Some(package) = package {
             let resource = self.set.variables.get("CPACK_RESOURCE_FILE_LICENSE");
-            self.licences.write(&self.set.name_of(package), root, resource)?;
+            self.licences
+                .write(&self.set.name_of(package), root, resource)?;
         }
         let absolute = fs::read(self.work.join(ABSOLUTE_FILES)).unwrap_or_default();
-        self.set.list_absolute_files(cmake_script::list(&String::from_utf8_lossy(&absolute)));
+        self.set
+            .list_absolute_files(cmake_script::list(&String::from_utf8_lossy(&absolute)));
         if let Some(destdir) = std::env::var_os("DESTDIR") {
             self.set.find_listed_files(component, destdir.as_ref());
         }
@@ -229,7 +275,11 @@ impl Session {
             let package = settings.families.package_of(&processor.clone().into());
             package.is_ok_and(|package| report.archives.iter().any(|it| it.package == package))
         };
-        let mut processors = report.coverage.iter().flatten().filter_map(|it| it.processor());
+        let mut processors = report
+            .coverage
+            .iter()
+            .flatten()
+            .filter_map(|it| it.processor());
         if let Some(processor) = processors
             .find(|it| !self.declared.contains(it) && (!is_generic(it) || has_archive(it)))
         {
@@ -237,25 +287,36 @@ impl Session {
                 list if list.is_empty() => "the project declares no processors".into(),
                 list => format!("the project declares only {list}"),
             };
-            return Err(Error::new(format!("there is code for {processor}, but {declared}"))
-                .with_ways(&[
+            return Err(
+                Error::new(format!("there is code for {processor}, but {declared}")).with_ways(&[
                     "Add it to CMAKE_HIP_ARCHITECTURES, GPU_TARGETS or kpack_cpack(PROCESSORS …).",
                     "To leave its code out, set `targets`.",
-                ]));
+                ]),
+            );
         }
         // The database files of a whole family stay with the host too, unless their package is declared.
-        for package in
-            report.packages.iter().filter(|package| self.set.packages.contains_key(&package.name))
+        for package in report
+            .packages
+            .iter()
+            .filter(|package| self.set.packages.contains_key(&package.name))
         {
             for path in &package.files {
                 relocate(root, &self.work.join("files"), path)?;
-                self.waiting.entry(package.name.clone()).or_default().insert(path.clone());
+                self.waiting
+                    .entry(package.name.clone())
+                    .or_default()
+                    .insert(path.clone());
             }
         }
         self.coverage.extend(report.coverage.iter().cloned());
         for (name, mut package) in settings.packages(&self.coverage, &self.declared)? {
-            package.depends.retain(|it| it.is_host() || self.set.packages.contains_key(it));
-            self.set.packages.entry(name).and_modify(|depends| *depends = package.depends);
+            package
+                .depends
+                .retain(|it| it.is_host() || self.set.packages.contains_key(it));
+            self.set
+                .packages
+                .entry(name)
+                .and_modify(|depends| *depends = package.depends);
         }
         Ok(())
     }

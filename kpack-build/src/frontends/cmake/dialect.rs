@@ -96,7 +96,9 @@ impl Dialect {
 
 /// A name that both dpkg and rpm take.
 pub(super) fn legal(name: &str) -> String {
-    let name =
-        name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && !"+.".contains(c), "-");
+    let name = name.to_lowercase().replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"+.".contains(c),
+        "-",
+    );
     name.trim_matches(['-', '+', '.']).to_owned()
 }

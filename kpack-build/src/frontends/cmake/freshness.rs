@@ -61,18 +61,20 @@ impl<'a> Freshness<'a> {
     /// Makes CMake copy the outdated binaries again, and returns whether there are any.
     pub fn expire(&self) -> Result<bool> {
         let is_outdated = |input: &&Input| {
-            self.binaries.get(&portable(&input.path)).is_some_and(|binary| {
-                let is_there = |it: &PathBuf| {
-                    if binary.is_staged {
-                        self.listed.contains(it)
-                    } else {
-                        self.root.join(it).exists()
-                    }
-                };
-                let is_current =
-                    binary.fingerprint == self.fingerprint && binary.archives.iter().all(is_there);
-                !is_current && marker_of(input).is_some_and(|marker| marker == binary.marker)
-            })
+            self.binaries
+                .get(&portable(&input.path))
+                .is_some_and(|binary| {
+                    let is_there = |it: &PathBuf| {
+                        if binary.is_staged {
+                            self.listed.contains(it)
+                        } else {
+                            self.root.join(it).exists()
+                        }
+                    };
+                    let is_current = binary.fingerprint == self.fingerprint
+                        && binary.archives.iter().all(is_there);
+                    !is_current && marker_of(input).is_some_and(|marker| marker == binary.marker)
+                })
         };
         let outdated: Vec<&Input> = self.inputs.iter().filter(is_outdated).collect();
         outdated.iter().try_for_each(|input| input.backdate())?;
@@ -97,8 +99,9 @@ impl<'a> Freshness<'a> {
         for file in files().filter(|file| !file.archives.is_empty()) {
             let is_staged = matches!(file.outcome, Outcome::AlreadySplit { .. });
             let has_come = !is_staged || file.archives.iter().all(|it| self.listed.contains(it));
-            if let Some(marker) =
-                has_come.then(|| Split::marker_of(&self.root.join(&file.path))).flatten()
+            if let Some(marker) = has_come
+                .then(|| Split::marker_of(&self.root.join(&file.path)))
+                .flatten()
             {
                 let binary = SplitState {
                     fingerprint: self.fingerprint.clone(),
@@ -111,6 +114,10 @@ impl<'a> Freshness<'a> {
             }
         }
 
-        if changed { super::state::store(&self.file, &self.binaries) } else { Ok(()) }
+        if changed {
+            super::state::store(&self.file, &self.binaries)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -57,7 +57,13 @@ struct InstallList {
 }
 
 pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> {
-    let InstallStep { state, list, prefix, component, strip } = arguments;
+    let InstallStep {
+        state,
+        list,
+        prefix,
+        component,
+        strip,
+    } = arguments;
     let strips = is_true(strip);
     // Without a project, KPack has been turned off.
     let project = Project::load(state)?;
@@ -79,7 +85,9 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
     }
 
     // CPack installs into a new folder each time.
-    let record = session.is_none().then(|| file_for(state, &installed.root, "record"));
+    let record = session
+        .is_none()
+        .then(|| file_for(state, &installed.root, "record"));
     let layout = Layout::installed(&installed.root, record);
     let package_prefix = session.as_ref().and_then(|it| it.package_prefix(component));
     let delivery = package_prefix.map_or(Delivery::Folders, Delivery::SystemPackages);
@@ -110,8 +118,10 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
         )?,
         _ => freshness.update(report.as_ref())?,
     }
-    let entries =
-        installed.manifest(report.as_ref()).into_iter().map(|it| it.replace(';', SEMICOLON));
+    let entries = installed
+        .manifest(report.as_ref())
+        .into_iter()
+        .map(|it| it.replace(';', SEMICOLON));
     fs::write(list, joined(entries, ";")).at(list)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -120,7 +130,11 @@ pub(super) fn install(arguments: &InstallStep, quiet: bool) -> Result<ExitCode> 
 /// Every path is absolute, so a piece that is not belongs to the path before it.
 fn entries(list: &str, exists: impl Fn(&str) -> bool) -> Vec<String> {
     let mut entries = Vec::<String>::new();
-    for piece in list.trim_start_matches(';').split(';').filter(|_| !list.is_empty()) {
+    for piece in list
+        .trim_start_matches(';')
+        .split(';')
+        .filter(|_| !list.is_empty())
+    {
         let piece = piece.replace(SEMICOLON, ";");
         match entries.last_mut() {
             // A folder's name may end in `;`, so that the next piece looks absolute.
@@ -142,26 +156,40 @@ fn is_fat(path: &Path) -> bool {
 
 impl InstallList {
     fn read(list: &str, prefix: &str) -> Result<Self> {
-        let destdir = env::var_os("DESTDIR").filter(|it| !it.is_empty()).map(PathBuf::from);
+        let destdir = env::var_os("DESTDIR")
+            .filter(|it| !it.is_empty())
+            .map(PathBuf::from);
         let real = |path: &Path| resolve(&under_destdir(destdir.as_deref(), path));
         // CMake turns `/` into nothing.
         let prefix =
             std::path::absolute(if prefix.is_empty() { "/" } else { prefix }).at(prefix)?;
         let root = real(&prefix)?;
-        let mut installed =
-            Self { prefix, root, inputs: Vec::new(), entries: Vec::new(), outside: Vec::new() };
+        let mut installed = Self {
+            prefix,
+            root,
+            inputs: Vec::new(),
+            entries: Vec::new(),
+            outside: Vec::new(),
+        };
         let (mut folders, mut seen) = (HashMap::new(), HashSet::new());
         let exists = |entry: &str| {
-            under_destdir(destdir.as_deref(), entry.as_ref()).symlink_metadata().is_ok()
+            under_destdir(destdir.as_deref(), entry.as_ref())
+                .symlink_metadata()
+                .is_ok()
         };
         for entry in &entries(list, exists) {
-            let (folder, name) =
-                (parent(entry.as_ref()), Path::new(entry).file_name().unwrap_or_default());
+            let (folder, name) = (
+                parent(entry.as_ref()),
+                Path::new(entry).file_name().unwrap_or_default(),
+            );
             if !folders.contains_key(folder) {
                 folders.insert(folder, real(folder)?);
             }
             let source = folders[folder].join(name);
-            let path = source.strip_prefix(&installed.root).ok().map(Path::to_owned);
+            let path = source
+                .strip_prefix(&installed.root)
+                .ok()
+                .map(Path::to_owned);
             installed.entries.push((entry.to_owned(), path.clone()));
             match path {
                 // The project's own install code may have removed it.
@@ -178,8 +206,10 @@ impl InstallList {
     fn warn_of_outside(&self, settings: &Settings) -> Result<()> {
         for (_, path) in &self.outside {
             if is_fat(path) {
-                let problem =
-                    Error::at(path, "it stays fat, because it is outside the install prefix");
+                let problem = Error::at(
+                    path,
+                    "it stays fat, because it is outside the install prefix",
+                );
                 if settings.strict {
                     return Err(problem);
                 }
@@ -206,7 +236,11 @@ impl InstallList {
             settings => settings?,
         };
         let runtime_library = project.runtime().map(PathBuf::from);
-        let job = Job { delivery, runtime_library, ..Job::new(&settings, &self.root) };
+        let job = Job {
+            delivery,
+            runtime_library,
+            ..Job::new(&settings, &self.root)
+        };
         pack_files(&job, layout.clone(), || Ok(self.inputs.clone())).map(Some)
     }
 
@@ -220,9 +254,9 @@ impl InstallList {
         for file in &report.files {
             let path = OneLine(self.root.join(&file.path).display().to_string());
             match &file.outcome {
-                Outcome::AlreadySplit { archives: 0 } => {
-                    warn(format_args!("KPack warning: {path}: its archives are missing"))
-                }
+                Outcome::AlreadySplit { archives: 0 } => warn(format_args!(
+                    "KPack warning: {path}: its archives are missing"
+                )),
                 _ if project.install_message == "NEVER" => {}
                 Outcome::Split { .. } => print(format!(
                     "-- Split: {path} ({} -> {})\n",
@@ -248,35 +282,70 @@ impl InstallList {
         state: &Path,
         component: &str,
     ) -> Result<()> {
-        let Some(folder) = &settings.file_lists else { return Ok(()) };
-        let subproject = if project.is_top_level(state) { "" } else { &project.name };
-        let folder = project.build_dir.join(folder).join(subproject).join(component);
+        let Some(folder) = &settings.file_lists else {
+            return Ok(());
+        };
+        let subproject = if project.is_top_level(state) {
+            ""
+        } else {
+            &project.name
+        };
+        let folder = project
+            .build_dir
+            .join(folder)
+            .join(subproject)
+            .join(component);
         let mut report = report.clone();
-        report.packages[0].files.extend(self.outside.iter().map(|(entry, _)| entry.clone()));
+        report.packages[0]
+            .files
+            .extend(self.outside.iter().map(|(entry, _)| entry.clone()));
         let record = Some(file_for(state, &folder, "lists"));
         let prefix = cmake_script::path(&self.prefix);
-        FileLists { folder: &folder, prefix: &prefix, output: state, record }
-            .write(&report, settings)
+        FileLists {
+            folder: &folder,
+            prefix: &prefix,
+            output: state,
+            record,
+        }
+        .write(&report, settings)
     }
 
     /// CMake's list of installed files, with the new archives added and the stale ones left out.
     fn manifest(&self, report: Option<&Report>) -> Vec<String> {
         let Some(report) = report else {
-            return self.entries.iter().map(|(entry, _)| entry.clone()).collect();
+            return self
+                .entries
+                .iter()
+                .map(|(entry, _)| entry.clone())
+                .collect();
         };
-        let listed: HashSet<&PathBuf> =
-            self.entries.iter().filter_map(|(_, path)| path.as_ref()).collect();
+        let listed: HashSet<&PathBuf> = self
+            .entries
+            .iter()
+            .filter_map(|(_, path)| path.as_ref())
+            .collect();
         let gone = report
             .files
             .iter()
             .filter(|it| matches!(it.outcome, Outcome::Dropped | Outcome::Stale));
         let gone: HashSet<&PathBuf> = gone.map(|file| &file.path).collect();
         let removed = |path: &PathBuf| gone.contains(path) && !self.root.join(path).exists();
-        let kept = self.entries.iter().filter(|(_, path)| !path.as_ref().is_some_and(removed));
+        let kept = self
+            .entries
+            .iter()
+            .filter(|(_, path)| !path.as_ref().is_some_and(removed));
         let prefix = cmake_script::path(&self.prefix);
-        let new = report.archives.iter().filter(|archive| !listed.contains(&archive.path));
-        let new = new
-            .map(|archive| format!("{}/{}", prefix.trim_end_matches('/'), portable(&archive.path)));
+        let new = report
+            .archives
+            .iter()
+            .filter(|archive| !listed.contains(&archive.path));
+        let new = new.map(|archive| {
+            format!(
+                "{}/{}",
+                prefix.trim_end_matches('/'),
+                portable(&archive.path)
+            )
+        });
         kept.map(|(entry, _)| entry.clone()).chain(new).collect()
     }
 }

@@ -20,14 +20,20 @@ impl Licences {
     /// Copies them from the `installed` files of the host package `host` into the folder `store`.
     pub fn collect(&mut self, installed: &[Input], host: &str, store: &Path) -> Result<()> {
         for input in installed.iter().filter(|it| it.stat.kind == Kind::File) {
-            let (folder, name) =
-                (parent(&input.path), input.path.file_name().unwrap_or_default().to_string_lossy());
+            let (folder, name) = (
+                parent(&input.path),
+                input.path.file_name().unwrap_or_default().to_string_lossy(),
+            );
             let is_wanted = is_licence(&name) || name.starts_with("changelog");
             if is_wanted
-                && ["share/doc", "share/licenses"].iter().any(|it| parent(folder).ends_with(it))
+                && ["share/doc", "share/licenses"]
+                    .iter()
+                    .any(|it| parent(folder).ends_with(it))
             {
-                let (files, copy) =
-                    (self.0.entry(parent(folder).to_owned()).or_default(), store.join(&input.path));
+                let (files, copy) = (
+                    self.0.entry(parent(folder).to_owned()).or_default(),
+                    store.join(&input.path),
+                );
                 if (folder.ends_with(host) || !files.contains_key(&*name)) && !copy.exists() {
                     create_folders(parent(&copy))?;
                     copy_entry(input, &copy)?;

@@ -23,7 +23,9 @@ pub(crate) fn folder() -> Result<std::path::PathBuf> {
     use etcetera::BaseStrategy;
     use std::{env, fs};
 
-    let program = env::current_exe().and_then(fs::canonicalize).at("the path of this program")?;
+    let program = env::current_exe()
+        .and_then(fs::canonicalize)
+        .at("the path of this program")?;
     let program_dir = parent(&program);
     let installed = parent(program_dir).join("share/cmake/KPack");
     if MODULES
@@ -37,7 +39,10 @@ pub(crate) fn folder() -> Result<std::path::PathBuf> {
         .map_err(|_| Error::new("there is no home folder for the CMake modules; set HOME"))?
         .cache_dir();
     let program_dir = program_dir.as_os_str().as_encoded_bytes();
-    let folder = cache.join(format!("kpack-build/cmake-{}", crate::fs::key(&program_dir)));
+    let folder = cache.join(format!(
+        "kpack-build/cmake-{}",
+        crate::fs::key(&program_dir)
+    ));
     write(&folder)?;
     write_if_changed(&folder.join("program-dir.txt"), program_dir)?;
     Ok(folder)

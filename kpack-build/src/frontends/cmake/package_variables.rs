@@ -18,10 +18,18 @@ struct Setter<'a> {
 }
 
 pub(super) fn script(set: &PackageSet) -> Result<Script> {
-    let PackageSet { variables, host_components, .. } = set;
+    let PackageSet {
+        variables,
+        host_components,
+        ..
+    } = set;
     let mut code = Script::default();
     let (grouped, host) = (set.is_grouped(), set.host());
-    for (name, value) in variables.0.iter().filter(|(name, _)| name.contains(HOST_GROUP)) {
+    for (name, value) in variables
+        .0
+        .iter()
+        .filter(|(name, _)| name.contains(HOST_GROUP))
+    {
         code.set(name, value);
     }
     let mut others = Vec::new();
@@ -38,20 +46,35 @@ pub(super) fn script(set: &PackageSet) -> Result<Script> {
     others.sort();
     others.dedup();
     if let Some(name) = others.iter().find(|it| {
-        ALL == it.as_str() || set.packages.keys().any(|name| name.eq_ignore_ascii_case(it))
+        ALL == it.as_str()
+            || set
+                .packages
+                .keys()
+                .any(|name| name.eq_ignore_ascii_case(it))
     }) {
         return Err(Error::new(format!(
             "the component {name} and a package of GPU code would have the same name"
         )));
     }
 
-    let mut setter = Setter { set, code, host, others };
+    let mut setter = Setter {
+        set,
+        code,
+        host,
+        others,
+    };
     let dialect = set.dialect();
     // Only a package manager has use for a package that is nothing but dependencies.
     let ours = set.packages.keys().chain(dialect.map(|_| &ALL));
-    let components: Vec<String> =
-        set.components.iter().cloned().chain(ours.map(component_of)).collect();
-    setter.code.set("CPACK_COMPONENTS_ALL", components.join(";"));
+    let components: Vec<String> = set
+        .components
+        .iter()
+        .cloned()
+        .chain(ours.map(component_of))
+        .collect();
+    setter
+        .code
+        .set("CPACK_COMPONENTS_ALL", components.join(";"));
     match dialect {
         Some(dialect) => setter.packages(dialect),
         None => setter.archives(),
@@ -72,7 +95,10 @@ impl<'a> Setter<'a> {
     fn archives(&mut self) {
         self.code.set("CPACK_ARCHIVE_COMPONENT_INSTALL", "ON");
         let top_folder = self.get("CPACK_INCLUDE_TOPLEVEL_DIRECTORY").unwrap_or("ON");
-        self.suggest("CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY".into(), top_folder);
+        self.suggest(
+            "CPACK_COMPONENT_INCLUDE_TOPLEVEL_DIRECTORY".into(),
+            top_folder,
+        );
         let base = self
             .get("CPACK_ARCHIVE_FILE_NAME")
             .or(self.get("CPACK_PACKAGE_FILE_NAME"))
@@ -81,33 +107,47 @@ impl<'a> Setter<'a> {
             |component: &str| format!("CPACK_ARCHIVE_{}_FILE_NAME", component.to_uppercase());
         self.suggest(variable(&self.host), base);
         for package in self.set.packages.keys() {
-            self.suggest(variable(&component_of(package)), &format!("{base}-{package}"));
+            self.suggest(
+                variable(&component_of(package)),
+                &format!("{base}-{package}"),
+            );
         }
     }
 
     /// A dependency on exactly this build of `name`.
     fn pin(&self, dialect: &Dialect, name: &str) -> String {
         let get = |field: &str| self.get(&format!("CPACK_{}_PACKAGE_{field}", dialect.tag));
-        let epoch = get("EPOCH").map(|epoch| format!("{epoch}:")).unwrap_or_default();
+        let epoch = get("EPOCH")
+            .map(|epoch| format!("{epoch}:"))
+            .unwrap_or_default();
         if dialect.is_rpm() {
             return format!("{name} = {epoch}%{{version}}-%{{release}}");
         }
-        let version = get("VERSION").or(self.get("CPACK_PACKAGE_VERSION")).unwrap_or_default();
+        let version = get("VERSION")
+            .or(self.get("CPACK_PACKAGE_VERSION"))
+            .unwrap_or_default();
         format!(
             "{name} (= {epoch}{version}{})",
-            get("RELEASE").map(|it| format!("-{it}")).unwrap_or_default()
+            get("RELEASE")
+                .map(|it| format!("-{it}"))
+                .unwrap_or_default()
         )
     }
 
     /// The project's value of `field` for the package of `component`.
     fn inherited(&self, dialect: &Dialect, component: &str, field: &str) -> Option<&'a str> {
-        self.get(&dialect.own(component, field)).or(self.get(&dialect.global(field)))
+        self.get(&dialect.own(component, field))
+            .or(self.get(&dialect.global(field)))
     }
 
     /// Adds `item` to the project's list `field` for the package of `component`.
     fn append(&mut self, dialect: &Dialect, component: &str, field: &str, item: &str) {
-        let items = self.inherited(dialect, component, field).into_iter().chain([item]);
-        self.code.set(dialect.own(component, field), joined(items, ", "));
+        let items = self
+            .inherited(dialect, component, field)
+            .into_iter()
+            .chain([item]);
+        self.code
+            .set(dialect.own(component, field), joined(items, ", "));
     }
 
     fn packages(&mut self, dialect: &Dialect) {
@@ -117,7 +157,8 @@ impl<'a> Setter<'a> {
         let hosts = self.other_packages(dialect);
         self.families(dialect, &hosts);
         for (component, lines) in self.set.file_lists() {
-            self.code.set(dialect.own(&component, "USER_FILELIST"), lines.join(";"));
+            self.code
+                .set(dialect.own(&component, "USER_FILELIST"), lines.join(";"));
         }
     }
 
@@ -127,25 +168,38 @@ impl<'a> Setter<'a> {
         for field in dialect.host_only {
             let is_for_all =
                 *field == "DEBUGINFO_PACKAGE" || (had_components && !field.ends_with("FILE_NAME"));
-            for component in self.others.iter().filter(|_| is_for_all).chain([&self.host]) {
+            for component in self
+                .others
+                .iter()
+                .filter(|_| is_for_all)
+                .chain([&self.host])
+            {
                 if let Some(value) = self.inherited(dialect, component, field) {
                     self.code.set(dialect.own(component, field), value);
                 }
             }
             self.code.call("unset", &[&dialect.global(field)]);
         }
-        self.code.set(dialect.global("FILE_NAME"), dialect.default_file_name);
+        self.code
+            .set(dialect.global("FILE_NAME"), dialect.default_file_name);
     }
 
     fn host_package(&mut self, dialect: &Dialect) {
         let (host, set) = (self.host.clone(), self.set);
         // A dependency on a component that has joined the host must name the host's package.
-        for component in
-            set.host_components.iter().filter(|it| set.package_of(it) == host).chain([&host])
+        for component in set
+            .host_components
+            .iter()
+            .filter(|it| set.package_of(it) == host)
+            .chain([&host])
         {
-            self.code.set(dialect.own(component, "PACKAGE_NAME"), set.name_of(&HOST));
+            self.code
+                .set(dialect.own(component, "PACKAGE_NAME"), set.name_of(&HOST));
         }
-        if self.get("CPACK_RPM_MAIN_COMPONENT").is_some_and(|it| set.package_of(it) == host) {
+        if self
+            .get("CPACK_RPM_MAIN_COMPONENT")
+            .is_some_and(|it| set.package_of(it) == host)
+        {
             self.code.set("CPACK_RPM_MAIN_COMPONENT", &host);
         }
         // With components, the DEB generator does not read the project's description.
@@ -155,9 +209,12 @@ impl<'a> Setter<'a> {
             dialect.global("PACKAGE_DESCRIPTION"),
             "CPACK_PACKAGE_DESCRIPTION".into(),
         ];
-        let is_placeholder = set.variables.is_on("CPACK_USED_DEFAULT_PACKAGE_DESCRIPTION_FILE");
-        if let Some(text) =
-            descriptions[..if is_placeholder { 3 } else { 4 }].iter().find_map(|it| self.get(it))
+        let is_placeholder = set
+            .variables
+            .is_on("CPACK_USED_DEFAULT_PACKAGE_DESCRIPTION_FILE");
+        if let Some(text) = descriptions[..if is_placeholder { 3 } else { 4 }]
+            .iter()
+            .find_map(|it| self.get(it))
         {
             self.code.set(&descriptions[0], text);
         }
@@ -187,7 +244,10 @@ impl<'a> Setter<'a> {
                 .map_or_else(|| format!("{base}-{}", legal(&other)), str::to_owned);
             self.code.set(variable, &name);
             hosts.extend(
-                self.set.host_components.contains(&other).then(|| self.pin(dialect, &name)),
+                self.set
+                    .host_components
+                    .contains(&other)
+                    .then(|| self.pin(dialect, &name)),
             );
             self.append(dialect, &other, dialect.depends, &self.pin(dialect, &base));
         }
@@ -202,9 +262,17 @@ impl<'a> Setter<'a> {
             let component = component_of(package);
             let depends = depends.iter().map(|it| self.pin(dialect, &set.name_of(it)));
             let depends = joined(depends.chain(more_hosts.iter().cloned()), ", ");
-            self.code.set(dialect.own(&component, "PACKAGE_NAME"), set.name_of(package));
-            self.code.set(dialect.own(&component, dialect.depends), depends);
-            let gpus = if *package == ALL { "every family" } else { package };
+            self.code.set(
+                dialect.own(&component, "PACKAGE_NAME"),
+                set.name_of(package),
+            );
+            self.code
+                .set(dialect.own(&component, dialect.depends), depends);
+            let gpus = if *package == ALL {
+                "every family"
+            } else {
+                package
+            };
             let description = format!("GPU code of {} for {gpus}", set.name_of(&HOST));
             let variable = format!("CPACK_COMPONENT_{}_DESCRIPTION", component.to_uppercase());
             let description = self.get(&variable).unwrap_or(&description);

@@ -37,7 +37,11 @@ impl PackageSet {
 
     /// The group or component that is the host package.
     pub fn host(&self) -> String {
-        if self.is_grouped() { component_of(&HOST) } else { self.host_components[0].clone() }
+        if self.is_grouped() {
+            component_of(&HOST)
+        } else {
+            self.host_components[0].clone()
+        }
     }
 
     /// The group or component whose package holds `component`.
@@ -46,36 +50,56 @@ impl PackageSet {
         {
             return self.host();
         }
-        let group =
-            self.variables.get(&format!("CPACK_COMPONENT_{}_GROUP", component.to_uppercase()));
-        group.filter(|_| !self.variables.ignores_groups()).unwrap_or(component).to_owned()
+        let group = self.variables.get(&format!(
+            "CPACK_COMPONENT_{}_GROUP",
+            component.to_uppercase()
+        ));
+        group
+            .filter(|_| !self.variables.ignores_groups())
+            .unwrap_or(component)
+            .to_owned()
     }
 
     /// The name that users install `package` by.
     pub fn name_of(&self, package: &PackageName) -> String {
-        let variables = self
-            .dialect()
-            .into_iter()
-            .flat_map(|it| [it.own(&self.host(), "PACKAGE_NAME"), it.global("PACKAGE_NAME")]);
-        let name =
-            variables.chain(["CPACK_PACKAGE_NAME".into()]).find_map(|it| self.variables.get(&it));
+        let variables = self.dialect().into_iter().flat_map(|it| {
+            [
+                it.own(&self.host(), "PACKAGE_NAME"),
+                it.global("PACKAGE_NAME"),
+            ]
+        });
+        let name = variables
+            .chain(["CPACK_PACKAGE_NAME".into()])
+            .find_map(|it| self.variables.get(&it));
         let base = legal(name.unwrap_or_default());
-        if package.is_host() { base } else { format!("{base}-{package}") }
+        if package.is_host() {
+            base
+        } else {
+            format!("{base}-{package}")
+        }
     }
 
     /// The device packages that a user may choose from.
     pub fn families(&self) -> impl Iterator<Item = &PackageName> {
-        self.packages.keys().filter(|it| !self.debug_packages.contains(it))
+        self.packages
+            .keys()
+            .filter(|it| !self.debug_packages.contains(it))
     }
 
     /// Marks the files with an absolute destination as `%config`, which CPack does only without components.
     pub fn list_absolute_files<'a>(&mut self, paths: impl Iterator<Item = &'a str>) {
-        if self.dialect().is_some_and(|it| it.is_rpm() && !self.variables.is_on(it.switch)) {
+        if self
+            .dialect()
+            .is_some_and(|it| it.is_rpm() && !self.variables.is_on(it.switch))
+        {
             let listed: BTreeSet<&str> =
                 self.listed_files.iter().map(|it| path_in(&it.0)).collect();
             let paths: BTreeSet<&str> = paths.filter(|it| !listed.contains(it)).collect();
-            self.listed_files
-                .extend(paths.into_iter().map(|it| (format!("%config {it}"), Vec::new())));
+            self.listed_files.extend(
+                paths
+                    .into_iter()
+                    .map(|it| (format!("%config {it}"), Vec::new())),
+            );
         }
     }
 
@@ -83,9 +107,13 @@ impl PackageSet {
     pub fn find_listed_files(&mut self, component: &str, destdir: &Path) {
         let is_ours = component.starts_with(COMPONENT_PREFIX);
         for (line, components) in &mut self.listed_files {
-            let found = destdir.join(path_in(line).trim_start_matches('/')).symlink_metadata();
+            let found = destdir
+                .join(path_in(line).trim_start_matches('/'))
+                .symlink_metadata();
             components.extend(
-                found.is_ok_and(|it| !(is_ours && it.is_dir())).then(|| component.to_owned()),
+                found
+                    .is_ok_and(|it| !(is_ours && it.is_dir()))
+                    .then(|| component.to_owned()),
             );
         }
     }
@@ -99,10 +127,14 @@ impl PackageSet {
                 components.iter().map(|it| self.package_of(it)).collect();
             packages.extend(components.is_empty().then(|| self.host()));
             for package in packages {
-                let own = self
-                    .variables
-                    .get(&format!("CPACK_RPM_{}_USER_FILELIST", package.to_uppercase()));
-                lists.entry(package).or_insert_with(|| Vec::from_iter(own)).push(line.as_str());
+                let own = self.variables.get(&format!(
+                    "CPACK_RPM_{}_USER_FILELIST",
+                    package.to_uppercase()
+                ));
+                lists
+                    .entry(package)
+                    .or_insert_with(|| Vec::from_iter(own))
+                    .push(line.as_str());
             }
         }
         lists
@@ -111,7 +143,9 @@ impl PackageSet {
 
 /// The path in a line of an RPM file list, after any directives such as `%config(noreplace)`.
 fn path_in(line: &str) -> &str {
-    line.find(" /").filter(|_| line.starts_with('%')).map_or(line, |at| &line[at + 1..])
+    line.find(" /")
+        .filter(|_| line.starts_with('%'))
+        .map_or(line, |at| &line[at + 1..])
 }
 
 /// How the names of our components begin.

@@ -60,7 +60,12 @@ pub(super) struct Project {
 
 /// Prints the manifest's path, if there is one, for CMake to watch.
 pub(super) fn configure(arguments: Configure) -> Result<()> {
-    let Configure { state, system, runtime_places, mut project } = arguments;
+    let Configure {
+        state,
+        system,
+        runtime_places,
+        mut project,
+    } = arguments;
     let settings = project.settings(None, false)?;
     let uses_hip = is_true(&project.uses_hip);
     project.runtime =
@@ -74,21 +79,35 @@ pub(super) fn configure(arguments: Configure) -> Result<()> {
     let modules = state.join("modules");
     crate::frontends::cmake::modules::write(&modules)?;
     let helper = cmake_script::path(&std::env::current_exe().at("the path of this program")?);
-    let (folder, work) = (cmake_script::path(&state), cmake_script::path(&state.join("cpack")));
+    let (folder, work) = (
+        cmake_script::path(&state),
+        cmake_script::path(&state.join("cpack")),
+    );
     let calling = |function: &str, arguments: &[&dyn std::fmt::Display]| {
         let mut code = Script::default();
-        code.call("include", &[&cmake_script::path(&modules.join("KPackInstall.cmake"))])
-            .call(function, arguments);
+        code.call(
+            "include",
+            &[&cmake_script::path(&modules.join("KPackInstall.cmake"))],
+        )
+        .call(function, arguments);
         code
     };
     calling("_kpack_install", &[&helper, &folder]).write(&state.join("install.cmake"))?;
     if uses_hip || !project.processors.is_empty() {
         let mut code = calling("_kpack_plan_packages", &[&helper, &folder, &work]);
-        code.call("include", &[&format!("{work}/{}", super::packaging::SCRIPT)])
-            .write(&state.join("cpack.cmake"))?;
+        code.call(
+            "include",
+            &[&format!("{work}/{}", super::packaging::SCRIPT)],
+        )
+        .write(&state.join("cpack.cmake"))?;
     }
     let manifest = project.given().manifest_in(&project.source_dir);
-    crate::report::text::print(manifest.as_deref().map(cmake_script::path).unwrap_or_default())
+    crate::report::text::print(
+        manifest
+            .as_deref()
+            .map(cmake_script::path)
+            .unwrap_or_default(),
+    )
 }
 
 impl Project {
@@ -156,12 +175,18 @@ impl Project {
 /// The absolute folder `dir` as a path from `prefix`, or else from the root.
 fn way_to_archives(prefix: Option<&Path>, dir: &Path) -> Result<PathBuf> {
     let Some(prefix) = prefix else {
-        return Ok(dir.components().filter(|part| matches!(part, Component::Normal(_))).collect());
+        return Ok(dir
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_)))
+            .collect());
     };
     match dir.strip_prefix(prefix) {
         Ok(way) => Ok(way.to_owned()),
         Err(_) => {
-            let cause = format!("the archive folder is outside the prefix {}", prefix.display());
+            let cause = format!(
+                "the archive folder is outside the prefix {}",
+                prefix.display()
+            );
             Err(Error::at(dir, cause)
                 .with_ways(&["Set KPACK_ARCHIVE_DIR to a folder inside the prefix."]))
         }

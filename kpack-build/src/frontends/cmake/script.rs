@@ -18,11 +18,17 @@ impl Script {
                 .map(|length| "=".repeat(length))
                 .find(|it| !format!("{text}]").contains(&format!("]{it}]")));
             // CMake drops a line break right after the opening bracket.
-            let guard = if text.starts_with(['\n', '\r']) { "\n" } else { "" };
+            let guard = if text.starts_with(['\n', '\r']) {
+                "\n"
+            } else {
+                ""
+            };
             format!("[{0}[{guard}{text}]{0}]", fence.expect("the text ends"))
         };
-        self.0 +=
-            &format!("{command}({})\n", arguments.iter().map(quote).collect::<Vec<_>>().join(" "));
+        self.0 += &format!(
+            "{command}({})\n",
+            arguments.iter().map(quote).collect::<Vec<_>>().join(" ")
+        );
         self
     }
 

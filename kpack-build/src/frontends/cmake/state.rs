@@ -20,5 +20,8 @@ pub(super) fn store(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// A file of ours that is about the folder `subject`.
 pub(super) fn file_for(state: &Path, subject: &Path, extension: &str) -> std::path::PathBuf {
-    state.join("installed").join(crate::fs::key(&subject.as_os_str())).with_extension(extension)
+    state
+        .join("installed")
+        .join(crate::fs::key(&subject.as_os_str()))
+        .with_extension(extension)
 }

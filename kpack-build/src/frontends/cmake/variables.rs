@@ -16,11 +16,18 @@ impl CpackVariables {
     pub fn read(path: &Path) -> Result<Self> {
         let text = String::from_utf8_lossy(&std::fs::read(path).at(path)?).into_owned();
         let pairs = text.split('\u{1e}').filter_map(|pair| pair.split_once('='));
-        Ok(Self(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
+        Ok(Self(
+            pairs
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        ))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn is_on(&self, name: &str) -> bool {
@@ -45,8 +52,10 @@ impl CpackVariables {
                     Some((name.strip_prefix(&prefix)?.to_owned(), value.clone()))
                 });
                 for (field, value) in own.collect::<Vec<_>>() {
-                    let merged =
-                        self.0.entry(format!("CPACK_{tag}_{HOST_GROUP}_{field}")).or_default();
+                    let merged = self
+                        .0
+                        .entry(format!("CPACK_{tag}_{HOST_GROUP}_{field}"))
+                        .or_default();
                     if merged.is_empty() {
                         *merged = value;
                     } else if field == "USER_FILELIST" {

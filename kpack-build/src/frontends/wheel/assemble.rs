@@ -49,29 +49,54 @@ pub(super) fn wheels<'a>(
     let assembly = |input: &'a Packed| {
         let members = input.source.members.iter();
         let (places, newest) = (
-            members.clone().map(|it| it.name.as_str()).zip(0..).collect(),
+            members
+                .clone()
+                .map(|it| it.name.as_str())
+                .zip(0..)
+                .collect(),
             members.map(|it| it.time).max(),
         );
-        Assembly { release, input, places, fixed_time, newest: newest.unwrap_or_default() }
+        Assembly {
+            release,
+            input,
+            places,
+            fixed_time,
+            newest: newest.unwrap_or_default(),
+        }
     };
-    let (assemblies, requirements) =
-        (Vec::from_iter(release.wheels.iter().map(assembly)), release.host_requirements());
+    let (assemblies, requirements) = (
+        Vec::from_iter(release.wheels.iter().map(assembly)),
+        release.host_requirements(),
+    );
     let mut wheels: Vec<_> = assemblies.iter().map(|it| it.host(&requirements)).collect();
     for package in release.devices.keys() {
         // If no platform marker can tell a wheel that lacks the package from one that has it, the first gets
         // an empty device wheel.
-        let users: Vec<_> =
-            assemblies.iter().filter(|it| release.may_require(it.input, package)).collect();
+        let users: Vec<_> = assemblies
+            .iter()
+            .filter(|it| release.may_require(it.input, package))
+            .collect();
         let contents = users
             .iter()
-            .map(|it| if users.len() > 1 { it.contents(package) } else { Ok(Vec::new()) })
+            .map(|it| {
+                if users.len() > 1 {
+                    it.contents(package)
+                } else {
+                    Ok(Vec::new())
+                }
+            })
             .collect::<Result<Vec<_>>>()?;
         for (index, user) in users.iter().enumerate() {
             let tags = &user.input.distribution.tags;
             // Sharing is sound only if no machine could take this device wheel in place of another.
             let rivals: Vec<usize> = (0..users.len())
                 .filter(|&it| {
-                    users[it].input.distribution.tags.machines().overlap(&tags.machines())
+                    users[it]
+                        .input
+                        .distribution
+                        .tags
+                        .machines()
+                        .overlap(&tags.machines())
                 })
                 .collect();
             let is_alike = |&it: &usize| {
@@ -114,19 +139,38 @@ impl<'a> Assembly<'a> {
     }
 
     fn new_entry(&self, name: String, content: Data<'a>) -> NewMember<'a> {
-        NewMember { name, mode: 0o644, time: self.fixed_time.unwrap_or(self.newest), content }
+        NewMember {
+            name,
+            mode: 0o644,
+            time: self.fixed_time.unwrap_or(self.newest),
+            content,
+        }
     }
 
     fn in_dist_info<'m>(&self, member: &'m Member) -> Option<&'m str> {
-        member.name.strip_prefix(&self.input.distribution.dist_info)?.strip_prefix('/')
+        member
+            .name
+            .strip_prefix(&self.input.distribution.dist_info)?
+            .strip_prefix('/')
     }
 
     fn host(&self, requirements: &[String]) -> Wheel<'a> {
-        let Packed { source, distribution, report, .. } = self.input;
-        let stays: HashSet<String> =
-            report.packages[0].files.iter().map(|it| self.member_name(it)).collect();
-        let seen: HashSet<String> =
-            report.files.iter().map(|it| self.member_name(&it.path)).collect();
+        let Packed {
+            source,
+            distribution,
+            report,
+            ..
+        } = self.input;
+        let stays: HashSet<String> = report.packages[0]
+            .files
+            .iter()
+            .map(|it| self.member_name(it))
+            .collect();
+        let seen: HashSet<String> = report
+            .files
+            .iter()
+            .map(|it| self.member_name(&it.path))
+            .collect();
         let mut entries = Vec::new();
         for (index, member) in source.members.iter().enumerate() {
             match self.in_dist_info(member) {
@@ -134,16 +178,23 @@ impl<'a> Assembly<'a> {
                 Some("RECORD" | "RECORD.jws" | "RECORD.p7s") => {}
                 Some("METADATA") => {
                     let content = Data::Bytes(
-                        distribution.host_metadata(self.release.extras.keys(), requirements).into(),
+                        distribution
+                            .host_metadata(self.release.extras.keys(), requirements)
+                            .into(),
                     );
-                    entries.push(NewMember { content, ..self.member(index) });
+                    entries.push(NewMember {
+                        content,
+                        ..self.member(index)
+                    });
                 }
                 _ if seen.contains(&member.name) && !stays.contains(&member.name) => {}
                 _ => entries.push(self.member(index)),
             }
         }
-        let record =
-            self.new_entry(format!("{}/RECORD", distribution.dist_info), Data::Bytes(Vec::new()));
+        let record = self.new_entry(
+            format!("{}/RECORD", distribution.dist_info),
+            Data::Bytes(Vec::new()),
+        );
         Wheel {
             package: Some(HOST.clone()),
             source,
@@ -155,12 +206,17 @@ impl<'a> Assembly<'a> {
 
     /// The files of `package`, under the names that they would have in the host.
     fn files(&self, package: &PackageName) -> impl Iterator<Item = NewMember<'a>> {
-        let paths =
-            self.input.devices().filter(move |it| it.name == *package).flat_map(|it| &it.files);
-        paths.map(|it| self.member_name(it)).map(|path| match self.places.get(path.as_str()) {
-            Some(&index) => self.member(index),
-            None => self.new_entry(path.clone(), Data::File(self.input.tree.join(&path))),
-        })
+        let paths = self
+            .input
+            .devices()
+            .filter(move |it| it.name == *package)
+            .flat_map(|it| &it.files);
+        paths
+            .map(|it| self.member_name(it))
+            .map(|path| match self.places.get(path.as_str()) {
+                Some(&index) => self.member(index),
+                None => self.new_entry(path.clone(), Data::File(self.input.tree.join(&path))),
+            })
     }
 
     /// The name and hash of each file of `package`.
@@ -169,7 +225,9 @@ impl<'a> Assembly<'a> {
             Data::Untouched(_, digest) => Ok((file.name, digest.text())),
             _ => Ok((
                 file.name.clone(),
-                file.copy_to(&self.input.source, std::io::sink()).at(&file.name)?.text(),
+                file.copy_to(&self.input.source, std::io::sink())
+                    .at(&file.name)?
+                    .text(),
             )),
         };
         self.files(package).map(hashed).collect()
@@ -190,9 +248,10 @@ impl<'a> Assembly<'a> {
             .filter_map(|it| package_folder(&it.name))
             .filter(|_| convention.marks_folders);
         for folder in folders.map(str::to_owned).collect::<BTreeSet<_>>() {
-            entries.push(
-                self.new_entry(format!("{folder}.{}", escape(&name)), Data::Bytes(Vec::new())),
-            );
+            entries.push(self.new_entry(
+                format!("{folder}.{}", escape(&name)),
+                Data::Bytes(Vec::new()),
+            ));
         }
         if let Some(root) = convention.root.strip_suffix('/') {
             entries.push(self.new_entry(
@@ -201,7 +260,10 @@ impl<'a> Assembly<'a> {
             ));
         }
         let is_one_target = !is_generic(package)
-            && !self.input.devices().any(|it| it.name == *package && is_family_key(it));
+            && !self
+                .input
+                .devices()
+                .any(|it| it.name == *package && is_family_key(it));
         let others = convention
             .device_requirements
             .iter()
@@ -210,9 +272,16 @@ impl<'a> Assembly<'a> {
             .into_iter()
             .chain(others.map(|it| it.replace(Marker::PLACEHOLDER, package)));
         let summary = format!("AMD device kernels ({package}) for {}", host.name);
-        let metadata =
-            host.part_metadata(&name, &host.version, &summary, &Vec::from_iter(requirements));
-        Wheel { package: Some(package.clone()), ..self.part(&name, tags, entries, metadata) }
+        let metadata = host.part_metadata(
+            &name,
+            &host.version,
+            &summary,
+            &Vec::from_iter(requirements),
+        );
+        Wheel {
+            package: Some(package.clone()),
+            ..self.part(&name, tags, entries, metadata)
+        }
     }
 
     fn selector(&self, name: &str, version: String, requirements: &[String]) -> Wheel<'a> {

@@ -38,6 +38,10 @@ impl Convention {
 
     /// The name in the output of the wheel `stem`.
     pub(super) fn file_name(&self, stem: &str) -> String {
-        if self.as_folders { stem.to_owned() } else { format!("{stem}.whl") }
+        if self.as_folders {
+            stem.to_owned()
+        } else {
+            format!("{stem}.whl")
+        }
     }
 }

@@ -10,7 +10,10 @@ const FOLDER: &str = ".kpack";
 
 /// For a member in `<name>.data/<place>/`, that place, and the rest of its name.
 pub(super) fn place_of(name: &str) -> Option<(&str, &str)> {
-    name.split_once('/').filter(|(top, _)| top.ends_with(".data"))?.1.split_once('/')
+    name.split_once('/')
+        .filter(|(top, _)| top.ends_with(".data"))?
+        .1
+        .split_once('/')
 }
 
 /// The folder in site-packages that the member `name` is below, as a part of that name.
@@ -35,10 +38,14 @@ pub(super) fn archive_dirs(
     let name = escape(&distribution.name);
     let in_root = names().filter(|it| place_of(it).is_none());
     let mut dirs = ArchiveDirs::fixed(chosen.unwrap_or_else(|| in_package(in_root, &name)));
-    let places: BTreeSet<_> =
-        names().filter_map(|it| Some((it.split_once('/')?.0, place_of(it)?.0))).collect();
+    let places: BTreeSet<_> = names()
+        .filter_map(|it| Some((it.split_once('/')?.0, place_of(it)?.0)))
+        .collect();
     for (data, place) in places {
-        let inside = names().filter_map(place_of).filter(|it| it.0 == place).map(|it| it.1);
+        let inside = names()
+            .filter_map(place_of)
+            .filter(|it| it.0 == place)
+            .map(|it| it.1);
         let folder = match place {
             // Not every installer takes folders there, and the way to any other place varies.
             "scripts" => PathBuf::new(),
@@ -46,7 +53,10 @@ pub(super) fn archive_dirs(
             _ => ["lib", "kpack"].iter().collect(),
         };
         let root = Path::new(data).join(place);
-        dirs.subtrees.push((root.clone(), root.components().chain(folder.components()).collect()));
+        dirs.subtrees.push((
+            root.clone(),
+            root.components().chain(folder.components()).collect(),
+        ));
     }
     dirs
 }
@@ -58,8 +68,16 @@ fn in_package<'a>(members: impl Iterator<Item = &'a str>, name: &str) -> PathBuf
         .filter(|it| !it.contains(['.', '-', '@']));
     let likeness = |folder: &&str| {
         let folder = folder.trim_start_matches('_').to_ascii_lowercase();
-        (folder != name, !name.starts_with(&folder), strsim::levenshtein(&folder, name))
+        (
+            folder != name,
+            !name.starts_with(&folder),
+            strsim::levenshtein(&folder, name),
+        )
     };
-    let package = BTreeSet::from_iter(folders).into_iter().min_by_key(likeness);
-    package.map_or_else(|| format!("{name}.libs").into(), PathBuf::from).join(FOLDER)
+    let package = BTreeSet::from_iter(folders)
+        .into_iter()
+        .min_by_key(likeness);
+    package
+        .map_or_else(|| format!("{name}.libs").into(), PathBuf::from)
+        .join(FOLDER)
 }

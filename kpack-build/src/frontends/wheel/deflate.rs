@@ -21,7 +21,10 @@ pub(super) struct Deflater<W> {
 
 impl<W: Write> Deflater<W> {
     pub fn new(output: W) -> Self {
-        Self { output, buffer: Vec::new() }
+        Self {
+            output,
+            buffer: Vec::new(),
+        }
     }
 
     fn drain(&mut self) -> io::Result<()> {
@@ -71,7 +74,10 @@ mod tests {
     use std::io::Read;
 
     fn deflate(bytes: &[u8], threads: usize) -> Vec<u8> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap();
         let mut stream = Vec::new();
         pool.install(|| {
             let mut deflater = Deflater::new(&mut stream);

@@ -40,13 +40,21 @@ impl Fields {
                 _ => fields.push(line.to_owned()),
             }
         }
-        fields.iter_mut().filter(|it| !it.ends_with('\n')).for_each(|it| it.push('\n'));
-        Self { fields, body: lines.collect() }
+        fields
+            .iter_mut()
+            .filter(|it| !it.ends_with('\n'))
+            .for_each(|it| it.push('\n'));
+        Self {
+            fields,
+            body: lines.collect(),
+        }
     }
 
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         let fields = self.fields.iter().filter_map(|field| field.split_once(':'));
-        fields.filter(move |(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+        fields
+            .filter(move |(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.trim())
     }
 }
 
@@ -63,7 +71,10 @@ pub(crate) struct Distribution {
 
 /// A distribution's name as file names have it.
 pub(crate) fn escape(name: &str) -> String {
-    let words: Vec<_> = name.split(['-', '_', '.']).filter(|it| !it.is_empty()).collect();
+    let words: Vec<_> = name
+        .split(['-', '_', '.'])
+        .filter(|it| !it.is_empty())
+        .collect();
     words.join("_").to_ascii_lowercase()
 }
 
@@ -88,25 +99,36 @@ pub(crate) fn name_token<'a>(text: &'a str, what: &str) -> Result<&'a str> {
 
 impl Distribution {
     pub(super) fn read(source: &Source) -> Result<Self> {
-        let tops = source.members.iter().filter_map(|it| Some(it.name.split_once('/')?.0));
-        let dist_infos =
-            Vec::from_iter(BTreeSet::from_iter(tops.filter(|it| it.ends_with(".dist-info"))));
+        let tops = source
+            .members
+            .iter()
+            .filter_map(|it| Some(it.name.split_once('/')?.0));
+        let dist_infos = Vec::from_iter(BTreeSet::from_iter(
+            tops.filter(|it| it.ends_with(".dist-info")),
+        ));
         let [dist_info] = dist_infos[..] else {
-            let cause =
-                format!("a wheel has one .dist-info folder, and it has {}", dist_infos.len());
+            let cause = format!(
+                "a wheel has one .dist-info folder, and it has {}",
+                dist_infos.len()
+            );
             return Err(Error::at(&source.path, cause));
         };
         let place = |file: &str| source.path.join(dist_info).join(file);
         let headers = |file: &str| {
-            let member = source.members.iter().find(|it| it.name == format!("{dist_info}/{file}"));
+            let member = source
+                .members
+                .iter()
+                .find(|it| it.name == format!("{dist_info}/{file}"));
             let text =
                 source.text(member.ok_or_else(|| Error::at(place(file), "it is missing"))?)?;
             Ok::<_, Error>(Fields::parse(text.trim_start_matches('\u{feff}')))
         };
         let (metadata, wheel) = (headers("METADATA")?, headers("WHEEL")?);
         let field = |headers: &Fields, file: &str, name: &str, punctuation: &str| {
-            let value =
-                headers.values(name).next().ok_or_else(|| Error::new(format!("it has no {name}")));
+            let value = headers
+                .values(name)
+                .next()
+                .ok_or_else(|| Error::new(format!("it has no {name}")));
             value
                 .and_then(|it| Ok(token(it, name, punctuation)?.to_owned()))
                 .map_err(|it| it.or_at(place(file)))
@@ -124,7 +146,10 @@ impl Distribution {
             ),
             false => {
                 let file_name = source.path.file_name().and_then(|it| it.to_str());
-                file_name.and_then(|it| it.strip_suffix(".whl")).unwrap_or_default().to_owned()
+                file_name
+                    .and_then(|it| it.strip_suffix(".whl"))
+                    .unwrap_or_default()
+                    .to_owned()
             }
         };
         let Some(tags) = Tags::parse(&stem) else {
@@ -133,7 +158,9 @@ impl Distribution {
                 "a wheel is called NAME-VERSION-PYTHON-ABI-PLATFORM.whl; was it renamed?",
             ));
         };
-        let is_purelib = wheel.values("Root-Is-Purelib").any(|it| it.eq_ignore_ascii_case("true"));
+        let is_purelib = wheel
+            .values("Root-Is-Purelib")
+            .any(|it| it.eq_ignore_ascii_case("true"));
         Ok(Self {
             name,
             version,
@@ -146,13 +173,21 @@ impl Distribution {
     }
 
     fn has_extra(&self, extra: &str) -> bool {
-        self.metadata.values("Provides-Extra").any(|it| escape(it) == escape(extra))
+        self.metadata
+            .values("Provides-Extra")
+            .any(|it| escape(it) == escape(extra))
     }
 
     /// For a host wheel, its device distributions that begin with `prefix`.
     pub(super) fn devices(&self, prefix: &str) -> Vec<String> {
-        let (start, end) = (format!("{}_", escape(prefix)), format!("extra == \"{ALL}\""));
-        let required = self.metadata.values("Requires-Dist").filter(|it| it.ends_with(&end));
+        let (start, end) = (
+            format!("{}_", escape(prefix)),
+            format!("extra == \"{ALL}\""),
+        );
+        let required = self
+            .metadata
+            .values("Requires-Dist")
+            .filter(|it| it.ends_with(&end));
         let names =
             required.filter_map(|it| Some(it.split_once(&format!(" == {};", self.version))?.0));
         names
@@ -170,13 +205,27 @@ impl Distribution {
         let mut text = self.metadata.fields.concat();
         let end = if text.ends_with("\r\n") { "\r\n" } else { "\n" };
         // Extras came with version 2.1.
-        if let Some(old) = self.metadata.values("Metadata-Version").find(|it| *it < "2.1") {
-            text = text.replacen(&format!("Metadata-Version: {old}"), "Metadata-Version: 2.1", 1);
+        if let Some(old) = self
+            .metadata
+            .values("Metadata-Version")
+            .find(|it| *it < "2.1")
+        {
+            text = text.replacen(
+                &format!("Metadata-Version: {old}"),
+                "Metadata-Version: 2.1",
+                1,
+            );
         }
         text.extend(
-            extras.filter(|it| !self.has_extra(it)).map(|it| format!("Provides-Extra: {it}{end}")),
+            extras
+                .filter(|it| !self.has_extra(it))
+                .map(|it| format!("Provides-Extra: {it}{end}")),
         );
-        text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}{end}")));
+        text.extend(
+            requirements
+                .iter()
+                .map(|it| format!("Requires-Dist: {it}{end}")),
+        );
         text + &self.metadata.body
     }
 
@@ -192,12 +241,23 @@ impl Distribution {
             "Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nSummary: {summary}\n"
         );
         for field in INHERITED {
-            text.extend(self.metadata.values(field).map(|value| format!("{field}: {value}\n")));
+            text.extend(
+                self.metadata
+                    .values(field)
+                    .map(|value| format!("{field}: {value}\n")),
+            );
         }
         // A `Private ::` classifier keeps a wheel off PyPI, so the device wheels need it too.
-        let private = self.metadata.values("Classifier").filter(|it| it.starts_with("Private ::"));
+        let private = self
+            .metadata
+            .values("Classifier")
+            .filter(|it| it.starts_with("Private ::"));
         text.extend(private.map(|it| format!("Classifier: {it}\n")));
-        text.extend(requirements.iter().map(|it| format!("Requires-Dist: {it}\n")));
+        text.extend(
+            requirements
+                .iter()
+                .map(|it| format!("Requires-Dist: {it}\n")),
+        );
         text + &format!(
             "Description-Content-Type: text/plain\n\n{summary}. Install {}, which brings it.\n",
             self.name
@@ -215,5 +275,8 @@ impl Distribution {
 
 /// The file name without `.whl` of a wheel of the distribution `name`, and its `.dist-info` without that ending.
 pub(super) fn names(name: &str, tags: &Tags) -> (String, String) {
-    (format!("{}-{tags}", escape(name)), format!("{}-{}", escape(name), tags.version))
+    (
+        format!("{}-{tags}", escape(name)),
+        format!("{}-{}", escape(name), tags.version),
+    )
 }

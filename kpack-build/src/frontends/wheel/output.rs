@@ -17,33 +17,51 @@ pub(super) fn open(
     convention: &Convention,
     settings: &Settings,
 ) -> Result<TreeWriter> {
-    let source = convention.replaces_earlier.then(|| joined(hosts.iter().map(|it| &it.stem), " "));
+    let source = convention
+        .replaces_earlier
+        .then(|| joined(hosts.iter().map(|it| &it.stem), " "));
     TreeWriter::open(Layout::wheels(output, source), settings)
 }
 
 /// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.
 fn files_of(wheel: &Path) -> Result<Vec<Input>> {
     let input = Input::new(wheel.to_owned(), PathBuf::new())?;
-    let all =
-        if input.stat.kind == Kind::Folder { Tree::new(wheel)?.inputs(None)? } else { vec![input] };
-    Ok(all.into_iter().filter(|input| input.stat.kind == Kind::File).collect())
+    let all = if input.stat.kind == Kind::Folder {
+        Tree::new(wheel)?.inputs(None)?
+    } else {
+        vec![input]
+    };
+    Ok(all
+        .into_iter()
+        .filter(|input| input.stat.kind == Kind::File)
+        .collect())
 }
 
 /// Adds the `wheels` from `scratch`. A host wheel is published last, so that it never
 /// names a wheel that is not there.
 pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, wheels: &[WheelFile]) -> Result<()> {
     let mut files = Vec::new();
-    for WheelFile { file: name, package, .. } in wheels {
+    for WheelFile {
+        file: name,
+        package,
+        ..
+    } in wheels
+    {
         // A member that is left over would not be in the wheel's RECORD.
         writer.supersede(writer.layout.output().join(name));
         let members = files_of(&scratch.join(name))?.into_iter();
-        files.extend(
-            members.map(|it| {
-                (join(name.as_ref(), &it.path), it.source, package.as_ref() == Some(&HOST))
-            }),
-        );
+        files.extend(members.map(|it| {
+            (
+                join(name.as_ref(), &it.path),
+                it.source,
+                package.as_ref() == Some(&HOST),
+            )
+        }));
     }
-    let folders: Vec<_> = files.iter().map(|(path, ..)| (&HOST, parent(path))).collect();
+    let folders: Vec<_> = files
+        .iter()
+        .map(|(path, ..)| (&HOST, parent(path)))
+        .collect();
     writer.plan(Vec::new(), &folders)?;
     files.iter().try_for_each(|(path, source, is_host)| {
         let part = if *is_host { Part::Index } else { Part::Data };

@@ -34,38 +34,60 @@ impl Packed {
         convention: &Convention,
         tree: PathBuf,
     ) -> Result<Self> {
-        let (digests, mut report) =
-            pack(settings, on_progress, &source, &distribution, convention, &tree)
-                .map_err(|it| it.relocated(&tree, &source.path))?;
+        let (digests, mut report) = pack(
+            settings,
+            on_progress,
+            &source,
+            &distribution,
+            convention,
+            &tree,
+        )
+        .map_err(|it| it.relocated(&tree, &source.path))?;
         report.relocate(&tree, &source.path);
         report.dry_run = settings.dry_run;
-        Ok(Self { source, distribution, digests, tree, report })
+        Ok(Self {
+            source,
+            distribution,
+            digests,
+            tree,
+            report,
+        })
     }
 
     /// The packages that get a wheel. A family that only generic code serves has no files, and needs none.
     pub fn devices(&self) -> impl Iterator<Item = &Package> + Clone {
-        self.report.packages.iter().filter(|it| !it.name.is_host() && !it.files.is_empty())
+        self.report
+            .packages
+            .iter()
+            .filter(|it| !it.name.is_host() && !it.files.is_empty())
     }
 
     /// The error that says why the wheel has no device package.
     pub fn refusal(&self, convention: &Convention) -> Error {
-        let cause = self.report.files.iter().find_map(|file| match &file.outcome {
-            Outcome::LeftFat(reason) => Some(format!(
-                "nothing can be split: {} stays fat, as {reason}",
-                file.path.display()
-            )),
-            Outcome::AlreadySplit { .. } => Some(format!(
-                "{} is split already, and its archives are not in the wheel",
-                file.path.display()
-            )),
-            _ => None,
-        });
+        let cause = self
+            .report
+            .files
+            .iter()
+            .find_map(|file| match &file.outcome {
+                Outcome::LeftFat(reason) => Some(format!(
+                    "nothing can be split: {} stays fat, as {reason}",
+                    file.path.display()
+                )),
+                Outcome::AlreadySplit { .. } => Some(format!(
+                    "{} is split already, and its archives are not in the wheel",
+                    file.path.display()
+                )),
+                _ => None,
+            });
         let place = if convention.root.is_empty() {
             String::new()
         } else {
             format!(" under {}", convention.root)
         };
-        Error::at(&self.source.path, cause.unwrap_or(format!("it has no fat HIP binary{place}")))
+        Error::at(
+            &self.source.path,
+            cause.unwrap_or(format!("it has no fat HIP binary{place}")),
+        )
     }
 }
 
@@ -80,7 +102,8 @@ fn pack(
 ) -> Result<(Vec<Option<Digest>>, Report)> {
     let path_of = |member: &Member| {
         let path = member.name.strip_prefix(&convention.root);
-        path.filter(|_| !member.name.starts_with(&distribution.dist_info)).map(PathBuf::from)
+        path.filter(|_| !member.name.starts_with(&distribution.dist_info))
+            .map(PathBuf::from)
     };
     // The largest go first, since each takes one thread.
     let mut order: Vec<(usize, &Member)> = source.members.iter().enumerate().collect();
@@ -95,14 +118,23 @@ fn pack(
             )?,
         ))
     };
-    let mut digests = order.into_iter().par_bridge().map(scan).collect::<Result<Vec<_>>>()?;
+    let mut digests = order
+        .into_iter()
+        .par_bridge()
+        .map(scan)
+        .collect::<Result<Vec<_>>>()?;
     digests.sort_by_key(|(index, _)| *index);
     let mut digests: Vec<_> = digests.into_iter().map(|(_, digest)| digest).collect();
 
-    let root = tree.join(&convention.root).components().collect::<PathBuf>();
+    let root = tree
+        .join(&convention.root)
+        .components()
+        .collect::<PathBuf>();
     let mut inputs = Vec::new();
     for (member, digest) in source.members.iter().zip(&digests) {
-        let Some(path) = path_of(member) else { continue };
+        let Some(path) = path_of(member) else {
+            continue;
+        };
         inputs.push(match digest {
             Some(_) => Input::listed(path, member.size),
             None => Input::new(root.join(&path), path)?,
@@ -113,7 +145,11 @@ fn pack(
         Some(group) => Naming::Group(group.clone()),
         None => {
             let chosen = settings.archive_dir.clone();
-            Naming::PerBinary(data_folder::archive_dirs(&source.members, distribution, chosen))
+            Naming::PerBinary(data_folder::archive_dirs(
+                &source.members,
+                distribution,
+                chosen,
+            ))
         }
     };
     let settings = settings_for(source, convention, settings);
@@ -121,26 +157,39 @@ fn pack(
     if convention.works_without_extra {
         delivery = Delivery::Wheels(normalize(&distribution.name));
     }
-    let job = Job { naming, delivery, on_progress, ..Job::new(&settings, &root) };
+    let job = Job {
+        naming,
+        delivery,
+        on_progress,
+        ..Job::new(&settings, &root)
+    };
     let report = pack_files(&job, Layout::scratch(&root), || Ok(inputs))?;
 
     // A member that was unpacked but not changed is copied from the input, like any other.
     let split: HashSet<&Path> = report
         .files
         .iter()
-        .filter(|it| matches!(it.outcome, Outcome::Split { .. } | Outcome::AlreadySplit { .. }))
+        .filter(|it| {
+            matches!(
+                it.outcome,
+                Outcome::Split { .. } | Outcome::AlreadySplit { .. }
+            )
+        })
         .map(|it| it.path.as_path())
         .collect();
-    digests.par_iter_mut().zip(&source.members).try_for_each(|(digest, member)| {
-        let file = tree.join(&member.name);
-        if digest.is_none()
-            && file.exists()
-            && path_of(member).is_some_and(|it| !split.contains(it.as_path()))
-        {
-            *digest = Some(scan::hash(&file)?);
-        }
-        Ok::<_, Error>(())
-    })?;
+    digests
+        .par_iter_mut()
+        .zip(&source.members)
+        .try_for_each(|(digest, member)| {
+            let file = tree.join(&member.name);
+            if digest.is_none()
+                && file.exists()
+                && path_of(member).is_some_and(|it| !split.contains(it.as_path()))
+            {
+                *digest = Some(scan::hash(&file)?);
+            }
+            Ok::<_, Error>(())
+        })?;
     Ok((digests, report))
 }
 
@@ -154,5 +203,9 @@ fn settings_for(source: &Source, convention: &Convention, settings: &Settings) -
     if source.members.iter().any(data_folder::is_header) {
         exclude.add("*.data/headers/**").expect("it is a glob");
     }
-    Settings { families, exclude, ..settings.clone() }
+    Settings {
+        families,
+        exclude,
+        ..settings.clone()
+    }
 }

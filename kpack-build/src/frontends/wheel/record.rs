@@ -12,7 +12,10 @@ pub(super) struct Digest(Sha256, u64);
 impl Digest {
     /// The hash, as `RECORD` has it.
     pub fn text(self) -> String {
-        format!("sha256={}", BASE64_URL_SAFE_NO_PAD.encode(self.0.finalize()))
+        format!(
+            "sha256={}",
+            BASE64_URL_SAFE_NO_PAD.encode(self.0.finalize())
+        )
     }
 
     pub fn update(&mut self, bytes: &[u8]) {
@@ -26,7 +29,9 @@ pub(super) struct Hashing<W>(pub W, pub Digest);
 
 impl<W: Write> Write for Hashing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|&count| self.1.update(&bytes[..count]))
+        self.0
+            .write(bytes)
+            .inspect(|&count| self.1.update(&bytes[..count]))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -41,7 +46,11 @@ pub(super) fn record(members: Vec<(&str, Digest)>, own_name: &str) -> Vec<u8> {
         let size = digest.1.to_string();
         [name.to_owned(), digest.text(), size]
     };
-    for row in members.into_iter().map(row).chain([[own_name, "", ""].map(str::to_owned)]) {
+    for row in members
+        .into_iter()
+        .map(row)
+        .chain([[own_name, "", ""].map(str::to_owned)])
+    {
         csv.write_record(row).expect("a vector takes any write");
     }
     csv.into_inner().expect("a vector takes any write")

@@ -43,9 +43,14 @@ pub(super) fn extras_of(wheel: &Packed, convention: &Convention) -> Vec<Extra> {
             .packages
             .iter()
             .filter(|it| it.name == package.name || package.depends.contains(&it.name));
-        let names: BTreeSet<_> =
-            direct.flat_map(|it| it.depends.iter().chain([&it.name])).collect();
-        wheel.devices().filter(|it| names.contains(&it.name)).map(|it| it.name.clone()).collect()
+        let names: BTreeSet<_> = direct
+            .flat_map(|it| it.depends.iter().chain([&it.name]))
+            .collect();
+        wheel
+            .devices()
+            .filter(|it| names.contains(&it.name))
+            .map(|it| it.name.clone())
+            .collect()
     };
     let extra = |it: &Package| Extra {
         name: extra_name(&it.name),
@@ -55,15 +60,30 @@ pub(super) fn extras_of(wheel: &Packed, convention: &Convention) -> Vec<Extra> {
     let all = Extra {
         name: ALL.into(),
         processors: Vec::new(),
-        packages: wheel.devices().filter(|it| !it.is_debug).map(|it| it.name.clone()).collect(),
+        packages: wheel
+            .devices()
+            .filter(|it| !it.is_debug)
+            .map(|it| it.name.clone())
+            .collect(),
     };
-    wheel.report.packages.iter().filter(is_offered).map(extra).chain([all]).collect()
+    wheel
+        .report
+        .packages
+        .iter()
+        .filter(is_offered)
+        .map(extra)
+        .chain([all])
+        .collect()
 }
 
 impl<'a> Release<'a> {
     pub fn new(wheels: &'a [Packed], convention: &'a Convention) -> Self {
-        let mut release =
-            Self { wheels, convention, devices: BTreeMap::new(), extras: BTreeMap::new() };
+        let mut release = Self {
+            wheels,
+            convention,
+            devices: BTreeMap::new(),
+            extras: BTreeMap::new(),
+        };
         for wheel in wheels {
             wheel.devices().for_each(|it| {
                 _ = release
@@ -79,7 +99,11 @@ impl<'a> Release<'a> {
                     .filter_map(Audience::processor)
                     .filter(|_| convention.works_without_extra);
                 for name in aliases.map(|it| extra_name(it)).chain([extra.name]) {
-                    release.extras.entry(name).or_default().extend(extra.packages.iter().cloned());
+                    release
+                        .extras
+                        .entry(name)
+                        .or_default()
+                        .extend(extra.packages.iter().cloned());
                 }
             }
         }
@@ -88,17 +112,26 @@ impl<'a> Release<'a> {
 
     pub fn device_name(&self, package: &str) -> String {
         let name = format!("{}-{package}", self.convention.device_prefix);
-        if self.convention.works_without_extra { normalize(&name) } else { name }
+        if self.convention.works_without_extra {
+            normalize(&name)
+        } else {
+            name
+        }
     }
 
     /// Whether a host `wheel` may come to require the device wheel of `package`.
     pub fn may_require(&self, wheel: &Packed, package: &PackageName) -> bool {
-        self.devices[package].iter().any(|it| it.overlap(&wheel.distribution.tags.machines()))
+        self.devices[package]
+            .iter()
+            .any(|it| it.overlap(&wheel.distribution.tags.machines()))
     }
 
     /// The requirement of the device wheel of `package`, on the machines that have one, and under `extra`.
     fn requirement(&self, package: &PackageName, extra: Option<&str>) -> String {
-        let is_everywhere = self.wheels.iter().all(|wheel| self.may_require(wheel, package));
+        let is_everywhere = self
+            .wheels
+            .iter()
+            .all(|wheel| self.may_require(wheel, package));
         let markers = self.devices[package]
             .iter()
             .map(Machines::marker)
@@ -119,7 +152,10 @@ impl<'a> Release<'a> {
 
     /// What the selector's version S.1 requires.
     pub fn everything(&self) -> Vec<String> {
-        self.extras[ALL].iter().map(|package| self.requirement(package, None)).collect()
+        self.extras[ALL]
+            .iter()
+            .map(|package| self.requirement(package, None))
+            .collect()
     }
 
     /// The selector's name, and S. A digest after the release's own numbers keeps `S.*` from matching
@@ -132,14 +168,20 @@ impl<'a> Release<'a> {
             .unwrap_or_default()
             .trim_start_matches(['v', 'V'])
             .split('.');
-        let numbers = numbers
-            .map_while(|it| it.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok());
+        let numbers = numbers.map_while(|it| {
+            it.split(|c: char| !c.is_ascii_digit())
+                .next()?
+                .parse::<u64>()
+                .ok()
+        });
         let digest =
             kpack_format::hash(format!("{version} {}", self.everything().join(" ")).as_bytes())
                 % 900_000_000
                 + 100_000_000;
-        let prefix: String =
-            numbers.map(|it| format!("{it}.")).chain([digest.to_string()]).collect();
+        let prefix: String = numbers
+            .map(|it| format!("{it}."))
+            .chain([digest.to_string()])
+            .collect();
         self.convention
             .works_without_extra
             .then(|| (normalize(&self.convention.device_prefix), prefix))
@@ -148,8 +190,11 @@ impl<'a> Release<'a> {
     /// What each host wheel requires besides what it did.
     pub fn host_requirements(&self) -> Vec<String> {
         let selector = self.selector();
-        let mut all =
-            Vec::from_iter(selector.iter().map(|(name, prefix)| format!("{name} == {prefix}.*")));
+        let mut all = Vec::from_iter(
+            selector
+                .iter()
+                .map(|(name, prefix)| format!("{name} == {prefix}.*")),
+        );
         for (extra, packages) in &self.extras {
             all.extend(
                 selector
@@ -157,7 +202,11 @@ impl<'a> Release<'a> {
                     .filter(|_| extra != ALL)
                     .map(|(name, prefix)| format!("{name} == {prefix}.0; extra == \"{extra}\"")),
             );
-            all.extend(packages.iter().map(|package| self.requirement(package, Some(extra))));
+            all.extend(
+                packages
+                    .iter()
+                    .map(|package| self.requirement(package, Some(extra))),
+            );
         }
         all
     }

@@ -68,7 +68,9 @@ impl fmt::Display for WheelReport {
         let own = || self.wheels.iter().filter(|it| it.input == self.input);
         let host = own().next().expect("it has a host wheel");
         let devices = count(
-            own().filter(|it| it.package.as_ref().is_some_and(|it| !it.is_host())).count(),
+            own()
+                .filter(|it| it.package.as_ref().is_some_and(|it| !it.is_host()))
+                .count(),
             "device wheel",
         );
         writeln!(
@@ -81,7 +83,9 @@ impl fmt::Display for WheelReport {
         writeln!(f, "A user of each extra now downloads:")?;
         let rows = self.extras.iter().map(|extra| {
             let needed = own().filter(|it| {
-                it.package.as_ref().is_some_and(|it| it.is_host() || extra.packages.contains(it))
+                it.package
+                    .as_ref()
+                    .is_some_and(|it| it.is_host() || extra.packages.contains(it))
             });
             let bytes: u64 = needed.map(|it| it.bytes).sum();
             let members = Some(crate::report::text::joined(&extra.processors, " "))
@@ -94,8 +98,13 @@ impl fmt::Display for WheelReport {
             ]
         });
         table(f, &rows.collect::<Vec<_>>(), &[1, 2])?;
-        writeln!(f, "Register these projects, and upload their wheels before the host's:")?;
-        self.projects.iter().try_for_each(|name| writeln!(f, "  {name}"))?;
+        writeln!(
+            f,
+            "Register these projects, and upload their wheels before the host's:"
+        )?;
+        self.projects
+            .iter()
+            .try_for_each(|name| writeln!(f, "  {name}"))?;
         self.other_contents
             .values()
             .flat_map(|it| &it.notes)

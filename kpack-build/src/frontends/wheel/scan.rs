@@ -35,8 +35,9 @@ pub(super) fn scan(
 ) -> Result<Option<Digest>> {
     let digest = match file {
         Some(file) if is_runtime(file) => None,
-        _ => source
-            .read(member, |reader| Ok(hash_unless_fat(reader, member.size, file.is_some())?))?,
+        _ => source.read(member, |reader| {
+            Ok(hash_unless_fat(reader, member.size, file.is_some())?)
+        })?,
     };
     if let (None, Some(file)) = (&digest, file) {
         unzip(source, member, file)?;
@@ -93,7 +94,11 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
                 Format::Elf | Format::Pe | Format::StaticLibrary
             )
         });
-        if is_binary && SIGNS.iter().any(|sign| memmem::find(&piece, sign).is_some()) {
+        if is_binary
+            && SIGNS
+                .iter()
+                .any(|sign| memmem::find(&piece, sign).is_some())
+        {
             return Ok(None);
         }
         digest.update(&piece[kept..]);
@@ -105,6 +110,9 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
 /// The hash of a member that was unpacked to `file`.
 pub(super) fn hash(file: &Path) -> Result<Digest> {
     let mut hashing = Hashing(io::sink(), Digest::default());
-    io::copy(&mut BufReader::with_capacity(STEP, File::open(file)?), &mut hashing)?;
+    io::copy(
+        &mut BufReader::with_capacity(STEP, File::open(file)?),
+        &mut hashing,
+    )?;
     Ok(hashing.1)
 }

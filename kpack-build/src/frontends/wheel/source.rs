@@ -44,10 +44,17 @@ impl Source {
         if let Some(member) = members.iter().find(|it| !stays_inside(&it.name)) {
             return Err(Error::at(
                 path,
-                format!("the member {:?} is not a plain path inside the wheel", member.name),
+                format!(
+                    "the member {:?} is not a plain path inside the wheel",
+                    member.name
+                ),
             ));
         }
-        Ok(Self { path: path.to_owned(), members, zip })
+        Ok(Self {
+            path: path.to_owned(),
+            members,
+            zip,
+        })
     }
 
     /// Gives `member` to `work`, and fails unless it is as long as it says.
@@ -58,7 +65,10 @@ impl Source {
     ) -> Result<T> {
         let read = || match &self.zip {
             Some(zip) => work(&mut Exact(zip.clone().by_index(member.index)?, member.size)),
-            None => work(&mut Exact(File::open(self.path.join(&member.name))?, member.size)),
+            None => work(&mut Exact(
+                File::open(self.path.join(&member.name))?,
+                member.size,
+            )),
         };
         read().at(self.path.join(&member.name))
     }
@@ -77,7 +87,10 @@ impl Source {
 }
 
 fn list(path: &Path, size: u64) -> Result<(Vec<Member>, Zip)> {
-    let file = SharedFile { file: Arc::new(File::open(path).at(path)?), position: 0 };
+    let file = SharedFile {
+        file: Arc::new(File::open(path).at(path)?),
+        position: 0,
+    };
     let mut zip =
         ZipArchive::new(file).map_err(|it| Error::at(path, format!("it is not a wheel: {it}")))?;
     if zip.has_duplicate_names() {
@@ -91,12 +104,17 @@ fn list(path: &Path, size: u64) -> Result<(Vec<Member>, Zip)> {
                 name: entry.name().at(path)?.into_owned(),
                 size: entry.size(),
                 mode: entry.unix_mode().unwrap_or(0o644),
-                time: entry.last_modified().filter(DateTime::is_valid).unwrap_or_default(),
+                time: entry
+                    .last_modified()
+                    .filter(DateTime::is_valid)
+                    .unwrap_or_default(),
                 index,
             });
         }
     }
-    let total = members.iter().fold(0u64, |sum, it| sum.saturating_add(it.size));
+    let total = members
+        .iter()
+        .fold(0u64, |sum, it| sum.saturating_add(it.size));
     if zip.has_overlapping_entries().at(path)? || total > BOMB.0.max(size.saturating_mul(BOMB.1)) {
         return Err(Error::at(
             path,
@@ -109,13 +127,26 @@ fn list(path: &Path, size: u64) -> Result<(Vec<Member>, Zip)> {
 /// A wheel has no symlinks, so they are followed.
 fn walk(root: &Path) -> Result<Vec<Member>> {
     let mut members = Vec::new();
-    for entry in walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name() {
+    for entry in walkdir::WalkDir::new(root)
+        .follow_links(true)
+        .sort_by_file_name()
+    {
         let entry = entry.map_err(|error| Error::at(root, error))?;
         if entry.file_type().is_file() {
             let Stat { size, mode, .. } = Stat::new(&entry.path().metadata().at(entry.path())?);
-            let name =
-                portable(entry.path().strip_prefix(root).expect("the walk stays in the root"));
-            members.push(Member { name, size, mode, time: DateTime::default(), index: 0 });
+            let name = portable(
+                entry
+                    .path()
+                    .strip_prefix(root)
+                    .expect("the walk stays in the root"),
+            );
+            members.push(Member {
+                name,
+                size,
+                mode,
+                time: DateTime::default(),
+                index: 0,
+            });
         }
     }
     Ok(members)
@@ -135,7 +166,10 @@ struct Exact<R>(R, u64);
 impl<R: Read> Read for Exact<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
-        let left = self.1.checked_sub(count as u64).filter(|&left| count > 0 || left == 0);
+        let left = self
+            .1
+            .checked_sub(count as u64)
+            .filter(|&left| count > 0 || left == 0);
         self.1 = left.ok_or_else(|| io::Error::other("its size is not the one that is listed"))?;
         Ok(count)
     }
@@ -152,7 +186,9 @@ pub(super) struct SharedFile {
 
 impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+        self.file
+            .read_at(buffer, self.position)
+            .inspect(|&count| self.position += count as u64)
     }
 }
 

@@ -33,8 +33,10 @@ impl Packer {
         wheels: &[impl AsRef<Path>],
         output: impl AsRef<Path>,
     ) -> Result<WheelReport> {
-        let (wheels, output): (Vec<_>, _) =
-            (wheels.iter().map(|it| it.as_ref().to_owned()).collect(), output.as_ref());
+        let (wheels, output): (Vec<_>, _) = (
+            wheels.iter().map(|it| it.as_ref().to_owned()).collect(),
+            output.as_ref(),
+        );
         if wheels.is_empty() {
             return Err(Error::settings("there is no wheel to split"));
         }
@@ -73,20 +75,39 @@ pub(crate) fn split(
             scratch.path().join(format!("{number}")),
         )
     };
-    let packed = inputs.into_iter().zip(0..).map(pack).collect::<Result<Vec<_>>>()?;
+    let packed = inputs
+        .into_iter()
+        .zip(0..)
+        .map(pack)
+        .collect::<Result<Vec<_>>>()?;
     let Some(first) = packed.iter().find(|it| it.devices().next().is_some()) else {
         return Err(packed[0].refusal(&convention));
     };
 
     let release = Release::new(&packed, &convention);
-    let write = |Wheel { package, source, stem, entries, record }| {
+    let write = |Wheel {
+                     package,
+                     source,
+                     stem,
+                     entries,
+                     record,
+                 }| {
         let (file, write) = (
             convention.file_name(&stem),
-            if convention.as_folders { write::folder } else { write::zip_file },
+            if convention.as_folders {
+                write::folder
+            } else {
+                write::zip_file
+            },
         );
         let path = scratch.path().join(&file);
         write(source, &entries, record, &path).at(output.join(&file))?;
-        Ok(WheelFile { bytes: size_of(&path)?, file, package, input: source.path.clone() })
+        Ok(WheelFile {
+            bytes: size_of(&path)?,
+            file,
+            package,
+            input: source.path.clone(),
+        })
     };
     let wheels = assemble::wheels(&release, fixed_time)?
         .into_par_iter()
@@ -97,13 +118,22 @@ pub(crate) fn split(
     let finished = writer.finish()?;
 
     let mut contents = first.report.clone();
-    let stale = finished.stale.iter().filter(|it| it.extension().is_some_and(|it| it == "whl"));
-    let fate = if settings.dry_run { "would be removed" } else { "is removed" };
+    let stale = finished
+        .stale
+        .iter()
+        .filter(|it| it.extension().is_some_and(|it| it == "whl"));
+    let fate = if settings.dry_run {
+        "would be removed"
+    } else {
+        "is removed"
+    };
     contents
         .notes
         .extend(stale.map(|it| format!("{} was left by an earlier run, and {fate}", it.display())));
     contents.notes.extend(finished.warnings);
-    let large = wheels.iter().filter(|it| it.bytes > PYPI_LIMIT && !convention.as_folders);
+    let large = wheels
+        .iter()
+        .filter(|it| it.bytes > PYPI_LIMIT && !convention.as_folders);
     contents.notes.extend(large.map(|it| {
         format!(
             "{} has {}, and PyPI takes {} unless you ask it for more",
@@ -136,8 +166,9 @@ fn check(inputs: &[(Distribution, Source)], output: &Path, convention: &Conventi
     for (index, (distribution, source)) in inputs.iter().enumerate() {
         let (real, (first, _)) = (resolve(&source.path)?, &inputs[0]);
         let cause: String = if output.starts_with(&real)
-            || real.starts_with(resolve(&output.join(convention.file_name(&distribution.stem)))?)
-        {
+            || real.starts_with(resolve(
+                &output.join(convention.file_name(&distribution.stem)),
+            )?) {
             return Err(Error::at(
                 &source.path,
                 "the host wheel has the same name, and would replace it",
@@ -149,8 +180,10 @@ fn check(inputs: &[(Distribution, Source)], output: &Path, convention: &Conventi
         } else if (escape(&distribution.name), &distribution.version)
             != (escape(&first.name), &first.version)
         {
-            let cause =
-                format!("it does not belong to the release {} {}", first.name, first.version);
+            let cause = format!(
+                "it does not belong to the release {} {}",
+                first.name, first.version
+            );
             return Err(Error::at(&source.path, cause).with_ways(&["Split one release at a time."]));
         } else if index > 0 && inputs[index - 1].0.tags == distribution.tags {
             "another wheel of the input has the same tags".into()
@@ -166,5 +199,9 @@ fn size_of(path: &Path) -> Result<u64> {
     if path.is_file() {
         return Ok(path.metadata().at(path)?.len());
     }
-    Ok(Tree::new(path)?.inputs(None)?.iter().map(|it| it.stat.size).sum())
+    Ok(Tree::new(path)?
+        .inputs(None)?
+        .iter()
+        .map(|it| it.stat.size)
+        .sum())
 }

@@ -39,7 +39,11 @@ impl Tags {
 
     /// The same for every Python 3.
     pub fn for_any_python(&self) -> Self {
-        Self { python: "py3".into(), abi: "none".into(), ..self.clone() }
+        Self {
+            python: "py3".into(),
+            abi: "none".into(),
+            ..self.clone()
+        }
     }
 
     /// The lines of a `WHEEL` file. Installers go by the file name, so these follow it.
@@ -71,8 +75,11 @@ impl Tags {
 
 impl fmt::Display for Tags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rest =
-            self.build.iter().chain([&self.python, &self.abi, &self.platform]).chain(&self.label);
+        let rest = self
+            .build
+            .iter()
+            .chain([&self.python, &self.abi, &self.platform])
+            .chain(&self.label);
         write!(f, "{}", self.version)
             .and_then(|()| rest.into_iter().try_for_each(|part| write!(f, "-{part}")))
     }
@@ -87,12 +94,16 @@ impl<'a> Machines<'a> {
             "win32" => (Some("win32"), None),
             _ if platform.starts_with("macosx") => (Some("darwin"), machine(&["x86_64", "arm64"])),
             // A 32-bit Python may report the 64-bit machine that it runs on.
-            _ if platform.contains("linux") => {
-                (Some("linux"), machine(&["x86_64", "aarch64", "ppc64le", "s390x", "riscv64"]))
-            }
+            _ if platform.contains("linux") => (
+                Some("linux"),
+                machine(&["x86_64", "aarch64", "ppc64le", "s390x", "riscv64"]),
+            ),
             _ => (None, None),
         };
-        Self { sys_platform, platform_machine }
+        Self {
+            sys_platform,
+            platform_machine,
+        }
     }
 
     /// Whether some machine is among both.
@@ -108,7 +119,8 @@ impl<'a> Machines<'a> {
             .platform_machine
             .map(|it| format!(" and platform_machine == \"{it}\""))
             .unwrap_or_default();
-        self.sys_platform.map(|it| format!("sys_platform == \"{it}\"{machine}"))
+        self.sys_platform
+            .map(|it| format!("sys_platform == \"{it}\"{machine}"))
     }
 }
 
@@ -123,10 +135,15 @@ mod tests {
             "1.0-2b-cp312-abi3-linux_x86_64",
             "1.0-py3-none-linux_x86_64-rocm7",
         ] {
-            assert_eq!(Tags::parse(&format!("demo-{rest}")).unwrap().to_string(), rest);
+            assert_eq!(
+                Tags::parse(&format!("demo-{rest}")).unwrap().to_string(),
+                rest
+            );
         }
         assert_eq!(
-            Tags::parse("demo-1.0-py3-none-linux_x86_64-rocm7").unwrap().lines(),
+            Tags::parse("demo-1.0-py3-none-linux_x86_64-rocm7")
+                .unwrap()
+                .lines(),
             "Tag: py3-none-linux_x86_64\n"
         );
         assert_eq!(Tags::parse("demo-1.0"), None);

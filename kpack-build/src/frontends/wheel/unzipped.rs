@@ -25,8 +25,9 @@ pub(crate) fn is_wheel(path: &Path) -> bool {
 fn unzip(source: &Source, host: &Distribution, folder: &Path) -> Result<()> {
     let data = host.dist_info.replace(".dist-info", ".data");
     source.members.par_iter().try_for_each(|member| {
-        let name = place_of(&member.name)
-            .map_or(member.name.clone(), |(place, rest)| format!("{data}/{place}/{rest}"));
+        let name = place_of(&member.name).map_or(member.name.clone(), |(place, rest)| {
+            format!("{data}/{place}/{rest}")
+        });
         scan::unzip(source, member, &folder.join(name))
     })
 }
@@ -40,8 +41,10 @@ pub(crate) fn as_tree<T>(
     if !is_wheel(path) {
         return work(path);
     }
-    let (source, scratch) =
-        (Source::open(path)?, scratch_folder(&resolve(&std::env::temp_dir())?)?);
+    let (source, scratch) = (
+        Source::open(path)?,
+        scratch_folder(&resolve(&std::env::temp_dir())?)?,
+    );
     let (host, tree) = (Distribution::read(&source)?, scratch.path().join("tree"));
     unzip(&source, &host, &tree)?;
     for device in host.devices(&Convention::own(&host).device_prefix) {
@@ -62,7 +65,10 @@ pub(crate) fn prune(settings: &Settings, path: &Path, output: Option<&Path>) -> 
     let distribution = Distribution::read(&source)?;
     let convention = Convention::own(&distribution);
     if !distribution.devices(&convention.device_prefix).is_empty() {
-        return Err(Error::at(path, "it is a host wheel, so it has no GPU code to prune"));
+        return Err(Error::at(
+            path,
+            "it is a host wheel, so it has no GPU code to prune",
+        ));
     }
     let (folder, file) = (
         resolve(output.unwrap_or(parent(&resolve(path)?)))?,
@@ -108,13 +114,23 @@ pub(crate) fn prune(settings: &Settings, path: &Path, output: Option<&Path>) -> 
     };
     let entries = kept.map(entry).collect::<Result<Vec<_>>>()?;
     let time = entries.iter().map(|it| it.time).max().unwrap_or_default();
-    let record = NewMember { name: record, mode: 0o644, time, content: Data::Bytes(Vec::new()) };
+    let record = NewMember {
+        name: record,
+        mode: 0o644,
+        time,
+        content: Data::Bytes(Vec::new()),
+    };
     write::zip_file(&source, &entries, record, &scratch.path().join(&file))
         .at(folder.join(&file))?;
     output::add(
         &mut writer,
         scratch.path(),
-        &[WheelFile { file, package: None, input: path.to_owned(), bytes: 0 }],
+        &[WheelFile {
+            file,
+            package: None,
+            input: path.to_owned(),
+            bytes: 0,
+        }],
     )?;
     pruned.effects = writer.finish()?;
     Ok(pruned)

@@ -45,7 +45,10 @@ impl NewMember<'_> {
 
     fn write_to(&self, source: &Source, mut output: impl Write) -> Result<u64> {
         let mut copy = |reader: &mut dyn io::Read| {
-            Ok(io::copy(&mut BufReader::with_capacity(BUFFER, reader), &mut output)?)
+            Ok(io::copy(
+                &mut BufReader::with_capacity(BUFFER, reader),
+                &mut output,
+            )?)
         };
         match &self.content {
             Data::Untouched(member, _) => source.read(member, copy),
@@ -56,7 +59,9 @@ impl NewMember<'_> {
 
     /// Deflating gains nothing on an archive of zstd frames.
     fn is_stored(&self) -> bool {
-        let Data::File(path) = &self.content else { return false };
+        let Data::File(path) = &self.content else {
+            return false;
+        };
         self.name.ends_with(".kpack")
             && crate::binary::open_archive(path.as_ref()).is_ok_and(|it| it.is_compressed())
     }
@@ -90,7 +95,9 @@ impl NewMember<'_> {
         let options = if is_stored {
             options.compression_method(CompressionMethod::Stored)
         } else {
-            options.compression_method(CompressionMethod::Deflated).compression_level(Some(9))
+            options
+                .compression_method(CompressionMethod::Deflated)
+                .compression_level(Some(9))
         };
         Ok(zip.start_file(&self.name, options)?)
     }
@@ -108,8 +115,10 @@ impl NewMember<'_> {
         self.start(&mut zip, true)?;
         let mut summed = flate2::CrcWriter::new(Deflater::new(&mut zip));
         // Hashing is one thread's work, so it runs beside the deflating and not between its rounds.
-        let (digest, copied) =
-            rayon::join(|| self.copy_to(source, io::sink()), || self.write_to(source, &mut summed));
+        let (digest, copied) = rayon::join(
+            || self.copy_to(source, io::sink()),
+            || self.write_to(source, &mut summed),
+        );
         copied?;
         let digest = digest?;
         let crc = summed.crc().sum();
@@ -146,7 +155,9 @@ impl NewMember<'_> {
 /// Declares the only member of the zip `file` to be the deflated form of `size` bytes with this `crc`. A raw copy
 /// takes these fields from the central directory, so the local header is left alone.
 fn mark_deflated(mut file: &File, crc: u32, size: u32) -> Result<()> {
-    let header = ZipArchive::new(BufReader::new(file))?.by_index_raw(0)?.central_header_start();
+    let header = ZipArchive::new(BufReader::new(file))?
+        .by_index_raw(0)?
+        .central_header_start();
     let mut set_field = |offset: u64, bytes: &[u8]| {
         file.seek(io::SeekFrom::Start(header + offset))?;
         file.write_all(bytes)
@@ -164,8 +175,10 @@ pub(super) fn zip_file(
     mut last: NewMember<'_>,
     path: &Path,
 ) -> Result<()> {
-    let ahead =
-        entries.par_iter().with_max_len(1).map(|entry| entry.deflate_ahead(source, parent(path)));
+    let ahead = entries
+        .par_iter()
+        .with_max_len(1)
+        .map(|entry| entry.deflate_ahead(source, parent(path)));
     let ahead = ahead.collect::<Result<Vec<_>>>()?;
     let mut zip = ZipWriter::new(BufWriter::with_capacity(BUFFER, File::create_new(path)?));
     let mut digests = Vec::new();
@@ -202,20 +215,34 @@ pub(super) fn folder(
         fs::os::unix::fs::OpenOptionsExt::mode(&mut options, entry.mode & 0o777 | 0o600);
         entry.copy_to(source, options.write(true).create_new(true).open(file)?)
     };
-    let digests = entries.par_iter().map(|entry| Ok((entry.name.as_str(), write(entry)?)));
+    let digests = entries
+        .par_iter()
+        .map(|entry| Ok((entry.name.as_str(), write(entry)?)));
     last.content = Data::Bytes(record(digests.collect::<Result<_>>()?, &last.name));
     write(&last).map(drop)
 }
 
 /// The time that `SOURCE_DATE_EPOCH` gives every member. A zip file has none before 1980.
 pub(super) fn fixed_time() -> Result<Option<DateTime>> {
-    let Some(text) = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|it| !it.is_empty()) else {
+    let Some(text) = std::env::var("SOURCE_DATE_EPOCH")
+        .ok()
+        .filter(|it| !it.is_empty())
+    else {
         return Ok(None);
     };
-    let time =
-        text.trim().parse().ok().and_then(|it| time::OffsetDateTime::from_unix_timestamp(it).ok());
+    let time = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|it| time::OffsetDateTime::from_unix_timestamp(it).ok());
     let time = time.ok_or_else(|| {
-        Error::new(format!("SOURCE_DATE_EPOCH is {text:?}, and not a number of seconds"))
+        Error::new(format!(
+            "SOURCE_DATE_EPOCH is {text:?}, and not a number of seconds"
+        ))
     })?;
-    Ok(Some(time::PrimitiveDateTime::new(time.date(), time.time()).try_into().unwrap_or_default()))
+    Ok(Some(
+        time::PrimitiveDateTime::new(time.date(), time.time())
+            .try_into()
+            .unwrap_or_default(),
+    ))
 }

@@ -64,8 +64,10 @@ fn gpus(named: Option<&Targets>) -> Result<Vec<TargetId>> {
         None => match Gpus::detect() {
             Gpus::Known(names) => names.into_iter().map(TargetId::from).collect(),
             Gpus::Unknown => {
-                return Err(Error::settings("this machine does not say which GPU it has")
-                    .with_ways(NAME_A_GPU));
+                return Err(
+                    Error::settings("this machine does not say which GPU it has")
+                        .with_ways(NAME_A_GPU),
+                );
             }
         },
     };
@@ -85,7 +87,9 @@ fn gpus(named: Option<&Targets>) -> Result<Vec<TargetId>> {
 /// ```
 pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis> {
     let mut diagnosis = Diagnosis::without_tree(gpus(named)?);
-    let Some(tree) = tree else { return Ok(diagnosis) };
+    let Some(tree) = tree else {
+        return Ok(diagnosis);
+    };
 
     let survey = Survey::new(tree, None)?;
     let (files, problems) = Problem::sift(survey.installed(&Excludes::default())?);
@@ -116,9 +120,18 @@ impl Diagnosis {
         let mut diagnosis = Self::default();
         for name in gpus {
             let mut families = Vec::new();
-            families.extend(name.processor().generic().map(|generic| generic.to_string()));
+            families.extend(
+                name.processor()
+                    .generic()
+                    .map(|generic| generic.to_string()),
+            );
             families.extend(Family::names_with(name.processor()));
-            diagnosis.gpus.push(Gpu { name, families, runs: None, binaries: Vec::new() });
+            diagnosis.gpus.push(Gpu {
+                name,
+                families,
+                runs: None,
+                binaries: Vec::new(),
+            });
         }
         diagnosis
     }
@@ -139,8 +152,15 @@ impl Diagnosis {
 
     /// The worst answer for any split binary counts.
     fn judge_runtime(&mut self, binaries: &[ExaminedBinary<'_>]) {
-        for binary in binaries.iter().filter(|binary| binary.file.split().is_some()) {
-            let answer = if binary.needs_kpack { binary.hip.kpack.clone() } else { Runtime::Yes };
+        for binary in binaries
+            .iter()
+            .filter(|binary| binary.file.split().is_some())
+        {
+            let answer = if binary.needs_kpack {
+                binary.hip.kpack.clone()
+            } else {
+                Runtime::Yes
+            };
             let is_worse = match (&self.runtime, &answer) {
                 (None, _) | (_, Runtime::No(_)) => true,
                 (Some(worst), _) => *worst == Runtime::Yes,
@@ -177,7 +197,8 @@ impl Diagnosis {
             return;
         }
         for installation in files.iter().filter_map(CodeFile::installation) {
-            self.warnings.extend(installation.damaged().map(Error::first_line));
+            self.warnings
+                .extend(installation.damaged().map(Error::first_line));
         }
     }
 
@@ -198,8 +219,17 @@ different GPUs in one machine, choose one kind with ROCR_VISIBLE_DEVICES";
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Gpu { name, families, runs, binaries } in &self.gpus {
-            let loading = binaries.iter().filter(|finding| finding.status.loads()).count();
+        for Gpu {
+            name,
+            families,
+            runs,
+            binaries,
+        } in &self.gpus
+        {
+            let loading = binaries
+                .iter()
+                .filter(|finding| finding.status.loads())
+                .count();
             let all = count(binaries.len() + self.problems.len(), "binary");
             match runs {
                 Some(true) => writeln!(f, "{name}: ready; {loading} of {all} can load.")?,
@@ -210,7 +240,10 @@ impl fmt::Display for Diagnosis {
             let mut rows = Vec::new();
             for finding in binaries {
                 if finding.status != Status::Loads {
-                    rows.push([finding.path.display().to_string(), finding.status.to_string()]);
+                    rows.push([
+                        finding.path.display().to_string(),
+                        finding.status.to_string(),
+                    ]);
                 }
             }
             table(f, &rows, &[])?;

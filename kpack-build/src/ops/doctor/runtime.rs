@@ -38,20 +38,33 @@ impl Runtimes {
                 in_tree.push(input.source.clone());
             }
         }
-        Self { in_tree, known: HashMap::new() }
+        Self {
+            in_tree,
+            known: HashMap::new(),
+        }
     }
 
     /// The HIP runtime in the tree, or else the one that the dynamic loader would find for `binary`. If the
     /// tree has several, one without kpack is returned, as the worst case.
     pub fn of(&mut self, binary: &Path, needs: &Needs) -> Result<Hip> {
-        let binary = LoadedFile { path: binary, needs };
+        let binary = LoadedFile {
+            path: binary,
+            needs,
+        };
         let mut found = None;
         if self.in_tree.is_empty()
-            && let Some(name) = needs.libraries.iter().find(|name| is_runtime(name.as_ref()))
+            && let Some(name) = needs
+                .libraries
+                .iter()
+                .find(|name| is_runtime(name.as_ref()))
         {
             found = find_library(name, binary, None);
         }
-        let mut hip = Hip { kpack: Runtime::Unknown, fault: None, version: None };
+        let mut hip = Hip {
+            kpack: Runtime::Unknown,
+            fault: None,
+            version: None,
+        };
         for path in self.in_tree.iter().chain(&found) {
             if !self.known.contains_key(path) {
                 self.known.insert(path.clone(), Hip::examine(path, binary)?);
@@ -62,8 +75,9 @@ impl Runtimes {
             }
         }
         if let Some((name, major @ ..FIRST_MAJOR)) = needs.hip() {
-            hip.kpack =
-                Runtime::No(format!("it needs {name}, and HIP 6 and older have no kpack loader"));
+            hip.kpack = Runtime::No(format!(
+                "it needs {name}, and HIP 6 and older have no kpack loader"
+            ));
             if hip.version.is_none() && (major, u32::MAX) < FIRST_WITH_GENERIC {
                 hip.version = Some((major, 0));
             }
@@ -76,25 +90,45 @@ impl Hip {
     fn examine(path: &Path, user: LoadedFile<'_>) -> Result<Self> {
         let needs = Needs::of_runtime(path)?;
         let mut fault = None;
-        if let Some(loader) = needs.libraries.iter().find(|name| name.contains("rocm_kpack"))
-            && find_library(loader, LoadedFile { path, needs: &needs }, Some(user)).is_none()
+        if let Some(loader) = needs
+            .libraries
+            .iter()
+            .find(|name| name.contains("rocm_kpack"))
+            && find_library(
+                loader,
+                LoadedFile {
+                    path,
+                    needs: &needs,
+                },
+                Some(user),
+            )
+            .is_none()
         {
             fault = Some(format!(
                 "the HIP runtime {} needs {loader}, which is missing",
                 path.display()
             ));
         }
-        Ok(Self { kpack: Runtime::of_library(path)?, fault, version: version_of(path) })
+        Ok(Self {
+            kpack: Runtime::of_library(path)?,
+            fault,
+            version: version_of(path),
+        })
     }
 
     /// Why this runtime would not give `gpu` the code of its generic processor, in words that follow "which".
     pub fn why_no_generic_code(&self, gpu: &str) -> Option<&'static str> {
-        if self.version.is_some_and(|version| version < FIRST_WITH_GENERIC) {
+        if self
+            .version
+            .is_some_and(|version| version < FIRST_WITH_GENERIC)
+        {
             return Some("needs HIP 6.4 or later");
         }
         let is_in_table = known()
             .any(|processor| processor.name == gpu.as_bytes() && processor.is_generic_in_hip);
-        let has_that_table = self.version.is_none_or(|version| version <= LAST_WITH_KNOWN_TABLE);
+        let has_that_table = self
+            .version
+            .is_none_or(|version| version <= LAST_WITH_KNOWN_TABLE);
         if has_that_table && !is_in_table {
             return Some("HIP up to 7.15 does not give to it");
         }
@@ -123,7 +157,12 @@ impl LoadedFile<'_> {
         let origin = parent(self.path).to_string_lossy();
         let mut folders = Vec::new();
         for folder in lists.iter().flat_map(|list| list.split(':')) {
-            folders.push(folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into());
+            folders.push(
+                folder
+                    .replace("${ORIGIN}", &origin)
+                    .replace("$ORIGIN", &origin)
+                    .into(),
+            );
         }
         folders
     }
@@ -146,7 +185,11 @@ fn find_library(
         let [inherited, _] = &user.needs.search_paths;
         folders.extend(user.folders(inherited));
     }
-    if let Some(list) = env::var_os(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }) {
+    if let Some(list) = env::var_os(if cfg!(windows) {
+        "PATH"
+    } else {
+        "LD_LIBRARY_PATH"
+    }) {
         folders.extend(env::split_paths(&list));
     }
     folders.extend(binary.folders(runpath));
@@ -157,5 +200,8 @@ fn find_library(
     folders.extend(["/opt/rocm/lib", "/usr/lib64", &multiarch, "/usr/lib"].map(PathBuf::from));
 
     folders.retain(|folder| !folder.as_os_str().is_empty());
-    folders.into_iter().map(|folder| folder.join(name)).find(|path| path.is_file())
+    folders
+        .into_iter()
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }

@@ -70,7 +70,11 @@ impl fmt::Display for Status {
                     "it loads, but was built for this GPU only in part ({wrappers} of {of} wrappers)"
                 )
             }
-            Self::Missing { archive, advice: Some(advice), .. } => {
+            Self::Missing {
+                archive,
+                advice: Some(advice),
+                ..
+            } => {
                 write!(f, "{advice} ({archive} is missing)")
             }
             Self::Missing { archive, .. } => {
@@ -116,16 +120,24 @@ impl<'a> ExaminedBinary<'a> {
 
     /// How many wrappers have code for `gpu`. Features that it does not name may have any setting.
     fn served(&self, gpu: &TargetId, with_generic: bool) -> Result<usize> {
-        let mut devices =
-            lookup::devices(gpu.processor(), self.bundles.values().flatten().chain([gpu]))?;
+        let mut devices = lookup::devices(
+            gpu.processor(),
+            self.bundles.values().flatten().chain([gpu]),
+        )?;
         devices.retain(|device| gpu.features_suit(device));
         devices.push(TargetId::spirv().clone());
         let mut served = 0;
         for index in self.wrappers.iter().flatten() {
-            let Some(targets) = self.bundles.get(index) else { continue };
-            let usable =
-                targets.iter().filter(|target| with_generic || !is_generic(target.processor()));
-            if devices.iter().any(|device| lookup::select(usable.clone(), device).is_some()) {
+            let Some(targets) = self.bundles.get(index) else {
+                continue;
+            };
+            let usable = targets
+                .iter()
+                .filter(|target| with_generic || !is_generic(target.processor()));
+            if devices
+                .iter()
+                .any(|device| lookup::select(usable.clone(), device).is_some())
+            {
                 served += 1;
             }
         }
@@ -155,7 +167,10 @@ impl<'a> ExaminedBinary<'a> {
             return Ok(Status::NoHash { cause });
         }
         if served < all {
-            return Ok(Status::LoadsInPart { wrappers: served, of: all });
+            return Ok(Status::LoadsInPart {
+                wrappers: served,
+                of: all,
+            });
         }
         Ok(Status::Loads)
     }
@@ -163,7 +178,9 @@ impl<'a> ExaminedBinary<'a> {
     fn archive_fault(&self, gpu: &TargetId, is_all_served: bool) -> Option<Status> {
         let marker = self.file.marker()?;
         match self.file.installation()?.judge(gpu.processor()) {
-            Verdict::Damaged(error) => Some(Status::Damaged { cause: error.to_string() }),
+            Verdict::Damaged(error) => Some(Status::Damaged {
+                cause: error.to_string(),
+            }),
             // Generic code or SPIR-V that is installed may stand in for the missing archive.
             Verdict::Missing(processor) if !is_all_served => Some(Status::Missing {
                 archive: marker.main_path().replacen(
@@ -193,7 +210,15 @@ impl<'a> ExaminedBinary<'a> {
 fn installed_targets(file: &CodeFile) -> BTreeMap<u32, BTreeSet<TargetId>> {
     let mut bundles = BTreeMap::<u32, BTreeSet<TargetId>>::new();
     for (index, bundle) in (0..).zip(file.bundles()) {
-        bundles.insert(index, bundle.entries.iter().filter_map(Entry::target).cloned().collect());
+        bundles.insert(
+            index,
+            bundle
+                .entries
+                .iter()
+                .filter_map(Entry::target)
+                .cloned()
+                .collect(),
+        );
     }
     let (Some(split), Some(installation)) = (file.split(), file.installation()) else {
         return bundles;
@@ -208,7 +233,10 @@ fn installed_targets(file: &CodeFile) -> BTreeMap<u32, BTreeSet<TargetId>> {
         for index in 0..split.bundles().min(split.wrappers.len() as u32) {
             let key = Marker::key(&split.marker.kernel_name, index);
             for (listed, entry) in archive.entries_of(&key) {
-                bundles.entry(index).or_default().extend(entry.target(listed));
+                bundles
+                    .entry(index)
+                    .or_default()
+                    .extend(entry.target(listed));
             }
         }
     }

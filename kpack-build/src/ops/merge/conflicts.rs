@@ -14,22 +14,35 @@ use std::path::Path;
 const EXTERNALISED: [&[u8]; 2] = [b".intern.", b".static."];
 
 pub(crate) fn conflict(path: &Path, a: &Path, b: &Path, cause: &str) -> Error {
-    Error::at(path, format!("the shards {} and {} disagree: {cause}", a.display(), b.display()))
-        .of_kind(ErrorKind::Conflict)
+    Error::at(
+        path,
+        format!(
+            "the shards {} and {} disagree: {cause}",
+            a.display(),
+            b.display()
+        ),
+    )
+    .of_kind(ErrorKind::Conflict)
 }
 
 /// Fails if a processor needs generic code that only another shard built. Its own archive would
 /// lack that code, and some loaders stop at the first archive.
 pub(super) fn check_closure(shards: &Shards<'_>) -> Result<()> {
     for (path, archive) in &shards.files {
-        let Some(owner) = &archive.owner else { continue };
-        let Some(marker) = shards.markers.get(owner) else { continue };
+        let Some(owner) = &archive.owner else {
+            continue;
+        };
+        let Some(marker) = shards.markers.get(owner) else {
+            continue;
+        };
         let file_stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let (Some(_), Some((start, label))) = (parse_name(path), file_stem.rsplit_once('_')) else {
             continue;
         };
         for processor in marker.processors_in(label) {
-            let Some(generic) = generic_of(processor) else { continue };
+            let Some(generic) = generic_of(processor) else {
+                continue;
+            };
             let name = format!("{start}_{}.kpack", marker.label(generic));
             if let Some(other) = shards.files.get(&path.with_file_name(name))
                 && other.shard != archive.shard
@@ -81,17 +94,27 @@ pub(super) fn check_hosts(first: &ShardFile<'_>, other: &ShardFile<'_>) -> Resul
     {
         return Err(refuse("it looks for its archives in different places"));
     }
-    if let Some(name) = hashed_names(first)?.symmetric_difference(&hashed_names(other)?).next() {
-        return Err(refuse(&format!("only one has the kernel name {name}")).with_ways(&[
-            "With -fgpu-rdc, the hash in that name differs per target. Give each source file a \
+    if let Some(name) = hashed_names(first)?
+        .symmetric_difference(&hashed_names(other)?)
+        .next()
+    {
+        return Err(
+            refuse(&format!("only one has the kernel name {name}")).with_ways(&[
+                "With -fgpu-rdc, the hash in that name differs per target. Give each source file a \
              fixed -cuid=.",
-        ]));
+            ]),
+        );
     }
     Ok(())
 }
 
 fn search_folders(split: &Split) -> Vec<Option<&Path>> {
-    split.marker.search_paths.iter().map(|path| Path::new(path).parent()).collect()
+    split
+        .marker
+        .search_paths
+        .iter()
+        .map(|path| Path::new(path).parent())
+        .collect()
 }
 
 /// The names in `binary` that end in a hash of its command line.

@@ -67,7 +67,11 @@ pub(crate) fn merge(
         rewrite(&shards.files[&file.input.path], &shards, &edits, old, new)
     })?;
     writer.add_index(index(&shards, &packages))?;
-    Ok(Merged { shards: folders.len(), packages, effects: writer.finish()? })
+    Ok(Merged {
+        shards: folders.len(),
+        packages,
+        effects: writer.finish()?,
+    })
 }
 
 fn check_places(shards: &[PathBuf], output: &Path) -> Result<()> {
@@ -77,9 +81,11 @@ fn check_places(shards: &[PathBuf], output: &Path) -> Result<()> {
     for shard in shards {
         let real = shard.canonicalize().at(shard)?;
         if output.starts_with(&real) || real.starts_with(output) {
-            return Err(Error::at(shard, "this shard and the output lie one inside the other")
-                .of_kind(ErrorKind::Occupied)
-                .with_ways(&["Choose another output folder."]));
+            return Err(
+                Error::at(shard, "this shard and the output lie one inside the other")
+                    .of_kind(ErrorKind::Occupied)
+                    .with_ways(&["Choose another output folder."]),
+            );
         }
     }
     Ok(())
@@ -90,12 +96,19 @@ fn plan_markers<'a>(shards: &'a Shards<'_>) -> Result<Edits<'a>> {
         let edit = plan_marker(&shards.files[path], marker)?;
         Ok(edit.map(|edit| (path.as_path(), edit)))
     };
-    shards.markers.par_iter().map(plan).filter_map(Result::transpose).collect()
+    shards
+        .markers
+        .par_iter()
+        .map(plan)
+        .filter_map(Result::transpose)
+        .collect()
 }
 
 /// The edit that gives the host `binary` the `marker` of all shards, if it needs one.
 fn plan_marker(binary: &ShardFile<'_>, marker: &Marker) -> Result<Option<Edit>> {
-    let Some(split) = binary.split() else { return Ok(None) };
+    let Some(split) = binary.split() else {
+        return Ok(None);
+    };
     let edit = split.plan_update(&binary.input, marker.clone())?;
     // The resolver opens only the archives that the marker lists.
     let lists_others =
@@ -103,10 +116,12 @@ fn plan_marker(binary: &ShardFile<'_>, marker: &Marker) -> Result<Option<Edit>> 
     let is_needed = lists_others || marker.shared != split.marker.shared;
     if is_needed && (edit.is_none() || !split.needs.runs_anywhere) {
         let cause = "it cannot be made to load the archives of another shard";
-        return Err(Error::at(&binary.input.source, cause).of_kind(ErrorKind::Conflict).with_ways(
-            &["Split every shard with the same settings, and sign or fully strip only after the \
-             merge."],
-        ));
+        return Err(Error::at(&binary.input.source, cause)
+            .of_kind(ErrorKind::Conflict)
+            .with_ways(&[
+                "Split every shard with the same settings, and sign or fully strip only after the \
+             merge.",
+            ]));
     }
     Ok(edit)
 }
@@ -125,7 +140,10 @@ fn planned_files<'a>(
     let mut names = HashMap::<&str, Vec<&Path>>::new();
     for file in shards.files.values() {
         if let Some(split) = file.split() {
-            names.entry(&split.marker.kernel_name).or_default().push(&file.input.path);
+            names
+                .entry(&split.marker.kernel_name)
+                .or_default()
+                .push(&file.input.path);
         }
     }
     let mut planned = Vec::new();
@@ -139,14 +157,22 @@ fn planned_files<'a>(
             is_changed = file.shard != first_shard;
             part = Part::Archive(names[marker.kernel_name.as_str()].clone());
         }
-        let action = if is_changed { Action::Rewrite } else { Action::Copy };
+        let action = if is_changed {
+            Action::Rewrite
+        } else {
+            Action::Copy
+        };
         planned.push(PlannedFile::new(&file.package, &file.input, action, part));
     }
     planned
 }
 
 fn roots<'a>(shards: &'a Shards<'_>) -> Vec<(&'a PackageName, &'a Path)> {
-    shards.packages.iter().map(|package| (package, Path::new(""))).collect()
+    shards
+        .packages
+        .iter()
+        .map(|package| (package, Path::new("")))
+        .collect()
 }
 
 /// A host binary gets its new marker, and a later shard's archive gets that binary's identity.
@@ -159,7 +185,9 @@ fn rewrite(
 ) -> Result<()> {
     let input = &file.input;
     if let Some(split) = file.split() {
-        return split.update(&edits[input.path.as_path()], old, new).at(&input.source);
+        return split
+            .update(&edits[input.path.as_path()], old, new)
+            .at(&input.source);
     }
     copy_whole(old, input.stat.size, new)?;
     let identity = owners_marker(file, shards).and_then(|marker| marker.identity);
@@ -187,7 +215,11 @@ fn index(shards: &Shards<'_>, packages: &BTreeMap<PackageName, MergedPackage>) -
         index.packages.insert(name.clone(), package.bytes);
     }
     // A GPU of one shard may need the generic code that another has built for some binary.
-    let builds: BTreeSet<_> = shards.markers.values().map(|marker| &marker.packages).collect();
+    let builds: BTreeSet<_> = shards
+        .markers
+        .values()
+        .map(|marker| &marker.packages)
+        .collect();
     let names = builds.iter().flat_map(|packages| packages.keys());
     let gpus: BTreeSet<Processor> = names.filter_map(|name| name.parse().ok()).collect();
     for gpu in &gpus {
@@ -213,9 +245,12 @@ impl fmt::Display for Merged {
             count(self.shards, "shard"),
             count(self.packages.len(), "package")
         )?;
-        let rows = self.packages.iter().map(|(name, &MergedPackage { files, bytes })| {
-            [name.to_string(), count(files, "file"), size(bytes)]
-        });
+        let rows = self
+            .packages
+            .iter()
+            .map(|(name, &MergedPackage { files, bytes })| {
+                [name.to_string(), count(files, "file"), size(bytes)]
+            });
         table(f, &rows.collect::<Vec<_>>(), &[1, 2])?;
         self.effects.fmt(f)
     }

@@ -72,8 +72,11 @@ impl ShardCode {
     /// The names of the kernels are read only if there are other shards `to_compare` them with.
     fn read(shard: &Path, to_compare: bool) -> Result<Self> {
         let survey = Survey::of_packages(shard)?;
-        let files: Vec<CodeFile> =
-            survey.code_files(&Excludes::default()).into_iter().flatten().collect();
+        let files: Vec<CodeFile> = survey
+            .code_files(&Excludes::default())
+            .into_iter()
+            .flatten()
+            .collect();
         check_archives(&files)?;
 
         let split: Vec<&CodeFile> = files.iter().filter(|file| file.split().is_some()).collect();
@@ -88,14 +91,24 @@ impl ShardCode {
                 owners.insert(archive.to_owned(), file.input.path.clone());
             }
         }
-        let files = files.into_iter().map(|file| (file.input.source.clone(), file)).collect();
-        Ok(Self { files, kernels, owners })
+        let files = files
+            .into_iter()
+            .map(|file| (file.input.source.clone(), file))
+            .collect();
+        Ok(Self {
+            files,
+            kernels,
+            owners,
+        })
     }
 }
 
 /// Fails unless each split binary among `files` has all its archives, intact.
 fn check_archives(files: &[CodeFile]) -> Result<()> {
-    let installations: Vec<_> = files.par_iter().filter_map(CodeFile::installation).collect();
+    let installations: Vec<_> = files
+        .par_iter()
+        .filter_map(CodeFile::installation)
+        .collect();
     let mut absent = Vec::new();
     for installation in &installations {
         for (processor, _package) in installation.built(false) {
@@ -183,7 +196,9 @@ impl<'a> Shards<'a> {
 
     /// If `new` is a split binary, adds its processors to those of the earlier shards.
     fn join_marker(&mut self, new: &ShardFile<'a>) -> Result<()> {
-        let Some(Split { marker, .. }) = new.split() else { return Ok(()) };
+        let Some(Split { marker, .. }) = new.split() else {
+            return Ok(());
+        };
         let path = &new.input.path;
         let Some(joined) = self.markers.get_mut(path) else {
             self.markers.insert(path.clone(), marker.clone());
@@ -212,7 +227,11 @@ impl<'a> Shards<'a> {
             if !folder.is_dir() || folder.ends_with(&HOST) || is_reserved(&folder) {
                 continue;
             }
-            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let name = folder
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             let package = PackageName::try_from(name).map_err(|cause| Error::at(&folder, cause))?;
             self.packages.insert(package.clone());
             for mut input in Tree::new(&folder)?.inputs(None)? {

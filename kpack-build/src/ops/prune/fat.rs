@@ -18,8 +18,11 @@ use std::ops::Range;
 const HIGH_LEVEL: i32 = 19;
 
 fn kept_entries<'a>(bundle: &'a Bundle, settings: &Settings) -> Vec<&'a Entry> {
-    let is_kept =
-        |entry: &&Entry| entry.target().is_some_and(|target| settings.targets.keeps(target));
+    let is_kept = |entry: &&Entry| {
+        entry
+            .target()
+            .is_some_and(|target| settings.targets.keeps(target))
+    };
     bundle.entries.iter().filter(is_kept).collect()
 }
 
@@ -37,7 +40,13 @@ pub(super) fn write(
     mut new: &File,
 ) -> Result<Outcome> {
     let input = &item.input;
-    let Some(fat @ Fat { rewriter: Ok(rewriter), .. }) = item.fat() else {
+    let Some(
+        fat @ Fat {
+            rewriter: Ok(rewriter),
+            ..
+        },
+    ) = item.fat()
+    else {
         unreachable!("only a binary with a rewriter is pruned");
     };
     let section = rewriter.section();
@@ -47,9 +56,18 @@ pub(super) fn write(
         levels.push(HIGH_LEVEL);
     }
     for level in levels {
-        let pruner = Pruner { settings, level, old };
-        let places = pruner.write_bundles(&fat.bundles, section.start, new).at(&input.source)?;
-        let last = places.last().cloned().unwrap_or(section.start..section.start);
+        let pruner = Pruner {
+            settings,
+            level,
+            old,
+        };
+        let places = pruner
+            .write_bundles(&fat.bundles, section.start, new)
+            .at(&input.source)?;
+        let last = places
+            .last()
+            .cloned()
+            .unwrap_or(section.start..section.start);
         if last.end <= section.end {
             let mut starts = Vec::new();
             for (bundle, place) in fat.bundles.iter().zip(&places) {
@@ -61,12 +79,17 @@ pub(super) fn write(
             check(fat, new).at(&input.source)?;
             return Ok(Outcome::Pruned);
         }
-        log::debug!("{}: at level {level}, its pruned bundles do not fit", input.path.display());
+        log::debug!(
+            "{}: at level {level}, its pruned bundles do not fit",
+            input.path.display()
+        );
         new.set_len(0)?;
         new.rewind()?;
     }
     copy_whole(&input.open()?, input.stat.size, new)?;
-    Ok(Outcome::LeftFat(Reason::unsupported("its pruned bundles would be larger than its own")))
+    Ok(Outcome::LeftFat(Reason::unsupported(
+        "its pruned bundles would be larger than its own",
+    )))
 }
 
 /// Reads the `new` file back, since a broken binary must never replace a working one.
@@ -96,10 +119,12 @@ impl Pruner<'_> {
     ) -> Result<Vec<Range<u64>>> {
         let mut places = Vec::new();
         let mut end = origin;
-        for batch in stream::batches(bundles, stream::FILE_BUDGET, |bundle| self.memory_for(bundle))
-        {
-            let pruned =
-                batch.par_iter().map_init(Vec::new, |scratch, bundle| self.prune(bundle, scratch));
+        for batch in stream::batches(bundles, stream::FILE_BUDGET, |bundle| {
+            self.memory_for(bundle)
+        }) {
+            let pruned = batch
+                .par_iter()
+                .map_init(Vec::new, |scratch, bundle| self.prune(bundle, scratch));
             let pruned: Vec<Vec<u8>> = pruned.collect::<Result<_>>()?;
             for (bundle, bytes) in batch.iter().zip(pruned) {
                 // A bundle keeps the alignment that it had.
@@ -115,7 +140,10 @@ impl Pruner<'_> {
     }
 
     fn memory_for(&self, bundle: &Bundle) -> u64 {
-        let kept: u64 = kept_entries(bundle, self.settings).iter().map(|entry| entry.size).sum();
+        let kept: u64 = kept_entries(bundle, self.settings)
+            .iter()
+            .map(|entry| entry.size)
+            .sum();
         kept + stream::window(bundle)
     }
 
@@ -124,8 +152,10 @@ impl Pruner<'_> {
             return Ok(bundle.read_with_hash(self.old)?);
         }
         let entries = kept_entries(bundle, self.settings);
-        let mut sizes: Vec<_> =
-            entries.iter().map(|entry| (entry.id.as_str(), entry.size)).collect();
+        let mut sizes: Vec<_> = entries
+            .iter()
+            .map(|entry| (entry.id.as_str(), entry.size))
+            .collect();
         // The bundle grows with the code that is really there, since a header can claim any size.
         let mut plain = vec![0; Shape::new(&sizes).header.len()];
         let mut reader = PayloadReader::new(bundle, self.old);
@@ -137,7 +167,9 @@ impl Pruner<'_> {
             };
             let start = plain.len().next_multiple_of(ALIGNMENT as usize);
             let growth = start - plain.len() + code.len();
-            plain.try_reserve(growth).map_err(kpack_format::Error::from)?;
+            plain
+                .try_reserve(growth)
+                .map_err(kpack_format::Error::from)?;
             plain.resize(start, 0);
             plain.extend_from_slice(&code);
             *size = code.len() as u64;

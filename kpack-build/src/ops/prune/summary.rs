@@ -43,7 +43,9 @@ impl Pruned {
             match file.outcome {
                 // A further hard link to a file has no size of its own.
                 Outcome::Pruned if file.bytes_before > 0 => {
-                    pruned.binaries.insert(path, (file.bytes_before, file.bytes_after));
+                    pruned
+                        .binaries
+                        .insert(path, (file.bytes_before, file.bytes_after));
                 }
                 Outcome::Dropped | Outcome::Stale => {
                     pruned.removed.insert(path, file.bytes_before);
@@ -72,7 +74,11 @@ impl fmt::Display for Pruned {
         if !self.removed.is_empty() {
             let verb = self.effects.verb("Removed", "Would remove");
             let files = count(self.removed.len(), "file");
-            writeln!(f, "{verb} {files} for other GPUs, {}.", size(self.removed.values().sum()))?;
+            writeln!(
+                f,
+                "{verb} {files} for other GPUs, {}.",
+                size(self.removed.values().sum())
+            )?;
             if self.effects.dry_run {
                 list(f, self.removed.keys())?;
             }
@@ -80,7 +86,12 @@ impl fmt::Display for Pruned {
         for (path, cause) in &self.left_whole {
             writeln!(f, "Left whole: {}: {}.", OneLine(path), OneLine(cause))?;
         }
-        writeln!(f, "Before: {}. After: {}.", size(self.bytes_before), size(self.bytes_after))?;
+        writeln!(
+            f,
+            "Before: {}. After: {}.",
+            size(self.bytes_before),
+            size(self.bytes_after)
+        )?;
         self.effects.fmt(f)?;
         for note in &self.notes {
             writeln!(f, "Note: {}.", OneLine(note))?;

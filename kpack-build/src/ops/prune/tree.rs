@@ -68,8 +68,10 @@ fn refuse_debug_packages(settings: &Settings) -> Result<()> {
 
 fn refuse_lone_split_binary(items: &[Item], tree: &Tree) -> Result<()> {
     if !tree.is_folder() && items.iter().any(|item| item.split().is_some()) {
-        return Err(Error::at(tree.path(), "it is split, so its code is in other files")
-            .with_ways(&["Prune the folder that holds both it and its archives."]));
+        return Err(
+            Error::at(tree.path(), "it is split, so its code is in other files")
+                .with_ways(&["Prune the folder that holds both it and its archives."]),
+        );
     }
     Ok(())
 }
@@ -93,12 +95,16 @@ fn choose_fates(items: &mut [Item], settings: &Settings) -> Result<Findings> {
     let mut findings = Findings::default();
     for item in items.iter_mut() {
         if let Some(audience) = &item.audience {
-            findings.targets.extend(audience.processors().into_iter().map(TargetId::from));
+            findings
+                .targets
+                .extend(audience.processors().into_iter().map(TargetId::from));
             findings.has_code_left |= !matches!(item.fate, Fate::Drop);
         }
         let Some(file) = &item.file else { continue };
         if item.is_excluded {
-            findings.needed_archives.extend(file.archives().into_iter().map(PathBuf::from));
+            findings
+                .needed_archives
+                .extend(file.archives().into_iter().map(PathBuf::from));
         } else if let Some(fat) = file.fat() {
             item.fate = findings.fate_of_fat(file, fat, settings);
         } else if let Some(split) = file.split() {
@@ -121,8 +127,10 @@ impl Findings {
         self.targets.extend(fat.targets().cloned());
         let keeps_code = fat.targets().any(|target| settings.targets.keeps(target));
         self.has_code_left |= keeps_code;
-        let changes =
-            fat.bundles.iter().any(|bundle| bundle.lacks_hash() || !fat::stays(bundle, settings));
+        let changes = fat
+            .bundles
+            .iter()
+            .any(|bundle| bundle.lacks_hash() || !fat::stays(bundle, settings));
         match &fat.rewriter {
             Err(reason) if changes || *reason == Reason::NotLinked => {
                 Fate::LeaveFat(reason.clone())
@@ -161,7 +169,8 @@ impl Findings {
             keeps_code = true;
             if strips && may_have_debug_data(&*file.library.open(&archive.real)?) {
                 let cause = "it is split, so its debug data stays; unpack it first";
-                self.left_whole.insert(portable(&file.input.path), cause.into());
+                self.left_whole
+                    .insert(portable(&file.input.path), cause.into());
             }
         }
         if !keeps_code {
@@ -173,13 +182,16 @@ impl Findings {
 
     fn note_emptied(&mut self, file: &CodeFile) {
         let path = portable(&file.input.path);
-        self.notes.push(format!("{path} has no code for these targets, so it has none left"));
+        self.notes.push(format!(
+            "{path} has no code for these targets, so it has none left"
+        ));
     }
 
     fn refuse_pointless_run(&self, items: &[Item], tree: &Tree, settings: &Settings) -> Result<()> {
         let removes_nothing = settings.targets.0.is_empty() && settings.debug() != DebugData::Strip;
-        let changes_any =
-            items.iter().any(|item| matches!(item.fate, Fate::Prune | Fate::Update(_)));
+        let changes_any = items
+            .iter()
+            .any(|item| matches!(item.fate, Fate::Prune | Fate::Update(_)));
         if removes_nothing && !changes_any {
             return Err(Error::settings("nothing would be pruned")
                 .with_ways(&["Name the GPUs to keep with {targets}."]));
@@ -207,8 +219,12 @@ fn fate_of_split(file: &CodeFile, split: &Split, settings: &Settings) -> Result<
     // The marker must forget the removed processors, or `verify` would find their packages
     // incomplete.
     let mut marker = old.clone();
-    marker.packages.retain(|processor, _| keeps_archive(old, old.label(processor), settings));
-    marker.shared.retain(|_, label| keeps_archive(old, label, settings));
+    marker
+        .packages
+        .retain(|processor, _| keeps_archive(old, old.label(processor), settings));
+    marker
+        .shared
+        .retain(|_, label| keeps_archive(old, label, settings));
     if marker.packages.is_empty() {
         marker = old.clone();
     }
@@ -220,9 +236,15 @@ fn fate_of_split(file: &CodeFile, split: &Split, settings: &Settings) -> Result<
 
 /// The processors in the archive with this `label`.
 fn targets_in(marker: &Marker, label: &str) -> Vec<TargetId> {
-    marker.processors_in(label).into_iter().filter_map(|name| name.parse().ok()).collect()
+    marker
+        .processors_in(label)
+        .into_iter()
+        .filter_map(|name| name.parse().ok())
+        .collect()
 }
 
 fn keeps_archive(marker: &Marker, label: &str, settings: &Settings) -> bool {
-    targets_in(marker, label).iter().any(|target| settings.targets.keeps(target))
+    targets_in(marker, label)
+        .iter()
+        .any(|target| settings.targets.keeps(target))
 }

@@ -41,11 +41,21 @@ pub(super) fn compare_trees(
     let settings = tree.settings;
     // Two single files are compared whatever their names.
     let are_single_files = !tree.survey.is_folder && !original.is_folder;
-    let key = |input: &Input| if are_single_files { PathBuf::new() } else { input.path.clone() };
+    let key = |input: &Input| {
+        if are_single_files {
+            PathBuf::new()
+        } else {
+            input.path.clone()
+        }
+    };
 
     let mut comparisons = BTreeMap::new();
     let binaries = fat_binaries(original, settings)?;
-    let files: HashMap<_, _> = tree.files.iter().map(|file| (key(&file.input), file)).collect();
+    let files: HashMap<_, _> = tree
+        .files
+        .iter()
+        .map(|file| (key(&file.input), file))
+        .collect();
     for old in &binaries {
         let comparison = match files.get(&key(&old.input)) {
             Some(new) => compare_code(new, old, tree).unwrap_or_else(Comparison::Differs),
@@ -54,8 +64,12 @@ pub(super) fn compare_trees(
         comparisons.insert(old.input.path.clone(), comparison);
     }
 
-    let inputs: HashMap<_, _> =
-        tree.survey.inputs.iter().map(|input| (key(input), input)).collect();
+    let inputs: HashMap<_, _> = tree
+        .survey
+        .inputs
+        .iter()
+        .map(|input| (key(input), input))
+        .collect();
     let is_compared = |input: &&Input| match audience(input, settings) {
         _ if input.stat.kind != Kind::File => false,
         Some(audience) => settings.targets.keeps_files_for(&audience),
@@ -82,12 +96,17 @@ fn audience(input: &Input, settings: &Settings) -> Option<Audience> {
 
 /// The fat binaries of `original` that are no database files.
 fn fat_binaries(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>> {
-    let mut files =
-        original.code_files(&settings.exclude).into_iter().collect::<Result<Vec<_>>>()?;
+    let mut files = original
+        .code_files(&settings.exclude)
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     if let Some(split) = files.iter().find(|file| file.split().is_some())
         && !files.iter().any(CodeFile::is_fat)
     {
-        return Err(Error::at(&split.input.source, "it is split, so it is not the fat original"));
+        return Err(Error::at(
+            &split.input.source,
+            "it is split, so it is not the fat original",
+        ));
     }
     files.retain(|file| file.is_fat() && audience(&file.input, settings).is_none());
     Ok(files)
@@ -113,8 +132,11 @@ fn compare_code(
     let now = Served::of(file, tree.intact, targets, &mut stripped)?;
     let before = Served::of(original, tree.intact, targets, &mut stripped)?;
     if now.wrappers() != before.wrappers() {
-        let cause =
-            format!("it has {}, and had {}", count(now.wrappers(), "wrapper"), before.wrappers());
+        let cause = format!(
+            "it has {}, and had {}",
+            count(now.wrappers(), "wrapper"),
+            before.wrappers()
+        );
         return Err(Error::at(&file.input.source, cause));
     }
 

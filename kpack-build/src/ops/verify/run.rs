@@ -59,7 +59,13 @@ pub(crate) fn verify_with(
     let survey = Survey::new(path, None)?;
     let files = verification.read_headers(&survey, settings)?;
     let intact = verification.read_archives(&files);
-    let tree = CheckedTree { path, survey: &survey, files: &files, intact: &intact, settings };
+    let tree = CheckedTree {
+        path,
+        survey: &survey,
+        files: &files,
+        intact: &intact,
+        settings,
+    };
 
     verification.check_packages(&tree);
     verification.check_hashes(&tree);
@@ -95,14 +101,18 @@ impl Verification {
     fn read_archives(&mut self, files: &[CodeFile]) -> IntactArchives {
         let (intact, faults) = IntactArchives::read(files);
         self.archives = intact.len();
-        self.problems.extend(faults.into_iter().map(Problem::of_archive));
+        self.problems
+            .extend(faults.into_iter().map(Problem::of_archive));
         intact
     }
 
     /// Each package must be installed whole or not at all.
     fn check_packages(&mut self, tree: &CheckedTree<'_>) {
-        let installations: Vec<_> =
-            tree.files.par_iter().filter_map(CodeFile::installation).collect();
+        let installations: Vec<_> = tree
+            .files
+            .par_iter()
+            .filter_map(CodeFile::installation)
+            .collect();
         for fault in installation::faults(&installations, &tree.settings.targets) {
             self.problems.push(Problem::of_archive(fault));
         }
@@ -168,7 +178,12 @@ impl Verification {
             return;
         }
         let mut error = Error::at(tree.path, "it has no split binary to check");
-        if tree.survey.inputs.iter().any(|input| input.path.extension() == Some("whl".as_ref())) {
+        if tree
+            .survey
+            .inputs
+            .iter()
+            .any(|input| input.path.extension() == Some("whl".as_ref()))
+        {
             error = error.with_ways(&[
                 "To check wheels, name one host wheel. Its device wheels are read too.",
             ]);
@@ -185,7 +200,11 @@ impl Verification {
 impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for path in &self.not_compared {
-            writeln!(f, "Not compared: {}: the original has no such fat binary.", OneLine(path))?;
+            writeln!(
+                f,
+                "Not compared: {}: the original has no such fat binary.",
+                OneLine(path)
+            )?;
         }
         let is_split = self.binaries + self.archives > 0;
         if is_split {
@@ -198,7 +217,10 @@ impl fmt::Display for Verification {
         }
         if self.compared > 0 {
             let pairs = count(self.compared, "pair");
-            write!(f, "; the code matches the original for {pairs} of wrapper and GPU")?;
+            write!(
+                f,
+                "; the code matches the original for {pairs} of wrapper and GPU"
+            )?;
         }
         if self.same_files > 0 {
             write!(f, "; {} unchanged", count(self.same_files, "file"))?;

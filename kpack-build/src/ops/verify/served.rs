@@ -65,8 +65,13 @@ impl IntactArchive {
             distinct.insert((entry.place(), entry.whole().original_size), entry);
         }
         let entries = distinct.into_values().map(|entry| (entry.place(), entry));
-        let hashes = read_entries(&archive, path, entries, |place, code| Ok((place, hash(code))))?;
-        Ok(Self { archive, hashes: hashes.into_iter().collect() })
+        let hashes = read_entries(&archive, path, entries, |place, code| {
+            Ok((place, hash(code)))
+        })?;
+        Ok(Self {
+            archive,
+            hashes: hashes.into_iter().collect(),
+        })
     }
 }
 
@@ -101,7 +106,10 @@ impl<'a> Served<'a> {
         match &file.code {
             DeviceCode::Fat(fat) => Self::of_fat(file, fat, targets, stripped),
             DeviceCode::Split(split) => Ok(Self::of_split(file, split, intact)),
-            _ => Err(Error::at(&file.input.source, "it is no longer a HIP binary")),
+            _ => Err(Error::at(
+                &file.input.source,
+                "it is no longer a HIP binary",
+            )),
         }
     }
 
@@ -151,7 +159,10 @@ impl<'a> Served<'a> {
             }
             bundles.push(bundle);
         }
-        Self::Bundles { wrappers: split.wrappers.clone(), bundles }
+        Self::Bundles {
+            wrappers: split.wrappers.clone(),
+            bundles,
+        }
     }
 
     pub fn wrappers(&self) -> usize {
@@ -163,9 +174,11 @@ impl<'a> Served<'a> {
 
     pub fn targets(&self) -> BTreeSet<TargetId> {
         match self {
-            Self::Bundles { bundles, .. } => {
-                bundles.iter().flatten().map(|(target, _)| target.clone()).collect()
-            }
+            Self::Bundles { bundles, .. } => bundles
+                .iter()
+                .flatten()
+                .map(|(target, _)| target.clone())
+                .collect(),
             Self::Loaded(code) => code.targets(),
         }
     }
@@ -207,7 +220,10 @@ impl<'a> SplitCode<'a> {
     }
 
     fn targets(&self) -> BTreeSet<TargetId> {
-        let listed = self.archives.iter().flat_map(|(_, read)| read.archive.targets());
+        let listed = self
+            .archives
+            .iter()
+            .flat_map(|(_, read)| read.archive.targets());
         listed.filter_map(|target| target.parse().ok()).collect()
     }
 
@@ -216,7 +232,9 @@ impl<'a> SplitCode<'a> {
         let candidates = lookup::candidates_for(device);
         let opened = self.opened_for(&candidates);
         let archives: Vec<_> = opened.iter().map(|read| &*read.archive).collect();
-        let matches: Vec<_> = lookup::matches(&archives, &candidates).take(tries).collect();
+        let matches: Vec<_> = lookup::matches(&archives, &candidates)
+            .take(tries)
+            .collect();
         let load = |index: u32| {
             let key = self.key(index);
             for &(position, target) in &matches {
@@ -226,7 +244,11 @@ impl<'a> SplitCode<'a> {
             }
             None
         };
-        self.split.wrappers.iter().map(|index| index.and_then(load)).collect()
+        self.split
+            .wrappers
+            .iter()
+            .map(|index| index.and_then(load))
+            .collect()
     }
 
     /// The archives that a loader opens for these `candidates`, in its order.
@@ -235,7 +257,9 @@ impl<'a> SplitCode<'a> {
         let mut ranked = Vec::new();
         for &(installed, read) in &self.archives {
             let rank = match &installed.target {
-                Some(target) => candidates.iter().position(|name| *target == marker.label(name)),
+                Some(target) => candidates
+                    .iter()
+                    .position(|name| *target == marker.label(name)),
                 None => Some(0),
             };
             if let Some(rank) = rank {
@@ -249,7 +273,9 @@ impl<'a> SplitCode<'a> {
 
 /// Checks that each wrapper of a split binary leads to its code. Returns whether any `chosen` device gets some.
 pub(super) fn check(file: &CodeFile, intact: &IntactArchives, chosen: &Targets) -> Result<bool> {
-    let Some(split) = file.split() else { return Ok(false) };
+    let Some(split) = file.split() else {
+        return Ok(false);
+    };
     let installed = &file.installed;
     let fault = |cause: String| Err(Error::at(&file.input.source, cause));
     let code = SplitCode::new(split, installed, intact);
@@ -259,8 +285,15 @@ pub(super) fn check(file: &CodeFile, intact: &IntactArchives, chosen: &Targets) 
         let Some(key) = index.map(|index| code.key(index)) else {
             return fault(format!("wrapper {wrapper} does not point at the marker"));
         };
-        if is_readable && !code.archives.iter().any(|(_, read)| read.archive.has_name(&key)) {
-            return fault(format!("wrapper {wrapper} finds no code: no archive has {key}"));
+        if is_readable
+            && !code
+                .archives
+                .iter()
+                .any(|(_, read)| read.archive.has_name(&key))
+        {
+            return fault(format!(
+                "wrapper {wrapper} finds no code: no archive has {key}"
+            ));
         }
     }
 

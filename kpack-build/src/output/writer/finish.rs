@@ -38,7 +38,11 @@ impl TreeWriter {
         }
         warnings.extend(self.note_on_lost_attributes());
         warnings.extend(self.journal.note.take());
-        Ok(SideEffects { stale, warnings, dry_run: self.dry_run })
+        Ok(SideEffects {
+            stale,
+            warnings,
+            dry_run: self.dry_run,
+        })
     }
 
     fn changes(&mut self) -> Result<Changes> {
@@ -65,19 +69,29 @@ impl TreeWriter {
             superseded: &self.superseded,
         };
         let removals = run.removals();
-        Ok(Changes { outputs, names, in_the_way, removals })
+        Ok(Changes {
+            outputs,
+            names,
+            in_the_way,
+            removals,
+        })
     }
 
     /// Checks that `output` may be published. Returns the paths of our own that must go first.
     fn check_output(&self, output: &Output) -> Result<Vec<PathBuf>> {
         // A copy has been checked, but a folder of ours may still have to make way for it.
-        let was_folder =
-            self.record.get(&output.path).is_some_and(|written| written.content == Content::Folder);
+        let was_folder = self
+            .record
+            .get(&output.path)
+            .is_some_and(|written| written.content == Content::Folder);
         if output.is_cleared && !was_folder {
             return Ok(Vec::new());
         }
         let is_lossless = || {
-            output.staged.as_ref().is_some_and(|staged| is_equal(staged.path(), &output.path))
+            output
+                .staged
+                .as_ref()
+                .is_some_and(|staged| is_equal(staged.path(), &output.path))
                 || output
                     .original
                     .as_ref()
@@ -96,7 +110,8 @@ impl TreeWriter {
         self.remove_stale(&changes)?;
 
         self.forget_removed(&mut record, &changes);
-        self.journal.commit((record != self.record).then_some(&record))?;
+        self.journal
+            .commit((record != self.record).then_some(&record))?;
         self.journal.close();
         if let Some(lock) = &mut self.lock {
             lock.keep_folders();
@@ -108,7 +123,9 @@ impl TreeWriter {
     fn record_with(&self, outputs: &[Output]) -> Record {
         let mut record = self.with_folders(self.record.clone());
         for output in outputs {
-            let Some(content) = output.content else { continue };
+            let Some(content) = output.content else {
+                continue;
+            };
             let mut written = self.written(content, output.binaries.clone());
             written.identity = match &output.staged {
                 Some(staged) => identity(staged.path()),
@@ -127,7 +144,8 @@ impl TreeWriter {
         for path in &changes.removals.paths {
             record.seal(path);
         }
-        self.journal.announce_files(record, !changes.removals.paths.is_empty())
+        self.journal
+            .announce_files(record, !changes.removals.paths.is_empty())
     }
 
     fn remove_stale(&mut self, changes: &Changes) -> Result<()> {
@@ -135,7 +153,8 @@ impl TreeWriter {
         let replaced: HashSet<&PathBuf> = changes.in_the_way.iter().collect();
         // A symlink is known by its target, so after a kill no rerun could tell that a dangling one
         // should go.
-        self.left_out.sort_by_cached_key(|path| Reverse(links_to_follow(path)));
+        self.left_out
+            .sort_by_cached_key(|path| Reverse(links_to_follow(path)));
         let stays = |folder: &Path| folder == self.layout.output || self.folders.is_needed(folder);
         for path in changes.removals.paths.iter().chain(&self.left_out) {
             if !replaced.contains(path) {

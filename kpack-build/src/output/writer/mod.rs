@@ -84,12 +84,21 @@ impl TreeWriter {
     }
 
     fn guard(&self) -> Guard<'_> {
-        Guard { protected: &self.protected, record: &self.record, overwrite: self.overwrite }
+        Guard {
+            protected: &self.protected,
+            record: &self.record,
+            overwrite: self.overwrite,
+        }
     }
 
     fn binary_names(&self, part: &Part<'_>) -> BTreeSet<Name> {
-        let Part::Archive(binaries) = part else { return BTreeSet::new() };
-        binaries.iter().map(|path| self.record.name(&self.layout.root(&HOST).join(path))).collect()
+        let Part::Archive(binaries) = part else {
+            return BTreeSet::new();
+        };
+        binaries
+            .iter()
+            .map(|path| self.record.name(&self.layout.root(&HOST).join(path)))
+            .collect()
     }
 
     fn written(&self, content: Content, binaries: BTreeSet<Name>) -> Written {
@@ -190,18 +199,21 @@ impl TreeWriter {
             return Ok(());
         }
         let _phase = Phase::start("copying");
-        files.par_iter().filter(|file| file.action == Action::Copy).try_for_each(|file| {
-            let size = file.input.stat.size;
-            let copy = |old: &File, new: &File| fs::copy_whole(old, size, new);
-            let ready = match file.input.stat.kind {
-                Kind::File => stage::regular(file, &self.layout, copy)?,
-                Kind::Symlink => vec![stage::symlink(file, &self.layout)?],
-                Kind::Folder | Kind::Special => return Ok(()),
-            };
-            self.add_staged(file, ready);
-            progress(size);
-            Ok(())
-        })
+        files
+            .par_iter()
+            .filter(|file| file.action == Action::Copy)
+            .try_for_each(|file| {
+                let size = file.input.stat.size;
+                let copy = |old: &File, new: &File| fs::copy_whole(old, size, new);
+                let ready = match file.input.stat.kind {
+                    Kind::File => stage::regular(file, &self.layout, copy)?,
+                    Kind::Symlink => vec![stage::symlink(file, &self.layout)?],
+                    Kind::Folder | Kind::Special => return Ok(()),
+                };
+                self.add_staged(file, ready);
+                progress(size);
+                Ok(())
+            })
     }
 
     /// Stages the `files` that change. `fill` gets each, its open input, and the empty new one.
@@ -234,10 +246,17 @@ impl TreeWriter {
         access: Option<&Access>,
     ) -> Result<()> {
         let Some(staged) = staged else {
-            self.push(Output { is_cleared: true, ..self.output(path, part, None) });
+            self.push(Output {
+                is_cleared: true,
+                ..self.output(path, part, None)
+            });
             return Ok(());
         };
-        let file = File::options().read(true).write(true).open(staged.path()).at(&path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(staged.path())
+            .at(&path)?;
         let ready = stage::close(staged, &file, access, &self.layout).at(&path)?;
         self.push(self.output(path, part, Some(ready)));
         Ok(())
@@ -272,7 +291,11 @@ impl TreeWriter {
 
     /// Adds the index beside the packages.
     pub fn add_index(&self, index: Index) -> Result<()> {
-        self.add_bytes(self.layout.output.join(fs::INDEX), &Part::Index, &index.finish())
+        self.add_bytes(
+            self.layout.output.join(fs::INDEX),
+            &Part::Index,
+            &index.finish(),
+        )
     }
 
     /// A folder for work whose results are then added. It is on the output's file system.

@@ -47,7 +47,11 @@ impl TreeWriter {
     fn check_folders(&self) -> Result<FolderPlaces> {
         let mut places = FolderPlaces::default();
         for folder in self.folders.paths() {
-            if places.in_the_way.iter().any(|file| folder.starts_with(file)) {
+            if places
+                .in_the_way
+                .iter()
+                .any(|file| folder.starts_with(file))
+            {
                 continue;
             }
             if self.guard().check_folder(folder)? {
@@ -57,7 +61,9 @@ impl TreeWriter {
             }
         }
         if let Some(lock) = &self.lock {
-            places.existing.retain(|folder| !lock.created().contains(folder));
+            places
+                .existing
+                .retain(|folder| !lock.created().contains(folder));
         }
         Ok(places)
     }
@@ -67,14 +73,18 @@ impl TreeWriter {
         let source = self.layout.source.as_ref();
         self.folders.claim(|path| {
             !places.existing.contains(path)
-                || self.record.get(path).is_some_and(|written| written.is_from(source))
+                || self
+                    .record
+                    .get(path)
+                    .is_some_and(|written| written.is_from(source))
         });
     }
 
     /// Makes the checks that are possible before any work.
     fn check_files(&self, files: &[PlannedFile<'_>], places: &FolderPlaces) -> Result<()> {
         let refusal = files.par_iter().find_map_first(|file| {
-            file.names().find_map(|name| self.check_name(file, name, places).err())
+            file.names()
+                .find_map(|name| self.check_name(file, name, places).err())
         });
         match refusal {
             Some(refusal) => Err(refusal),
@@ -104,7 +114,8 @@ impl TreeWriter {
             ]));
         }
         if file.action == Action::Copy {
-            self.guard().check_file(&path, || is_equal(&name.source, &path))?;
+            self.guard()
+                .check_file(&path, || is_equal(&name.source, &path))?;
         }
         Ok(())
     }
@@ -119,7 +130,8 @@ impl TreeWriter {
             publish::remove(path)?;
         }
         let scratch_parent = self.lock.as_ref().and_then(Lock::scratch_parent);
-        self.folders.create(|path| self.layout.is_swept(path) && Some(path) != scratch_parent)
+        self.folders
+            .create(|path| self.layout.is_swept(path) && Some(path) != scratch_parent)
     }
 
     /// Notes the files that are not staged: those that stay or are removed in place, and every file
