@@ -6,61 +6,22 @@ use crate::support::{Sandbox, assert_has, outcome};
 use serde_json::json;
 
 /// A preset, a path, and the package that it goes to.
+#[rustfmt::skip]
 pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("rocblas", "lib/rocblas/library/T_gfx942.co", "gfx942"),
-    (
-        "rocblas",
-        "lib/rocblas/library/K-gfx90a-xnack-.hsaco",
-        "gfx90a",
-    ),
-    (
-        "rocblas",
-        "lib/rocblas/library/gfx950/TensileManifest.txt",
-        "gfx950",
-    ),
-    (
-        "rocblas",
-        "lib/rocblas/library/gfx950/T_gfx942.dat",
-        "gfx942",
-    ),
-    (
-        "rocblas",
-        "lib/rocblas/library/T_gfx1250-strict_gfx942.dat",
-        "gfx1250",
-    ),
-    (
-        "rocblas",
-        "lib/rocblas/library/Kernels_gfx11-generic.hsaco",
-        "gfx11-generic",
-    ),
-    (
-        "hipblaslt",
-        "lib/hipblaslt/library/gfx1250v0/kernels_gfx1250.co",
-        "gfx1250",
-    ),
-    (
-        "hipblaslt",
-        "lib/hipblaslt/library/gfx1250v0/index_gfx1250.dat.zlib",
-        "gfx1250",
-    ),
+    ("rocblas", "lib/rocblas/library/K-gfx90a-xnack-.hsaco", "gfx90a"),
+    ("rocblas", "lib/rocblas/library/gfx950/TensileManifest.txt", "gfx950"),
+    ("rocblas", "lib/rocblas/library/gfx950/T_gfx942.dat", "gfx942"),
+    ("rocblas", "lib/rocblas/library/T_gfx1250-strict_gfx942.dat", "gfx1250"),
+    ("rocblas", "lib/rocblas/library/Kernels_gfx11-generic.hsaco", "gfx11-generic"),
+    ("hipblaslt", "lib/hipblaslt/library/gfx1250v0/kernels_gfx1250.co", "gfx1250"),
+    ("hipblaslt", "lib/hipblaslt/library/gfx1250v0/index_gfx1250.dat.zlib", "gfx1250"),
     ("aotriton", "lib/aotriton.images/amd-gfx140x/k", "gfx140x"),
     ("rocblas", "lib/rocblas/library/T_fallback.dat", "host"),
-    ("rocblas", "lib/rocblas/library/T_gfx942.dat.zlib", "host"),
-    (
-        "hipblaslt",
-        "lib/hipblaslt/library/gfx90a-xnack+/x.yaml",
-        "gfx90a",
-    ),
-    (
-        "hipsparselt",
-        "lib/hipsparselt/library/T_gfx1201.co",
-        "gfx1201",
-    ),
-    (
-        "aotriton",
-        "lib/aotriton.images/amd-gfx942/f/k.aks2",
-        "gfx942",
-    ),
+    ("rocblas", "lib/rocblas/library/T_gfx942.dat.zlib", "gfx942"),
+    ("hipblaslt", "lib/hipblaslt/library/gfx90a-xnack+/x.yaml", "gfx90a"),
+    ("hipsparselt", "lib/hipsparselt/library/T_gfx1201.co", "gfx1201"),
+    ("aotriton", "lib/aotriton.images/amd-gfx942/f/k.aks2", "gfx942"),
     ("aotriton", "lib/aotriton.images/amd-gfx11xx/k", "gfx11"),
     ("aotriton", "lib/aotriton.images/amd-gfx115x/k", "gfx115x"),
     ("aotriton", "lib/aotriton.images/amd-gfx120x/k", "gfx12-0"),
@@ -73,57 +34,42 @@ pub const EXAMPLES: &[(&str, &str, &str)] = &[
     ("miopen", "share/miopen/db/gfx1030_36.kdb", "gfx1030"),
     ("miopen", "share/miopen/db/gfx1103.db.txt", "gfx1103"),
     ("miopen", "share/miopen/db/gfx942.kdb.bz2", "host"),
-    (
-        "hipkernelprovider",
-        "lib/engines/arch_content/rocke/gfx942/a.kpack",
-        "gfx942",
-    ),
-    (
-        "hipkernelprovider",
-        "lib/engines/test_arch_content/gfx950/gfx942/y",
-        "gfx950",
-    ),
-    (
-        "hipkernelprovider",
-        "lib/engines/arch_content/a_gfx942.kpack",
-        "host",
-    ),
+    ("hipkernelprovider", "lib/engines/arch_content/rocke/gfx942/a.kpack", "gfx942"),
+    ("hipkernelprovider", "lib/engines/test_arch_content/gfx950/gfx942/y", "gfx950"),
+    ("hipkernelprovider", "lib/engines/arch_content/a_gfx942.kpack", "host"),
     ("hipkernelprovider", "lib/engines/rocke/gfx942/a", "host"),
-    (
-        "hotswap_cache",
-        "share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.obj",
-        "gfx1250",
-    ),
-    (
-        "hotswap_cache",
-        "share/rocjitsu/translations/gfx1250-b0-a0/v2/HASH.obj",
-        "host",
-    ),
-    (
-        "hotswap_cache",
-        "x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.man",
-        "host",
-    ),
-    (
-        "composablekernel",
-        "lib/libdevice_conv_operations_gfx942.a",
-        "gfx942",
-    ),
-    (
-        "composablekernel",
-        "lib/libdevice_conv_operations_gfx950_xnackp.a",
-        "gfx950",
-    ),
-    (
-        "composablekernel",
-        "lib/device_conv_operations_gfx1250_strict.lib",
-        "gfx1250",
-    ),
-    (
-        "composablekernel",
-        "lib/libdevice_conv_operations.a",
-        "host",
-    ),
+    ("hotswap_cache", "share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.obj", "gfx1250"),
+    ("hotswap_cache", "share/rocjitsu/translations/gfx1250-b0-a0/v2/HASH.obj", "host"),
+    ("hotswap_cache", "x/share/rocjitsu/translations/gfx1250-b0-a0/v1/HASH.man", "host"),
+    ("composablekernel", "lib/libdevice_conv_operations_gfx942.a", "gfx942"),
+    ("composablekernel", "lib/libdevice_conv_operations_gfx950_xnackp.a", "gfx950"),
+    ("composablekernel", "lib/device_conv_operations_gfx1250_strict.lib", "gfx1250"),
+    ("composablekernel", "lib/libdevice_conv_operations.a", "host"),
+    ("rocblas", "usr/lib/x86_64-linux-gnu/rocblas/5/library/TensileLibrary_lazy_gfx1030.dat", "gfx1030"),
+    ("rocblas", "usr/lib/x86_64-linux-gnu/rocblas/4.4.1/library/Kernels.so-000-gfx1030.hsaco", "gfx1030"),
+    ("rocblas", "usr/lib64/rocblas/library/TensileLibrary_lazy_gfx1030.yaml", "gfx1030"),
+    ("rocblas", "torch/lib/rocblas/library/TensileLibrary_Type_HH_fallback_gfx90a-xnack+.hsaco", "gfx90a"),
+    ("rocblas", "rocblas/lib/library/TensileLibrary_gfx906.co", "gfx906"),
+    ("rocblas", "myrocblas/library/T_gfx942.dat", "host"),
+    ("rocblas", "rocblas/notes/library/T_gfx942.dat", "host"),
+    ("rocblas", "rocblas/library-notes/T_gfx942.dat", "host"),
+    ("hipblaslt", "bin/hipblaslt/library/TensileLiteLibrary_lazy_gfx1201_Mapping.dat.zlib", "gfx1201"),
+    ("hipblaslt", "bin/hipblaslt/library/TensileLiteLibrary_lazy_Mapping.dat", "host"),
+    ("hipsparselt", "lib/hipsparselt/library/TensileLibrary_lazy_gfx942.dat.gz", "gfx942"),
+    ("miopen", "share/miopen/db/gfx90878.db", "gfx908"),
+    ("miopen", "share/miopen/db/gfx908.tn.model", "host"),
+    ("miopen", "share/miopen/db/gfx908_metadata.tn.model", "host"),
+    ("miopen", "share/miopen/db/gfx90a.tn.model", "gfx90a"),
+    ("miopen", "share/miopen/db/gfx942_ConvHipIgemmGroupFwdXdlops_encoder.ktn.model", "host"),
+    ("miopen", "share/miopen/db_tuning/gfx90a68.db.txt", "host"),
+    ("miopen", "sdk/bin/MIOpen.dll", "host"),
+    ("miopen", "sdk/bin/gfx1030.kdb", "gfx1030"),
+    ("miopen", "sdk/bin/gfx1030_36.HIP.fdb.txt", "gfx1030"),
+    ("miopen", "sdk/bin/gfx908.tn.model", "host"),
+    ("miopen", "sdk/bin/my_gfx1030.db", "host"),
+    ("miopen", "sdk/other/gfx1030.kdb", "host"),
+    ("rocfft", "lib/rocfft/rocfft_kernel_cache_gfx942.db", "gfx942"),
+    ("rocfft", "lib/rocfft/rocfft_kernel_cache.db", "host"),
 ];
 
 /// Writes the examples under `prefix`, and returns each one's path and package.
@@ -137,15 +83,10 @@ pub fn write_examples(sandbox: &Sandbox, prefix: &str) -> Vec<(String, &'static 
 }
 
 #[test]
-fn init_proposes_the_presets_and_they_sort_every_example() {
+fn the_presets_sort_every_example_with_no_manifest() {
     let sandbox = Sandbox::new();
     let examples = write_examples(&sandbox, "fat");
-    let summary = sandbox.ok("split fat --output plain");
-    assert_has(&summary, "preset `rocblas` would move 6 files");
-    assert_eq!(sandbox.files("plain/host").len(), examples.len());
-
-    sandbox.ok("init fat");
-    assert!(!sandbox.ok("split fat --output out").contains("would move"));
+    sandbox.ok("split fat --output out");
     let mut expected: Vec<_> = examples
         .iter()
         .map(|(path, package)| format!("{package}/{path}"))
@@ -171,7 +112,7 @@ fn a_gpu_needs_the_files_of_its_family() {
             .find(|it| it["name"] == name)
             .unwrap()
     };
-    assert_eq!(package("gfx1100")["depends"], json!(["host", "gfx11"]));
+    assert_eq!(package("gfx1100")["depends"], json!(["host", "gfx11-generic", "gfx11"]));
     assert_eq!(
         outcome(&report, "lib/aotriton.images/amd-gfx120x/k")["package"],
         "rdna4"
@@ -277,7 +218,7 @@ fn through_cmake_and_cpack() {
     write_examples(&project, "src/tree");
     project.write(
         "src/kpack.toml",
-        "targets = ['gfx90a', 'gfx942', 'gfx1100']\ndatabases = [{ preset = 'rocblas' }, { preset = 'aotriton' }]",
+        "targets = ['gfx90a', 'gfx942', 'gfx1100', 'gfx1030']",
     );
     project.configure("");
     project.sh("cmake --install build --prefix prefix; cd build; cpack -G TGZ");
@@ -287,10 +228,54 @@ fn through_cmake_and_cpack() {
             .exists()
     );
     project.assert_manifest("install_manifest.txt", &project.path("prefix"), "prefix");
-    assert_eq!(
-        project.sh("tar -tf build/*-gfx90a.tar.gz | grep -v '/$' | sed 's|.*/||'"),
-        "K-gfx90a-xnack-.hsaco\n"
+    assert_has(
+        &project.sh("tar -tf build/*-gfx90a.tar.gz"),
+        "K-gfx90a-xnack-.hsaco",
     );
     let host = project.sh("tar -tf build/*Linux.tar.gz");
+    // No package is declared for gfx11 or gfx1030.
+    assert_has(&host, "gfx1030_36.kdb");
     assert!(host.contains("amd-gfx11xx/k") && !host.contains("K-gfx90a"));
+}
+
+#[test]
+fn exclude_keeps_database_files_in_the_host() {
+    let sandbox = Sandbox::new();
+    let examples = write_examples(&sandbox, "fat");
+    sandbox.write("kpack.toml", "exclude = ['**']");
+    sandbox.ok("split fat --output out --targets gfx942");
+    assert_eq!(sandbox.files("out/host").len(), examples.len());
+}
+
+#[test]
+fn a_misspelt_target_deletes_no_database_file() {
+    let sandbox = Sandbox::new();
+    let examples = write_examples(&sandbox, "fat");
+    assert_has(
+        &sandbox.fails("pack fat --in-place --targets gfx9422"),
+        "no known GPU",
+    );
+    assert_eq!(sandbox.files("fat").len(), examples.len());
+}
+
+#[test]
+fn init_proposes_no_family_whose_database_files_would_add_up() {
+    let sandbox = Sandbox::new();
+    let targets = ["gfx1030", "gfx1031", "gfx1100", "gfx1101"];
+    sandbox.write("fat/lib/liba.so", library(&[bundle_for(&targets, 0)]));
+    for (target, size) in targets.into_iter().zip([100, 100, 4000, 4000]) {
+        sandbox.write(
+            format!("fat/lib/rocblas/library/T_{target}.dat"),
+            vec![0; size],
+        );
+    }
+    assert_has(
+        &sandbox.ok("init fat --output -"),
+        "up to 4.0 kB of other GPUs' database files.\n# rdna3",
+    );
+    sandbox.ok("init fat");
+    let report = sandbox.json("split fat --output out");
+    let packages = report["packages"].as_array().unwrap();
+    let names: Vec<_> = packages.iter().map(|package| &package["name"]).collect();
+    assert_eq!(names, ["host", "gfx1100", "gfx1101", "rdna2"]);
 }

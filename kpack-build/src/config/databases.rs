@@ -3,139 +3,136 @@
 use super::file_names::{FEATURES, NAME, audience};
 use super::names::Audience;
 use super::suggest::suggest;
-use crate::fs::portable;
 use globset::GlobBuilder;
 use regex::bytes::Regex;
 use serde::{Serialize, Serializer};
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::OnceLock;
 
-/// A path that contains the first string and matches the expression belongs to the target that the
-/// group captures. A string with a slash must be whole folder names. `ARCH` stands for a name, and
-/// `FEATURES` for what may follow it.
-type Rule = (&'static str, &'static str);
-
-const TENSILE_FILE: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:co|hsaco|dat)$";
-const TENSILE_FOLDER: &str = "/library/(ARCH)FEATURES/";
-
-const MIOPEN_DATA: &str = r"(?:^|/)[^/]*?(ARCH)[^/]*\.(?:kdb|model|f?db\.txt)$";
-
-/// The first rule that fits decides.
-const PRESETS: &[(&str, &[Rule])] = &[
-    (
-        "rocblas",
-        &[
-            ("rocblas/library", TENSILE_FILE),
-            ("rocblas/library", TENSILE_FOLDER),
-        ],
-    ),
-    (
-        "hipblaslt",
-        &[
-            ("hipblaslt/library", TENSILE_FILE),
-            ("hipblaslt/library", TENSILE_FOLDER),
-        ],
-    ),
-    (
-        "hipsparselt",
-        &[
-            ("hipsparselt/library", TENSILE_FILE),
-            ("hipsparselt/library", TENSILE_FOLDER),
-        ],
-    ),
-    (
-        "aotriton",
-        &[(
-            "aotriton.images",
-            r"(?:^|/)aotriton\.images/amd-(ARCH)FEATURES/",
-        )],
-    ),
-    (
-        "miopen",
-        &[
-            (
-                "MIOpenCK",
-                r"(?:^|/)(?:lib)?MIOpenCK\w*_(ARCH)FEATURES\.(?:so|dll)[^/]*$",
-            ),
-            ("miopen/db", MIOPEN_DATA),
-        ],
-    ),
-    (
-        "hipkernelprovider",
-        &[(
-            "arch_content",
-            "(?:^|/)engines/(?:test_)?arch_content/(?:[^/]+/)*?(ARCH)FEATURES/",
-        )],
-    ),
-    (
-        "hotswap_cache",
-        &[(
-            "rocjitsu",
-            r"^share/rocjitsu/translations/(ARCH)-b0-a0/v1/[0-9a-f]{64}\.(?:man|obj)$",
-        )],
-    ),
-    (
-        "composablekernel",
-        &[(
-            "device_conv",
-            r"(?:^|/)(?:lib)?device_conv_operations_(ARCH)FEATURES\.(?:a|lib)$",
-        )],
-    ),
-];
-
-#[derive(Clone, Debug)]
-struct Matcher {
-    preset: Option<&'static str>,
-    needle: &'static str,
-    expression: String,
-    /// The expression is compiled on first use, since most runs never see a path with the needle.
-    compiled: OnceLock<Regex>,
+/// One kind of file of a preset. In its expression, `ARCH` stands for the name of the target that
+/// the file is for, and `FEATURES` for what may follow that name.
+struct Rule {
+    place: Place,
+    expression: &'static str,
 }
 
-impl Matcher {
-    fn has_needle(&self, path: &str) -> bool {
-        let is_whole = |(start, needle): (usize, &str)| {
-            (start == 0 || path[..start].ends_with('/'))
-                && path[start + needle.len()..].starts_with('/')
-        };
-        if self.needle.contains('/') {
-            path.match_indices(self.needle).any(is_whole)
-        } else {
-            path.contains(self.needle)
-        }
+/// Where the files of a rule lie.
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    /// Anywhere. The path has this text, which is quicker to look for than the expression.
+    PathWith(&'static str),
+    /// Below Tensile's folder for the library of this name. The expression is for the rest.
+    Tensile(&'static str),
+    /// In the folder of a file with this name.
+    Beside(&'static str),
+}
+
+/// Debian puts a version between the library's name and `library`, and ROCm 4 put `lib` there.
+const TENSILE_FOLDER: &str = "(?:^|/)LIBRARY/(?:[0-9][0-9.]*/|lib/)?library/";
+const TENSILE_FILE: &str =
+    r"(?:[^/]+/)*[^/]*?(ARCH)[^/]*\.(?:co|hsaco|dat|yaml)(?:\.(?:zlib|gz|zst|xz|bz2))?$";
+const TENSILE_SUBFOLDER: &str = "(ARCH)FEATURES/";
+
+const fn tensile(library: &'static str) -> [Rule; 2] {
+    let place = Place::Tensile(library);
+    [
+        Rule {
+            place,
+            expression: TENSILE_FILE,
+        },
+        Rule {
+            place,
+            expression: TENSILE_SUBFOLDER,
+        },
+    ]
+}
+
+const fn anywhere(text: &'static str, expression: &'static str) -> Rule {
+    Rule {
+        place: Place::PathWith(text),
+        expression,
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Databases(Vec<Matcher>);
+/// The first rule that fits decides.
+#[rustfmt::skip]
+const PRESETS: &[(&str, &[Rule])] = &[
+    ("rocblas", &tensile("rocblas")),
+    ("hipblaslt", &tensile("hipblaslt")),
+    ("hipsparselt", &tensile("hipsparselt")),
+    ("aotriton", &[anywhere("aotriton.images", r"(?:^|/)aotriton\.images/amd-(ARCH)FEATURES/")]),
+    ("miopen", &[
+        anywhere("MIOpenCK", r"(?:^|/)(?:lib)?MIOpenCK\w*_(ARCH)FEATURES\.(?:so|dll)[^/]*$"),
+        anywhere("miopen/db/", r"(?:^|/)miopen/db/(?:[^/]+/)*[^/]*?(ARCH)[^/]*\.(?:k?db|model|f?db\.txt)$"),
+        Rule { place: Place::Beside("MIOpen.dll"), expression: r"(?:^|/)(ARCH)[^/]*\.(?:k?db|model|f?db\.txt)$" },
+    ]),
+    ("rocfft", &[anywhere("rocfft_kernel_cache_", r"(?:^|/)rocfft_kernel_cache_(ARCH)FEATURES\.db$")]),
+    ("hipkernelprovider", &[anywhere("arch_content", "(?:^|/)engines/(?:test_)?arch_content/(?:[^/]+/)*?(ARCH)FEATURES/")]),
+    ("hotswap_cache", &[anywhere("rocjitsu", r"^share/rocjitsu/translations/(ARCH)-b0-a0/v1/[0-9a-f]{64}\.(?:man|obj)$")]),
+    ("composablekernel", &[anywhere("device_conv", r"(?:^|/)(?:lib)?device_conv_operations_(ARCH)FEATURES\.(?:a|lib)$")]),
+];
+
+/// Whether other GPUs fall back on the file `name`, although it is named after one. MIOpen loads
+/// gfx908's model on each GPU that has none of its own, and gfx942's tuning models on gfx950.
+fn is_fallback(name: &str) -> bool {
+    matches!(name, "gfx908.tn.model" | "gfx908_metadata.tn.model")
+        || (name.starts_with("gfx942_") && name.ends_with(".ktn.model"))
+}
 
 pub(crate) fn presets() -> impl Iterator<Item = &'static str> {
     PRESETS.iter().map(|(name, _)| *name)
 }
 
+#[derive(Clone, Debug)]
+struct Matcher {
+    preset: Option<&'static str>,
+    place: Place,
+    expression: String,
+    /// The expression is compiled on first use, since most runs never see a path in its place.
+    compiled: OnceLock<Regex>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Databases(Vec<Matcher>);
+
 impl Databases {
     pub fn add_preset(&mut self, name: &str) -> Result<(), String> {
-        let preset = PRESETS
+        let Some(&(preset, rules)) = PRESETS
             .iter()
-            .find(|(it, _)| it.eq_ignore_ascii_case(name.trim()));
-        let (preset, rules) =
-            preset.ok_or_else(|| format!("unknown preset `{name}`{}", suggest(name, presets())))?;
-        for (needle, expression) in *rules {
-            let expression = format!(
-                "(?s-u){}",
-                expression
-                    .replace("ARCH", NAME)
-                    .replace("FEATURES", FEATURES)
-            );
+            .find(|(preset, _)| preset.eq_ignore_ascii_case(name.trim()))
+        else {
+            return Err(format!(
+                "unknown preset `{name}`{}",
+                suggest(name, presets())
+            ));
+        };
+        for rule in rules {
+            let mut expression = String::from("(?s-u)");
+            if let Place::Tensile(library) = rule.place {
+                expression += &TENSILE_FOLDER.replace("LIBRARY", library);
+            }
+            expression += &rule
+                .expression
+                .replace("ARCH", NAME)
+                .replace("FEATURES", FEATURES);
             self.0.push(Matcher {
                 preset: Some(preset),
-                needle,
+                place: rule.place,
                 expression,
                 compiled: OnceLock::new(),
             });
         }
         Ok(())
+    }
+
+    /// Adds every preset that is not among these yet.
+    pub fn add_all_presets(&mut self) {
+        for name in presets() {
+            if self.0.iter().all(|matcher| matcher.preset != Some(name)) {
+                self.add_preset(name).expect("it is a preset");
+            }
+        }
     }
 
     /// A glob from the tree's root with `{target}` in it. One that matches a folder takes its files.
@@ -148,7 +145,7 @@ impl Databases {
         let glob = GlobBuilder::new(&glob)
             .literal_separator(true)
             .build()
-            .map_err(|it| it.kind().to_string())?;
+            .map_err(|error| error.kind().to_string())?;
         let expression = glob
             .regex()
             .trim_end_matches('$')
@@ -159,64 +156,89 @@ impl Databases {
             .into();
         self.0.push(Matcher {
             preset: None,
-            needle: "gfx",
+            place: Place::PathWith("gfx"),
             expression,
             compiled,
         });
         Ok(())
     }
 
-    /// The presets that are not among these.
-    pub fn unused(&self) -> Self {
-        let mut unused = Self::default();
-        for name in presets().filter(|name| self.0.iter().all(|it| it.preset != Some(name))) {
-            unused.add_preset(name).expect("it is a preset");
+    /// These databases in the tree that has the files `paths`.
+    pub fn in_tree<'p>(&self, paths: impl Iterator<Item = &'p Path>) -> DatabaseFinder<'_> {
+        let mut names = Vec::new();
+        for matcher in &self.0 {
+            if let Place::Beside(name) = matcher.place {
+                names.push(name);
+            }
         }
-        unused
+        let mut neighbours = HashSet::new();
+        for path in paths {
+            let file_name = path.file_name().unwrap_or_default();
+            // Windows does not tell letter cases apart.
+            if let Some(&name) = names
+                .iter()
+                .find(|name| file_name.eq_ignore_ascii_case(name))
+            {
+                neighbours.insert((name, crate::fs::portable(crate::fs::parent(path))));
+            }
+        }
+        DatabaseFinder {
+            matchers: &self.0,
+            neighbours,
+        }
     }
+}
 
-    /// These, and then every other preset.
-    pub fn with_presets(&self) -> Self {
-        Self([self.0.clone(), self.unused().0].concat())
+/// Tells the database files of one tree from its other files.
+pub(crate) struct DatabaseFinder<'a> {
+    matchers: &'a [Matcher],
+    /// Each name that a [`Place::Beside`] has, with each folder that holds such a file.
+    neighbours: HashSet<(&'static str, String)>,
+}
+
+pub(crate) struct DatabaseFile {
+    /// The processor or built-in family that it is for.
+    pub audience: Audience,
+    /// `None` if one of the user's patterns has matched.
+    pub preset: Option<&'static str>,
+}
+
+impl DatabaseFinder<'_> {
+    /// `path` is from the tree's root, with `/` between its parts.
+    pub fn find(&self, path: &str) -> Option<DatabaseFile> {
+        if !path.contains("gfx") {
+            return None;
+        }
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        for matcher in self.matchers {
+            let is_in_place = match matcher.place {
+                Place::PathWith(text) | Place::Tensile(text) => path.contains(text),
+                Place::Beside(neighbour) => {
+                    self.neighbours.contains(&(neighbour, folder.to_owned()))
+                }
+            };
+            if !is_in_place || (matcher.preset.is_some() && is_fallback(name)) {
+                continue;
+            }
+            if let Some(audience) = matcher.audience_in(path) {
+                return Some(DatabaseFile {
+                    audience,
+                    preset: matcher.preset,
+                });
+            }
+        }
+        None
     }
+}
 
-    /// How many of `paths` each preset takes.
-    pub fn tally<'a>(
-        &self,
-        paths: impl Iterator<Item = &'a Path>,
-    ) -> BTreeMap<&'static str, usize> {
-        let mut tally = BTreeMap::new();
-        let named = paths.filter(|path| {
-            memchr::memmem::find(path.as_os_str().as_encoded_bytes(), b"gfx").is_some()
-        });
-        named
-            .filter_map(|path| self.find(&portable(path))?.1)
-            .for_each(|preset| *tally.entry(preset).or_default() += 1);
-        tally
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The processor or built-in family that `path` is for, and the preset that says so.
-    pub fn find(&self, path: &str) -> Option<(Audience, Option<&'static str>)> {
-        self.0
-            .iter()
-            .filter(|it| it.has_needle(path))
-            .find_map(|matcher| {
-                let regex = matcher
-                    .compiled
-                    .get_or_init(|| Regex::new(&matcher.expression).expect("presets are valid"));
-                let captured = regex
-                    .captures(path.as_bytes())?
-                    .iter()
-                    .skip(1)
-                    .flatten()
-                    .next()?
-                    .as_bytes();
-                Some((audience(str::from_utf8(captured).ok()?)?, matcher.preset))
-            })
+impl Matcher {
+    fn audience_in(&self, path: &str) -> Option<Audience> {
+        let regex = self
+            .compiled
+            .get_or_init(|| Regex::new(&self.expression).expect("presets are valid"));
+        let captures = regex.captures(path.as_bytes())?;
+        let name = captures.iter().skip(1).flatten().next()?;
+        audience(str::from_utf8(name.as_bytes()).ok()?)
     }
 }
 

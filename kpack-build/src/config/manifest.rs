@@ -138,7 +138,8 @@ impl Config {
         Ok(self)
     }
 
-    /// Moves the per-target files of one of AMD's libraries, such as `rocblas`, with their targets.
+    /// Lets a preset, such as `rocblas`, decide before the patterns that are added later. Every preset applies
+    /// in any case.
     pub fn add_database_preset(&mut self, name: &str) -> Result<&mut Self> {
         self.databases.add_preset(name).map_err(Error::settings)?;
         Ok(self)

@@ -15,8 +15,8 @@ mod syntax;
 mod targets;
 
 pub use builtin::Family;
-pub(crate) use databases::Databases;
 pub(crate) use databases::presets;
+pub(crate) use databases::{DatabaseFinder, Databases};
 pub(crate) use exclude::Excludes;
 pub(crate) use families::{Families, generations};
 pub(crate) use file_names::processor_in;

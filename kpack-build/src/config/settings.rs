@@ -66,6 +66,10 @@ impl Settings {
         if !values.switch_or("enable", true) {
             exclude.add("**").map_err(Error::settings)?;
         }
+        let mut databases = manifest.databases.clone();
+        if values.switch_or("presets", true) {
+            databases.add_all_presets();
+        }
         let targets = values.parse("targets", |list| manifest.families.targets(list))?;
         let level = values.parse("level", parse_level)?;
         let compression = values.parse("compression", Method::parse)?;
@@ -83,7 +87,7 @@ impl Settings {
             targets: targets.unwrap_or_else(|| manifest.targets.clone()),
             exclude,
             families: manifest.families.clone(),
-            databases: manifest.databases.clone(),
+            databases,
             archive_dir: values.parse("archive-dir", parse_archive_dir)?,
             compression: compression.or(level.map(|_| Method::Zstd)),
             level: level.unwrap_or(DEFAULT_LEVEL),

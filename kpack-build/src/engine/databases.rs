@@ -3,10 +3,12 @@
 use super::item::{Fate, Item};
 use super::job::Job;
 use super::naming::Naming;
-use crate::config::{Audience, Databases};
+use crate::config::{Audience, DatabaseFinder};
 use crate::error::Result;
 use crate::fs::{Kind, Phase, portable};
-use std::collections::{HashMap, HashSet};
+use kpack_format::TargetId;
+use rayon::prelude::*;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 /// A symlink that leads to another item.
@@ -15,16 +17,19 @@ struct Symlink {
     target: usize,
 }
 
-/// Gives each file of `databases` its audience, and drops those that `targets` does not keep.
-pub(crate) fn find_databases(items: &mut [Item], databases: &Databases, job: &Job<'_>) {
+/// Gives each database file its audience, and drops those that `targets` does not keep.
+pub(crate) fn find_databases(items: &mut [Item], job: &Job<'_>) {
     let _phase = Phase::start("finding database files");
-    if databases.is_empty() {
-        return;
-    }
-    for item in items.iter_mut() {
-        if !item.is_excluded && item.input.stat.kind != Kind::Special {
-            item.audience = audience_by_name(item, databases, &job.naming);
-        }
+    let paths = items
+        .iter()
+        .map(|item| job.naming.installed_path(&item.input.path));
+    let finder = job.settings.databases.in_tree(paths);
+    let audiences: Vec<_> = items
+        .par_iter()
+        .map(|item| audience_by_name(item, &finder, &job.naming))
+        .collect();
+    for (item, audience) in items.iter_mut().zip(audiences) {
+        item.audience = audience;
     }
     if items.iter().all(|item| item.audience.is_none()) {
         return;
@@ -43,10 +48,10 @@ pub(crate) fn find_databases(items: &mut [Item], databases: &Databases, job: &Jo
     }
 }
 
-fn audience_by_name(item: &Item, databases: &Databases, naming: &Naming) -> Option<Audience> {
+fn audience_by_name(item: &Item, finder: &DatabaseFinder<'_>, naming: &Naming) -> Option<Audience> {
     let input = &item.input;
     let mut path = portable(naming.installed_path(&input.path));
-    if !path.contains("gfx") {
+    if item.is_excluded || input.stat.kind == Kind::Special || !path.contains("gfx") {
         return None;
     }
     let is_folder = input.stat.kind == Kind::Folder
@@ -54,8 +59,7 @@ fn audience_by_name(item: &Item, databases: &Databases, naming: &Naming) -> Opti
     if is_folder {
         path += "/any";
     }
-    let (audience, _preset) = databases.find(&path)?;
-    Some(audience)
+    Some(finder.find(&path)?.audience)
 }
 
 /// Gives each symlink the audience of what it leads to. If one GPU's symlink leads to another GPU's
@@ -124,4 +128,14 @@ pub(super) fn assign_packages(items: Vec<Item>, job: &Job<'_>) -> Result<Vec<Ite
         }
     }
     Ok(assigned)
+}
+
+/// The processors that any database file is for, whether it is kept or not.
+pub(crate) fn database_targets(items: &[Item]) -> BTreeSet<TargetId> {
+    let audiences: BTreeSet<&Audience> = items
+        .iter()
+        .filter_map(|item| item.audience.as_ref())
+        .collect();
+    let processors = audiences.into_iter().flat_map(Audience::processors);
+    processors.map(TargetId::from).collect()
 }

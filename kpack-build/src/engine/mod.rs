@@ -28,7 +28,7 @@ mod write;
 
 pub(crate) use account::account_for_items;
 pub(crate) use classify::{examine, list, refuse_damaged};
-pub(crate) use databases::find_databases;
+pub(crate) use databases::{database_targets, find_databases};
 pub(crate) use item::{Fate, Item};
 pub(crate) use job::{Delivery, Job, MisspeltTargets, OnProgress};
 pub(crate) use naming::{Group, Naming, parse_name};

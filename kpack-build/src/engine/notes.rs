@@ -4,12 +4,11 @@ use super::archives::Stored;
 use super::item::Item;
 use super::plan::Plan;
 use super::units::Sample;
-use super::{already_split, loading};
+use super::{already_split, databases, loading};
 use crate::config::{DebugData, PackageName, Settings};
 use crate::error::Error;
-use crate::fs::Kind;
 use crate::report::Report;
-use crate::report::text::{count, size};
+use crate::report::text::size;
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +23,7 @@ pub(super) fn all(
 ) -> Vec<String> {
     let mut notes = on_exclude(items, settings);
     notes.extend(on_compression(plan));
-    notes.extend(on_presets(items, settings));
+
     notes.extend(on_targets(items, plan, settings));
     notes.extend(on_debug_data(items, plan, stored));
     notes.extend(on_savings(plan, report));
@@ -57,23 +56,6 @@ fn on_compression(plan: &Plan<'_>) -> Option<String> {
     None
 }
 
-fn on_presets(items: &[Item], settings: &Settings) -> Vec<String> {
-    let mut paths = Vec::new();
-    for item in items {
-        if item.audience.is_none() && item.input.stat.kind == Kind::File {
-            paths.push(item.input.path.as_path());
-        }
-    }
-    let mut notes = Vec::new();
-    for (preset, number) in settings.databases.unused().tally(paths.into_iter()) {
-        notes.push(format!(
-            "the [[databases]] preset `{preset}` would move {} to the packages of their GPUs",
-            count(number, "file")
-        ));
-    }
-    notes
-}
-
 fn on_targets(items: &[Item], plan: &Plan<'_>, settings: &Settings) -> Vec<String> {
     let mut in_old_archives: BTreeSet<&Processor> = BTreeSet::new();
     for archive in items.iter().flat_map(|item| item.archives.values()) {
@@ -91,7 +73,8 @@ fn on_targets(items: &[Item], plan: &Plan<'_>, settings: &Settings) -> Vec<Strin
         );
     }
     if in_old_archives.is_empty() && items.iter().any(Item::is_hip) {
-        let found = plan.targets();
+        let mut found = plan.targets();
+        found.extend(databases::database_targets(items));
         notes.extend(settings.targets.notes(&found));
         notes.extend(settings.families.notes(&found));
     }

@@ -1,7 +1,7 @@
 //! The steps of packing, in their order.
 
 use super::archives::{self, Stored};
-use super::item::Item;
+use super::item::{Fate, Item};
 use super::job::{Job, MisspeltTargets, Progress};
 use super::markers::Markers;
 use super::packages::Packages;
@@ -26,7 +26,7 @@ pub(crate) fn pack(job: &Job<'_>, inputs: Vec<Input>, writer: &mut TreeWriter) -
     already_split::plan_updates(&mut items, job, &writer.layout)?;
 
     let plan = Plan::new(&items, job)?;
-    refuse_misspelt_targets(&plan, job)?;
+    refuse_misspelt_targets(&items, &plan, job)?;
     let runtime = loading::check_runtime(&items, job, writer.is_dry_run())?;
     fates::refuse_code_in_host(&items, job)?;
     refuse_taken_names(&items, &plan, job)?;
@@ -46,7 +46,7 @@ pub(crate) fn pack(job: &Job<'_>, inputs: Vec<Input>, writer: &mut TreeWriter) -
 
 fn classify_inputs(job: &Job<'_>, inputs: Vec<Input>, writer: &TreeWriter) -> Result<Vec<Item>> {
     let mut items = classify::list(inputs, job.settings, writer)?;
-    databases::find_databases(&mut items, &job.settings.databases, job);
+    databases::find_databases(&mut items, job);
     let mut items = databases::assign_packages(items, job)?;
     classify::join_hard_links(&mut items);
     classify::examine(&mut items)?;
@@ -55,11 +55,14 @@ fn classify_inputs(job: &Job<'_>, inputs: Vec<Input>, writer: &TreeWriter) -> Re
     Ok(items)
 }
 
-fn refuse_misspelt_targets(plan: &Plan<'_>, job: &Job<'_>) -> Result<()> {
-    if job.misspelt_targets == MisspeltTargets::Refuse && !plan.dropped.is_empty() {
-        job.settings.targets.check_spelling(&plan.targets())?;
+fn refuse_misspelt_targets(items: &[Item], plan: &Plan<'_>, job: &Job<'_>) -> Result<()> {
+    let drops_files = items.iter().any(|item| matches!(item.fate, Fate::Drop));
+    if job.misspelt_targets == MisspeltTargets::Note || (plan.dropped.is_empty() && !drops_files) {
+        return Ok(());
     }
-    Ok(())
+    let mut found = plan.targets();
+    found.extend(databases::database_targets(items));
+    job.settings.targets.check_spelling(&found)
 }
 
 /// Fails if new archives would replace those of binaries that are already split, as they can

@@ -63,7 +63,10 @@ fn own_files<'a>(
     settings: &Settings,
     is_generic: bool,
 ) -> Option<Vec<&'a Input>> {
-    let is_database = |input: &Input| settings.databases.find(&portable(&input.path)).is_some();
+    let databases = settings
+        .databases
+        .in_tree(inputs.iter().map(|input| &*input.path));
+    let is_database = |input: &Input| databases.find(&portable(&input.path)).is_some();
     let code: Vec<CodeFile> = examine(inputs)
         .into_iter()
         .filter_map(|(_, file)| file.ok())

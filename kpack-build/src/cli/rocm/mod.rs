@@ -39,6 +39,7 @@ pub(crate) enum Tool {
 impl Tool {
     pub(crate) fn run(self, mut given: Given, common: &Common) -> Result<ExitCode> {
         given.switch("assume-runtime", true);
+        given.switch("presets", false);
         // Like AMD's tools, these replace what is in their way.
         if !matches!(self, Self::SplitArtifacts(_)) {
             given.switch("overwrite", true);

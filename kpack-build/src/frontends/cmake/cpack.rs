@@ -18,7 +18,6 @@ use crate::frontends::cmake::script::{self as cmake_script, Script};
 use crate::fs::{Input, parent};
 use crate::report::{Outcome, Report};
 use kpack_format::Processor;
-use kpack_format::target::is_generic;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -270,7 +269,7 @@ impl Session {
     }
 
     fn set_aside(&mut self, root: &Path, report: &Report, settings: &Settings) -> Result<()> {
-        // Generic database files have no package unless it is declared, and stay with the host.
+        // Database files have no package unless it is declared, and stay with the host.
         let has_archive = |processor: &Processor| {
             let package = settings.families.package_of(&processor.clone().into());
             package.is_ok_and(|package| report.archives.iter().any(|it| it.package == package))
@@ -280,8 +279,8 @@ impl Session {
             .iter()
             .flatten()
             .filter_map(|it| it.processor());
-        if let Some(processor) = processors
-            .find(|it| !self.declared.contains(it) && (!is_generic(it) || has_archive(it)))
+        if let Some(processor) =
+            processors.find(|it| !self.declared.contains(it) && has_archive(it))
         {
             let declared = match crate::report::text::joined(&self.declared, ", ") {
                 list if list.is_empty() => "the project declares no processors".into(),
@@ -294,7 +293,6 @@ impl Session {
                 ]),
             );
         }
-        // The database files of a whole family stay with the host too, unless their package is declared.
         for package in report
             .packages
             .iter()

@@ -40,8 +40,7 @@ fn run(settings: &Settings, tree: &Tree, layout: Layout) -> Result<Pruned> {
     let inputs = tree.inputs(Some(writer.layout.output()))?;
 
     let mut items = engine::list(inputs, settings, &writer)?;
-    let databases = settings.databases.with_presets();
-    engine::find_databases(&mut items, &databases, &Job::new(settings, &tree.root));
+    engine::find_databases(&mut items, &Job::new(settings, &tree.root));
     engine::examine(&mut items)?;
     engine::refuse_damaged(&items)?;
     refuse_lone_split_binary(&items, tree)?;
@@ -92,14 +91,12 @@ struct Findings {
 }
 
 fn choose_fates(items: &mut [Item], settings: &Settings) -> Result<Findings> {
-    let mut findings = Findings::default();
+    let mut findings = Findings {
+        targets: engine::database_targets(items),
+        ..Findings::default()
+    };
     for item in items.iter_mut() {
-        if let Some(audience) = &item.audience {
-            findings
-                .targets
-                .extend(audience.processors().into_iter().map(TargetId::from));
-            findings.has_code_left |= !matches!(item.fate, Fate::Drop);
-        }
+        findings.has_code_left |= item.audience.is_some() && !matches!(item.fate, Fate::Drop);
         let Some(file) = &item.file else { continue };
         if item.is_excluded {
             findings

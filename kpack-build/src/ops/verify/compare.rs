@@ -3,7 +3,7 @@
 use super::served::{IntactArchives, Served, StrippedHashes, devices};
 use crate::binary::CodeFile;
 use crate::binary::survey::Survey;
-use crate::config::{Audience, Settings};
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::fs::{Input, Kind, portable, same_entry};
 use crate::report::text::count;
@@ -50,7 +50,17 @@ pub(super) fn compare_trees(
     };
 
     let mut comparisons = BTreeMap::new();
-    let binaries = fat_binaries(original, settings)?;
+    let databases = settings
+        .databases
+        .in_tree(original.inputs.iter().map(|input| &*input.path));
+    let audience = |input: &Input| {
+        if settings.exclude.matches(&input.path) {
+            return None;
+        }
+        Some(databases.find(&portable(&input.path))?.audience)
+    };
+    let mut binaries = fat_binaries(original, settings)?;
+    binaries.retain(|file| audience(&file.input).is_none());
     let files: HashMap<_, _> = tree
         .files
         .iter()
@@ -70,7 +80,7 @@ pub(super) fn compare_trees(
         .iter()
         .map(|input| (key(input), input))
         .collect();
-    let is_compared = |input: &&Input| match audience(input, settings) {
+    let is_compared = |input: &&Input| match audience(input) {
         _ if input.stat.kind != Kind::File => false,
         Some(audience) => settings.targets.keeps_files_for(&audience),
         None => binaries.is_empty(),
@@ -85,16 +95,6 @@ pub(super) fn compare_trees(
     Ok(comparisons)
 }
 
-/// For a database file, the GPUs that it is for.
-fn audience(input: &Input, settings: &Settings) -> Option<Audience> {
-    if settings.exclude.matches(&input.path) {
-        return None;
-    }
-    let (audience, _preset) = settings.databases.find(&portable(&input.path))?;
-    Some(audience)
-}
-
-/// The fat binaries of `original` that are no database files.
 fn fat_binaries(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>> {
     let mut files = original
         .code_files(&settings.exclude)
@@ -108,7 +108,7 @@ fn fat_binaries(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>>
             "it is split, so it is not the fat original",
         ));
     }
-    files.retain(|file| file.is_fat() && audience(&file.input, settings).is_none());
+    files.retain(CodeFile::is_fat);
     Ok(files)
 }
 
