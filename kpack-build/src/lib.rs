@@ -56,7 +56,7 @@ pub use ops::extract::{ExtractedFile, Extraction, extract};
 pub use ops::inspect::{InspectedFile, Inspection, TargetSize, inspect};
 pub use ops::merge::{Merged, MergedPackage};
 pub use ops::packer::Packer;
-pub use ops::prune::Pruned;
+pub use ops::prune::{CodeLeft, Pruned};
 pub use ops::unpack::Unpacked;
 pub use ops::verify::{Verification, verify};
 pub use report::{

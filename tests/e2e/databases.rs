@@ -112,7 +112,10 @@ fn a_gpu_needs_the_files_of_its_family() {
             .find(|it| it["name"] == name)
             .unwrap()
     };
-    assert_eq!(package("gfx1100")["depends"], json!(["host", "gfx11-generic", "gfx11"]));
+    assert_eq!(
+        package("gfx1100")["depends"],
+        json!(["host", "gfx11-generic", "gfx11"])
+    );
     assert_eq!(
         outcome(&report, "lib/aotriton.images/amd-gfx120x/k")["package"],
         "rdna4"

@@ -81,3 +81,31 @@ fn bundles_among_a_binarys_data_and_rdc_libraries() {
     sandbox.write("kpack.toml", "exclude = ['lib/*.a', 'lib/libdata.so']");
     sandbox.ok("pack fat --output packed --strict");
 }
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn linked_openmp_code_is_named_with_its_targets() {
+    let sandbox = Sandbox::new();
+    sandbox.write("image.o", crate::support::synthetic::code(0, 5000));
+    sandbox.write(
+        "images.s",
+        ".section .llvm.offloading,\"a\",@0x6fff4c0b\n.p2align 3\n.incbin \"images\"\n",
+    );
+    sandbox.shell(
+        "image=--image=file=image.o,kind=openmp,triple=amdgcn-amd-amdhsa,arch
+        /usr/lib/llvm-22/bin/llvm-offload-binary -o images $image=gfx90a $image=gfx1100
+        mkdir tree; cc -c images.s -o tree/unlinked.o; cc -shared -z noexecstack images.s -o tree/linked.so",
+    );
+    let report = sandbox.json("inspect tree");
+    for (file, kind) in report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .zip(["openmp", "relocatable"])
+    {
+        assert_eq!(file["loose"], kind);
+    }
+    for target in ["gfx90a", "gfx1100"] {
+        assert_eq!(report["targets"][target]["objects"], 2);
+    }
+}

@@ -32,6 +32,7 @@ mod runtime;
 mod settings;
 mod shared;
 mod snapshots;
+mod stacks;
 mod support;
 mod target_names;
 mod tidy;

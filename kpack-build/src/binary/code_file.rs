@@ -51,8 +51,8 @@ pub(crate) enum DeviceCode {
     None,
     Fat(Fat),
     Split(Split),
-    /// The file is one or more bundles.
-    Bundles(Vec<Bundle>),
+    /// The file begins with one or more bundles.
+    Bundles(bundle::Scan),
     Archive,
 }
 
@@ -63,7 +63,7 @@ impl DeviceCode {
             Format::Archive => return Ok(Self::Archive),
             Format::Bundle => {
                 let scan = bundle::scan(file, 0..file.metadata()?.len())?;
-                return Ok(Self::Bundles(scan.bundles));
+                return Ok(Self::Bundles(scan));
             }
             _ => {}
         }
@@ -244,7 +244,8 @@ impl CodeFile {
 
     pub(crate) fn bundles(&self) -> &[Bundle] {
         match &self.code {
-            DeviceCode::Fat(Fat { bundles, .. }) | DeviceCode::Bundles(bundles) => bundles,
+            DeviceCode::Fat(Fat { bundles, .. })
+            | DeviceCode::Bundles(bundle::Scan { bundles, .. }) => bundles,
             _ => &[],
         }
     }

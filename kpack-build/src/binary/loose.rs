@@ -3,7 +3,7 @@
 use super::format::Format;
 use super::{elf, pe};
 use crate::error::Result;
-use kpack_format::bundle::{Bundle, MAGIC};
+use kpack_format::bundle::{Bundle, Entry, MAGIC};
 use kpack_format::{ReadAt, TargetId};
 use kpack_wire::bundle::COMPRESSED_MAGIC;
 use memchr::memmem;
@@ -26,6 +26,9 @@ pub enum LooseKind {
     Embedded,
     /// An object file or static library was compiled with `-fgpu-rdc`.
     Relocatable,
+    /// A linked binary has code for OpenMP, which the OpenMP runtime loads.
+    #[serde(rename = "openmp")]
+    OpenMp,
 }
 
 pub(super) struct Found {
@@ -81,8 +84,9 @@ impl Loose {
 impl fmt::Display for LooseKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::File => "loose GPU code, which a [[databases]] pattern can move",
-            Self::Embedded => "bundles among its data, which no wrapper registers",
+            Self::File => "loose GPU code",
+            Self::OpenMp => "code for OpenMP",
+            Self::Embedded => "bundles among its data",
             Self::Relocatable => "code for -fgpu-rdc that is not linked yet",
         })
     }
@@ -106,27 +110,30 @@ pub(super) fn bundles_in(file: &File, mut range: Range<u64>, kind: LooseKind) ->
                 && let Ok(Some(bundle)) = Bundle::parse(file, start..range.end)
             {
                 end = bundle.range.end;
-                // Compressed objects get their share of the bundle.
-                let decoded = bundle
-                    .entries
-                    .iter()
-                    .map(|it| it.size)
-                    .sum::<u64>()
-                    .max(end - start);
-                let share = |size: u64| {
-                    (u128::from(size) * u128::from(end - start) / u128::from(decoded)) as u64
-                };
-                found.extend(bundle.entries.iter().filter_map(|it| {
-                    Some(Found {
-                        kind,
-                        target: it.target()?.clone(),
-                        size: share(it.size),
-                    })
-                }));
+                for entry in &bundle.entries {
+                    if let Some(target) = entry.target() {
+                        found.push(Found {
+                            kind,
+                            target: target.clone(),
+                            size: share_in_file(&bundle, entry),
+                        });
+                    }
+                }
             }
         }
         // A magic may span two pieces.
         range.start = end.max(range.start + (piece.len() - MAGIC.len() + 1) as u64);
     }
     found
+}
+
+/// The bytes that `entry` takes in its file. A compressed object gets its share of the bundle.
+pub(crate) fn share_in_file(bundle: &Bundle, entry: &Entry) -> u64 {
+    let stored = u128::from(bundle.range.end - bundle.range.start);
+    let decoded: u128 = bundle
+        .entries
+        .iter()
+        .map(|entry| u128::from(entry.size))
+        .sum();
+    (u128::from(entry.size) * stored / decoded.max(stored)) as u64
 }

@@ -21,6 +21,7 @@ mod split;
 pub(crate) mod stream;
 pub(crate) mod survey;
 mod table;
+mod unneeded;
 mod wrapper;
 
 pub(crate) use code_file::DeviceCode;
@@ -34,8 +35,10 @@ pub(crate) use in_use::InUse;
 pub(crate) use installation::Installation;
 pub(crate) use kernels::Kernels;
 pub(crate) use library::{Library, OpenArchive, may_have_debug_data, open_archive, read_entries};
+pub(crate) use loose::share_in_file;
 pub use loose::{Loose, LooseKind};
 pub use reason::Reason;
 pub use runtime::Runtime;
 pub(crate) use runtime::{Needs, ResolverAge};
 pub(crate) use split::Split;
+pub(crate) use unneeded::ArchiveOwners;

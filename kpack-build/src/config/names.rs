@@ -83,6 +83,16 @@ impl Audience {
         }
     }
 
+    /// Whether `gpu` can use the files that are for this audience.
+    pub(crate) fn serves(&self, gpu: &Processor) -> bool {
+        match self {
+            Self::Family(family) => family.contains(gpu),
+            Self::Processor(own) => {
+                own == gpu || [gpu.base(), gpu.generic()].contains(&Some(own.clone()))
+            }
+        }
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         match self {

@@ -102,13 +102,20 @@ pub(crate) fn refuse_damaged(items: &[Item]) -> Result<()> {
     Ok(())
 }
 
+/// Whether a search covers the files that `exclude` matches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Excluded {
+    Searched,
+    Skipped,
+}
+
 /// Finds the GPU code that no wrapper registers.
-pub(crate) fn find_loose_code(items: &mut [Item]) -> Result<()> {
+pub(crate) fn find_loose_code(items: &mut [Item], excluded: Excluded) -> Result<()> {
     let _phase = Phase::start("looking for other GPU code");
     items.par_iter_mut().try_for_each(|item| {
         if let Some(format @ (Format::Elf | Format::Pe | Format::StaticLibrary | Format::Bundle)) =
             item.format
-            && !item.is_excluded
+            && (!item.is_excluded || excluded == Excluded::Searched)
             && item.audience.is_none()
         {
             item.loose = Loose::find(&item.input.open()?, format).at(&item.input.source)?;

@@ -27,7 +27,7 @@ mod units;
 mod write;
 
 pub(crate) use account::account_for_items;
-pub(crate) use classify::{examine, list, refuse_damaged};
+pub(crate) use classify::{Excluded, examine, find_loose_code, list, refuse_damaged};
 pub(crate) use databases::{database_targets, find_databases};
 pub(crate) use item::{Fate, Item};
 pub(crate) use job::{Delivery, Job, MisspeltTargets, OnProgress};

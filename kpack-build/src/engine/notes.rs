@@ -7,10 +7,13 @@ use super::units::Sample;
 use super::{already_split, databases, loading};
 use crate::config::{DebugData, PackageName, Settings};
 use crate::error::Error;
-use crate::report::Report;
 use crate::report::text::size;
+use crate::report::{Outcome, Report};
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Less GPU code than this is little in any tree, as is less than a tenth of the tree.
+const LITTLE_CODE: u64 = 1_000_000;
 
 /// `faults` are those of the binaries that were split already.
 pub(super) fn all(
@@ -119,14 +122,33 @@ fn on_savings(plan: &Plan<'_>, report: &Report) -> Option<String> {
         .filter(|package| !package.processors.is_empty());
     let smallest_install = families.map(|package| package.installed_bytes).min()?;
     if smallest_install > report.bytes_before {
-        Some(
-            "splitting makes this tree larger for each user, because it has little GPU code".into(),
-        )
+        let mut note = String::from("splitting makes this tree larger for each user");
+        if gpu_bytes(plan, report) < LITTLE_CODE.max(report.bytes_before / 10) {
+            note += ", because it has little GPU code";
+        }
+        Some(note)
     } else if smallest_install > report.bytes_before / 10 * 9 {
         Some("splitting saves each user under a tenth of this tree".into())
     } else {
         None
     }
+}
+
+/// The bytes of the input that are bundles, database files or loose code.
+fn gpu_bytes(plan: &Plan<'_>, report: &Report) -> u64 {
+    let mut bytes = 0;
+    for binary in &plan.binaries {
+        let section = binary.rewriter.section();
+        bytes += section.end - section.start;
+    }
+    for file in &report.files {
+        bytes += match (&file.outcome, &file.loose) {
+            (Outcome::Moved { .. } | Outcome::LeftFat(_), _) => file.bytes_before,
+            (_, Some(loose)) => loose.bytes(),
+            _ => 0,
+        };
+    }
+    bytes
 }
 
 /// Names the families whose shared archives save less than a fifth.

@@ -51,7 +51,7 @@ fn classify_inputs(job: &Job<'_>, inputs: Vec<Input>, writer: &TreeWriter) -> Re
     classify::join_hard_links(&mut items);
     classify::examine(&mut items)?;
     classify::refuse_damaged(&items)?;
-    classify::find_loose_code(&mut items)?;
+    classify::find_loose_code(&mut items, classify::Excluded::Skipped)?;
     Ok(items)
 }
 

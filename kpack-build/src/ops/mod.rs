@@ -1,5 +1,6 @@
 //! What can be done with a tree.
 
+mod databases;
 pub(crate) mod doctor;
 pub(crate) mod extract;
 pub(crate) mod inspect;

@@ -28,6 +28,10 @@ pub enum ProblemKind {
     Differs,
     /// HIP would get a compressed bundle without a hash, and could run another bundle's kernels.
     NoHash,
+    /// A library's database has no files for a chosen GPU.
+    NoDatabase,
+    /// A binary has code in an installed archive, but another file has taken its place.
+    ReplacedBinary,
     /// The tree has nothing that could be checked.
     NothingChecked,
 }

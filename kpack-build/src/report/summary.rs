@@ -1,9 +1,11 @@
 //! A report as a person reads it.
 
 use super::data::{FileReport, Outcome, Report};
-use super::text::{count, joined, list, short_table, size, table};
+use super::text::{FileList, count, joined, list, short_table, size, table};
 use crate::binary::Runtime;
 use crate::error::OneLine;
+use crate::fs::portable;
+use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 
@@ -41,92 +43,99 @@ impl Report {
         short_table(f, &rows.collect::<Vec<_>>(), &[1, 3])
     }
 
-    fn fmt_exceptions(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut section = |title: &str, cause: &dyn Fn(&Outcome) -> Option<String>| {
-            let rows = self
-                .files
-                .iter()
-                .filter_map(|it| Some([it.path.display().to_string(), cause(&it.outcome)?]));
-            let rows: Vec<_> = rows.collect();
-            if rows.is_empty() {
-                return Ok(());
+    /// Lists under `title` the files for whose outcome there is a `cause`.
+    fn fmt_section(
+        &self,
+        f: &mut Formatter<'_>,
+        title: &str,
+        cause: impl Fn(&Outcome) -> Option<String>,
+    ) -> fmt::Result {
+        let mut rows = Vec::new();
+        for file in &self.files {
+            if let Some(cause) = cause(&file.outcome) {
+                rows.push([file.path.display().to_string(), cause]);
             }
-            writeln!(f, "{title} ({}):", rows.len())?;
-            short_table(f, &rows, &[])
-        };
-        section("Left fat", &|outcome| match outcome {
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "{title} ({}):", rows.len())?;
+        short_table(f, &rows, &[])
+    }
+
+    fn fmt_exceptions(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.fmt_section(f, "Left fat", |outcome| match outcome {
             Outcome::LeftFat(reason) => Some(reason.to_string()),
             _ => None,
         })?;
-        section("Already split, but its archives are missing", &|outcome| {
-            (*outcome == Outcome::AlreadySplit { archives: 0 })
-                .then(|| "it cannot load its kernels".into())
-        })?;
-        section("Not copied", &|outcome| {
-            (*outcome == Outcome::Skipped).then(|| "a FIFO, socket or device".into())
-        })?;
+        self.fmt_section(
+            f,
+            "Already split, but its archives are missing",
+            |outcome| match outcome {
+                Outcome::AlreadySplit { archives: 0 } => Some("it cannot load its kernels".into()),
+                _ => None,
+            },
+        )?;
+        self.fmt_section(f, "Not copied", |outcome| match outcome {
+            Outcome::Skipped => Some("a FIFO, socket or device".into()),
+            _ => None,
+        })
+    }
 
-        let mut loose: Vec<_> = self
-            .files
-            .iter()
-            .filter_map(|it| Some((it, it.loose.as_ref()?)))
-            .collect();
-        loose.sort_by_key(|(_, code)| std::cmp::Reverse(code.bytes()));
+    fn fmt_other_code(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let archives: HashSet<_> = self.archives.iter().map(|archive| &archive.path).collect();
+        let mut loose = FileList::default();
+        let mut moved = FileList::default();
+        let mut already_split = 0;
+        for file in &self.files {
+            if let Some(code) = &file.loose {
+                loose.add(&portable(&file.path), code.bytes(), &code.kind.to_string());
+            }
+            match file.outcome {
+                Outcome::Moved { .. } if !archives.contains(&file.path) => {
+                    moved.add(&portable(&file.path), file.bytes_after, "")
+                }
+                Outcome::AlreadySplit { archives: 1.. } => already_split += 1,
+                _ => {}
+            }
+        }
+        if !moved.is_empty() {
+            write!(
+                f,
+                "Database files go to the packages of their GPUs, {}:\n{moved}",
+                moved.total()
+            )?;
+        }
         if !loose.is_empty() {
-            let bytes = size(loose.iter().map(|(_, code)| code.bytes()).sum());
-            writeln!(
+            write!(
                 f,
-                "Other GPU code stays in host, {bytes} in {}:",
-                count(loose.len(), "file")
-            )?;
-            let rows = loose.iter().map(|(file, code)| {
-                [
-                    file.path.display().to_string(),
-                    size(code.bytes()),
-                    code.kind.to_string(),
-                ]
-            });
-            short_table(f, &rows.collect::<Vec<_>>(), &[1])?;
-        }
-        let already = self
-            .files
-            .iter()
-            .filter(|it| matches!(it.outcome, Outcome::AlreadySplit { archives: 1.. }));
-        if let number @ 1.. = already.count() {
-            writeln!(f, "Already split: {}.", count(number, "binary"))?;
-        }
-        let moved = self
-            .files
-            .iter()
-            .filter(|it| matches!(it.outcome, Outcome::Moved { .. }));
-        if let number @ 1.. = moved
-            .filter(|it| it.path.extension().is_none_or(|it| it != "kpack"))
-            .count()
-        {
-            writeln!(
-                f,
-                "Moved {} to the packages of their GPUs.",
-                count(number, "database file")
+                "Other GPU code stays in host, {}:\n{loose}",
+                loose.total()
             )?;
         }
-        let dropped = self
-            .dropped
-            .iter()
-            .map(|(target, bytes)| (target.to_string(), bytes));
-        let dropped = dropped.chain(
-            self.dropped_families
-                .iter()
-                .map(|(family, bytes)| (family.to_string(), bytes)),
+        if already_split > 0 {
+            writeln!(f, "Already split: {}.", count(already_split, "binary"))?;
+        }
+        Ok(())
+    }
+
+    fn fmt_dropped(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut targets: Vec<String> = self.dropped.keys().map(ToString::to_string).collect();
+        targets.extend(self.dropped_families.keys().map(ToString::to_string));
+        if targets.is_empty() {
+            return Ok(());
+        }
+        let bytes = size(
+            self.dropped
+                .values()
+                .chain(self.dropped_families.values())
+                .sum(),
         );
-        let (targets, sizes): (Vec<_>, Vec<u64>) = dropped.unzip();
-        if !targets.is_empty() {
-            writeln!(
-                f,
-                "Dropped by `targets`: {} for {}.",
-                size(sizes.iter().sum()),
-                targets.join(", ")
-            )?;
-        }
+        writeln!(
+            f,
+            "Dropped by `targets`: {bytes} for {}.",
+            targets.join(", ")
+        )?;
         if self.dry_run {
             let dropped = self
                 .files
@@ -134,7 +143,7 @@ impl Report {
                 .filter(|file| file.outcome == Outcome::Dropped);
             list(f, dropped.map(|file| file.path.display()))?;
         }
-        self.fmt_removed(f)
+        Ok(())
     }
 
     fn fmt_removed(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -223,7 +232,10 @@ impl Display for Report {
 impl Report {
     pub(crate) fn fmt_files(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.fmt_split(f)?;
-        self.fmt_exceptions(f)
+        self.fmt_exceptions(f)?;
+        self.fmt_other_code(f)?;
+        self.fmt_dropped(f)?;
+        self.fmt_removed(f)
     }
 
     pub(crate) fn fmt_notes(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -6,15 +6,23 @@ use crate::binary::loose::{Found, LooseKind, bundles_in};
 use kpack_format::ReadAt;
 use kpack_format::TargetId;
 use kpack_format::bundle::{EntryKind, MAGIC};
+use memchr::memmem;
 use object::read::archive::ArchiveFile;
 use object::{LittleEndian as LE, ReadCache, ReadRef, elf};
 use std::fs::File;
+use std::ops::Range;
 
 /// A code object's metadata has this key, and then a MessagePack string.
 const TARGET_KEY: &[u8] = b"amdhsa.target";
 
-/// The new offload driver puts the code for `-fgpu-rdc` here, and names its target after this key.
-const OFFLOADING: (&[u8], &[u8]) = (b".llvm.offloading", b"amdgcn-amd-amdhsa");
+/// The offload driver puts its images here: those for `-fgpu-rdc` until they are linked, and those
+/// for OpenMP for good.
+const OFFLOADING_SECTION: &[u8] = b".llvm.offloading";
+/// Each image is an offload binary. It begins with this, a 32-bit version and its 64-bit size.
+const OFFLOAD_MAGIC: &[u8] = b"\x10\xff\x10\xad";
+/// An offload binary's strings, which name its triple and processor, end within this many bytes.
+const OFFLOAD_FRONT_SIZE: u64 = 4096;
+const AMD_TRIPLE: &[u8] = b"amdgcn-amd-amdhsa";
 
 fn contents<'a>(data: impl ReadRef<'a>, section: &Section, limit: u64) -> &'a [u8] {
     data.read_bytes_at(section.sh_offset, section.file_size().min(limit))
@@ -28,7 +36,7 @@ fn target_of<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Option<TargetId> 
         .filter(|it| it.sh_type == elf::SHT_NOTE)
         .find_map(|section| {
             let note = contents(data, section, 64 << 20);
-            let value = &note[memchr::memmem::rfind(note, TARGET_KEY)? + TARGET_KEY.len()..];
+            let value = &note[memmem::rfind(note, TARGET_KEY)? + TARGET_KEY.len()..];
             let name = str::from_utf8(kpack_wire::msgpack::Value::new(value).str()?).ok()?;
             name.strip_prefix(kpack_format::lookup::ISA_PREFIX)?
                 .parse()
@@ -36,29 +44,71 @@ fn target_of<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Option<TargetId> 
         })
 }
 
-/// The code that an object file holds for the link step of `-fgpu-rdc`.
-fn relocatable<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Vec<Found> {
-    let found = |section: &Section| {
-        let name = headers.name(section);
-        let target = match name
-            .strip_prefix(MAGIC)
-            .map(|id| EntryKind::of(&String::from_utf8_lossy(id)))
-        {
-            Some(EntryKind::Device(target)) => target,
-            None if name == OFFLOADING.0
-                && memchr::memmem::find(contents(data, section, 4096), OFFLOADING.1).is_some() =>
-            {
-                TargetId::unknown()
-            }
-            _ => return None,
-        };
-        Some(Found {
-            kind: LooseKind::Relocatable,
-            target,
-            size: section.file_size(),
-        })
+/// The code that the offload driver, or the bundler for `-fgpu-rdc`, has left in sections.
+fn in_offload_sections<'a>(data: impl ReadRef<'a>, headers: &Headers) -> Vec<Found> {
+    let is_linked = headers.file.e_type.get(LE) != elf::ET_REL;
+    let kind = if is_linked {
+        LooseKind::OpenMp
+    } else {
+        LooseKind::Relocatable
     };
-    headers.sections.iter().filter_map(found).collect()
+    let mut found = Vec::new();
+    for section in &headers.sections {
+        let name = headers.name(section);
+        if name == OFFLOADING_SECTION {
+            found.extend(offload_binaries(data, section.file_range(), kind));
+        } else if let Some(id) = name.strip_prefix(MAGIC)
+            && let EntryKind::Device(target) = EntryKind::of(&String::from_utf8_lossy(id))
+        {
+            found.push(Found {
+                kind: LooseKind::Relocatable,
+                target,
+                size: section.file_size(),
+            });
+        }
+    }
+    found
+}
+
+/// The images for AMD GPUs among the offload binaries in `range`.
+fn offload_binaries<'a>(
+    data: impl ReadRef<'a>,
+    mut range: Range<u64>,
+    kind: LooseKind,
+) -> Vec<Found> {
+    let mut found = Vec::new();
+    while range.start < range.end {
+        let rest = range.end - range.start;
+        let front = data
+            .read_bytes_at(range.start, rest.min(OFFLOAD_FRONT_SIZE))
+            .unwrap_or_default();
+        // Linkers may pad between two of them.
+        let Some(start) = memmem::find(front, OFFLOAD_MAGIC) else {
+            break;
+        };
+        let front = &front[start..];
+        let Some(size) = front.get(8..).and_then(<[u8]>::first_chunk) else {
+            break;
+        };
+        let size = u64::from_le_bytes(*size).min(rest - start as u64);
+        if size < 16 {
+            break;
+        }
+        let front = &front[..front.len().min(size as usize)];
+        if memmem::find(front, AMD_TRIPLE).is_some() {
+            let mut strings = front
+                .split(|&byte| byte == 0)
+                .filter(|text| text.starts_with(b"gfx"));
+            let target = strings.find_map(|text| str::from_utf8(text).ok()?.parse().ok());
+            found.push(Found {
+                kind,
+                target: target.unwrap_or_else(TargetId::unknown),
+                size,
+            });
+        }
+        range.start += start as u64 + size;
+    }
+    found
 }
 
 pub(in crate::binary) fn in_file(file: &File) -> Vec<Found> {
@@ -88,7 +138,9 @@ pub(in crate::binary) fn in_file(file: &File) -> Vec<Found> {
         .iter()
         .filter(is_data)
         .flat_map(|it| bundles_in(file, it.file_range(), LooseKind::Embedded));
-    embedded.chain(relocatable(&data, &headers)).collect()
+    embedded
+        .chain(in_offload_sections(&data, &headers))
+        .collect()
 }
 
 pub(in crate::binary) fn in_static_library(file: &File) -> Vec<Found> {
@@ -101,7 +153,7 @@ pub(in crate::binary) fn in_static_library(file: &File) -> Vec<Found> {
         let member = ReadCache::new(file);
         let member = member.range(offset, size);
         Headers::parse(member)
-            .map(|headers| relocatable(member, &headers))
+            .map(|headers| in_offload_sections(member, &headers))
             .unwrap_or_default()
     };
     library

@@ -32,7 +32,7 @@ pub(super) fn take_in(
         path == generic
             || (rest.is_some_and(|it| it.starts_with("gfx")) && !path.is_symlink() && path.is_dir())
     };
-    for folder in entries(&writer.layout.output())?
+    for folder in entries(writer.layout.output())?
         .into_iter()
         .filter(|path| is_named(path))
     {

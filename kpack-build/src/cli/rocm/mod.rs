@@ -9,6 +9,7 @@ mod bulk_unbundle;
 mod common;
 mod earlier_artifacts;
 mod pack_tree;
+mod shards;
 mod split_artifacts;
 mod split_python_wheels;
 

@@ -4,21 +4,20 @@ use super::common::{Ignored, name_part, warn_of_fat};
 use crate::config::processor_in;
 
 use super::earlier_artifacts::{self, MANIFEST};
-use crate::binary::survey::Survey;
-use crate::binary::{CodeFile, Kernels};
+use super::shards::EarlierShards;
 use crate::cli::common::Common;
 use crate::config::PackageName;
-use crate::config::{Excludes, Families, Given, HOST, Settings, Targets, presets};
+use crate::config::{Families, Given, HOST, Settings, Targets, presets};
 use crate::engine::{self, Group, Job, Naming};
 use crate::error::{At, Error, Result};
 use crate::fs::entries;
 use crate::fs::{Input, Tree, portable, resolve};
-use crate::ops::merge::conflict;
 use crate::output::{Layout, Part, TreeWriter};
 use crate::report::Report;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 use kpack_format::Processor;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -48,6 +47,9 @@ pub(crate) struct SplitArtifacts {
     /// Keep only these processors
     #[arg(long, num_args = 1.., value_name = "TARGET")]
     gpu_targets: Vec<String>,
+    /// In a batch, take these files from the first shard even if another's differ
+    #[arg(long, value_name = "GLOB")]
+    keep_first: Vec<String>,
     #[command(flatten)]
     ignored: Ignored,
 }
@@ -60,7 +62,13 @@ impl SplitArtifacts {
                 return Err(Error::new("--artifact-dir needs --artifact-prefix"));
             };
             return self
-                .split(settings, artifact, name, true, common)
+                .split(
+                    settings,
+                    artifact,
+                    name,
+                    &mut EarlierShards::new(&[])?,
+                    common,
+                )
                 .map(|()| ExitCode::SUCCESS);
         };
         if self.artifact_prefix.is_some() {
@@ -75,19 +83,24 @@ impl SplitArtifacts {
         if folders.is_empty() {
             return Err(Error::at(parent, "it has no artifacts"));
         }
-        let (mut code, mut firsts) = (ExitCode::SUCCESS, BTreeMap::new());
+        let mut code = ExitCode::SUCCESS;
+        let mut batches = BTreeMap::new();
         for folder in folders
             .iter()
             .filter(|folder| folder.join(MANIFEST).exists())
         {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            if let Some((name, _)) = name
-                .rsplit_once('_')
-                .filter(|(_, bundle)| *bundle != "generic")
-                && let first = *firsts.entry(name.to_owned()).or_insert(folder)
-                && let Err(error) = check_shards(first, folder)
-                    .and_then(|()| self.split(settings, folder, name, first == folder, common))
-            {
+            let file_name = folder.file_name().unwrap_or_default().to_string_lossy();
+            let Some((name, bundle)) = file_name.rsplit_once('_') else {
+                continue;
+            };
+            if bundle == "generic" {
+                continue;
+            }
+            let shards = match batches.entry(name.to_owned()) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(EarlierShards::new(&self.keep_first)?),
+            };
+            if let Err(error) = self.split(settings, folder, name, shards, common) {
                 code = crate::cli::common::exit_code(Err(error));
             }
         }
@@ -119,7 +132,7 @@ impl SplitArtifacts {
         settings: &Settings,
         artifact: &Path,
         name: &str,
-        is_first: bool,
+        shards: &mut EarlierShards,
         common: &Common,
     ) -> Result<()> {
         let tree = artifact.canonicalize().at(artifact)?;
@@ -135,13 +148,15 @@ impl SplitArtifacts {
         };
         let layout = Layout::artifacts(&tree, &resolve(&self.output_dir)?, name);
         let output = layout.output().to_owned();
+        let is_first = shards.is_empty();
+        let inputs = shards.add(artifact, inputs(&tree, &prefixes, &output)?, settings)?;
         let mut writer = TreeWriter::open(layout, settings)?;
         earlier_artifacts::take_in(&mut writer, name, settings, is_first)?;
         let job = Job {
             naming: Naming::Group(group.clone()),
             ..Job::new(settings, &tree)
         };
-        let inputs = inputs(&tree, &prefixes, &output)?;
+
         let report = engine::pack(&job, inputs, &mut writer)?;
 
         for package in report
@@ -170,32 +185,6 @@ impl SplitArtifacts {
         warn_of_fat(&report, common);
         Ok(())
     }
-}
-
-/// One shard's host binaries serve all shards, so each must have its bundles in the order of the `first`.
-fn check_shards(first: &Path, other: &Path) -> Result<()> {
-    if first == other {
-        return Ok(());
-    }
-    let binaries = |shard: &Path| -> Result<BTreeMap<PathBuf, CodeFile>> {
-        let files = Survey::new(shard, None)?
-            .code_files(&Excludes::default())
-            .into_iter()
-            .flatten();
-        Ok(files
-            .filter(|it| it.is_fat() && it.obstacle().is_none())
-            .map(|it| (it.input.path.clone(), it))
-            .collect())
-    };
-    let ours = binaries(first)?;
-    for (path, theirs) in binaries(other)? {
-        if let Some(ours) = ours.get(&path)
-            && let Some(cause) = Kernels::of(ours)?.mismatch(&Kernels::of(&theirs)?)
-        {
-            return Err(conflict(&path, first, other, &cause).with_ways(Kernels::WAYS));
-        }
-    }
-    Ok(())
 }
 
 /// The prefixes that are there, in order.

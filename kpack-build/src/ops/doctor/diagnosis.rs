@@ -6,6 +6,7 @@ use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, ResolverAge, Runtime};
 use crate::config::{Excludes, Family, Targets};
 use crate::error::{Error, Result};
+use crate::ops::databases::{Gap, InstalledDatabases};
 use crate::report::Problem;
 use crate::report::text::{count, joined, table};
 use kpack_format::Gpus;
@@ -39,17 +40,19 @@ pub struct Gpu {
     pub name: TargetId,
     /// The generic processor and the built-in families that the GPU belongs to.
     pub families: Vec<String>,
-    /// Whether every binary of the tree can load. `None` without a tree.
+    /// Whether every binary of the tree can load, and has its database files. `None` without a tree.
     pub runs: Option<bool>,
     /// Every HIP binary of the tree.
     pub binaries: Vec<Finding>,
+    /// The databases that have no files for the GPU.
+    pub databases: Vec<Finding>,
 }
 
-/// Whether one binary runs on one GPU.
+/// Whether one binary or database serves one GPU.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The binary's path in the tree.
+    /// Its path in the tree.
     #[serde(serialize_with = "crate::report::path")]
     pub path: PathBuf,
     /// Whether the binary loads, and why not.
@@ -98,7 +101,7 @@ pub fn doctor(tree: Option<&Path>, named: Option<&Targets>) -> Result<Diagnosis>
     if binaries.is_empty() && diagnosis.problems.is_empty() {
         return Err(Error::at(tree, "it has no HIP binary"));
     }
-    diagnosis.judge(&binaries)?;
+    diagnosis.judge(&binaries, &InstalledDatabases::of(&survey)?)?;
     diagnosis.judge_runtime(&binaries);
     diagnosis.warn_of_old_resolvers(&files);
     diagnosis.warn_of_damaged_archives(&files);
@@ -131,12 +134,17 @@ impl Diagnosis {
                 families,
                 runs: None,
                 binaries: Vec::new(),
+                databases: Vec::new(),
             });
         }
         diagnosis
     }
 
-    fn judge(&mut self, binaries: &[ExaminedBinary<'_>]) -> Result<()> {
+    fn judge(
+        &mut self,
+        binaries: &[ExaminedBinary<'_>],
+        databases: &InstalledDatabases,
+    ) -> Result<()> {
         for gpu in &mut self.gpus {
             for binary in binaries {
                 gpu.binaries.push(Finding {
@@ -144,8 +152,14 @@ impl Diagnosis {
                     status: binary.status(&gpu.name)?,
                 });
             }
+            for Gap { path, cause } in databases.gaps(gpu.name.processor()) {
+                gpu.databases.push(Finding {
+                    path,
+                    status: Status::NoDatabase { cause },
+                });
+            }
             let all_load = gpu.binaries.iter().all(|finding| finding.status.loads());
-            gpu.runs = Some(all_load && self.problems.is_empty());
+            gpu.runs = Some(all_load && gpu.databases.is_empty() && self.problems.is_empty());
         }
         Ok(())
     }
@@ -224,6 +238,7 @@ impl fmt::Display for Diagnosis {
             families,
             runs,
             binaries,
+            databases,
         } in &self.gpus
         {
             let loading = binaries
@@ -238,7 +253,7 @@ impl fmt::Display for Diagnosis {
                 None => writeln!(f, "{name} is in the families {}.", joined(families, ", "))?,
             }
             let mut rows = Vec::new();
-            for finding in binaries {
+            for finding in binaries.iter().chain(databases) {
                 if finding.status != Status::Loads {
                     rows.push([
                         finding.path.display().to_string(),

@@ -51,6 +51,11 @@ pub enum Status {
         /// That, and the cure.
         cause: String,
     },
+    /// A library's database has no files for the GPU.
+    NoDatabase {
+        /// Which library, and which GPUs it has files for.
+        cause: String,
+    },
 }
 
 impl Status {
@@ -84,7 +89,9 @@ impl fmt::Display for Status {
                 write!(f, "its archive is damaged; reinstall its package: {cause}")
             }
             Self::NotBuilt => write!(f, "it was not built for this GPU"),
-            Self::Runtime { cause } | Self::NoHash { cause } => f.write_str(cause),
+            Self::Runtime { cause } | Self::NoHash { cause } | Self::NoDatabase { cause } => {
+                f.write_str(cause)
+            }
         }
     }
 }

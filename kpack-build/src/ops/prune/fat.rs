@@ -1,15 +1,17 @@
-//! Writes a fat binary with smaller bundles in the place of its own.
+//! Writes a fat binary, or a file that is one bundle, with smaller bundles in the place of its own.
 
-use crate::binary::{DeviceCode, Fat, Format, Reason, stream, strip};
+use crate::binary::{CodeFile, DeviceCode, Fat, Format, Reason, stream, strip};
 use crate::config::{DebugData, Settings};
 use crate::engine::Item;
 use crate::error::{At, Error, Result};
-use crate::fs::copy_whole;
+use crate::fs::{Input, copy_whole};
 use crate::report::Outcome;
+use kpack_format::TargetId;
 use kpack_format::archive::{Compression, Encoder};
-use kpack_format::bundle::{ALIGNMENT, Bundle, Entry, PayloadReader, Shape};
+use kpack_format::bundle::{ALIGNMENT, Bundle, Entry, EntryKind, PayloadReader, Shape};
 use rayon::prelude::*;
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -40,6 +42,19 @@ pub(super) fn write(
     mut new: &File,
 ) -> Result<Outcome> {
     let input = &item.input;
+    if let Some(bundle) = item.file.as_deref().and_then(loose_bundle) {
+        let pruner = Pruner {
+            settings,
+            level: settings.level,
+            old,
+        };
+        let pruned = pruner.prune(bundle, &mut Vec::new()).at(&input.source)?;
+        if pruned.len() as u64 <= input.stat.size {
+            new.write_all(&pruned)?;
+            return Ok(Outcome::Pruned);
+        }
+        return copy_unpruned(input, new);
+    }
     let Some(
         fat @ Fat {
             rewriter: Ok(rewriter),
@@ -86,10 +101,41 @@ pub(super) fn write(
         new.set_len(0)?;
         new.rewind()?;
     }
+    copy_unpruned(input, new)
+}
+
+fn copy_unpruned(input: &Input, new: &File) -> Result<Outcome> {
     copy_whole(&input.open()?, input.stat.size, new)?;
     Ok(Outcome::LeftFat(Reason::unsupported(
         "its pruned bundles would be larger than its own",
     )))
+}
+
+/// The bundle that `file` is, if it has HIP's code for several GPUs and nothing else. Where a file
+/// has more than one bundle, its reader may know their offsets.
+pub(super) fn loose_bundle(file: &CodeFile) -> Option<&Bundle> {
+    let DeviceCode::Bundles(scan) = &file.code else {
+        return None;
+    };
+    let [bundle] = &scan.bundles[..] else {
+        return None;
+    };
+    let is_whole_file = scan.foreign.is_none();
+    let is_all_hip = bundle
+        .entries
+        .iter()
+        .all(|entry| entry.kind != EntryKind::Unknown);
+    let processors: BTreeSet<_> = bundle
+        .entries
+        .iter()
+        .filter_map(Entry::target)
+        .map(TargetId::processor)
+        .collect();
+    if is_whole_file && is_all_hip && processors.len() > 1 {
+        Some(bundle)
+    } else {
+        None
+    }
 }
 
 /// Reads the `new` file back, since a broken binary must never replace a working one.

@@ -1,15 +1,17 @@
 //! Decides what becomes of each file of a tree.
 
 use super::fat;
-use super::summary::Pruned;
-use crate::binary::{CodeFile, Fat, Reason, Split, may_have_debug_data};
+use super::left::code_left;
+use super::summary::{CodeLeft, Pruned};
+use crate::binary::{ArchiveOwners, CodeFile, Fat, Reason, Split, may_have_debug_data};
 use crate::config::{DebugData, Settings};
-use crate::engine::{self, Fate, Item, Job};
+use crate::engine::{self, Excluded, Fate, Item, Job};
 use crate::error::{Error, Result};
 use crate::fs::{Tree, portable, resolve};
 use crate::ops::pack::output_is_input;
 use crate::output::{Layout, TreeWriter};
 use crate::report::{Report, SideEffects};
+use kpack_format::bundle::{Bundle, Entry};
 use kpack_format::{Marker, TargetId};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -45,7 +47,9 @@ fn run(settings: &Settings, tree: &Tree, layout: Layout) -> Result<Pruned> {
     engine::refuse_damaged(&items)?;
     refuse_lone_split_binary(&items, tree)?;
 
+    engine::find_loose_code(&mut items, Excluded::Searched)?;
     let findings = choose_fates(&mut items, settings)?;
+    let doubtful_archives = mark_unneeded_archives(&mut items);
     findings.refuse_pointless_run(&items, tree, settings)?;
     settings.targets.check_spelling(&findings.targets)?;
 
@@ -53,7 +57,8 @@ fn run(settings: &Settings, tree: &Tree, layout: Layout) -> Result<Pruned> {
         fat::write(item, settings, old, new)
     })?;
     let report = engine::account_for_items(&items, &rewrites);
-    Ok(findings.summarise(report, writer.finish()?, settings))
+    let code_left = code_left(&items, &report, &doubtful_archives, settings);
+    Ok(findings.summarise(report, code_left, writer.finish()?, settings))
 }
 
 fn refuse_debug_packages(settings: &Settings) -> Result<()> {
@@ -107,6 +112,8 @@ fn choose_fates(items: &mut [Item], settings: &Settings) -> Result<Findings> {
         } else if let Some(split) = file.split() {
             findings.sort_archives(file, &split.marker, settings)?;
             item.fate = fate_of_split(file, split, settings)?;
+        } else if let Some(bundle) = fat::loose_bundle(file) {
+            item.fate = findings.fate_of_loose_bundle(bundle, settings);
         }
     }
     for item in items {
@@ -117,6 +124,31 @@ fn choose_fates(items: &mut [Item], settings: &Settings) -> Result<Findings> {
         }
     }
     Ok(findings)
+}
+
+/// Marks the archives that no binary needs as stale. Returns those that stay, because a binary
+/// outside the tree may need them.
+fn mark_unneeded_archives(items: &mut [Item]) -> HashSet<PathBuf> {
+    let inputs = items.iter().map(|item| &item.input);
+    let files = items.iter().filter_map(|item| item.file.as_deref());
+    let damaged = items.iter().find(|item| item.damage.is_some());
+    let owners = ArchiveOwners::new(inputs, files, damaged.map(|item| &*item.input.source));
+    let mut stale = HashSet::new();
+    let mut doubtful = HashSet::new();
+    for archive in owners.unneeded_archives() {
+        let paths = if archive.is_certain {
+            &mut stale
+        } else {
+            &mut doubtful
+        };
+        paths.insert(archive.input.path.clone());
+    }
+    for item in items {
+        if stale.contains(&item.input.path) && !item.is_excluded && item.audience.is_none() {
+            item.fate = Fate::Stale;
+        }
+    }
+    doubtful
 }
 
 impl Findings {
@@ -139,6 +171,18 @@ impl Findings {
                 Fate::Prune
             }
             _ => Fate::Keep,
+        }
+    }
+
+    fn fate_of_loose_bundle(&mut self, bundle: &Bundle, settings: &Settings) -> Fate {
+        for target in bundle.entries.iter().filter_map(Entry::target) {
+            self.has_code_left |= settings.targets.keeps(target);
+            self.targets.insert(target.clone());
+        }
+        if fat::stays(bundle, settings) {
+            Fate::Keep
+        } else {
+            Fate::Prune
         }
     }
 
@@ -188,7 +232,7 @@ impl Findings {
         let removes_nothing = settings.targets.0.is_empty() && settings.debug() != DebugData::Strip;
         let changes_any = items
             .iter()
-            .any(|item| matches!(item.fate, Fate::Prune | Fate::Update(_)));
+            .any(|item| matches!(item.fate, Fate::Prune | Fate::Update(_) | Fate::Stale));
         if removes_nothing && !changes_any {
             return Err(Error::settings("nothing would be pruned")
                 .with_ways(&["Name the GPUs to keep with {targets}."]));
@@ -202,8 +246,14 @@ impl Findings {
         Ok(())
     }
 
-    fn summarise(self, report: Report, effects: SideEffects, settings: &Settings) -> Pruned {
-        let mut pruned = Pruned::new(report, effects);
+    fn summarise(
+        self,
+        report: Report,
+        code_left: BTreeMap<String, CodeLeft>,
+        effects: SideEffects,
+        settings: &Settings,
+    ) -> Pruned {
+        let mut pruned = Pruned::new(report, code_left, effects);
         pruned.left_whole.extend(self.left_whole);
         pruned.notes.extend(settings.targets.notes(&self.targets));
         pruned.notes.extend(self.notes);
@@ -232,7 +282,7 @@ fn fate_of_split(file: &CodeFile, split: &Split, settings: &Settings) -> Result<
 }
 
 /// The processors in the archive with this `label`.
-fn targets_in(marker: &Marker, label: &str) -> Vec<TargetId> {
+pub(super) fn targets_in(marker: &Marker, label: &str) -> Vec<TargetId> {
     marker
         .processors_in(label)
         .into_iter()

@@ -1,14 +1,14 @@
 //! Compares a tree with its fat original.
 
 use super::served::{IntactArchives, Served, StrippedHashes, devices};
-use crate::binary::CodeFile;
 use crate::binary::survey::Survey;
+use crate::binary::{CodeFile, DeviceCode};
 use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::fs::{Input, Kind, portable, same_entry};
 use crate::report::text::count;
 use rayon::prelude::*;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// The tree that is verified, with what has been read of it.
@@ -32,7 +32,7 @@ pub(super) enum Comparison {
     Missing,
 }
 
-/// Compares the fat binaries and database files of `original` with their forms in `tree`, by path.
+/// Compares the fat binaries, bundles and database files of `original` with their forms in `tree`, by path.
 /// If the original has no fat binary, all its files count as database files.
 pub(super) fn compare_trees(
     tree: &CheckedTree<'_>,
@@ -59,14 +59,15 @@ pub(super) fn compare_trees(
         }
         Some(databases.find(&portable(&input.path))?.audience)
     };
-    let mut binaries = fat_binaries(original, settings)?;
-    binaries.retain(|file| audience(&file.input).is_none());
+    let mut originals = code_files(original, settings)?;
+    originals.retain(|file| audience(&file.input).is_none());
+    let has_binaries = originals.iter().any(CodeFile::is_fat);
     let files: HashMap<_, _> = tree
         .files
         .iter()
         .map(|file| (key(&file.input), file))
         .collect();
-    for old in &binaries {
+    for old in &originals {
         let comparison = match files.get(&key(&old.input)) {
             Some(new) => compare_code(new, old, tree).unwrap_or_else(Comparison::Differs),
             None => Comparison::Missing,
@@ -80,10 +81,11 @@ pub(super) fn compare_trees(
         .iter()
         .map(|input| (key(input), input))
         .collect();
+    let code_paths: HashSet<_> = originals.iter().map(|file| &file.input.path).collect();
     let is_compared = |input: &&Input| match audience(input) {
         _ if input.stat.kind != Kind::File => false,
         Some(audience) => settings.targets.keeps_files_for(&audience),
-        None => binaries.is_empty(),
+        None => !has_binaries && !code_paths.contains(&input.path),
     };
     comparisons.par_extend(original.inputs.par_iter().filter(is_compared).map(|old| {
         let comparison = match inputs.get(&key(old)) {
@@ -95,7 +97,8 @@ pub(super) fn compare_trees(
     Ok(comparisons)
 }
 
-fn fat_binaries(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>> {
+/// The fat binaries and the files of bundles.
+fn code_files(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>> {
     let mut files = original
         .code_files(&settings.exclude)
         .into_iter()
@@ -108,7 +111,7 @@ fn fat_binaries(original: &Survey, settings: &Settings) -> Result<Vec<CodeFile>>
             "it is split, so it is not the fat original",
         ));
     }
-    files.retain(CodeFile::is_fat);
+    files.retain(|file| matches!(file.code, DeviceCode::Fat(_) | DeviceCode::Bundles(_)));
     Ok(files)
 }
 
@@ -124,7 +127,7 @@ fn compare_code(
     original: &CodeFile,
     tree: &CheckedTree<'_>,
 ) -> Result<Comparison> {
-    if file.is_fat() && same_entry(&file.input, &original.input)? {
+    if file.split().is_none() && same_entry(&file.input, &original.input)? {
         return Ok(Comparison::SameBytes);
     }
     let targets = &tree.settings.targets;

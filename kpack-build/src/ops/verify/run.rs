@@ -3,14 +3,18 @@
 use super::compare::{CheckedTree, Comparison, compare_trees};
 use super::served::{self, IntactArchives};
 use crate::binary::survey::Survey;
-use crate::binary::{CodeFile, installation};
+use crate::binary::{ArchiveOwners, CodeFile, installation};
 use crate::config::{Config, Given, Settings};
 use crate::error::{Error, OneLine, Result};
 use crate::fs::{Phase, portable, resolve};
-use crate::report::text::count;
+use crate::ops::databases::{Gap, InstalledDatabases};
+use crate::report::text::{count, short_table, size};
 use crate::report::{Problem, ProblemKind};
+use kpack_format::Processor;
+use kpack_format::target::is_generic;
 use rayon::prelude::*;
 use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
@@ -32,6 +36,9 @@ pub struct Verification {
     pub same_files: usize,
     /// The split binaries that the fat original does not have, by their paths in the tree.
     pub not_compared: Vec<String>,
+    /// The size of each archive that no binary of the tree needs, by its path in the tree.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unneeded_archives: BTreeMap<String, u64>,
     /// The faults, sorted by their text. Empty if all is well.
     pub problems: Vec<Problem>,
 }
@@ -70,8 +77,11 @@ pub(crate) fn verify_with(
     verification.check_packages(&tree);
     verification.check_hashes(&tree);
     verification.check_wrappers(&tree);
-    if let Some(original) = against {
-        verification.compare(&tree, original)?;
+    verification.check_owners(&tree);
+    match against {
+        // The comparison covers the database files, and asks for none that the original lacks.
+        Some(original) => verification.compare(&tree, original)?,
+        None => verification.check_databases(&tree)?,
     }
     verification.refuse_empty_check(&tree);
     verification.sort_problems();
@@ -169,6 +179,45 @@ impl Verification {
         Ok(())
     }
 
+    /// Each archive should have a binary that leads to it.
+    fn check_owners(&mut self, tree: &CheckedTree<'_>) {
+        let unreadable = self
+            .problems
+            .iter()
+            .find(|problem| problem.kind() == ProblemKind::Unreadable);
+        let unreadable = unreadable.and_then(Problem::path);
+        let owners = ArchiveOwners::new(tree.survey.inputs.iter(), tree.files.iter(), unreadable);
+        for archive in owners.unneeded_archives() {
+            self.unneeded_archives
+                .insert(portable(&archive.input.path), archive.input.stat.size);
+        }
+        // A new version may have given up a GPU. That is a fault only for one who asks for that GPU.
+        let targets = &tree.settings.targets;
+        if !targets.0.is_empty() {
+            for error in owners.replaced_binaries(targets) {
+                self.add(ProblemKind::ReplacedBinary, error);
+            }
+        }
+    }
+
+    /// Each chosen GPU must have its database files.
+    fn check_databases(&mut self, tree: &CheckedTree<'_>) -> Result<()> {
+        let gpus = chosen_gpus(tree);
+        if gpus.is_empty() {
+            return Ok(());
+        }
+        let databases = InstalledDatabases::of(tree.survey)?;
+        for gpu in gpus {
+            for Gap { path, cause } in databases.gaps(&gpu) {
+                self.add(
+                    ProblemKind::NoDatabase,
+                    Error::at(tree.path.join(path), cause),
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// A check of nothing must not pass for a success.
     fn refuse_empty_check(&mut self, tree: &CheckedTree<'_>) {
         // A device package has only archives.
@@ -197,6 +246,37 @@ impl Verification {
     }
 }
 
+/// The real GPUs that `targets` names, and those that it matches and a binary was built for.
+fn chosen_gpus(tree: &CheckedTree<'_>) -> BTreeSet<Processor> {
+    let targets = &tree.settings.targets;
+    if targets.0.is_empty() {
+        return BTreeSet::new();
+    }
+    let mut gpus: BTreeSet<Processor> = targets
+        .named()
+        .map(|target| target.processor().clone())
+        .collect();
+    for file in tree.files {
+        let mut built: BTreeSet<&str> = BTreeSet::new();
+        if let Some(fat) = file.fat() {
+            built.extend(fat.targets().map(|target| target.processor().as_str()));
+        }
+        if let Some(marker) = file.marker() {
+            built.extend(marker.packages.keys().map(String::as_str));
+        }
+        for processor in built
+            .into_iter()
+            .filter_map(|name| name.parse::<Processor>().ok())
+        {
+            if targets.includes(&processor.clone().into()) {
+                gpus.insert(processor);
+            }
+        }
+    }
+    gpus.retain(|gpu| !is_generic(gpu) && *gpu != Processor::SPIRV);
+    gpus
+}
+
 impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for path in &self.not_compared {
@@ -205,6 +285,20 @@ impl fmt::Display for Verification {
                 "Not compared: {}: the original has no such fat binary.",
                 OneLine(path)
             )?;
+        }
+        if !self.unneeded_archives.is_empty() {
+            let archives = count(self.unneeded_archives.len(), "archive");
+            let bytes = size(self.unneeded_archives.values().sum());
+            writeln!(
+                f,
+                "No binary here needs {archives} of {bytes}; see `kpack-build prune`:"
+            )?;
+            let rows: Vec<_> = self
+                .unneeded_archives
+                .keys()
+                .map(|path| [path.clone()])
+                .collect();
+            short_table(f, &rows, &[])?;
         }
         let is_split = self.binaries + self.archives > 0;
         if is_split {

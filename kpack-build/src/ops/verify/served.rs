@@ -1,7 +1,7 @@
 //! What code each wrapper of a binary gets on a device, as a hash.
 
 use crate::binary::{
-    CodeFile, DeviceCode, Fat, Installation, Library, OpenArchive, Split, read_entries, strip,
+    CodeFile, DeviceCode, Installation, Library, OpenArchive, Split, read_entries, strip,
 };
 use crate::config::Targets;
 use crate::error::{At, Error, Result};
@@ -104,7 +104,13 @@ impl<'a> Served<'a> {
         stripped: &mut StrippedHashes,
     ) -> Result<Self> {
         match &file.code {
-            DeviceCode::Fat(fat) => Self::of_fat(file, fat, targets, stripped),
+            DeviceCode::Fat(fat) => Self::of_bundles(file, fat.wrappers.clone(), targets, stripped),
+            DeviceCode::Bundles(scan) => Self::of_bundles(
+                file,
+                (0..scan.bundles.len() as u32).collect(),
+                targets,
+                stripped,
+            ),
             DeviceCode::Split(split) => Ok(Self::of_split(file, split, intact)),
             _ => Err(Error::at(
                 &file.input.source,
@@ -113,9 +119,10 @@ impl<'a> Served<'a> {
         }
     }
 
-    fn of_fat(
+    /// `wrappers` has the position of the bundle that each one leads to.
+    fn of_bundles(
         file: &CodeFile,
-        fat: &Fat,
+        wrappers: Vec<u32>,
         targets: &Targets,
         stripped: &mut StrippedHashes,
     ) -> Result<Self> {
@@ -130,7 +137,7 @@ impl<'a> Served<'a> {
             }
             Ok(())
         })?;
-        let mut bundles = vec![Vec::new(); fat.bundles.len()];
+        let mut bundles = vec![Vec::new(); file.bundles().len()];
         for (object, hash) in objects.into_iter().zip(hashes) {
             if let Some(hash) = hash.into_inner()
                 && object.target != TargetId::unknown()
@@ -138,7 +145,7 @@ impl<'a> Served<'a> {
                 bundles[object.bundle as usize].push((object.target, hash));
             }
         }
-        let wrappers = fat.wrappers.iter().copied().map(Some).collect();
+        let wrappers = wrappers.into_iter().map(Some).collect();
         Ok(Self::Bundles { wrappers, bundles })
     }
 
