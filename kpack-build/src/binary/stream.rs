@@ -200,10 +200,11 @@ impl<'a> Queue<'a> {
                 .first()
                 .is_some_and(|&earliest| earliest < next);
             let growth = state.growth(object);
-            let lacks_memory = growth > 0
-                && state.held + growth > MEMORY_BUDGET
-                && state.in_work.len() >= MIN_IN_WORK;
-            !state.failed && (lacks_memory || (is_ahead && is_full()))
+            // Reading and compressing overlap with one decoder too, so a further one gets no exception.
+let adds_decoder = state.ready.is_empty() && state.being_read > 0 && window(object.bundle) > 0;
+let is_exempt = state.in_work.len() < MIN_IN_WORK && !adds_decoder;
+let lacks_memory = growth > 0 && state.held + growth > MEMORY_BUDGET && !is_exempt;
+!state.failed && (lacks_memory || (is_ahead && is_full()))
         };
         let mut state = self.state.lock().unwrap();
         state.waiting += 1;
