@@ -377,7 +377,7 @@ impl CodeFile {
             &wanted,
             || false,
             || Ok(()),
-            |(), index, code| visit(positions[index], code),
+            |(), index, payload| visit(positions[index], payload.code()),
         )?;
 
         for path in self.archives() {

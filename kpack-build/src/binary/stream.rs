@@ -48,6 +48,18 @@ pub(crate) struct ObjectToRead<'a> {
     pub entry: &'a Entry,
 }
 
+/// A code object that has been read, at the start of a buffer that the visitor may change.
+pub(crate) struct Payload<'a> {
+    pub buffer: &'a mut Vec<u8>,
+    size: usize,
+}
+
+impl Payload<'_> {
+    pub fn code(&self) -> &[u8] {
+        &self.buffer[..self.size]
+    }
+}
+
 /// Objects that must be read in turn: one of a plain bundle, or those of a compressed one.
 struct Run<'a> {
     objects: Range<usize>,
@@ -89,7 +101,7 @@ pub(crate) fn for_each<S>(
     wanted: &[ObjectToRead<'_>],
     is_full: impl Fn() -> bool + Sync,
     new_state: impl Fn() -> Result<S> + Sync,
-    visit: impl Fn(&mut S, usize, &[u8]) -> Result<()> + Sync,
+    visit: impl Fn(&mut S, usize, Payload<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let state = State {
         ready: BTreeMap::new(),
@@ -109,10 +121,17 @@ pub(crate) fn for_each<S>(
         let mut state = None;
         while let Some((mut run, mut buffer)) = queue.take(wanted, &is_full) {
             let index = run.objects.start;
-            let object = run.read(&wanted[index], &mut buffer);
+            let object = run.read(&wanted[index], &mut buffer).map(<[u8]>::len);
             queue.put_back(object.is_ok().then_some(run));
             let mut own = state.take().map_or_else(&new_state, Ok)?;
-            visit(&mut own, index, object?)?;
+            visit(
+                &mut own,
+                index,
+                Payload {
+                    size: object?,
+                    buffer: &mut buffer,
+                },
+            )?;
             state = Some(own);
             queue.finish(index, buffer);
         }
@@ -201,10 +220,11 @@ impl<'a> Queue<'a> {
                 .is_some_and(|&earliest| earliest < next);
             let growth = state.growth(object);
             // Reading and compressing overlap with one decoder too, so a further one gets no exception.
-let adds_decoder = state.ready.is_empty() && state.being_read > 0 && window(object.bundle) > 0;
-let is_exempt = state.in_work.len() < MIN_IN_WORK && !adds_decoder;
-let lacks_memory = growth > 0 && state.held + growth > MEMORY_BUDGET && !is_exempt;
-!state.failed && (lacks_memory || (is_ahead && is_full()))
+            let adds_decoder =
+                state.ready.is_empty() && state.being_read > 0 && window(object.bundle) > 0;
+            let is_exempt = state.in_work.len() < MIN_IN_WORK && !adds_decoder;
+            let lacks_memory = growth > 0 && state.held + growth > MEMORY_BUDGET && !is_exempt;
+            !state.failed && (lacks_memory || (is_ahead && is_full()))
         };
         let mut state = self.state.lock().unwrap();
         state.waiting += 1;
@@ -300,7 +320,7 @@ mod tests {
         let wanted: Vec<_> = wanted.collect();
 
         let (done, ahead_of_the_first) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let visit = |_: &mut (), index: usize, _: &[u8]| {
+        let visit = |_: &mut (), index: usize, _: super::Payload<'_>| {
             if index == 0 {
                 std::thread::sleep(std::time::Duration::from_millis(200));
                 ahead_of_the_first.store(done.load(SeqCst), SeqCst);

@@ -6,6 +6,7 @@ use super::loading::ArchiveForm;
 use super::markers::Markers;
 use super::plan::{ArchivePlan, Plan};
 use super::units::{EncodedUnit, Encoders, Sample, UnitBuilder};
+use crate::binary::stream::Payload;
 use crate::binary::{debug_size, stream};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Access, Phase, Staged};
@@ -86,12 +87,13 @@ pub(super) fn store(
         }
         Ok(())
     };
-    let store_object = |encoders: &mut Encoders, object: usize, code: &[u8]| {
-        let hash = builder.add(encoders, object, code, store_unit);
+    let store_object = |encoders: &mut Encoders, object: usize, payload: Payload<'_>| {
+        let size = payload.code().len() as u64;
+        debug_bytes.fetch_add(debug_size(payload.code()), Ordering::Relaxed);
+        let hash = builder.add(encoders, object, payload, store_unit);
         let hash = hash.at(&plan.objects[object].input.source)?;
         hashes[object].get_or_init(|| hash);
-        debug_bytes.fetch_add(debug_size(code), Ordering::Relaxed);
-        progress.advance(code.len() as u64);
+        progress.advance(size);
         Ok(())
     };
     let is_full = || waiting.load(Ordering::Relaxed) > MAX_WAITING;

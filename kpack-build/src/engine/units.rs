@@ -2,9 +2,10 @@
 
 use super::loading::ArchiveForm;
 use super::plan::{Plan, Unit};
+use crate::binary::stream::Payload;
 use crate::binary::{debug_size, strip};
 use crate::error::Result;
-use kpack_format::archive::{Compression, Draft, Encoded, EncodedBundle, Encoder};
+use kpack_format::archive::{Compression, Draft, Encoded, EncodedBundle, Encoder, Extent};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -120,9 +121,25 @@ impl<'a> UnitBuilder<'a> {
         &self,
         encoders: &mut Encoders,
         object: usize,
-        bytes: &[u8],
+        payload: Payload<'_>,
         accept: impl Fn(usize, EncodedUnit) -> Result<()>,
     ) -> Result<u128> {
+        if let Some(unit) = self.unit_of_only(object) {
+            let code = payload.code();
+            let hash = kpack_format::hash(code);
+            let extent = Extent {
+                offset: 0,
+                size: code.len() as u64,
+                debug_size: Some(debug_size(code)),
+            };
+            let id = &self.plan.objects[object].entry.id;
+            let bundle =
+                EncodedBundle::of_object(id, payload.buffer, extent, hash, &mut encoders.zstd)?;
+            accept(unit, EncodedUnit::Bundle(bundle, None))?;
+            return Ok(hash);
+        }
+
+        let bytes = payload.code();
         let mut whole = Code {
             bytes: bytes.into(),
             hash: None,
@@ -171,6 +188,24 @@ impl<'a> UnitBuilder<'a> {
         match &mut stripped {
             Some(stripped) if !is_stored_whole => Ok(stripped.hash()),
             _ => Ok(whole.hash()),
+        }
+    }
+
+    /// The unit that has `object`, if that is the only one, and is a compressed bundle of just that
+    /// object as it is. Such a bundle can be made in the object's own buffer.
+    fn unit_of_only(&self, object: usize) -> Option<usize> {
+        let [index] = self.units[object][..] else {
+            return None;
+        };
+        let unit = &self.plan.units[index];
+        let is_compressed_bundle = unit.form == ArchiveForm::Bundles
+            && self.plan.bundles[unit.bundle].compression != Compression::None;
+        let is_only_object =
+            unit.objects.len() == 1 && !unit.is_stripped && !self.is_sampled[index];
+        if is_compressed_bundle && is_only_object {
+            Some(index)
+        } else {
+            None
         }
     }
 

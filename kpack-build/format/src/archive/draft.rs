@@ -94,24 +94,9 @@ impl Draft {
         self.bytes.len() as u64
     }
 
-    /// Writes the header, and returns the offset at which the objects begin.
-    fn write_header(&mut self) -> usize {
-        let first_offset = self
-            .extents
-            .first()
-            .map_or(self.size(), |extent| extent.offset);
-        let mut header = Bytes::default();
-        write_start(&mut header, self.extents.len() as u64, first_offset);
-        for (id, extent) in self.ids.iter().zip(&self.extents) {
-            write_entry(&mut header, id.as_bytes(), b"", extent.offset, extent.size);
-        }
-        self.bytes[..header.0.len()].copy_from_slice(&header.0);
-        first_offset as usize
-    }
-
     /// The finished bundle, as it is.
     pub fn into_plain(mut self) -> EncodedBundle {
-        let header_size = self.write_header();
+        let header_size = write_header(&mut self.bytes, &self.ids, &self.extents);
         EncodedBundle {
             header: self.bytes[..header_size].to_vec(),
             body: Body::Plain {
@@ -124,39 +109,97 @@ impl Draft {
 
     /// The finished bundle, as one frame of the zstd `encoder`.
     pub fn into_compressed(mut self, encoder: &mut Encoder) -> Result<EncodedBundle> {
-        let header_size = self.write_header();
-        let has_far_repeats = self.extents.len() > 1;
-        let frame = encoder.compress(&self.bytes, has_far_repeats)?;
-
-        // The objects' hashes stand for the objects, which spares a second pass over them.
-        let mut content = self.bytes[..header_size].to_vec();
-        for object_hash in &self.hashes {
-            content.extend(object_hash.to_le_bytes());
-        }
-        let decoded_size = self.size();
-        let stream_size = frame.len() as u64;
-        let mut header = Bytes::default();
-        CompressedHeader {
-            version: CompressedHeader::version_for(decoded_size.max(stream_size)),
-            method: METHOD_ZSTD,
-            stream_size,
-            decoded_size,
-            hash: hash(&content) as u64,
-        }
-        .write(&mut header);
-        let body = Body::Frame {
-            frame,
-            decoded_size,
-        };
-        Ok(EncodedBundle {
-            header: header.0,
-            body,
-            extents: self.extents,
-        })
+        compress(
+            &mut self.bytes,
+            &self.ids,
+            self.extents,
+            &self.hashes,
+            encoder,
+        )
     }
 }
 
+/// Writes the header at the start of the `plain` bundle, and returns the offset at which the objects begin.
+fn write_header(plain: &mut [u8], ids: &[String], extents: &[Extent]) -> usize {
+    let first_offset = extents
+        .first()
+        .map_or(plain.len() as u64, |extent| extent.offset);
+    let mut header = Bytes::default();
+    write_start(&mut header, extents.len() as u64, first_offset);
+    for (id, extent) in ids.iter().zip(extents) {
+        write_entry(&mut header, id.as_bytes(), b"", extent.offset, extent.size);
+    }
+    plain[..header.0.len()].copy_from_slice(&header.0);
+    first_offset as usize
+}
+
+/// Gives the `plain` bundle its header, and makes one frame of it.
+fn compress(
+    plain: &mut [u8],
+    ids: &[String],
+    extents: Vec<Extent>,
+    hashes: &[u128],
+    encoder: &mut Encoder,
+) -> Result<EncodedBundle> {
+    let header_size = write_header(plain, ids, &extents);
+    let has_far_repeats = extents.len() > 1;
+    let frame = encoder.compress(plain, has_far_repeats)?;
+
+    // The objects' hashes stand for the objects, which spares a second pass over them.
+    let mut content = plain[..header_size].to_vec();
+    for object_hash in hashes {
+        content.extend(object_hash.to_le_bytes());
+    }
+    let decoded_size = plain.len() as u64;
+    let stream_size = frame.len() as u64;
+    let mut header = Bytes::default();
+    CompressedHeader {
+        version: CompressedHeader::version_for(decoded_size.max(stream_size)),
+        method: METHOD_ZSTD,
+        stream_size,
+        decoded_size,
+        hash: hash(&content) as u64,
+    }
+    .write(&mut header);
+    Ok(EncodedBundle {
+        header: header.0,
+        body: Body::Frame {
+            frame,
+            decoded_size,
+        },
+        extents,
+    })
+}
+
 impl EncodedBundle {
+    /// What a [`Draft`] of one object compresses to, without a second copy of that object. It lies at
+    /// `extent` of `buffer`, whose contents are lost.
+    pub fn of_object(
+        id: &str,
+        buffer: &mut Vec<u8>,
+        extent: Extent,
+        hash: u128,
+        encoder: &mut Encoder,
+    ) -> Result<Self> {
+        let offset = (START_SIZE + entry_size(id.as_bytes())).next_multiple_of(OBJECT_ALIGNMENT);
+        let end = (offset + extent.size) as usize;
+        if buffer.len() < end {
+            buffer.try_reserve_exact(end - buffer.len())?;
+            buffer.resize(end, 0);
+        }
+        let code = extent.offset as usize..(extent.offset + extent.size) as usize;
+        buffer.copy_within(code, offset as usize);
+        buffer[..offset as usize].fill(0);
+        let extents = vec![Extent { offset, ..extent }];
+        compress(
+            &mut buffer[..end],
+            &[id.to_owned()],
+            extents,
+            &[hash],
+            encoder,
+        )
+    }
+
     /// What an archive stores after the header.
     pub(super) fn body_bytes(&self) -> &[u8] {
         match &self.body {
