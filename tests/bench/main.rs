@@ -11,6 +11,7 @@ mod pack;
 mod read;
 mod runtime;
 mod scale;
+mod stack;
 #[path = "../e2e/support/synthetic.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod synthetic;
@@ -92,6 +93,7 @@ fn main() {
     if options.bench {
         measure::print_header();
         pack::cases(&options);
+        stack::cases(&options);
         cmake::cases(&options);
         cargo::cases(&options);
         read::cases(&options);

@@ -18,7 +18,7 @@ pub fn artifact(tree: &Path) -> PathBuf {
 }
 
 /// The one file that makes up nearly all of `tree`, or else a tar file of it.
-fn as_one_file(tree: &Path) -> PathBuf {
+pub fn as_one_file(tree: &Path) -> PathBuf {
     let (largest, size) = files(tree).max_by_key(|(_, size)| *size).unwrap();
     if size > files(tree).map(|(_, size)| size).sum::<u64>() / 100 * 99 {
         return largest;

@@ -1,7 +1,7 @@
 //! Trees with several libraries, their databases, loose bundles and left-over archives.
 
 use crate::support::synthetic::{PAGE, bundle, bundle_for, ccob, code, library, version};
-use crate::support::{Sandbox, assert_has, oracle, output, text};
+use crate::support::{Sandbox, assert_has, oracle, output, text, wheels};
 use serde_json::json;
 
 const TENSILE: &str = "lib/rocblas/5/library";
@@ -287,4 +287,24 @@ fn a_batch_names_a_file_that_differs_between_shards() {
         b"gfx1100"
     );
     assert_eq!(sandbox.archives("out").len(), 2);
+}
+
+#[test]
+fn a_wheel_with_only_database_files_is_split_and_verified() {
+    let sandbox = Sandbox::new();
+    wheels::members(&sandbox, &[], &[]);
+    sandbox.write(
+        "fat/demo/lib/aotriton.images/amd-gfx942/kernel.aks2",
+        "code",
+    );
+    wheels::zip(&sandbox, "");
+    let demo = wheels::DEMO;
+    assert_has(
+        &sandbox.ok(&format!("wheel dist/{demo} --output out")),
+        "[device-cdna3]",
+    );
+    assert_has(
+        &sandbox.ok(&format!("verify out/{demo} --against dist/{demo}")),
+        "1 file unchanged. No problems",
+    );
 }

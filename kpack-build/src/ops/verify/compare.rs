@@ -33,7 +33,7 @@ pub(super) enum Comparison {
 }
 
 /// Compares the fat binaries, bundles and database files of `original` with their forms in `tree`, by path.
-/// If the original has no fat binary, all its files count as database files.
+/// If the original has neither fat binaries nor database files, all its files are compared.
 pub(super) fn compare_trees(
     tree: &CheckedTree<'_>,
     original: &Survey,
@@ -61,7 +61,11 @@ pub(super) fn compare_trees(
     };
     let mut originals = code_files(original, settings)?;
     originals.retain(|file| audience(&file.input).is_none());
-    let has_binaries = originals.iter().any(CodeFile::is_fat);
+    let has_gpu_files = originals.iter().any(CodeFile::is_fat)
+        || original
+            .inputs
+            .iter()
+            .any(|input| audience(input).is_some());
     let files: HashMap<_, _> = tree
         .files
         .iter()
@@ -85,7 +89,7 @@ pub(super) fn compare_trees(
     let is_compared = |input: &&Input| match audience(input) {
         _ if input.stat.kind != Kind::File => false,
         Some(audience) => settings.targets.keeps_files_for(&audience),
-        None => !has_binaries && !code_paths.contains(&input.path),
+        None => !has_gpu_files && !code_paths.contains(&input.path),
     };
     comparisons.par_extend(original.inputs.par_iter().filter(is_compared).map(|old| {
         let comparison = match inputs.get(&key(old)) {
