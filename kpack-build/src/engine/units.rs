@@ -125,16 +125,8 @@ impl<'a> UnitBuilder<'a> {
         accept: impl Fn(usize, EncodedUnit) -> Result<()>,
     ) -> Result<u128> {
         if let Some(unit) = self.unit_of_only(object) {
-            let code = payload.code();
-            let hash = kpack_format::hash(code);
-            let extent = Extent {
-                offset: 0,
-                size: code.len() as u64,
-                debug_size: Some(debug_size(code)),
-            };
-            let id = &self.plan.objects[object].entry.id;
-            let bundle =
-                EncodedBundle::of_object(id, payload.buffer, extent, hash, &mut encoders.zstd)?;
+            let (bundle, hash) =
+                self.compress_alone(&self.plan.units[unit], payload, &mut encoders.zstd)?;
             accept(unit, EncodedUnit::Bundle(bundle, None))?;
             return Ok(hash);
         }
@@ -192,7 +184,7 @@ impl<'a> UnitBuilder<'a> {
     }
 
     /// The unit that has `object`, if that is the only one, and is a compressed bundle of just that
-    /// object as it is. Such a bundle can be made in the object's own buffer.
+    /// object. Such a bundle can be made in the object's own buffer.
     fn unit_of_only(&self, object: usize) -> Option<usize> {
         let [index] = self.units[object][..] else {
             return None;
@@ -200,13 +192,41 @@ impl<'a> UnitBuilder<'a> {
         let unit = &self.plan.units[index];
         let is_compressed_bundle = unit.form == ArchiveForm::Bundles
             && self.plan.bundles[unit.bundle].compression != Compression::None;
-        let is_only_object =
-            unit.objects.len() == 1 && !unit.is_stripped && !self.is_sampled[index];
+        let is_only_object = unit.objects.len() == 1 && !self.is_sampled[index];
         if is_compressed_bundle && is_only_object {
             Some(index)
         } else {
             None
         }
+    }
+
+    /// Makes the bundle of a `unit` that has one object. Returns the hash of that object too.
+    fn compress_alone(
+        &self,
+        unit: &Unit,
+        payload: Payload<'_>,
+        encoder: &mut Encoder,
+    ) -> Result<(EncodedBundle, u128)> {
+        let code = if unit.is_stripped {
+            strip(payload.code())
+        } else {
+            payload.code().into()
+        };
+        let hash = kpack_format::hash(&code);
+        let extent = Extent {
+            offset: 0,
+            size: code.len() as u64,
+            debug_size: Some(debug_size(&*code)),
+        };
+        let buffer = match code {
+            Cow::Owned(stripped) => &mut { stripped },
+            Cow::Borrowed(_) => payload.buffer,
+        };
+        let id = &self.plan.objects[unit.objects[0]].entry.id;
+        Ok((
+            EncodedBundle::of_object(id, buffer, extent, hash, encoder)?,
+            hash,
+        ))
     }
 
     /// Returns the unit's bundle, if this is the last of its objects to come.
