@@ -120,6 +120,8 @@ impl Contender {
 
     fn run_once(&mut self, folder: &Path) {
         self.prepare.iter().for_each(|prepare| prepare(folder));
+        // Otherwise a run pays for writing out what the one before it has left in the cache.
+        run(&mut Command::new("sync"));
         let start = Instant::now();
         let printed = output(self.command.current_dir(folder));
         let whole = start.elapsed();
