@@ -353,7 +353,7 @@ fn bundles_last_in_their_segment_or_before_bss() {
         &bundle,
         "-shared -fPIC -nostartfiles -fno-asynchronous-unwind-tables",
     );
-    check_without_resolver(&sandbox, true, "it has no room");
+    check(&sandbox, true);
     let sandbox = Sandbox::new();
     handmade(
         &sandbox,

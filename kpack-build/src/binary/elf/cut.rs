@@ -7,7 +7,7 @@ use crate::binary::region::overlap;
 use object::{LittleEndian as LE, U16, U64, elf};
 use std::ops::Range;
 
-const MIN_PAGE_SIZE: u64 = 4096;
+pub(super) const MIN_PAGE_SIZE: u64 = 4096;
 
 /// The headers after the cut, and how the bytes move.
 pub(super) struct Cut {
@@ -56,7 +56,7 @@ impl Cut {
 
         let mut new = old.clone();
         let mut kept = marker_size;
-        for &(index, _) in front.iter().flat_map(|front| &front.evicted) {
+        for &index in front.iter().flat_map(|front| &front.evicted) {
             let table = &mut new.sections[index];
             table.sh_addr = (fatbin.sh_addr + kept).next_multiple_of(table.sh_addralign.max(1));
             table.sh_offset = fatbin.sh_offset + (table.sh_addr - fatbin.sh_addr);
@@ -99,22 +99,26 @@ pub(super) fn page_size(headers: &Headers) -> u64 {
         .fold(MIN_PAGE_SIZE, u64::max)
 }
 
-/// Puts a table of `count` program headers at the front, and the notes after it.
+/// Puts a table of `count` program headers at the front, and the sections that slide after it.
 pub(super) fn slide(old: &Headers, headers: &mut Headers, front: &Front, count: usize) {
-    let load = headers.segments[front.load];
+    let used = front.used(old, EHDR_SIZE + count as u64 * PHDR_SIZE);
+    let load = &mut headers.segments[front.load];
+    load.p_filesz = load.p_filesz.max(used);
+    load.p_memsz = load.p_memsz.max(used);
+    let load = *load;
     for segment in &mut headers.segments {
         if segment.p_type == elf::PT_PHDR {
             (segment.p_offset, segment.p_vaddr, segment.p_paddr) = (0, load.p_vaddr, load.p_paddr);
             segment.advance(EHDR_SIZE);
             segment.p_filesz = count as u64 * PHDR_SIZE;
             segment.p_memsz = segment.p_filesz;
-        } else if let Some(distance) = front.distance(old, segment) {
-            segment.advance(distance);
+        } else if front.takes_along(old, segment) {
+            segment.advance(front.distance);
         }
     }
-    for &(index, distance) in &front.slid {
-        headers.sections[index].sh_offset += distance;
-        headers.sections[index].sh_addr += distance;
+    for &index in &front.slid {
+        headers.sections[index].sh_offset += front.distance;
+        headers.sections[index].sh_addr += front.distance;
     }
     headers.file.e_phoff = U64::new(LE, EHDR_SIZE);
     headers.file.e_phnum = U16::new(LE, count as u16);

@@ -8,6 +8,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, DynamicTag};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 
 /// The entries before `DT_NULL`.
 #[derive(Debug)]
@@ -57,6 +58,13 @@ impl Dynamic {
         self.values(array)
             .next()
             .filter(|_| self.values(size).any(|size| size >= 8))
+    }
+
+    /// The addresses that two entries give by their start and size. The range is empty without them.
+    pub fn range(&self, start: DynamicTag, size: DynamicTag) -> Range<u64> {
+        let start = self.values(start).next().unwrap_or(0);
+        let size = self.values(size).next().unwrap_or(0);
+        start..start.saturating_add(size)
     }
 
     pub fn has(&self, d_tag: DynamicTag) -> bool {

@@ -1,9 +1,11 @@
 //! Plans the edit that turns a fat binary into a host-only one.
 
 use super::cut::Cut;
+use super::front::Front;
 use super::headers::{Headers, Section};
 use super::hooks::Slot;
 use super::image::{ElfImage, MARKER_SECTION, PAD_SECTION};
+use super::movable::entry_of;
 use crate::binary::edit::Edit;
 use crate::binary::wrapper::{self, POINTER, Wrapper};
 use object::pod::{bytes_of, bytes_of_slice};
@@ -64,13 +66,7 @@ impl ElfImage {
 
 impl<'a> Rewrite<'a> {
     pub fn new(image: &'a ElfImage, cut: Cut) -> Self {
-        let moved = cut.front.iter().flat_map(|front| {
-            front
-                .slid
-                .iter()
-                .chain(&front.evicted)
-                .map(|(index, _)| *index)
-        });
+        let moved = cut.front.as_ref().map(Front::moved).unwrap_or_default();
         let (start, end) = (image.headers.loaded_end(), image.headers.content_end());
         let unloaded = cut
             .unloaded
@@ -78,7 +74,7 @@ impl<'a> Rewrite<'a> {
             .unwrap_or((start..end, start - cut.drop));
         Self {
             image,
-            moved: moved.collect(),
+            moved,
             unloaded,
             cut,
             edit: Edit::default(),
@@ -107,7 +103,7 @@ impl<'a> Rewrite<'a> {
     /// Copies what is loaded before `end` but the bundles, and what is not loaded.
     pub fn copy_contents(&mut self, end: u64) {
         let (old, bundles) = (&self.image.headers, self.fatbin().file_range());
-        let start = self.cut.front.as_ref().map_or(0, |front| front.vacant.end);
+        let start = self.cut.front.as_ref().map_or(0, |front| front.end);
         self.edit.copy(start..bundles.start, start);
         for &index in &self.moved {
             self.edit.copy(
@@ -178,27 +174,18 @@ impl<'a> Rewrite<'a> {
                 &mut self.cut.headers,
                 self.image.load,
                 old.sh_offset + size..old.file_range().end,
-                None,
             );
         }
     }
 
-    /// Covers what the evicted tables have left, and tells the loader where they are.
+    /// Tells the dynamic loader where the tables have moved.
     pub fn finish_front(&mut self) {
-        let Some(front) = &self.cut.front else { return };
-        if !front.evicted.is_empty() || front.pad.is_some() {
-            add_pad(
-                &mut self.cut.headers,
-                front.load,
-                front.vacant.clone(),
-                front.pad,
-            );
-        }
-        for (index, entry) in front.evicted.clone() {
-            self.patch(
-                entry + D_VAL,
-                &self.cut.headers.sections[index].sh_addr.to_le_bytes(),
-            );
+        for index in self.moved.clone() {
+            let table = &self.image.headers.sections[index];
+            if let Some(entry) = entry_of(&self.image.dynamic, table) {
+                let address = self.cut.headers.sections[index].sh_addr;
+                self.patch(entry + D_VAL, &address.to_le_bytes());
+            }
         }
     }
 
@@ -282,9 +269,8 @@ pub(super) fn add_name(headers: &mut Headers, name: &str) -> u32 {
 }
 
 /// Covers `range`, as far as it lies in the segment `load`, with a section: tools that lay a file out
-/// again take other bytes for free space. Unless it is the `old` one, it comes last, so that no
-/// section index changes.
-fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>, old: Option<usize>) {
+/// again take other bytes for free space. It comes last, so that no section index changes.
+fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>) {
     let load = headers.segments[load];
     let sh_size = range
         .end
@@ -304,12 +290,7 @@ fn add_pad(headers: &mut Headers, load: usize, range: Range<u64>, old: Option<us
         sh_addralign: 1,
         ..Section::default()
     };
-    if let Some(old) = old {
-        headers.sections[old] = Section {
-            sh_name: headers.sections[old].sh_name,
-            ..pad
-        };
-    } else if sh_size > 0 {
+    if sh_size > 0 {
         let sh_name = add_name(headers, PAD_SECTION);
         headers.sections.push(Section { sh_name, ..pad });
     }

@@ -2,7 +2,7 @@
 
 use super::cut::{Cut, page_size};
 use super::headers::{Headers, Section, Segment};
-use super::movable::dynamic_tag;
+use super::movable::is_dynamic_table;
 use super::rewrite::add_name;
 use crate::binary::region::overlap;
 use kpack_format::bundle::ALIGNMENT;
@@ -41,7 +41,7 @@ pub(super) fn is_tail(headers: &Headers, index: usize) -> bool {
             .iter()
             .enumerate()
             .filter(is_beside)
-            .all(|(_, it)| dynamic_tag(it).is_some())
+            .all(|(_, it)| is_dynamic_table(it))
 }
 
 /// Adds the segment, for whose header there must be room, and returns the index of its section. If it
@@ -57,7 +57,7 @@ pub(super) fn append(old: &Headers, cut: &mut Cut, takes_evicted: bool) -> usize
     let p_offset = (old.loaded_end() - cut.drop).next_multiple_of(ALIGNMENT);
     let p_vaddr = end.next_multiple_of(page) + p_offset % page;
     let (new, mut used) = (&mut cut.headers, 0);
-    for &(index, _) in cut
+    for &index in cut
         .front
         .iter()
         .filter(|_| takes_evicted)
