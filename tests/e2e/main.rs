@@ -5,6 +5,7 @@ mod access;
 mod api;
 mod bad_input;
 mod cargo;
+mod chains;
 mod cmake;
 mod commands;
 mod damage;

@@ -21,6 +21,7 @@ library() { local name=$1; shift; link "$name/lib/libcase.so" -shared lib.o "$@"
 
 both="gfx90a gfx1100"
 clang -shared -fPIC "$src/hip_stub.c" -o libhip_stub.so
+ln -s libhip_stub.so libhip_stub-0123abcd.so
 clang -w -shared -fPIC "$src/fault.c" -o fault.so
 clang "$src/load.c" -o load
 clang++ -fsanitize=address -x c "$src/load.c" -o load-asan
@@ -35,8 +36,14 @@ for ld in bfd gold lld mold; do
   link "$ld/bin/fixed" main.o a.o b.o -no-pie -fuse-ld="$ld"
 done
 for n in $(seq 40); do echo "int exported_$n(void) { return $n; }"; done >exported.c
-clang -c exported.c
+clang -fPIC -c exported.c
 link exported/bin/fixed main.o exported.o a.o b.o -no-pie -rdynamic
+library exported exported.o a.o b.o -Wl,-soname,libcase.so
+mkdir -p "$out"/gcc/{bin,lib}
+gcc=(g++ exported.o a.o b.o -L. -lhip_stub "-Wl,--build-id,-z,ibt,-rpath,/opt/rocm/lib")
+"${gcc[@]}" lib.o -shared -Wl,-soname,libcase.so -o "$out/gcc/lib/libcase.so"
+"${gcc[@]}" main.o -rdynamic -pie -o "$out/gcc/bin/pie"
+"${gcc[@]}" main.o -rdynamic -no-pie -o "$out/gcc/bin/fixed"
 mkdir -p "$out/static/bin"
 clang++ -w -static main.o a.o b.o -x c "$src/hip_stub.c" -o "$out/static/bin/fixed"
 library relr a.o b.o -Wl,-z,pack-relative-relocs
@@ -94,6 +101,7 @@ unit arm2.o arm2 "$both" -fPIC --target=aarch64-linux-gnu
 arm=(clang++ -w --target=aarch64-linux-gnu -gdwarf-4 -fPIC "-Wl,--build-id")
 mkdir -p aarch64 "$out"/aarch64/{bin,lib}
 "${arm[@]}" -shared -x c "$src/hip_stub.c" -o aarch64/libhip_stub.so
+ln -s libhip_stub.so aarch64/libhip_stub-0123abcd.so
 "${arm[@]}" -x c "$src/load.c" -o aarch64/load
 arm+=("$src/main.cpp" arm.o arm2.o -Laarch64 -lhip_stub)
 "${arm[@]}" -fuse-ld=lld -shared -DLIBRARY -o "$out/aarch64/lib/libcase.so"

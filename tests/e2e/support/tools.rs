@@ -27,11 +27,11 @@ pub fn is_aarch64(binary: &Path) -> bool {
     fs::read(binary).unwrap()[18] == 183
 }
 
-/// Runs a program, or loads a library, and returns the wrappers that it registered.
-pub fn try_run(binary: &Path) -> Result<String, String> {
+/// The command that runs a program, or loads a library.
+pub fn loader(binary: &Path) -> Command {
     let arm = is_aarch64(binary);
     let helpers = ZOO.join(if arm { "obj/aarch64" } else { "obj" });
-    let sanitized = text(&fs::read(binary).unwrap()).contains("__asan_init");
+    let sanitized = memchr::memmem::find(&fs::read(binary).unwrap(), b"__asan_init").is_some();
     let mut words: Vec<PathBuf> = Vec::new();
     if arm {
         words.extend(["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"].map(PathBuf::from));
@@ -45,7 +45,12 @@ pub fn try_run(binary: &Path) -> Result<String, String> {
         .args(&words[1..])
         .env("LD_LIBRARY_PATH", helpers)
         .env("ASAN_OPTIONS", "detect_leaks=0");
-    let output = output(&mut command);
+    command
+}
+
+/// Runs a program, or loads a library, and returns the wrappers that it registered.
+pub fn try_run(binary: &Path) -> Result<String, String> {
+    let output = output(&mut loader(binary));
     match output.status.success() && output.stderr.is_empty() {
         true => Ok(text(&output.stdout)),
         false => Err(format!(
