@@ -51,4 +51,11 @@ pub mod blob {
     pub const SIZE: &str = "size";
     pub const XXH3_128: &str = "xxh3_128";
     pub const ZSTD: &str = "zstd";
+    pub const PREFIX_STRINGS: &str = "prefix_strings";
+}
+
+/// The keys of a blob's `prefix_strings`.
+pub mod prefix_strings {
+    pub const RANGES: &str = "ranges";
+    pub use super::blob::XXH3_128;
 }

@@ -2,6 +2,7 @@
 
 mod draft;
 mod fit;
+mod prefix_strings;
 mod read;
 mod toc;
 mod write;

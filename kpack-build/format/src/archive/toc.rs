@@ -1,5 +1,6 @@
 //! The table of contents. Fields have the format's names, in its order.
 
+use super::prefix_strings::PrefixStrings;
 use crate::bundle::EntryKind;
 use crate::map::text;
 use crate::target::TargetId;
@@ -83,7 +84,7 @@ impl Toc {
                 },
             ))
         };
-        let blob = |blob| {
+        let blob = |blob: Value<'_>| {
             let wire::Blob {
                 offset,
                 size,
@@ -94,6 +95,7 @@ impl Toc {
                 offset,
                 size,
                 xxh3_128: xxh3_128.str().and_then(text),
+                prefix_strings: PrefixStrings::parse(blob.field(key::blob::PREFIX_STRINGS)),
                 zstd: is_zstd,
             })
         };
@@ -134,6 +136,8 @@ pub(super) struct Blob {
     pub size: u64,
     /// Our addition, in hex: raw objects have no checksum of their own.
     pub xxh3_128: Option<String>,
+    /// Our addition: what an installer may edit in a plain object.
+    pub prefix_strings: Option<PrefixStrings>,
     /// Whether it is a zstd frame.
     pub zstd: bool,
 }
@@ -146,6 +150,9 @@ impl Serialize for Blob {
         if let Some(hash) = &self.xxh3_128 {
             map.serialize_entry(key::blob::XXH3_128, hash)?;
         }
+        if let Some(strings) = &self.prefix_strings {
+            map.serialize_entry(key::blob::PREFIX_STRINGS, strings)?;
+        }
         if self.zstd {
             map.serialize_entry(key::blob::ZSTD, &true)?;
         }
@@ -154,10 +161,12 @@ impl Serialize for Blob {
 }
 
 impl Blob {
-    pub fn plain(offset: u64, size: u64, hash: u128) -> Self {
+    /// For `bytes` that have this `hash`.
+    pub fn plain(offset: u64, bytes: &[u8], hash: u128) -> Self {
         Self {
             offset,
-            size,
+            size: bytes.len() as u64,
+            prefix_strings: PrefixStrings::find(bytes),
             xxh3_128: Some(hex(hash)),
             zstd: false,
         }
@@ -168,15 +177,18 @@ impl Blob {
             offset,
             size,
             xxh3_128: None,
+            prefix_strings: None,
             zstd: true,
         }
     }
 
     /// Whether `bytes` are what was stored here, as far as a checksum tells.
     pub fn matches(&self, bytes: &[u8]) -> bool {
-        self.xxh3_128
-            .as_ref()
-            .is_none_or(|stored| *stored == hex(crate::object::hash(bytes)))
+        match (&self.prefix_strings, &self.xxh3_128) {
+            (Some(strings), _) => strings.rest_matches(bytes),
+            (None, Some(stored)) => *stored == hex(crate::object::hash(bytes)),
+            (None, None) => true,
+        }
     }
 }
 

@@ -80,7 +80,7 @@ impl<W: Write + Seek> Writer<W> {
             Blob::frame(self.position, size)
         } else {
             self.align()?;
-            Blob::plain(self.position, size, object.hash)
+            Blob::plain(self.position, &object.stored, object.hash)
         };
         self.append(&object.stored)?;
         self.objects.push((blob, object.size));
@@ -108,14 +108,18 @@ impl<W: Write + Seek> Writer<W> {
         let header_size = bundle.header.len() as u64;
         self.toc
             .bundle_headers
-            .push(Blob::plain(start, header_size, hash(&bundle.header)));
+            .push(Blob::plain(start, &bundle.header, hash(&bundle.header)));
         self.append(&bundle.header)?;
         self.append(bundle.body_bytes())?;
 
         let mut places = Vec::new();
         match &bundle.body {
-            Body::Plain { hashes, .. } => {
+            Body::Plain {
+                bundle: bytes,
+                hashes,
+            } => {
                 for (extent, &hash) in bundle.extents.iter().zip(hashes) {
+                    let code = &bytes[extent.offset as usize..][..extent.size as usize];
                     places.push((
                         self.objects.len() as u32,
                         Extent {
@@ -123,10 +127,8 @@ impl<W: Write + Seek> Writer<W> {
                             ..*extent
                         },
                     ));
-                    self.objects.push((
-                        Blob::plain(start + extent.offset, extent.size, hash),
-                        extent.size,
-                    ));
+                    self.objects
+                        .push((Blob::plain(start + extent.offset, code, hash), extent.size));
                 }
             }
             Body::Frame {
