@@ -9,4 +9,4 @@ SECTIONS {
 ASSERT(ADDR(.text) == 0, "AArch64 code finds its constants by their pages")
 ASSERT(SIZEOF(.relocations) == 0, "the resolver must have no relocation")
 ASSERT(SIZEOF(.writable) == 0, "the resolver must have no writable data")
-ASSERT(SIZEOF(.text) <= 24K, "the resolver must fit in 24 KiB")
+ASSERT(SIZEOF(.text) <= 25K, "the resolver must fit in 25 KiB")

@@ -269,6 +269,32 @@ fn unloading_frees_everything() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
+fn archives_can_be_in_the_folders_of_a_variable() {
+    let project = packed("lld");
+    let original = record(&project, &load("fat")).1;
+    plug_in(&project, &[90010]);
+    project.sh("mv packed/lib/kpack cache; rm cache/*gfx1100*");
+    assert_has(
+        &record(&project, &load("packed")).0,
+        "for gfx90a; install its device package `gfx90a`, unless it was moved without its archives; \
+         looked in packed/lib/kpack/",
+    );
+
+    let run = format!("ROCM_KPACK_SEARCH_PATH=nowhere::cache {}", load("packed"));
+    let (printed, recorded) = record(&project, &run);
+    assert_eq!(printed, "fat\nfat\n");
+    assert_serves(&recorded, &original, "gfx90a");
+
+    let (log, _) = record(&project, &format!("ROCM_KPACK_DEBUG=1 {run}"));
+    assert_has(&log, "kpack: nowhere/ is not there\n");
+    assert_has(&log, "_gfx90a.kpack is used\n");
+    assert_has(&log, "_gfx1100.kpack is not there\n");
+    let (quiet, _) = record(&project, &format!("ROCM_KPACK_DEBUG=0 {run}"));
+    assert_eq!(quiet, printed);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
 fn one_line_names_the_missing_package() {
     let project = packed("lld");
     let original = record(&project, &load("fat")).1;

@@ -117,7 +117,12 @@ fn a_setuid_program_trusts_neither_its_name_nor_its_environment() {
         recorded.iter().all(|bundle| !bundle.is_empty()),
         "{printed}"
     );
-    let (printed, recorded) = record(&project, &format!("{NOBODY} users/bin/pie"));
+    let (printed, recorded) = record(
+        &project,
+        &format!(
+            "ROCM_KPACK_SEARCH_PATH=$PWD/users/lib/kpack ROCM_KPACK_DEBUG=1 {NOBODY} users/bin/pie"
+        ),
+    );
     assert!(!recorded.is_empty() && recorded.iter().all(Vec::is_empty));
     assert!(!printed.contains("gfx90a"), "{printed}");
     let (printed, _) = record(&project, &format!("{WITHOUT_PROC} {NOBODY} users/bin/pie"));

@@ -1,9 +1,15 @@
 //! The lines that the resolver prints. HIP itself would say only that there is no code for the GPU.
 
-use super::sys::{self, Catalog};
+use super::search::Search;
+use super::sys;
 use crate::catalog::Fault;
 use kpack_wire::text::decimal;
 use kpack_wire::verdict::{DAMAGED, advice, hint};
+
+/// Says `text` of `path`. The text ends the line.
+pub fn about(path: &[u8], text: &[u8]) {
+    sys::warn(&[b"kpack: ", path, text]);
+}
 
 /// Says that `path` has a `fault`. `problem` follows the path, and the cause follows that.
 pub fn report(path: &[u8], problem: &[u8], fault: Fault) {
@@ -25,7 +31,7 @@ pub fn report(path: &[u8], problem: &[u8], fault: Fault) {
 /// Says why the archive or folder `path` is left out.
 pub fn unusable(path: &[u8], fault: Fault) {
     if fault == Fault::DAMAGED {
-        sys::warn(&[b"kpack: ", path, DAMAGED.as_bytes()]);
+        about(path, DAMAGED.as_bytes());
     } else {
         report(path, b" cannot be read: ", fault);
     }
@@ -33,22 +39,26 @@ pub fn unusable(path: &[u8], fault: Fault) {
 
 pub fn unknown_location(binary: &[u8]) {
     let problem = b" cannot tell where it was loaded from, so it has no GPU code; mount /proc\n";
-    sys::warn(&[b"kpack: ", binary, problem]);
+    about(binary, problem);
 }
 
-/// Names the package to install for the code of `processor`, which `binary` needs on `gpu`.
-pub fn missing_package(
-    catalog: &Catalog<'_>,
-    binary: &[u8],
-    gpu: &[u8],
-    processor: &[u8],
-) -> Option<()> {
-    let marker = catalog.marker;
+/// Says how to get the code of `processor`, which the binary of `search` needs on `gpu`.
+pub fn missing_package(search: &Search<'_, '_>, gpu: &[u8], processor: &[u8]) -> Option<()> {
+    let arena = search.catalog.arena;
+    let marker = search.catalog.marker;
     let prefix = marker.package_prefix().unwrap_or_default();
     let package = marker.packages().get(processor).str()?;
-    let advice = catalog
-        .arena
-        .join(&advice(processor, prefix, package, marker.wheel()))?;
-    sys::warn(&hint(binary, gpu, advice));
+    let wheel = marker.wheel();
+    let mut remedy = arena.join(&advice(processor, prefix, package, wheel))?;
+    if let Some(folders) = search.absent_folders {
+        // A host wheel makes its archive folder, so this binary is no longer where pip put it.
+        let start = match wheel {
+            Some(_) => b"",
+            None => arena.join(&[remedy, b", unless "])?,
+        };
+        let moved = b"it was moved without its archives; looked in";
+        remedy = arena.join(&[start, moved, folders])?;
+    }
+    sys::warn(&hint(search.binary, gpu, remedy));
     Some(())
 }

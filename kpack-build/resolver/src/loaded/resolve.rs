@@ -85,18 +85,11 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
     let arena = Arena::new();
     let process = unsafe { Process::new(&arena, arguments) };
     let mut catalog = Catalog::new(&arena, Marker::new(binary.marker), bundle_count);
-    let Search {
-        binary: name,
-        is_conclusive,
-        ..
-    } = Search::run(
-        &mut catalog,
-        &process,
-        binary.bias,
-        binary.marker.as_ptr() as usize,
-    );
+    let address = binary.marker.as_ptr() as usize;
+    let search = Search::run(&mut catalog, &process, binary.bias, address);
     let gpus = machine::gpus(&process).unwrap_or_default();
-    note_missing_packages(&catalog, gpus, name, is_conclusive);
+    note_missing_packages(&search, gpus);
+    let name = search.binary;
 
     let page = process.page_size();
     if let Err(fault) = unsafe { serve(binary, &catalog, gpus, page) } {
@@ -108,17 +101,12 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
 }
 
 /// Marks each of `gpus` whose package is not installed, and names that package if the search was conclusive.
-fn note_missing_packages(
-    catalog: &Catalog<'_>,
-    gpus: &mut [GpuKind<'_>],
-    binary: &[u8],
-    is_conclusive: bool,
-) {
+fn note_missing_packages(search: &Search<'_, '_>, gpus: &mut [GpuKind<'_>]) {
     for gpu in gpus {
-        if let Verdict::Missing(processor) = catalog.judge(gpu.name) {
+        if let Verdict::Missing(processor) = search.catalog.judge(gpu.name) {
             gpu.lacks_package = true;
-            if is_conclusive {
-                message::missing_package(catalog, binary, gpu.name, processor);
+            if search.is_conclusive {
+                message::missing_package(search, gpu.name, processor);
             }
         }
     }

@@ -6,16 +6,20 @@ use super::process::{LoadedName, Process};
 use super::sys::{self, Arena, Catalog, File};
 use crate::catalog::Fault;
 use kpack_wire::marker::Pattern;
+use kpack_wire::text::take_until;
 
 /// The most symlinks that Linux follows in one path.
 const MAX_SYMLINKS: usize = 40;
 
 pub struct Search<'a, 'c> {
-    catalog: &'c mut Catalog<'a>,
+    pub catalog: &'c mut Catalog<'a>,
     /// The binary's path, or its name in the tree that was packed.
     pub binary: &'a [u8],
     /// Whether an archive that was not found is really not there.
     pub is_conclusive: bool,
+    /// The archive folders that were tried, each after a space. It is `None` once one of them exists.
+    pub absent_folders: Option<&'a [u8]>,
+    is_logged: bool,
 }
 
 impl<'a, 'c> Search<'a, 'c> {
@@ -31,6 +35,11 @@ impl<'a, 'c> Search<'a, 'c> {
             catalog,
             binary,
             is_conclusive: true,
+            absent_folders: Some(b""),
+            is_logged: !matches!(
+                process.variable(b"ROCM_KPACK_DEBUG", b""),
+                None | Some([b'0', ..])
+            ),
         };
         let loaded_name = process.loaded_name(bias);
         if let Some(LoadedName::Program(name) | LoadedName::Library(name)) = loaded_name {
@@ -57,10 +66,26 @@ impl<'a, 'c> Search<'a, 'c> {
                 search.is_conclusive = false;
             }
         }
+
+        let mut folders = process
+            .variable(b"ROCM_KPACK_SEARCH_PATH", b"")
+            .unwrap_or_default();
+        while !folders.is_empty() {
+            let folder = take_until(&mut folders, b':');
+            // An empty element must not stand for the root, or for the working folder.
+            if !folder.is_empty() {
+                search.search_patterns(folder, Some(b"/"));
+            }
+        }
         search
     }
 
     fn search_beside(&mut self, binary: &[u8]) {
+        self.search_patterns(folder_of(binary), None);
+    }
+
+    /// Tries each of the marker's search paths from `start`, with `way` in place of its folder if given.
+    fn search_patterns(&mut self, start: &[u8], way: Option<&[u8]>) {
         for path in self.catalog.marker.search_paths() {
             let Some(pattern) = Pattern::new(path) else {
                 continue;
@@ -68,17 +93,33 @@ impl<'a, 'c> Search<'a, 'c> {
             let folder = self
                 .catalog
                 .arena
-                .join(&[folder_of(binary), pattern.folder]);
+                .join(&[start, way.unwrap_or(pattern.folder)]);
             let result = match folder {
                 Some(folder) => self.search_in(folder, pattern),
                 None => Err(Fault::NO_MEMORY),
             };
-            if let Err(fault) = result
-                && !sys::is_absent(fault)
-            {
-                message::unusable(folder.unwrap_or(binary), fault);
-                self.is_conclusive = false;
+            let folder = folder.unwrap_or(start);
+            match result {
+                Ok(()) => self.absent_folders = None,
+                Err(fault) if sys::is_absent(fault) => self.note_absent(folder),
+                Err(fault) => {
+                    message::unusable(folder, fault);
+                    self.is_conclusive = false;
+                }
             }
+        }
+    }
+
+    fn note_absent(&mut self, folder: &[u8]) {
+        self.log(folder, b" is not there\n");
+        if let Some(earlier) = self.absent_folders {
+            self.absent_folders = self.catalog.arena.join(&[earlier, b" ", folder]);
+        }
+    }
+
+    fn log(&self, path: &[u8], finding: &[u8]) {
+        if self.is_logged {
+            message::about(path, finding);
         }
     }
 
@@ -112,14 +153,15 @@ impl<'a, 'c> Search<'a, 'c> {
             Some(path) => File::open(arena, &[path]),
             None => Err(Fault::NO_MEMORY),
         };
+        let path = path.unwrap_or(self.binary);
         if let Err(fault) = file
             && sys::is_absent(fault)
         {
-            return;
+            return self.log(path, b" is not there\n");
         }
-        let path = path.unwrap_or(self.binary);
-        if let Err(fault) = self.catalog.add(label, path, file) {
-            message::unusable(path, fault);
+        match self.catalog.add(label, path, file) {
+            Ok(()) => self.log(path, b" is used\n"),
+            Err(fault) => message::unusable(path, fault),
         }
     }
 }
