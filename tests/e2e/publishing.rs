@@ -6,11 +6,11 @@ use crate::support::synthetic::{bundle_for, code, library};
 use crate::support::wheels::assert_valid;
 use crate::support::{Sandbox, assert_has, documented};
 
-const LINUX: &str = "py3-none-linux_x86_64";
+pub const LINUX: &str = "py3-none-linux_x86_64";
 const TARGETS: &[&str] = &["gfx90a", "gfx1100", "gfx1101", "gfx1151"];
 
 /// Writes `dist/<name>-<version>-<tags>.whl`, with these further `fields` and `members`.
-fn wheel(
+pub fn wheel(
     sandbox: &Sandbox,
     [name, version, tags]: [&str; 3],
     fields: &str,
@@ -285,7 +285,7 @@ fn scikit_build_core_from_source_to_install() {
         kpack-build wheel dist/*.whl --output split
         tool/bin/pip install --no-index --find-links split 'saxpy[device-gfx90a]'; kpack-build verify tool/lib/*/site-packages/saxpy",
     );
-    assert!(!project.sh("unzip -l split/saxpy-*").contains(".kpack"));
+    assert!(!project.sh("unzip -l split/saxpy-*").contains(".kpack\n"));
     let import =
         "ROCM_KPACK_SYSROOT=machine tool/bin/python -c 'import saxpy; saxpy.saxpy(1, 0, 0, 0)'";
     plug_in(&project, &[90010]);

@@ -174,7 +174,7 @@ fn zip64() {
     );
     assert_eq!(
         run(sandbox.command("/usr/bin/python3").args(["-c", &check])),
-        "66005 None\n"
+        "66006 None\n"
     );
 }
 

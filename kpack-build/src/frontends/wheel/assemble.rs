@@ -3,6 +3,7 @@
 use super::data_folder::{package_folder, place_of};
 use super::metadata::{escape, names};
 use super::packed::Packed;
+use super::pyinstaller;
 use super::release::{Release, is_family_key};
 use super::source::{Member, Source};
 use super::tags::Tags;
@@ -191,6 +192,9 @@ impl<'a> Assembly<'a> {
                 _ => entries.push(self.member(index)),
             }
         }
+        if self.release.convention.marks_folders {
+            entries.extend(self.archive_folder_marks());
+        }
         let record = self.new_entry(
             format!("{}/RECORD", distribution.dist_info),
             Data::Bytes(Vec::new()),
@@ -202,6 +206,23 @@ impl<'a> Assembly<'a> {
             entries,
             record,
         }
+    }
+
+    /// An empty file for the host in each folder of archives. A binary that finds no such folder then knows
+    /// that it was moved, and not that a device wheel is missing.
+    fn archive_folder_marks(&self) -> Vec<NewMember<'a>> {
+        let mark = format!(".{}", escape(&self.input.distribution.name));
+        let mut names = BTreeSet::new();
+        for path in self.input.devices().flat_map(|it| &it.files) {
+            if path.extension().is_some_and(|it| it == "kpack") {
+                names.insert(self.member_name(&path.with_file_name(&mark)));
+            }
+        }
+        // The folder of scripts is always there.
+        names.retain(|name| !matches!(place_of(name), Some(("scripts", _))));
+        names.retain(|name| !self.places.contains_key(name.as_str()));
+        let empty = |name| self.new_entry(name, Data::Bytes(Vec::new()));
+        names.into_iter().map(empty).collect()
     }
 
     /// The files of `package`, under the names that they would have in the host.
@@ -299,7 +320,14 @@ impl<'a> Assembly<'a> {
             label: None,
             ..host.tags.for_any_python()
         };
-        self.part(name, &tags, Vec::new(), metadata)
+        let (mut files, entry_points) = pyinstaller::hooks(self.release, name);
+        let (_, base) = names(name, &tags);
+        files.push((format!("{base}.dist-info/entry_points.txt"), entry_points));
+        let mut entries = Vec::new();
+        for (name, text) in files {
+            entries.push(self.new_entry(name, Data::Bytes(text.into())));
+        }
+        self.part(name, &tags, entries, metadata)
     }
 
     /// A wheel of the distribution `name`, with these `entries` and the host's licence files.

@@ -7,6 +7,7 @@ mod deflate;
 mod metadata;
 mod output;
 mod packed;
+mod pyinstaller;
 mod record;
 mod release;
 mod report;
