@@ -51,7 +51,7 @@ fn out_dir(project: &Project) -> std::path::PathBuf {
 #[ignore = "needs tests/run.sh"]
 fn a_build_script_splits_what_cmake_installs() {
     let project = starter("cargo-cmake");
-    assert_eq!(project.cargo("DESTDIR=$PWD/wrong cargo run -q"), SPLIT);
+    assert_eq!(project.cargo("DESTDIR=$PWD/wrong cargo run -q"), FAT);
     assert_is_tidy(&project);
     let out_dir = out_dir(&project);
     oracle::assert_same_code(

@@ -3,9 +3,11 @@
 use super::builder::{Build, Installed};
 use super::cmake_cache;
 use super::folders::{out_dir, package_dir, state_dir};
+use super::linked_copy::LinkedCopy;
 use super::listing::{LIBRARY_DIRS, LISTING_VARIABLE, Listing, link_name};
 use crate::binary::Reason;
 use crate::binary::runtime::{SDK_VARIABLES, sdk_runtime};
+use crate::config::Settings;
 use crate::engine::Job;
 use crate::error::{Error, Result};
 use crate::fs::Kind;
@@ -53,8 +55,18 @@ impl Build {
         let record = state_dir()?.join(&name).with_extension("record");
         let layout = Layout::installed(&root, Some(record));
         let mut report = None;
+        let mut linked = root.clone();
         if self.is_enabled() {
-            report = Some(self.split(layout, &inputs)?);
+            let settings = self.settings()?;
+            let copy = LinkedCopy::keep(state_dir()?.join(&name).with_extension("fat"), &inputs)?;
+            let packed = self.split(&settings, layout, &inputs)?;
+            match copy.into_fat(&packed, &settings) {
+                Ok(fat) => linked = fat,
+                Err(error) => self
+                    .cargo
+                    .warn(format_args!("the crate links split libraries: {error}"))?,
+            }
+            report = Some(packed);
         } else {
             leave_fat(layout, &inputs)?;
         }
@@ -81,7 +93,7 @@ impl Build {
             "rustc-env",
             format_args!("{LISTING_VARIABLE}{name}={}", path.display()),
         )?;
-        self.print_links(&listing)?;
+        self.print_links(&listing, &linked)?;
         Ok(Installed {
             prefix: prefix.to_owned(),
             report,
@@ -98,13 +110,12 @@ impl Build {
         Ok(sdk_runtime())
     }
 
-    fn split(&self, layout: Layout, inputs: &[Input]) -> Result<Report> {
+    fn split(&self, settings: &Settings, layout: Layout, inputs: &[Input]) -> Result<Report> {
         let root = &layout.output().to_owned();
-        let settings = self.settings()?;
         let runtime_library = cmake_cache::runtime_library(root).or(self.windows_runtime()?);
         let job = Job {
             runtime_library,
-            ..Job::new(&settings, root)
+            ..Job::new(settings, root)
         };
         let threads = std::env::var("NUM_JOBS")
             .ok()
@@ -130,9 +141,8 @@ impl Build {
         Ok(report)
     }
 
-    /// `cargo run` and `cargo test` put search paths in `OUT_DIR` on the loader's path, and a library
-    /// finds its archives from there.
-    fn print_links(&self, Listing { prefix, files }: &Listing) -> Result<()> {
+    /// `linked` has the same files as the listing. `cargo run` and `cargo test` put its folders on the loader's path.
+    fn print_links(&self, Listing { prefix, files }: &Listing, linked: &Path) -> Result<()> {
         let in_folder = |folder: &'static str| {
             files
                 .iter()
@@ -149,7 +159,7 @@ impl Build {
         for folder in &folders {
             self.cargo.print(
                 "rustc-link-search",
-                format_args!("native={}", prefix.join(folder).display()),
+                format_args!("native={}", linked.join(folder).display()),
             )?;
         }
         let found = LIBRARY_DIRS

@@ -6,6 +6,7 @@ mod compile;
 mod directives;
 mod folders;
 mod installed;
+mod linked_copy;
 pub(crate) mod listing;
 mod sub_build;
 
