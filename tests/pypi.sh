@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Tools and versions that Debian lacks come from PyPI, each into a folder of its own.
+# Tools and versions that Debian lacks come from PyPI or conda-forge, each into a folder of its own.
 tools=$PWD/target/tools
 PATH=$tools/bin:$PATH
 
@@ -16,4 +16,10 @@ from_pypi() { # NAME PROGRAM REQUIREMENT...
   /usr/bin/python3 -m venv --without-pip "$tools/$1"
   pip-newest --python "$tools/$1" install --quiet --no-compile "${@:3}"
   ln -sf "../$1/bin/$2" "$tools/bin/$1"
+}
+
+from_conda() { # PROGRAM, which is its package's name too
+  [[ -e $tools/bin/$1 ]] && return
+  micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "$1"
+  ln -sf "../$1/bin/$1" "$tools/bin/$1"
 }

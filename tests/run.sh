@@ -13,7 +13,7 @@ packages=(
   cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file lintian rocm-cmake rpm cpio git man-db
   osslsigncode wine wine64
   libamd-comgr-dev pkgconf valgrind
-  python3-venv shellcheck time unzip zstd
+  python3-dev python3-venv shellcheck time unzip zstd
 )
 installed=$(dpkg-query -W -f '${db:Status-Abbrev}\n' "${packages[@]}" 2>/dev/null | grep -c '^ii' || true)
 if ((installed < ${#packages[@]})); then
@@ -32,6 +32,10 @@ from_pypi maturin maturin maturin
 from_pypi uv uv uv
 from_pypi twine twine twine
 from_pypi wheel wheel wheel
+from_pypi auditwheel auditwheel auditwheel
+from_pypi pex pex pex
+from_pypi pyinstaller pyinstaller pyinstaller
+from_conda rattler-build
 
 [[ ${1-} != launch ]] || exec tests/launch/run.sh
 # Some tests wait for a build that they share, and others use the cores meanwhile.

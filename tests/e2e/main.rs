@@ -4,6 +4,7 @@
 mod access;
 mod api;
 mod bad_input;
+mod bundlers;
 mod cargo;
 mod chains;
 mod cmake;
