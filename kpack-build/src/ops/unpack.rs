@@ -4,7 +4,7 @@ use crate::binary::{CodeFile, CodeObject, DeviceCode, Format, installation, plan
 use crate::config::{Settings, Targets};
 use crate::engine::{self, Fate, Item};
 use crate::error::{At, Error, ErrorKind, OneLine, Result};
-use crate::fs::{Tree, portable, resolve};
+use crate::fs::{self, Input, Tree, portable, resolve};
 use crate::output::{Layout, TreeWriter};
 use crate::report::text::{count, joined, short_table, size};
 use crate::report::{Outcome, Report, SideEffects};
@@ -75,7 +75,13 @@ pub(crate) fn unpack(settings: &Settings, tree: &Path, output: &Path) -> Result<
     refuse_same_folder(&tree, &output)?;
     let mut writer = TreeWriter::open(Layout::tree(&tree, &output), settings)?;
 
-    let mut items = engine::list(tree.inputs(Some(&output))?, settings, &writer)?;
+    let mut inputs = tree.inputs(Some(&output))?;
+    if let [library] = inputs.as_slice()
+        && !tree.is_folder()
+    {
+        inputs.extend(links_beside(&library.source)?);
+    }
+    let mut items = engine::list(inputs, settings, &writer)?;
     // A binary that cannot be read is copied as it is.
     engine::examine(&mut items)?;
     let left_out = check_archives(&items, &tree)?;
@@ -84,6 +90,22 @@ pub(crate) fn unpack(settings: &Settings, tree: &Path, output: &Path) -> Result<
     let rewrites = engine::write_items(&items, &mut writer, write)?;
     let report = engine::account_for_items(&items, &rewrites);
     Ok(Unpacked::new(report, left_out, writer.finish()?))
+}
+
+/// The symlinks in the folder of `library` that lead to it within that folder. A library is looked for under the
+/// name of one of these.
+fn links_beside(library: &Path) -> Result<Vec<Input>> {
+    let mut links = Vec::new();
+    for path in fs::entries(fs::parent(library))? {
+        let is_local = path
+            .read_link()
+            .is_ok_and(|it| it.components().count() == 1);
+        if is_local && resolve(&path).is_ok_and(|real| real == library) {
+            let name = path.file_name().unwrap_or_default().into();
+            links.push(Input::new(path, name)?);
+        }
+    }
+    Ok(links)
 }
 
 fn refuse_same_folder(tree: &Tree, output: &Path) -> Result<()> {
