@@ -247,7 +247,7 @@ fn the_hook_packs_a_prebuilt_tree() {
     let sources = project.snapshot("src/saxpy-sys");
     let archives = || {
         project
-            .sh("find src/target -name '*.kpack'")
+            .sh("find src/target/debug/build/saxpy-sys-*/out/prebuilt -name '*.kpack'")
             .lines()
             .count()
     };

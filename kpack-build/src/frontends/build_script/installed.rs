@@ -58,7 +58,8 @@ impl Build {
         let mut linked = root.clone();
         if self.is_enabled() {
             let settings = self.settings()?;
-            let copy = LinkedCopy::keep(state_dir()?.join(&name).with_extension("fat"), &inputs)?;
+            let folder = state_dir()?.join(&name).with_extension("fat");
+            let copy = LinkedCopy::keep(folder, resolve(&out_dir()?)?, &root, &inputs)?;
             let packed = self.split(&settings, layout, &inputs)?;
             match copy.into_fat(&packed, &settings) {
                 Ok(fat) => linked = fat,
