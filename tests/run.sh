@@ -36,6 +36,8 @@ from_pypi auditwheel auditwheel auditwheel
 from_pypi pex pex pex
 from_pypi pyinstaller pyinstaller pyinstaller
 from_conda rattler-build
+# The tests build offline, and maturin asks for the crates of every platform.
+cargo fetch --locked
 
 [[ ${1-} != launch ]] || exec tests/launch/run.sh
 # Some tests wait for a build that they share, and others use the cores meanwhile.
