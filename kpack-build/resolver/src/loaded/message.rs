@@ -50,7 +50,7 @@ pub fn missing_package(search: &Search<'_, '_>, gpu: &[u8], processor: &[u8]) ->
     let package = marker.packages().get(processor).str()?;
     let wheel = marker.wheel();
     let mut remedy = arena.join(&advice(processor, prefix, package, wheel))?;
-    if let Some(folders) = search.absent_folders {
+    if let Some(folders) = search.folders_in_vain {
         // A host wheel makes its archive folder, so this binary is no longer where pip put it.
         let start = match wheel {
             Some(_) => b"",

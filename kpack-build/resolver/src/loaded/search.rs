@@ -17,8 +17,8 @@ pub struct Search<'a, 'c> {
     pub binary: &'a [u8],
     /// Whether an archive that was not found is really not there.
     pub is_conclusive: bool,
-    /// The archive folders that were tried, each after a space. It is `None` once one of them exists.
-    pub absent_folders: Option<&'a [u8]>,
+    /// The archive folders that were tried, each after a space. It is `None` if one beside the binary exists.
+    pub folders_in_vain: Option<&'a [u8]>,
     is_logged: bool,
 }
 
@@ -35,7 +35,7 @@ impl<'a, 'c> Search<'a, 'c> {
             catalog,
             binary,
             is_conclusive: true,
-            absent_folders: Some(b""),
+            folders_in_vain: Some(b""),
             is_logged: !matches!(
                 process.variable(b"ROCM_KPACK_DEBUG", b""),
                 None | Some([b'0', ..])
@@ -100,8 +100,12 @@ impl<'a, 'c> Search<'a, 'c> {
             };
             let folder = folder.unwrap_or(start);
             match result {
-                Ok(()) => self.absent_folders = None,
-                Err(fault) if sys::is_absent(fault) => self.note_absent(folder),
+                Ok(()) if way.is_none() => self.folders_in_vain = None,
+                Ok(()) => self.note_in_vain(folder),
+                Err(fault) if sys::is_absent(fault) => {
+                    self.log(folder, b" is not there\n");
+                    self.note_in_vain(folder);
+                }
                 Err(fault) => {
                     message::unusable(folder, fault);
                     self.is_conclusive = false;
@@ -110,10 +114,9 @@ impl<'a, 'c> Search<'a, 'c> {
         }
     }
 
-    fn note_absent(&mut self, folder: &[u8]) {
-        self.log(folder, b" is not there\n");
-        if let Some(earlier) = self.absent_folders {
-            self.absent_folders = self.catalog.arena.join(&[earlier, b" ", folder]);
+    fn note_in_vain(&mut self, folder: &[u8]) {
+        if let Some(earlier) = self.folders_in_vain {
+            self.folders_in_vain = self.catalog.arena.join(&[earlier, b" ", folder]);
         }
     }
 
