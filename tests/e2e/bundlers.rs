@@ -63,11 +63,32 @@ fn pyinstaller_needs_no_flag() {
     assert!(project.path("dist/app/_internal/own").exists());
     assert!(project.archives("dist/other").is_empty());
 
-    project.sh("rm -r dist/app/_internal/demo/.kpack");
-    let printed = project.sh(&format!("{WATCHED} dist/app/app"));
+    project.sh("rm -r dist/app/_internal/demo/.kpack; mkdir cache");
+    let printed = project.sh(&format!(
+        "{WATCHED} ROCM_KPACK_SEARCH_PATH=cache dist/app/app"
+    ));
     assert_has(&printed, "; it was moved without its archives; looked in /");
     assert_has(&printed, "/_internal/demo/.kpack/");
     assert!(!printed.contains("pip"), "{printed}");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn pyinstaller_takes_the_code_of_a_wheel_that_another_may_link() {
+    let (project, _) = split_python_project();
+    let members = [("user.py", Vec::new())];
+    wheel(
+        &project,
+        ["user", "1", LINUX],
+        "Requires-Dist: Demo>=1\n",
+        &members,
+    );
+    project.write("app.py", "import user");
+    project.sh(
+        "pip-newest install -q --no-index --find-links split --target site dist/user-*
+        PYTHONPATH=$PWD/site pyinstaller app.py",
+    );
+    assert_eq!(project.archives("dist/app").len(), 2);
 }
 
 #[test]
@@ -102,7 +123,8 @@ fn auditwheel_takes_in_an_unpacked_library() {
         .replace("lib/libx.so", "packed/lib/libcase.so")
         .replace("demo.whl", "dist/*.whl --strip --exclude libhip_stub.so");
     project.sh(&format!(
-        "kpack-build pack fat --output packed; rm -r fat
+        "(cd fat/lib; mv libcase.so libcase.so.1.0; ln -s libcase.so.1.0 libcase.so.1; ln -s libcase.so.1 libcase.so)
+        kpack-build pack fat --output packed; rm -r fat
         mkdir path; ln -s $(command -v patchelf-newest) path/patchelf; PATH=$PWD/path:$PATH
         {WATCHED} {commands}
         rm -r packed whole; unzip -q wheelhouse/*.whl"

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def hook(api: Any) -> None:
-    names = Path(__file__).with_name("device-wheels.txt").read_text().split()
+    _host, *names = Path(__file__).with_name("wheels.txt").read_text().split()
     for name in names:
         try:
             files = metadata.files(name) or []

@@ -1,27 +1,31 @@
 //! The hooks in the selector, which make PyInstaller take the device wheels' files along.
 
 use super::data_folder::place_of;
-use super::metadata::escape;
+use super::metadata::{escape, normalize};
 use super::release::Release;
 use std::collections::{BTreeSet, HashSet};
 
 /// The files of the `selector`'s package of hooks, by name, and the text of its `entry_points.txt`.
 pub(super) fn hooks(release: &Release<'_>, selector: &str) -> (Vec<(String, String)>, String) {
     let package = format!("_{}_pyinstaller", escape(selector));
-    let mut device_wheels = String::new();
+    let mut wheels = normalize(&release.wheels[0].distribution.name) + "\n";
     for device in release.devices.keys() {
-        device_wheels += &(release.device_name(device) + "\n");
+        wheels += &(release.device_name(device) + "\n");
     }
     let mut files = Vec::new();
     let mut add = |name: &str, text: &str| files.push((format!("{package}/{name}"), text.into()));
     add("__init__.py", include_str!("package.py"));
-    add("device-wheels.txt", &device_wheels);
+    add("wheels.txt", &wheels);
+    add("hook-os.py", include_str!("always.py"));
     add(&format!("hook-{package}.py"), include_str!("collect.py"));
     for module in outermost_modules(release) {
         let name = format!("pre_find_module_path/hook-{module}.py");
         add(&name, include_str!("on_import.py"));
     }
-    let entry_points = format!("[pyinstaller40]\nhook-dirs = {package}:hook_dirs\n");
+    let entry_points = format!(
+        "[pyinstaller40]\nhook-dirs = {package}:hook_dirs\n\n\
+         [kpack_build.is_required]\nhost = {package}:is_required\n"
+    );
     (files, entry_points)
 }
 
