@@ -3,10 +3,10 @@
 //! A bundle that one archive stores whole is used where it lies, in a mapping of that archive. Any other gets
 //! a new header, whose entries lead to the code of several archives.
 
-use super::machine::GpuKind;
 use super::placeholder;
 use super::region::{ArchiveFile, FIRST_BUNDLE_SPAN, Region};
-use super::sys::Catalog;
+use super::resolve::GpuKind;
+use super::{Catalog, system};
 use crate::catalog::{Bundle, Fault, Object, Place, StoredBundle};
 use kpack_wire::bundle::{
     CompressedHeader, METHOD_ZSTD, OBJECT_ALIGNMENT, Output, START_SIZE, entry_size, write_entry,
@@ -117,7 +117,10 @@ pub fn build<'a>(
 ) -> Result<Addresses<'a>, Fault> {
     let mut layout = Layout::new(catalog, gpus, page).ok_or(Fault::NO_MEMORY)?;
     let mut result = layout.fill();
-    if result == Err(Fault::NO_MEMORY) {
+    for _ in 1..system::LAYOUT_TRIES {
+        if result != Err(Fault::NO_MEMORY) {
+            break;
+        }
         // The process may be short of mappings, so this takes as few as it can.
         layout.group_size = u64::MAX;
         layout.min_mapped_frame = u64::MAX;

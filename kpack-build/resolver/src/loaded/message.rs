@@ -1,14 +1,14 @@
 //! The lines that the resolver prints. HIP itself would say only that there is no code for the GPU.
 
 use super::search::Search;
-use super::sys;
+use super::system::{self, Process};
 use crate::catalog::Fault;
 use kpack_wire::text::decimal;
 use kpack_wire::verdict::{DAMAGED, advice, hint};
 
 /// Says `text` of `path`. The text ends the line.
 pub fn about(path: &[u8], text: &[u8]) {
-    sys::warn(&[b"kpack: ", path, text]);
+    system::warn(&[b"kpack: ", path, text]);
 }
 
 /// Says that `path` has a `fault`. `problem` follows the path, and the cause follows that.
@@ -18,14 +18,14 @@ pub fn report(path: &[u8], problem: &[u8], fault: Fault) {
     let cause: &[u8] = match fault {
         Fault::DAMAGED => b"an archive has changed meanwhile",
         Fault::NO_MEMORY => b"the process has reached its limit of memory or of mappings",
-        _ if sys::is_out_of_descriptors(fault) => b"too many files are open",
-        _ if sys::is_denied(fault) => b"permission is denied",
+        _ if system::is_out_of_descriptors(fault) => b"too many files are open",
+        _ if system::is_denied(fault) => b"permission is denied",
         Fault(number) => {
             code = decimal(number.get() as u32, &mut digits);
             b"system error "
         }
     };
-    sys::warn(&[b"kpack: ", path, problem, cause, code, b"\n"]);
+    system::warn(&[b"kpack: ", path, problem, cause, code, b"\n"]);
 }
 
 /// Says why the archive or folder `path` is left out.
@@ -43,7 +43,12 @@ pub fn unknown_location(binary: &[u8]) {
 }
 
 /// Says how to get the code of `processor`, which the binary of `search` needs on `gpu`.
-pub fn missing_package(search: &Search<'_, '_>, gpu: &[u8], processor: &[u8]) -> Option<()> {
+pub fn missing_package(
+    search: &Search<'_, '_>,
+    process: &Process<'_>,
+    gpu: &[u8],
+    processor: &[u8],
+) -> Option<()> {
     let arena = search.catalog.arena;
     let marker = search.catalog.marker;
     let prefix = marker.package_prefix().unwrap_or_default();
@@ -59,6 +64,6 @@ pub fn missing_package(search: &Search<'_, '_>, gpu: &[u8], processor: &[u8]) ->
         let moved = b"it was moved without its archives; looked in";
         remedy = arena.join(&[start, moved, folders])?;
     }
-    sys::warn(&hint(search.binary, gpu, remedy));
+    process.hint(gpu, &hint(search.binary, gpu, remedy));
     Some(())
 }

@@ -1,17 +1,22 @@
-//! What the resolver does inside the process that has loaded its binary.
+//! What the resolver does inside the process that has loaded its binary. Only `system` depends on the
+//! operating system.
 
-mod folder;
 mod layout;
-mod machine;
+#[cfg(target_os = "linux")]
+mod linux;
 mod message;
 mod placeholder;
-mod process;
 mod region;
 mod resolve;
 mod search;
-mod sys;
 #[cfg(test)]
 mod tests;
 
-pub use process::Arguments;
+#[cfg(target_os = "linux")]
+use linux as system;
+
 pub use resolve::{Binary, release, resolve};
+pub use system::Arguments;
+
+type Arena = crate::arena::Arena<system::Mappings>;
+type Catalog<'a> = crate::catalog::Catalog<'a, system::Mappings>;

@@ -4,7 +4,7 @@
 //! placeholder lets HIP go on. It is an ELF file that HIP accepts and that no GPU can load, so a launch on its
 //! GPU returns an error, as it does with no entry. The code object of an empty source file would make HIP abort.
 
-use super::machine::GpuKind;
+use super::resolve::GpuKind;
 use crate::catalog::Bundle;
 use kpack_wire::bundle::{Output, processor_of};
 use kpack_wire::verdict::processors_for;

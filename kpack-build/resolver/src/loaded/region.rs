@@ -1,10 +1,9 @@
 //! The one range of memory that holds all the bundles of a binary.
 //!
 //! It is filled from start to end, twice: the first pass only measures, and the second takes the same steps.
-//! Its pages can be written only while they are filled, so `ulimit -d` counts them no more than it counts a fat
-//! binary's bundles.
 
-use super::sys::{self, Arena, File};
+use super::Arena;
+use super::system::{self, File, Space};
 use crate::catalog::{Archive, Fault, Source};
 use core::ops::Range;
 use kpack_wire::bundle::Output;
@@ -24,14 +23,18 @@ pub struct ArchiveFile<'a> {
     file: Option<File>,
 }
 
-pub struct Region<'a> {
+/// The files of all archives, by their numbers.
+struct Files<'a> {
     arena: &'a Arena,
-    /// By the archives' numbers.
-    files: &'a mut [ArchiveFile<'a>],
+    slots: &'a mut [ArchiveFile<'a>],
+}
+
+pub struct Region<'a> {
+    files: Files<'a>,
+    /// What mappings of files are aligned to.
     pub page: u64,
-    /// The region's address, or 0 in the pass that only measures.
-    base: usize,
-    size: u64,
+    /// Its address is 0 in the pass that only measures.
+    space: Space,
     pub position: u64,
     /// The pages that can be written.
     writable: Range<usize>,
@@ -42,11 +45,12 @@ pub struct Region<'a> {
 impl<'a> Region<'a> {
     pub fn new(arena: &'a Arena, files: &'a mut [ArchiveFile<'a>], page: u64) -> Self {
         Self {
-            arena,
-            files,
+            files: Files {
+                arena,
+                slots: files,
+            },
             page,
-            base: 0,
-            size: 0,
+            space: Space::default(),
             position: 0,
             writable: 0..0,
             fault: None,
@@ -55,7 +59,7 @@ impl<'a> Region<'a> {
 
     /// Starts a pass that only measures.
     pub fn start_measuring(&mut self) {
-        self.base = 0;
+        self.space.base = 0;
         self.fault = None;
         self.position = self.page;
     }
@@ -63,28 +67,29 @@ impl<'a> Region<'a> {
     /// Reserves what the last pass has measured, and starts the pass that fills it.
     pub fn start_filling(&mut self) -> Result<(), Fault> {
         // comgr reads 4,096 bytes at the start of any bundle, so a spare page follows the last.
-        self.size = self.position + self.page;
-        self.base = sys::reserve(self.size as usize)?;
+        self.space = Space::reserve((self.position + self.page) as usize)?;
         self.position = self.page - 16;
-        self.write_number(self.base as u64, 8);
-        self.write_number(self.size, 8);
+        self.write_number(self.space.base as u64, 8);
+        self.write_number(self.space.size as u64, 8);
         Ok(())
     }
 
     /// Ends the pass that fills, and returns the region's address. After a fault, the region is freed.
     pub fn finish(&mut self) -> Result<usize, Fault> {
         self.protect();
-        self.close_files();
+        self.files.close();
+        let result = self.space.complete();
+        self.check(result);
         let Some(fault) = self.fault else {
-            return Ok(self.base);
+            return Ok(self.space.base);
         };
         // SAFETY: nothing else knows of the region yet.
-        unsafe { sys::unmap(self.base, self.size as usize) };
+        unsafe { self.space.free() };
         Err(fault)
     }
 
     fn is_filling(&self) -> bool {
-        self.base != 0 && self.fault.is_none()
+        self.space.base != 0 && self.fault.is_none()
     }
 
     fn check(&mut self, result: Result<(), Fault>) {
@@ -95,7 +100,7 @@ impl<'a> Region<'a> {
 
     /// Makes sure that the next `size` bytes can be written.
     fn allow_writing(&mut self, size: u64) {
-        let start = self.base + self.position as usize;
+        let start = self.space.base + self.position as usize;
         let end = start + size as usize;
         let is_writable = start >= self.writable.start && end <= self.writable.end;
         if !self.is_filling() || size == 0 || is_writable {
@@ -105,16 +110,19 @@ impl<'a> Region<'a> {
         let within_page = self.page - 1;
         let pages_start = self.position & !within_page;
         let pages_end = (self.position + size + within_page) & !within_page;
-        self.writable = self.base + pages_start as usize..self.base + pages_end as usize;
+        self.writable =
+            self.space.base + pages_start as usize..self.space.base + pages_end as usize;
         // SAFETY: the first pass has shown that the pages lie in the region.
-        self.check(unsafe { sys::set_writable(self.writable.clone(), true) });
+        let result = unsafe { self.space.set_writable(self.writable.clone(), true) };
+        self.check(result);
     }
 
     fn protect(&mut self) {
         let pages = core::mem::take(&mut self.writable);
         if !pages.is_empty() {
             // SAFETY: the pages are the region's, and all has been written to them.
-            self.check(unsafe { sys::set_writable(pages, false) });
+            let result = unsafe { self.space.set_writable(pages, false) };
+            self.check(result);
         }
     }
 
@@ -130,7 +138,7 @@ impl<'a> Region<'a> {
         if !self.is_filling() {
             return None;
         }
-        Some(self.base + start as usize)
+        Some(self.space.base + start as usize)
     }
 
     /// Advances by `size` bytes, and returns them for writing. The pass that measures gets none.
@@ -148,7 +156,8 @@ impl<'a> Region<'a> {
         let bytes = self.take(size);
         if !bytes.is_empty() {
             let result = self
-                .file(archive)
+                .files
+                .get(archive)
                 .and_then(|file| file.fill_at(bytes, offset));
             self.check(result);
         }
@@ -159,30 +168,32 @@ impl<'a> Region<'a> {
     pub fn map(&mut self, archive: usize, offset: u64, size: u64) {
         if let Some(address) = self.advance(size) {
             // SAFETY: the pages lie in the region, and nothing is written to a place that has been passed.
-            let map = |file: &File| unsafe { file.map_over(address, size as usize, offset) };
-            let result = self.file(archive).and_then(map);
+            let map = |file: &File| unsafe { self.space.map(file, address, size as usize, offset) };
+            let result = self.files.get(archive).and_then(map);
             self.check(result);
         }
         self.align(self.page);
     }
+}
 
+impl Files<'_> {
     /// The open file of an archive. Files stay open for as long as the process has descriptors for them.
-    fn file(&mut self, number: usize) -> Result<&File, Fault> {
-        let slot = self.files.get_mut(number).ok_or(Fault::DAMAGED)?;
+    fn get(&mut self, number: usize) -> Result<&File, Fault> {
+        let slot = self.slots.get_mut(number).ok_or(Fault::DAMAGED)?;
         let archive = slot.archive.ok_or(Fault::DAMAGED)?;
         let file = match slot.file.take() {
             Some(file) => file,
             None => self.reopen_with_room(archive)?,
         };
-        let slot = self.files.get_mut(number).ok_or(Fault::DAMAGED)?;
+        let slot = self.slots.get_mut(number).ok_or(Fault::DAMAGED)?;
         Ok(slot.file.insert(file))
     }
 
     /// Like [`reopen`](Self::reopen), but closes the other files if the process has no descriptor left.
     fn reopen_with_room(&mut self, archive: &Archive<'_>) -> Result<File, Fault> {
         match self.reopen(archive) {
-            Err(fault) if sys::is_out_of_descriptors(fault) => {
-                self.close_files();
+            Err(fault) if system::is_out_of_descriptors(fault) => {
+                self.close();
                 self.reopen(archive)
             }
             result => result,
@@ -200,8 +211,8 @@ impl<'a> Region<'a> {
         Ok(file)
     }
 
-    fn close_files(&mut self) {
-        for slot in &mut *self.files {
+    fn close(&mut self) {
+        for slot in &mut *self.slots {
             slot.file = None;
         }
     }
@@ -225,6 +236,6 @@ pub unsafe fn release(first_bundle: usize) {
     // SAFETY: `start_filling` has written both words there.
     unsafe {
         let [base, size] = *(span as *const [usize; 2]).sub(1);
-        sys::unmap(base, size);
+        Space::completed(base, size).free();
     }
 }

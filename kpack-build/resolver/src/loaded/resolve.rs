@@ -1,11 +1,8 @@
 //! Turns the split wrappers of a loaded binary into fat ones.
 
-use super::layout;
-use super::machine::GpuKind;
-use super::process::{Arguments, Process};
 use super::search::Search;
-use super::sys::{self, Arena, Catalog};
-use super::{machine, message, region};
+use super::system::{self, Arguments, Process};
+use super::{Arena, Catalog, layout, message, region};
 use crate::catalog::Fault;
 use kpack_wire::descriptor::READ_ONLY_WRAPPERS;
 use kpack_wire::marker::Marker;
@@ -23,6 +20,14 @@ pub struct Binary<'a> {
     pub wrappers: *mut [u64],
     /// The descriptor's flags.
     pub flags: u64,
+}
+
+/// One kind of GPU.
+#[derive(Clone, Copy, Default)]
+pub struct GpuKind<'a> {
+    pub name: &'a [u8],
+    /// Whether the binary has code for it in a package that is not installed.
+    pub lacks_package: bool,
 }
 
 #[repr(C)]
@@ -87,26 +92,25 @@ pub unsafe fn resolve(binary: &Binary<'_>, arguments: Option<Arguments>) {
     let mut catalog = Catalog::new(&arena, Marker::new(binary.marker), bundle_count);
     let address = binary.marker.as_ptr() as usize;
     let search = Search::run(&mut catalog, &process, binary.bias, address);
-    let gpus = machine::gpus(&process).unwrap_or_default();
-    note_missing_packages(&search, gpus);
+    let gpus = system::gpus(&process, search.catalog).unwrap_or_default();
+    note_missing_packages(&search, &process, gpus);
     let name = search.binary;
 
-    let page = process.page_size();
-    if let Err(fault) = unsafe { serve(binary, &catalog, gpus, page) } {
+    if let Err(fault) = unsafe { serve(binary, &catalog, gpus, &process) } {
         message::report(name, b" cannot map its GPU code: ", fault);
         // With empty bundles, HIP fails when a kernel is launched, and not while the program is loaded.
         catalog.clear();
-        let _ = unsafe { serve(binary, &catalog, gpus, page) };
+        let _ = unsafe { serve(binary, &catalog, gpus, &process) };
     }
 }
 
 /// Marks each of `gpus` whose package is not installed, and names that package if the search was conclusive.
-fn note_missing_packages(search: &Search<'_, '_>, gpus: &mut [GpuKind<'_>]) {
+fn note_missing_packages(search: &Search<'_, '_>, process: &Process<'_>, gpus: &mut [GpuKind<'_>]) {
     for gpu in gpus {
         if let Verdict::Missing(processor) = search.catalog.judge(gpu.name) {
             gpu.lacks_package = true;
             if search.is_conclusive {
-                message::missing_package(search, gpu.name, processor);
+                message::missing_package(search, process, gpu.name, processor);
             }
         }
     }
@@ -121,17 +125,17 @@ unsafe fn serve<'a>(
     binary: &Binary<'_>,
     catalog: &Catalog<'a>,
     gpus: &'a [GpuKind<'a>],
-    page: usize,
+    process: &Process<'_>,
 ) -> Result<(), Fault> {
-    let addresses = layout::build(catalog, gpus, page as u64)?;
+    let addresses = layout::build(catalog, gpus, process.mapping_unit() as u64)?;
     let start = binary.wrappers.cast::<u64>() as usize;
-    let first_page = start & !(page - 1);
+    let first_page = start & !(process.page_size() - 1);
     let end = start + size_of::<u64>() * binary.wrappers.len();
     let is_read_only = binary.flags & READ_ONLY_WRAPPERS != 0;
     // SAFETY: the flag says that these pages hold only constants.
     unsafe {
         if is_read_only {
-            sys::set_writable(first_page..end, true)?;
+            system::set_writable(first_page..end, true)?;
         }
         for place in binary.wrappers(wrapper::SPLIT) {
             if let Some(address) = addresses.get((*place).index as usize) {
@@ -144,7 +148,7 @@ unsafe fn serve<'a>(
         }
         if is_read_only {
             // The wrappers are right even if this fails.
-            let _ = sys::set_writable(first_page..end, false);
+            let _ = system::set_writable(first_page..end, false);
         }
     }
     Ok(())

@@ -1,15 +1,18 @@
 //! Finds the archives of a loaded binary.
 
-use super::folder::{folder_of, for_each_name};
-use super::message;
-use super::process::{LoadedName, Process};
-use super::sys::{self, Arena, Catalog, File};
+use super::system::{self, File, Process, follow_links, for_each_name};
+use super::{Catalog, message};
 use crate::catalog::Fault;
 use kpack_wire::marker::Pattern;
-use kpack_wire::text::take_until;
+use kpack_wire::text::{split_after_last, take_until};
 
-/// The most symlinks that Linux follows in one path.
-const MAX_SYMLINKS: usize = 40;
+/// The name under which a binary was opened. It may be relative, or a symlink's.
+#[derive(Clone, Copy)]
+pub enum LoadedName<'a> {
+    /// What was given to `execve`, which for an interpreter is the name of its script.
+    Program(&'a [u8]),
+    Library(&'a [u8]),
+}
 
 pub struct Search<'a, 'c> {
     pub catalog: &'c mut Catalog<'a>,
@@ -71,7 +74,7 @@ impl<'a, 'c> Search<'a, 'c> {
             .variable(b"ROCM_KPACK_SEARCH_PATH", b"")
             .unwrap_or_default();
         while !folders.is_empty() {
-            let folder = take_until(&mut folders, b':');
+            let folder = take_until(&mut folders, system::LIST_SEPARATOR);
             // An empty element must not stand for the root, or for the working folder.
             if !folder.is_empty() {
                 search.search_patterns(folder, Some(b"/"));
@@ -102,7 +105,7 @@ impl<'a, 'c> Search<'a, 'c> {
             match result {
                 Ok(()) if way.is_none() => self.folders_in_vain = None,
                 Ok(()) => self.note_in_vain(folder),
-                Err(fault) if sys::is_absent(fault) => {
+                Err(fault) if system::is_absent(fault) => {
                     self.log(folder, b" is not there\n");
                     self.note_in_vain(folder);
                 }
@@ -126,7 +129,7 @@ impl<'a, 'c> Search<'a, 'c> {
         }
     }
 
-    /// `folder` is empty, or ends in a slash.
+    /// `folder` is empty, or ends in a separator.
     fn search_in(&mut self, folder: &[u8], pattern: Pattern<'_>) -> Result<(), Fault> {
         let arena = self.catalog.arena;
         File::reach(arena, &[folder, b"."])?;
@@ -158,7 +161,7 @@ impl<'a, 'c> Search<'a, 'c> {
         };
         let path = path.unwrap_or(self.binary);
         if let Err(fault) = file
-            && sys::is_absent(fault)
+            && system::is_absent(fault)
         {
             return self.log(path, b" is not there\n");
         }
@@ -169,18 +172,8 @@ impl<'a, 'c> Search<'a, 'c> {
     }
 }
 
-/// A path of the same file whose last part is no symlink. The kernel follows those in the other parts.
-fn follow_links<'a>(arena: &'a Arena, mut path: &'a [u8]) -> &'a [u8] {
-    for _ in 0..MAX_SYMLINKS {
-        let Some(target) = sys::read_link(arena, path) else {
-            break;
-        };
-        let folder = if target.starts_with(b"/") {
-            &[]
-        } else {
-            folder_of(path)
-        };
-        path = arena.join(&[folder, target]).unwrap_or(path);
-    }
-    path
+/// All of `path` before its last part. That is empty, or ends in a separator.
+pub fn folder_of(path: &[u8]) -> &[u8] {
+    let (folder, _) = split_after_last(path, system::SEPARATOR);
+    folder
 }

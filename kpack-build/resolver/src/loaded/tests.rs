@@ -3,8 +3,9 @@
 
 extern crate std;
 
-use super::machine::GpuKind;
-use super::sys::{Arena, Catalog, File};
+use super::resolve::GpuKind;
+use super::system::File;
+use super::{Arena, Catalog};
 use super::{layout, placeholder, region};
 use crate::catalog::Fault;
 use kpack_format::archive::{Compression, Draft, Encoder, Writer};

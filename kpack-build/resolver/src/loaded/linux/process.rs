@@ -1,6 +1,8 @@
 //! What the resolver learns of its process, from the auxiliary vector and the dynamic loader's lists.
 
-use super::sys::{self, Arena};
+use super::sys;
+use crate::loaded::Arena;
+use crate::loaded::search::LoadedName;
 use core::{ptr, slice};
 use kpack_wire::text::{number, take_until};
 
@@ -81,14 +83,6 @@ struct LinkMap {
 }
 
 type Getenv = unsafe extern "C" fn(*const u8) -> *const u8;
-
-/// The name under which a binary was opened. It may be relative, or a symlink's.
-#[derive(Clone, Copy)]
-pub enum LoadedName<'a> {
-    /// What was given to `execve`, which for an interpreter is the name of its script.
-    Program(&'a [u8]),
-    Library(&'a [u8]),
-}
 
 pub struct Process<'a> {
     pub arena: &'a Arena,
@@ -202,6 +196,16 @@ impl<'a> Process<'a> {
             return 4096;
         }
         self.aux(AT_PAGESZ).unwrap_or(LARGEST_PAGE)
+    }
+
+    /// A mapping of a file starts at a multiple of this, in memory and in the file.
+    pub fn mapping_unit(&self) -> usize {
+        self.page_size()
+    }
+
+    /// Says `line`, which is about a GPU that the machine has.
+    pub fn hint(&self, _gpu: &[u8], line: &[&[u8]]) {
+        sys::warn(line);
     }
 
     /// Whether the user may choose which files are read. In a setuid program they may not.

@@ -1,23 +1,17 @@
 //! The kinds of GPU in this machine. They never choose the code: HIP gets all that is installed.
 
-use super::folder::folder_of;
 use super::process::Process;
 use super::sys::{self, File};
+use crate::loaded::Catalog;
+use crate::loaded::resolve::GpuKind;
+use crate::loaded::search::folder_of;
 use kpack_wire::kfd::{self, KFD_NODES, Node, Topology};
 
 /// The most kinds of GPU that are told apart.
 const MAX_KINDS: usize = 16;
 
-/// One kind of GPU.
-#[derive(Clone, Copy, Default)]
-pub struct GpuKind<'a> {
-    pub name: &'a [u8],
-    /// Whether the binary has code for it in a package that is not installed.
-    pub lacks_package: bool,
-}
-
 /// Each kind, once.
-pub fn gpus<'a>(process: &Process<'a>) -> Option<&'a mut [GpuKind<'a>]> {
+pub fn gpus<'a>(process: &Process<'a>, _: &Catalog<'a>) -> Option<&'a mut [GpuKind<'a>]> {
     let kinds = process.arena.slice::<GpuKind<'_>>(MAX_KINDS)?;
     let mut count = 0;
     kfd::for_each_gpu(process, |gpu| {

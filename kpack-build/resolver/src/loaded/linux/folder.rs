@@ -1,20 +1,19 @@
-//! The folder of a path, and the names in a folder.
+//! The names in a folder, and where a symlink leads.
 
-use super::sys::{Arena, File};
+use super::sys::{self, File};
 use crate::catalog::Fault;
-use kpack_wire::text::{split_after_last, take_until};
+use crate::loaded::Arena;
+use crate::loaded::search::folder_of;
+use kpack_wire::text::take_until;
+
+/// The most symlinks that Linux follows in one path.
+const MAX_SYMLINKS: usize = 40;
 
 /// A `linux_dirent64` has `d_ino` and `d_off`, then `d_reclen` and `d_type`, then the name.
 const D_RECLEN: usize = 16;
 const D_NAME: usize = 19;
 
 const BUFFER_SIZE: usize = 16 << 10;
-
-/// All of `path` before its last part. That is empty, or ends in a slash.
-pub fn folder_of(path: &[u8]) -> &[u8] {
-    let (folder, _) = split_after_last(path, b'/');
-    folder
-}
 
 /// Calls `visit` with each name in the folder whose path is made of `parts`.
 pub fn for_each_name<'a>(
@@ -41,4 +40,20 @@ pub fn for_each_name<'a>(
 fn after_first(entries: &[u8]) -> Option<&[u8]> {
     let d_reclen = u16::from_le_bytes(*entries.get(D_RECLEN..)?.first_chunk()?);
     entries.get(usize::from(d_reclen)..)
+}
+
+/// A path of the same file whose last part is no symlink. The kernel follows those in the other parts.
+pub fn follow_links<'a>(arena: &'a Arena, mut path: &'a [u8]) -> &'a [u8] {
+    for _ in 0..MAX_SYMLINKS {
+        let Some(target) = sys::read_link(arena, path) else {
+            break;
+        };
+        let folder = if target.starts_with(b"/") {
+            &[]
+        } else {
+            folder_of(path)
+        };
+        path = arena.join(&[folder, target]).unwrap_or(path);
+    }
+    path
 }

@@ -1,12 +1,10 @@
 //! Linux system calls. The resolver cannot import the C library's.
 
-use crate::arena::{self, Pages};
-use crate::catalog::{self, Fault, Source};
+use crate::arena::Pages;
+use crate::catalog::{Fault, Source};
+use crate::loaded::Arena;
 use core::arch::asm;
 use core::ops::Range;
-
-pub type Arena = arena::Arena<Mappings>;
-pub type Catalog<'a> = catalog::Catalog<'a, Mappings>;
 
 /// The numbers of the calls, on x86-64 and on AArch64.
 const fn call(x86_64: usize, aarch64: usize) -> usize {
@@ -171,24 +169,6 @@ impl File {
             )
         }
     }
-
-    /// Maps `size` bytes of this file from `offset` over those at `address`, which then can only be read.
-    ///
-    /// # Safety
-    ///
-    /// The pages must be the caller's, and nothing may write to them afterwards.
-    pub unsafe fn map_over(&self, address: usize, size: usize, offset: u64) -> Result<(), Fault> {
-        let arguments = [
-            address,
-            size,
-            PROT_READ,
-            MAP_PRIVATE | MAP_FIXED,
-            self.0,
-            offset as usize,
-        ];
-        // SAFETY: the caller's promise.
-        unsafe { long_syscall(MMAP, &arguments) }.map(drop)
-    }
 }
 
 impl Source for File {
@@ -267,15 +247,74 @@ fn map_zeros(size: usize, protection: usize) -> Result<usize, Fault> {
     }
 }
 
-/// The address of `size` new bytes of zeros. They can only be read, so `ulimit -d` does not count them.
-pub fn reserve(size: usize) -> Result<usize, Fault> {
-    map_zeros(size, PROT_READ)
+/// The range of addresses that holds a binary's bundles. Its pages can be written only while they are filled, so
+/// `ulimit -d` counts them no more than it counts a fat binary's bundles.
+#[derive(Default)]
+pub struct Space {
+    pub base: usize,
+    pub size: usize,
+}
+
+impl Space {
+    /// `size` new bytes of zeros.
+    pub fn reserve(size: usize) -> Result<Self, Fault> {
+        let base = map_zeros(size, PROT_READ)?;
+        Ok(Self { base, size })
+    }
+
+    /// # Safety
+    ///
+    /// The pages must lie in this space, and nothing may write to them while they are read-only.
+    pub unsafe fn set_writable(
+        &mut self,
+        pages: Range<usize>,
+        is_writable: bool,
+    ) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { set_writable(pages, is_writable) }
+    }
+
+    /// Maps `size` bytes of `file` from `offset` at `address`. They can only be read.
+    ///
+    /// # Safety
+    ///
+    /// The pages must lie in this space, and nothing may write to them afterwards.
+    pub unsafe fn map(
+        &mut self,
+        file: &File,
+        address: usize,
+        size: usize,
+        offset: u64,
+    ) -> Result<(), Fault> {
+        let flags = MAP_PRIVATE | MAP_FIXED;
+        let arguments = [address, size, PROT_READ, flags, file.0, offset as usize];
+        // SAFETY: the caller's promise.
+        unsafe { long_syscall(MMAP, &arguments) }.map(drop)
+    }
+
+    /// Makes all of it readable, which it is from the start.
+    pub fn complete(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// The space that was completed with this `base` and `size`.
+    pub fn completed(base: usize, size: usize) -> Self {
+        Self { base, size }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing may use it afterwards.
+    pub unsafe fn free(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { unmap(self.base, self.size) }
+    }
 }
 
 /// # Safety
 ///
 /// The mapping must be the resolver's, and nothing may use it afterwards.
-pub unsafe fn unmap(address: usize, size: usize) {
+unsafe fn unmap(address: usize, size: usize) {
     // SAFETY: the caller's promise.
     let _ = unsafe { syscall(MUNMAP, address, size, 0, 0) };
 }
