@@ -6,6 +6,8 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(windows)]
+mod windows;
 
 use kpack_resolver::loaded::Binary;
 use kpack_wire::descriptor::Descriptor;
@@ -75,12 +77,14 @@ unsafe extern "C" fn memset(to: *mut u8, byte: i32, count: usize) -> *mut u8 {
     to
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(windows), unsafe(no_mangle))]
+#[cfg_attr(windows, unsafe(export_name = "memcmp"))]
 unsafe extern "C" fn bcmp(a: *const u8, b: *const u8, count: usize) -> i32 {
     for at in 0..count {
         // SAFETY: C's contract.
-        if unsafe { a.add(at).read_volatile() != *b.add(at) } {
-            return 1;
+        let (a, b) = unsafe { (a.add(at).read_volatile(), *b.add(at)) };
+        if a != b {
+            return i32::from(a) - i32::from(b);
         }
     }
     0

@@ -38,7 +38,7 @@ pub struct Arena<P: Pages> {
 
 #[allow(clippy::mut_from_ref, reason = "each call gives other memory")]
 impl<P: Pages> Arena<P> {
-    pub fn new() -> Self {
+    pub const fn new() -> Self {
         let last = Cell::new(Chunk {
             address: 0,
             size: 0,

@@ -2,7 +2,8 @@
 //! the installed archives, and turns each split wrapper back into a fat one. HIP then sees an ordinary
 //! binary, and chooses the code for each GPU as it always does.
 //!
-//! Its image has no imports, relocations or writable data, and no path that panics: `build.sh` fails on any.
+//! Its image has no relocations and no path that panics, and on Linux no imports or writable data either:
+//! `build.sh` fails on any.
 //! With the feature `std`, the module `forecast` runs the same code for a binary that is not loaded.
 #![no_std]
 #![allow(
@@ -24,8 +25,11 @@ mod arena;
 mod catalog;
 #[cfg(feature = "std")]
 pub mod forecast;
-#[cfg(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
+#[cfg(any(
+    all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ),
+    all(windows, target_arch = "x86_64", not(feature = "std"))
 ))]
 pub mod loaded;

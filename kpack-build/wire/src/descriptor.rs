@@ -9,11 +9,18 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"KPACKRS2");
 /// without a hash.
 pub const MAGIC_1: u64 = u64::from_le_bytes(*b"KPACKRS1");
 
-/// The offset in the image of the function that takes the first slot of `.init_array`.
+/// The offset in the image of the function that takes the first slot of `.init_array`, or that becomes
+/// the entry point of a PE.
 pub const INIT: u64 = 80;
 
 /// The offset in the image of the function that takes the first slot of `.fini_array`.
 pub const FINI: u64 = 96;
+
+/// The offset in the image for Windows of the function that can take the place of `hipLaunchKernel`.
+pub const LAUNCH: u64 = 96;
+
+/// In [`Descriptor::flags`]: the PE is a program, and not a DLL.
+pub const PROGRAM: u64 = 8;
 
 /// In [`Descriptor::flags`]: the binary needs glibc, which gives a constructor the program's arguments.
 pub const GLIBC: u64 = 4;
@@ -21,7 +28,8 @@ pub const GLIBC: u64 = 4;
 /// In [`Descriptor::flags`]: the wrappers lie in read-only pages, as in code that is not PIC.
 pub const READ_ONLY_WRAPPERS: u64 = 2;
 
-/// Little-endian words. Addresses are those of the file's headers, before the load bias is added.
+/// Little-endian words. Addresses are those of the file's headers, before the load bias is added. In a PE they
+/// are relative to the image base.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Descriptor {
@@ -37,11 +45,12 @@ pub struct Descriptor {
     pub wrappers: u64,
     /// The size of that section.
     pub wrappers_size: u64,
-    /// The function whose slot in `.init_array` the resolver has taken.
+    /// The function whose slot in `.init_array` the resolver has taken. In a PE, the earlier entry point.
     pub init: u64,
-    /// The function whose slot in `.fini_array` it has taken, or 0.
+    /// The function whose slot in `.fini_array` it has taken, or 0. In a PE, the slot of `hipLaunchKernel` in the
+    /// import address table, or 0.
     pub fini: u64,
-    /// [`GLIBC`] and [`READ_ONLY_WRAPPERS`].
+    /// [`GLIBC`], [`PROGRAM`] and [`READ_ONLY_WRAPPERS`].
     pub flags: u64,
 }
 

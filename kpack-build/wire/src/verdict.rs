@@ -57,8 +57,14 @@ pub fn advice<'a>(
     package: &'a [u8],
     wheel: Option<&'a [u8]>,
 ) -> [&'a [u8]; 5] {
+    // The command prompt of Windows knows only double quotes.
+    let (start, end): (&[u8], &[u8]) = if cfg!(windows) {
+        (b"run: pip install \"", b"]\"")
+    } else {
+        (b"run: pip install '", b"]'")
+    };
     match wheel {
-        Some(wheel) => [b"run: pip install '", wheel, b"[device-", processor, b"]'"],
+        Some(wheel) => [start, wheel, b"[device-", processor, end],
         None => [b"install its device package `", prefix, package, b"`", b""],
     }
 }
