@@ -179,7 +179,7 @@ function(_kpack_write_settings helper state uses_hip)
   endforeach()
   execute_process(
     COMMAND "${helper}" cmake configure "${state}" "--settings=${settings}"
-            "--system=${CMAKE_SYSTEM_NAME}" "--named-processors=${named_processors}"
+            "--named-processors=${named_processors}"
             "--source-dir=${PROJECT_SOURCE_DIR}" "--build-dir=${CMAKE_BINARY_DIR}" "--name=${PROJECT_NAME}"
             "--libdir=${CMAKE_INSTALL_LIBDIR}" "--uses-hip=${uses_hip}" "--runtime-places=${runtime_places}"
             "--processors=${KPACK_PROCESSORS}" "--host-components=${KPACK_HOST_COMPONENTS}"

@@ -11,7 +11,7 @@ packages=(
   dwz elfutils gdb patchelf
   binutils-aarch64-linux-gnu libstdc++-12-dev-arm64-cross qemu-user
   cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file lintian rocm-cmake rpm cpio git man-db
-  osslsigncode wine wine64
+  g++-mingw-w64-x86-64-win32 nsis osslsigncode wine wine64
   libamd-comgr-dev pkgconf valgrind
   python3-dev python3-venv shellcheck time unzip zstd
 )
@@ -33,6 +33,7 @@ from_pypi uv uv uv
 from_pypi twine twine twine
 from_pypi wheel wheel wheel
 from_pypi auditwheel auditwheel auditwheel
+from_pypi delvewheel delvewheel delvewheel
 from_pypi pex pex pex
 from_pypi pyinstaller pyinstaller pyinstaller
 from_conda rattler-build

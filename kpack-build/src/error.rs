@@ -40,7 +40,7 @@ pub enum ErrorKind {
     Occupied,
     /// GPU code would stay in the host package, and the `strict` setting forbids that.
     Strict,
-    /// The split binaries would need a HIP runtime with kpack, and none is known.
+    /// No run gives this kind, since the resolver serves a HIP runtime without kpack.
     Runtime,
     /// The shards of a merge disagree.
     Conflict,

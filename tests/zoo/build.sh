@@ -114,7 +114,7 @@ win=(clang -w --target=x86_64-pc-windows-msvc -O1 -fno-builtin -gcodeview -g -c)
 win_link=(lld-link /nologo /nodefaultlib /opt:noref /ignore:4210 /subsystem:console windows/kernel32.lib)
 printf '%s\n' 'LIBRARY kernel32.dll' EXPORTS GetStdHandle WriteFile ExitProcess LoadLibraryA VirtualAlloc >kernel32.def
 llvm-dlltool -m i386:x86-64 -d kernel32.def -l windows/kernel32.lib
-for part in RUNTIME START LOADER; do "${win[@]}" "-D$part" "$src/windows.c" -o "$part.obj"; done
+for part in RUNTIME START LOADER; do "${win[@]}" "-D$part" "$src/windows/bare.c" -o "$part.obj"; done
 "${win_link[@]}" /dll /noentry RUNTIME.obj /out:windows/amdhip64_7.dll
 "${win_link[@]}" /entry:load LOADER.obj /out:windows/load.exe
 for n in a b; do unit "win-$n.obj" "$n" "$both" --target=x86_64-pc-windows-msvc; done
@@ -124,6 +124,27 @@ win_link+=(START.obj windows/amdhip64_7.lib win-a.obj)
 # With a checksum, a debug directory and a symbol table.
 "${win_link[@]}" /dll /entry:start_library /release /debug:full,symtab /pdb:windows/z.pdb win-z.obj "/out:$out/windows/bin/compressed.dll"
 "${win_link[@]}" /entry:start_program /release win-z.obj win-b.obj "/out:$out/windows/bin/program.exe"
+
+# Windows with MinGW's C runtime, from GNU's linker and from lld, which adds Control Flow Guard.
+mkdir -p mingw/{hip,gnu/bin,lld/bin}
+mingw=(clang++ -w --target=x86_64-w64-windows-gnu -O1 -static)
+x86_64-w64-mingw32-gcc -O1 -shared "$src/windows/hip.c" -o mingw/hip/amdhip64_7.dll -Wl,--out-implib,mingw/hip.a
+UNIT_FLAGS=--target=x86_64-w64-windows-gnu
+unit mingw-a.obj a "$both gfx1101" -DTABLE=200000
+unit mingw-b.obj b "$both gfx1101" --offload-compress
+unset UNIT_FLAGS
+"${mingw[@]}" -c -g -Xclang -cfguard-no-checks "$src/windows/host.cpp" -o mingw-library.obj
+"${mingw[@]}" -c -g -Xclang -cfguard-no-checks -DPROGRAM "$src/windows/host.cpp" -o mingw-program.obj
+"${mingw[@]}" -c "$src/windows/guard.s" -o guard.obj
+mingw_link() { # FOLDER [FLAGS]
+  local inputs=(mingw-{a,b}.obj mingw/hip.a "${@:2}")
+  "${mingw[@]}" -shared mingw-library.obj "${inputs[@]}" -Wl,--image-base,0x180000000 -o "$1/case.dll"
+  "${mingw[@]}" mingw-program.obj "${inputs[@]}" -o "$1/program.exe"
+  x86_64-w64-mingw32-gcc -municode -DIMPORTS "$src/windows/load.c" "$1/case.dll" -o "$1/imports.exe"
+}
+mingw_link mingw/gnu/bin
+mingw_link mingw/lld/bin -fuse-ld=lld guard.obj -Wl,--guard-cf,--no-guard-longjmp
+x86_64-w64-mingw32-gcc -municode "$src/windows/load.c" -o mingw/hip/load.exe
 
 # A stand-in for an installed ROCm, for CMake and Cargo projects.
 cp -r "$src/rocm" rocm && cp "$src/hip_min.h" rocm/include/hip

@@ -61,16 +61,6 @@ impl Fat {
             .filter_map(|entry| entry.target())
     }
 
-    pub fn can_have_resolver(&self) -> bool {
-        matches!(
-            self.rewriter,
-            Ok(Rewriter {
-                image: Image::Elf(_),
-                ..
-            })
-        )
-    }
-
     pub(super) fn new(file: &File, parsed: Parsed<Image>) -> Result<Self> {
         let Parsed { needs, image, .. } = parsed;
         let Some(region) = parsed.bundles else {
@@ -203,7 +193,10 @@ impl Rewriter {
             0,
         );
         match (&self.image, loader) {
-            (Image::Pe(image), _) => Ok(image.rewrite(&marker, &self.wrappers)),
+            (Image::Pe(image), Loader::Runtime) => Ok(image.rewrite(&marker, &self.wrappers)),
+            (Image::Pe(image), Loader::Resolver) => {
+                image.rewrite_with_resolver(&marker, &self.wrappers)
+            }
             (Image::Elf(image), Loader::Runtime) => Ok(image.rewrite(&marker, &self.wrappers)),
             (Image::Elf(image), Loader::Resolver) => {
                 image.rewrite_with_resolver(&marker, &self.wrappers)

@@ -19,9 +19,8 @@ pub fn rewrite(old: &File, new: &File) {
         kernel_name: "x".into(),
         ..Default::default()
     };
-    let with_resolver = fat.can_have_resolver().then_some(Loader::Resolver);
     let Ok(rewriter) = fat.rewriter else { return };
-    for loader in [Loader::Runtime].into_iter().chain(with_resolver) {
+    for loader in [Loader::Runtime, Loader::Resolver] {
         let Ok(edit) = rewriter.rewrite(&marker, loader) else {
             return;
         };

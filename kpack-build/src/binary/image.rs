@@ -113,18 +113,16 @@ pub(super) fn plan_update(file: &File, markers: &[Vec<u8>]) -> Result<Option<Edi
     let Some(marker) = markers.iter().find(|it| it.len() as u64 <= place.size) else {
         return Ok(None);
     };
-    if let Image::Elf(image) = &image
-        && needs.has_old_resolver()
-    {
-        return Ok(image.renew_resolver(marker).ok());
+    let is_old = needs.has_old_resolver();
+    match &image {
+        Image::Pe(image) => return Ok(image.update(marker, is_old).ok()),
+        Image::Elf(image) if is_old => return Ok(image.renew_resolver(marker).ok()),
+        Image::Elf(_) => {}
     }
     let mut edit = Edit::default();
     edit.size = file.metadata()?.len();
     edit.copy(0..place.offset, 0);
     edit.write(place.offset, marker);
     edit.copy(place.file_range().end..edit.size, place.file_range().end);
-    if let Image::Pe(image) = image {
-        image.update_checksum(&mut edit);
-    }
     Ok(Some(edit))
 }

@@ -1,6 +1,6 @@
 //! Whether the HIP runtime that a binary will meet can load it once it is split.
 
-use crate::error::{At, Error, ErrorKind, Result};
+use crate::error::{At, Result};
 use crate::fs::contains_any;
 use serde::Serialize;
 
@@ -124,25 +124,6 @@ impl Runtime {
             }
         }
         Ok(answer)
-    }
-
-    /// Fails unless the runtime is known to have kpack. Windows binaries need that, since they have no
-    /// resolver.
-    pub(crate) fn require(&self) -> Result<()> {
-        let cause = match self {
-            Self::Yes => return Ok(()),
-            Self::No(reason) => reason,
-            Self::Unknown => "no HIP runtime was found",
-        };
-        let ways = &[
-            "Build against a HIP runtime with kpack, or put its DLL in the tree.",
-            "If the binaries will run on such a runtime, use {assume-runtime}, or KPACK_ASSUME_RUNTIME=ON in a build.",
-            "To leave them fat, list them under `exclude`, or set KPACK_ENABLE=OFF in a build.",
-        ];
-        let cause = format!("split Windows binaries need a HIP runtime with kpack, and {cause}");
-        Err(Error::new(cause)
-            .of_kind(ErrorKind::Runtime)
-            .with_ways(ways))
     }
 }
 

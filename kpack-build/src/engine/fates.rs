@@ -33,7 +33,7 @@ fn fate_of(item: &Item, items: &[Item], job: &Job<'_>) -> Result<Option<Fate>> {
         Ok(rewriter) => rewriter,
         Err(reason) => return Ok(Some(Fate::LeaveFat(reason.clone()))),
     };
-    let loader = loading::loader(fat, job.settings);
+    let loader = loading::loader(job.settings);
     if let Some(reason) = reason_in_code(fat, loader, job) {
         return Ok(Some(Fate::LeaveFat(reason)));
     }

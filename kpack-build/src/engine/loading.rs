@@ -5,7 +5,7 @@ use super::job::{Delivery, Job};
 use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
 use crate::binary::{Fat, Loader, Runtime};
 use crate::config::{Loading, Method, Settings};
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::fs::Kind;
 use kpack_format::archive::Compression;
 use kpack_format::bundle::Bundle;
@@ -20,13 +20,12 @@ pub(super) enum ArchiveForm {
     Bundles,
 }
 
-/// Chooses what will find the archives of `fat`. Even a HIP with kpack does not get the work
-/// unasked, since it gives one GPU's code to all.
-pub(super) fn loader(fat: &Fat, settings: &Settings) -> Loader {
-    if fat.can_have_resolver() && settings.loading != Loading::Runtime {
-        Loader::Resolver
-    } else {
-        Loader::Runtime
+/// Chooses what will find a binary's archives. Even a HIP with kpack does not get the work unasked, since it gives
+/// one GPU's code to all.
+pub(super) fn loader(settings: &Settings) -> Loader {
+    match settings.loading {
+        Loading::Runtime => Loader::Runtime,
+        _ => Loader::Resolver,
     }
 }
 
@@ -37,9 +36,8 @@ pub(super) fn form(loader: Loader, settings: &Settings) -> ArchiveForm {
     }
 }
 
-/// Whether HIP can load the binaries that are split without a resolver. Unless the user has said
-/// that it can, anything but yes is a failure. A dry run only reports it.
-pub(super) fn check_runtime(items: &[Item], job: &Job<'_>, is_dry_run: bool) -> Result<Runtime> {
+/// Whether HIP can load the binaries that are split without a resolver.
+pub(super) fn probe_runtime(items: &[Item], job: &Job<'_>) -> Result<Runtime> {
     let mut splits_any = false;
     let mut without_resolver = Vec::new();
     let mut runtimes = Vec::new();
@@ -59,14 +57,7 @@ pub(super) fn check_runtime(items: &[Item], job: &Job<'_>, is_dry_run: bool) -> 
         return Ok(Runtime::Unknown);
     }
     runtimes.extend(job.runtime_library.as_deref());
-    let runtime = Runtime::probe(without_resolver.iter().copied(), runtimes)?;
-    if let Some((binary, _needs)) = without_resolver.first()
-        && job.settings.loading == Loading::Resolver
-        && !is_dry_run
-    {
-        runtime.require().at(binary)?;
-    }
-    Ok(runtime)
+    Runtime::probe(without_resolver, runtimes)
 }
 
 /// Chooses how each bundle of `fat` is stored.

@@ -27,7 +27,7 @@ pub(crate) fn pack(job: &Job<'_>, inputs: Vec<Input>, writer: &mut TreeWriter) -
 
     let plan = Plan::new(&items, job)?;
     refuse_misspelt_targets(&items, &plan, job)?;
-    let runtime = loading::check_runtime(&items, job, writer.is_dry_run())?;
+    let runtime = loading::probe_runtime(&items, job)?;
     fates::refuse_code_in_host(&items, job)?;
     refuse_taken_names(&items, &plan, job)?;
     let packages = Packages::assign(&items, &plan, job.settings)?;

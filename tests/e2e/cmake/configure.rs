@@ -7,7 +7,7 @@ crate::with_each_cmake!(
     bad_settings_stop_the_configure,
     finding_the_helper,
     a_build_without_hip_needs_no_helper,
-    the_runtime_is_probed
+    a_runtime_without_kpack_will_do
 );
 
 const ONE: &str = "include(KPack)\nkpack_configure(REQUIRED)\ninstall(FILES a.so TYPE LIB)\n";
@@ -126,17 +126,12 @@ fn a_build_without_hip_needs_no_helper(cmake: &str) {
     }
 }
 
-fn the_runtime_is_probed(cmake: &str) {
+fn a_runtime_without_kpack_will_do(cmake: &str) {
     let project = project(cmake, "include(KPack)\nadd_subdirectory(sub)");
     project.write("src/sub/CMakeLists.txt", "find_package(hip REQUIRED)");
     project.sh("cp -a $ROCM rocm");
-    project.configure("-DCMAKE_PREFIX_PATH=$PWD/rocm -DCMAKE_SYSTEM_NAME=Windows");
     project.write("rocm/lib/libamdhip64.so.7", "a runtime from before kpack");
-    let error = project.configure_fails("");
-    assert_has(&error, "libamdhip64.so has no kpack loader");
-    assert_has(&error, "KPACK_ASSUME_RUNTIME=ON");
-    project.configure("-DKPACK_ASSUME_RUNTIME=ON");
-    // ELF binaries get the resolver.
+    project.configure("-DCMAKE_PREFIX_PATH=$PWD/rocm -DCMAKE_SYSTEM_NAME=Windows");
     project.sh("rm -r build");
     project.configure("-DCMAKE_PREFIX_PATH=$PWD/rocm");
 }

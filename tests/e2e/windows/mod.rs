@@ -1,5 +1,7 @@
 //! PE programs and DLLs.
 
+mod resolver;
+
 use crate::support::tools::ZOO;
 use crate::support::{Sandbox, assert_has, oracle, outcome, run};
 use oracle::number;
@@ -13,16 +15,22 @@ fn zoo() -> Sandbox {
     sandbox
 }
 
+/// Shell code that gets Wine ready. Its own processes must not keep the caller's pipes open.
+pub const WINE: &str = concat!(
+    "export WINEDEBUG=-all LC_ALL=C.UTF-8 WINEPREFIX=",
+    env!("CARGO_TARGET_TMPDIR"),
+    "/wine; mkdir -p $WINEPREFIX
+    flock --close $WINEPREFIX sh -c 'wineserver -p20; wine cmd /c exit' </dev/null >/dev/null 2>&1"
+);
+
 /// The wrappers that the program, and then the rebased DLLs, register under Wine.
 pub fn run_under_wine(sandbox: &Sandbox, tree: &str) -> String {
     let helpers = ZOO.join("obj/windows");
-    let prefix = concat!(env!("CARGO_TARGET_TMPDIR"), "/wine");
-    let script = format!(
-        "exec 9>{prefix}.lock; flock 9; rm -rf run; cp -r {tree}/bin run; cp {0}/load.exe {0}/amdhip64_7.dll run; cd run
-         export WINEPREFIX={prefix} WINEDEBUG=-all; trap 'wineserver -k' EXIT; wine program.exe >log 9>&- 2>errors; wine load.exe >>log 9>&- 2>>errors; cat log",
+    sandbox.shell(&format!(
+        "{WINE}; rm -rf run; cp -r {tree} run; cp {0}/load.exe {0}/amdhip64_7.dll run/bin; cd run/bin
+        wine program.exe; wine load.exe",
         helpers.display()
-    );
-    sandbox.shell(&script)
+    ))
 }
 
 #[test]
@@ -58,8 +66,10 @@ fn split_binaries_serve_the_same_code() {
 #[ignore = "needs tests/run.sh"]
 fn split_binaries_run_under_wine() {
     let sandbox = zoo();
-    sandbox.ok("pack fat --output packed --assume-runtime");
+    sandbox.ok("pack fat --output resolved --strict");
     assert_eq!(run_under_wine(&sandbox, "fat"), "fat 0\n".repeat(7));
+    assert_eq!(run_under_wine(&sandbox, "resolved"), "fat 0\n".repeat(7));
+    sandbox.ok("pack fat --output packed --assume-runtime");
     assert_eq!(
         run_under_wine(&sandbox, "packed"),
         "split 0\nsplit 1\nsplit 2\nsplit 0\nsplit 1\nsplit 0\nsplit 1\n"
@@ -70,7 +80,7 @@ fn split_binaries_run_under_wine() {
 #[ignore = "needs tests/run.sh"]
 fn packing_split_binaries_again_changes_nothing() {
     let sandbox = zoo();
-    sandbox.ok("pack fat --output packed --assume-runtime");
+    sandbox.ok("pack fat --output packed");
     let before = sandbox.snapshot("packed");
     sandbox.ok("pack packed --in-place");
     assert_eq!(sandbox.snapshot("packed"), before);
@@ -100,7 +110,7 @@ fn checksums_debug_directories_and_symbols_stay_right() {
     let moved = move_debug_record(&mut dll);
     sandbox.write("fat/bin/compressed.dll", dll);
     sandbox.shell("printf odd >>fat/bin/program.exe");
-    sandbox.ok("pack fat --output packed --assume-runtime");
+    sandbox.ok("pack fat --output packed");
 
     let dll = sandbox.read("packed/bin/compressed.dll");
     assert!(dll[number(&dll, number(&moved, 0, 8), 4)..] == moved[8..]);
@@ -139,7 +149,7 @@ fn a_signed_file_stays_whole_and_a_split_one_can_be_signed() {
         "{sign} -in fat/bin/case.dll -out fat/bin/signed.dll"
     ));
     assert_has(
-        &sandbox.ok("pack fat --output packed --assume-runtime"),
+        &sandbox.ok("pack fat --output packed"),
         "it is signed; sign it after packing",
     );
     assert_eq!(
@@ -147,7 +157,7 @@ fn a_signed_file_stays_whole_and_a_split_one_can_be_signed() {
         sandbox.read("fat/bin/signed.dll")
     );
     assert_has(
-        &sandbox.fails("pack fat --output strict --strict --assume-runtime"),
+        &sandbox.fails("pack fat --output strict --strict"),
         "signed.dll",
     );
 
@@ -159,7 +169,7 @@ fn a_signed_file_stays_whole_and_a_split_one_can_be_signed() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
-fn another_reference_and_an_old_runtime() {
+fn another_reference_keeps_it_fat() {
     let sandbox = zoo();
     let dll = sandbox.read("fat/bin/case.dll");
     let (wrapper, constructors) = (
@@ -170,23 +180,8 @@ fn another_reference_and_an_old_runtime() {
     referring.copy_within(wrapper + 8..wrapper + 16, constructors + 8);
     sandbox.write("fat/bin/case.dll", referring);
     assert_eq!(
-        outcome(
-            &sandbox.json("pack fat --output one --assume-runtime"),
-            "bin/case.dll"
-        )["reason"],
+        outcome(&sandbox.json("pack fat --output one"), "bin/case.dll")["reason"],
         "other-reference"
-    );
-
-    let mut old = dll;
-    let name = old
-        .windows(14)
-        .position(|it| it == b"amdhip64_7.dll")
-        .unwrap();
-    old[name + 9] = b'6';
-    sandbox.write("fat/bin/case.dll", old);
-    assert_has(
-        &sandbox.fails("pack fat --output two"),
-        "needs amdhip64_6.dll",
     );
 }
 
@@ -215,33 +210,4 @@ fn the_real_dlls_of_bitsandbytes() {
         sandbox.shell(&format!("llvm-readobj-22 --coff-exports --coff-imports --coff-basereloc {tree}/{dll} | tail -n +3"))
     };
     assert_eq!(exports("packed"), exports("fat"));
-}
-
-#[test]
-#[ignore = "needs tests/run.sh"]
-fn they_are_split_only_for_a_runtime_with_kpack() {
-    let sandbox = zoo();
-    let refusal = sandbox.fails("pack fat --output packed");
-    assert_has(
-        &refusal,
-        "need a HIP runtime with kpack, and no HIP runtime was found",
-    );
-    assert_eq!(refusal.lines().count(), 4);
-    assert!(!sandbox.path("packed").exists());
-    assert_has(
-        &sandbox.ok("pack fat --output packed --dry-run"),
-        "need a HIP runtime built with kpack",
-    );
-    sandbox.write("fat/bin/amdhip64_7.dll", "it imports rocm_kpack.dll");
-    assert_has(&sandbox.ok("pack fat --output packed"), "Split 3 binaries");
-}
-
-#[test]
-#[ignore = "needs tests/run.sh"]
-fn cargo_refuses_before_it_compiles() {
-    let project = crate::cargo::starter("cargo-cc");
-    let install = "cd src; unset ROCM_PATH HIP_PATH; cargo kpack install --target x86_64-pc-windows-msvc --prefix ../prefix";
-    let refusal = project.sh_fails(install);
-    assert_has(&refusal, "need a HIP runtime with kpack");
-    assert!(!refusal.contains("Compiling"), "{refusal}");
 }

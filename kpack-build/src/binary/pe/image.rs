@@ -1,5 +1,7 @@
 //! Finds a binary's bundles, wrappers and marker, and what would keep it from being rewritten.
 
+use super::hooks::Hooks;
+use super::imports;
 use crate::binary::image::{Parsed, mentions_hip};
 use crate::binary::reason::Reason;
 use crate::binary::region::{Region, overlap};
@@ -8,28 +10,46 @@ use crate::binary::table::Words;
 use crate::binary::wrapper::{self, POINTER, Wrapper};
 use crate::error::{Error, Result};
 use kpack_format::ReadAt;
-use object::pe::{self, ImageDebugDirectory, ImageNtHeaders64, ImageSectionHeader};
+use kpack_wire::descriptor::Descriptor;
+use object::pe::{
+    self, ImageDataDirectory, ImageDebugDirectory, ImageNtHeaders64, ImageSectionHeader,
+    ImageSymbol,
+};
 use object::read::pe::{ImageNtHeaders, PeFile64, optional_header_magic};
 use object::{LittleEndian as LE, ReadCache, ReadRef};
 use std::fs::File;
+use std::mem::offset_of;
 use std::ops::Range;
 
 /// Linkers cut the names to eight bytes.
 pub(super) const BUNDLE_SECTION: &[u8; 8] = b".hip_fat";
 const WRAPPER_SECTION: &[u8; 8] = b".hipFatB";
 pub(super) const MARKER_SECTION: &[u8; 8] = b".kpackrf";
+pub(super) const UNUSED_SECTION: &[u8; 8] = b".kpackun";
+
+pub(super) const PAGE_SIZE: u32 = 4096;
 
 /// All that a rewrite needs to know of a binary.
 #[derive(Debug)]
 pub(in crate::binary) struct PeImage {
     pub(super) nt_offset: u64,
     pub(super) nt_headers: ImageNtHeaders64,
+    pub(super) directories: Vec<ImageDataDirectory>,
     pub(super) sections: Vec<ImageSectionHeader>,
+    /// How many sections must keep their addresses. Those after them hold debug data.
+    pub(super) fixed_count: usize,
+    /// The file offset and the value of each symbol's section number that names a debug section.
+    pub(super) debug_symbols: Vec<(u64, u16)>,
+    /// Whether only zeros lie between the section table and the end of the headers.
+    pub(super) has_free_headers: bool,
     /// The index of the section that holds the bundles, or the marker.
     pub(super) section: usize,
     /// Each with its file offset.
     pub(super) debug: Vec<(u64, ImageDebugDirectory)>,
     pub(super) file_size: u64,
+    pub(super) hooks: Result<Hooks, Reason>,
+    /// The descriptor of the resolver that it has.
+    pub(super) resolver: Option<Descriptor>,
 }
 
 fn damaged(error: object::Error) -> Error {
@@ -47,18 +67,7 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         Err(_) if !mentions_hip(file)? => return Ok(None),
         Err(error) => return Err(damaged(error)),
     };
-    // A symbol table has the long names, but may be large.
-    let has_long_names = binary.section_table().iter().any(|it| it.name[0] == b'/');
-    let symbols = has_long_names
-        .then(|| binary.nt_headers().symbols(&data).ok())
-        .flatten();
-    let strings = symbols.map(|it| it.strings()).unwrap_or_default();
-    let find = |name: &[u8; 8]| {
-        let is_it = |it: &ImageSectionHeader| {
-            it.size_of_raw_data.get(LE) > 0 && it.name(strings).is_ok_and(|it| it.starts_with(name))
-        };
-        binary.section_table().iter().position(is_it)
-    };
+    let find = |name| find_section(&binary, name);
     let (fatbin, marker, wrapper_section) = (
         find(BUNDLE_SECTION),
         find(MARKER_SECTION),
@@ -72,12 +81,24 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         nt_offset: binary.dos_header().nt_headers_offset().into(),
         nt_headers: *binary.nt_headers(),
         sections: binary.section_table().iter().copied().collect(),
+        directories: binary.data_directories().iter().copied().collect(),
+        fixed_count: 0,
+        debug_symbols: Vec::new(),
+        has_free_headers: false,
+        hooks: Err(Reason::NoWrappers),
+        resolver: None,
         section,
         debug: Vec::new(),
         file_size: file.size()?,
     };
     image.check([Some(section), wrapper_section].into_iter().flatten())?;
     image.debug = image.read_debug_directory(&binary)?;
+    image.fixed_count = image.count_fixed(&binary).map_err(damaged)?;
+    image.debug_symbols = image.read_debug_symbols(&binary);
+    image.has_free_headers = image.are_headers_free(&data);
+    image.hooks = Hooks::find(&image, &binary, wrapper_section);
+    let (descriptor, resolver) = image.attached(file).unzip();
+    image.resolver = descriptor;
     let wrappers = wrapper_section
         .map(|it| wrapper::read_all(file, image.region(it)))
         .transpose()?
@@ -87,7 +108,10 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         marker.map(|it| image.region(it)),
     );
     let needs = Needs {
-        libraries: needed(&binary).map_err(damaged)?,
+        libraries: needed(&binary)
+            .ok_or_else(|| Error::new("damaged: its imports lie outside the file"))?,
+        runs_anywhere: resolver.is_some(),
+        resolver,
         ..Needs::default()
     };
     let image = match image.obstacle(file, &binary, &wrappers)? {
@@ -103,24 +127,38 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
     }))
 }
 
-fn needed<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>) -> object::Result<Vec<String>> {
+/// The index of the section with contents whose name begins with `name`.
+fn find_section<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>, name: &[u8; 8]) -> Option<usize> {
+    let table = binary.section_table();
+    let strings = binary
+        .nt_headers()
+        .symbols(binary.data())
+        .unwrap_or_default()
+        .strings();
+    table.iter().position(|section| {
+        section.size_of_raw_data.get(LE) > 0
+            && section
+                .name(strings)
+                .is_ok_and(|whole| whole.starts_with(name))
+    })
+}
+
+fn needed<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>) -> Option<Vec<String>> {
+    let mut addresses = Vec::new();
+    for descriptor in imports::descriptors(binary)? {
+        addresses.push(descriptor.name.get(LE));
+    }
+    if let Some(table) = binary.delay_load_import_table().ok()? {
+        let mut descriptors = table.descriptors().ok()?;
+        while let Some(descriptor) = descriptors.next().ok()? {
+            addresses.push(descriptor.dll_name_rva.get(LE));
+        }
+    }
     let mut names = Vec::new();
-    if let Some(table) = binary.import_table()? {
-        let mut descriptors = table.descriptors()?;
-        while let Some(descriptor) = descriptors.next()? {
-            names.push(table.name(descriptor.name.get(LE))?);
-        }
+    for address in addresses {
+        names.push(String::from_utf8_lossy(&imports::text_at(binary, address)?).into_owned());
     }
-    if let Some(table) = binary.delay_load_import_table()? {
-        let mut descriptors = table.descriptors()?;
-        while let Some(descriptor) = descriptors.next()? {
-            names.push(table.name(descriptor.dll_name_rva.get(LE))?);
-        }
-    }
-    Ok(names
-        .into_iter()
-        .map(|name| String::from_utf8_lossy(name).into_owned())
-        .collect())
+    Some(names)
 }
 
 pub(super) fn raw_range(section: &ImageSectionHeader) -> Range<u64> {
@@ -153,14 +191,91 @@ impl PeImage {
         }
     }
 
-    fn offset_of(&self, address: u32) -> Option<u64> {
-        Some(
-            self.sections
-                .iter()
-                .find_map(|section| section.pe_file_range_at(address))?
-                .0
-                .into(),
-        )
+    pub(super) fn headers_size(&self) -> u64 {
+        self.nt_headers
+            .optional_header
+            .size_of_headers
+            .get(LE)
+            .into()
+    }
+
+    /// The address after the sections that must keep theirs.
+    pub(super) fn fixed_end(&self) -> u64 {
+        match self.sections.get(self.fixed_count) {
+            Some(debug_section) => debug_section.virtual_address.get(LE).into(),
+            None => self.nt_headers.optional_header.size_of_image.get(LE).into(),
+        }
+    }
+
+    /// Where those sections end in the file.
+    pub(super) fn fixed_raw_end(&self) -> u64 {
+        let ranges = self.sections[..self.fixed_count].iter().map(raw_range);
+        ranges
+            .filter(|range| !range.is_empty())
+            .map(|range| range.end)
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Where the `size` bytes at `address` lie in the file, if all of them do.
+    pub(super) fn file_range(&self, address: u32, size: u64) -> Option<Range<u64>> {
+        let mut sections = self.sections.iter();
+        let (offset, available) = sections.find_map(|section| section.pe_file_range_at(address))?;
+        (size <= available.into()).then(|| offset.into()..u64::from(offset) + size)
+    }
+
+    /// A debug section has a long name and is discardable, and the loader has nothing to do in it.
+    fn count_fixed<'a>(&self, binary: &PeFile64<'a, impl ReadRef<'a>>) -> object::Result<usize> {
+        let mut highest_used = self.sections[self.section].virtual_address.get(LE);
+        for (index, directory) in self.directories.iter().enumerate() {
+            // The signature's entry has a file offset.
+            if index != pe::IMAGE_DIRECTORY_ENTRY_SECURITY {
+                highest_used = highest_used.max(directory.virtual_address.get(LE));
+            }
+        }
+        if let Some(mut blocks) = binary
+            .data_directories()
+            .relocation_blocks(binary.data(), &binary.section_table())?
+        {
+            while let Some(block) = blocks.next()? {
+                highest_used = highest_used.max(block.virtual_address());
+            }
+        }
+        let is_debug = |section: &&ImageSectionHeader| {
+            section.name[0] == b'/'
+                && section.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_DISCARDABLE.0 != 0
+                && section.virtual_address.get(LE) > highest_used
+        };
+        Ok(self.sections.len() - self.sections.iter().rev().take_while(is_debug).count())
+    }
+
+    fn read_debug_symbols<'a>(&self, binary: &PeFile64<'a, impl ReadRef<'a>>) -> Vec<(u64, u16)> {
+        let mut found = Vec::new();
+        if self.fixed_count == self.sections.len() {
+            return found;
+        }
+        let table = u64::from(self.nt_headers.file_header.pointer_to_symbol_table.get(LE));
+        let symbols = self.nt_headers.symbols(binary.data()).unwrap_or_default();
+        for (index, symbol) in symbols.iter() {
+            // Sections are numbered from 1.
+            let number = symbol.section_number.get(LE);
+            if (self.fixed_count + 1..=self.sections.len()).contains(&number.into()) {
+                let place =
+                    index.0 * size_of::<ImageSymbol>() + offset_of!(ImageSymbol, section_number);
+                found.push((table + place as u64, number));
+            }
+        }
+        found
+    }
+
+    fn are_headers_free<'a>(&self, data: impl ReadRef<'a>) -> bool {
+        let (start, end) = (self.table_range().end, self.headers_size());
+        let mut ranges = self.sections.iter().map(raw_range);
+        start <= end
+            && ranges.all(|range| range.is_empty() || range.start >= end)
+            && data
+                .read_bytes_at(start, end - start)
+                .is_ok_and(|bytes| bytes.iter().all(|&byte| byte == 0))
     }
 
     /// Checks that the sections lie in the file, and that the `written` ones share no byte.
@@ -277,7 +392,8 @@ impl PeImage {
                     .binary_search_by_key(&place, |it| it.address + POINTER)
                     .is_ok();
                 let Some(offset) = self
-                    .offset_of(relocation.virtual_address)
+                    .file_range(relocation.virtual_address, 0)
+                    .map(|range| range.start)
                     .filter(|_| !is_wrapper)
                 else {
                     continue;
@@ -301,14 +417,14 @@ pub(in crate::binary) fn data_ranges(file: &File) -> Vec<Range<u64>> {
     let Ok(binary) = object::read::pe::PeFile64::parse(&data) else {
         return Vec::new();
     };
-    let is_data = |it: &&ImageSectionHeader| {
-        it.name != *BUNDLE_SECTION
-            && it.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_EXECUTE.0 == 0
-    };
-    binary
-        .section_table()
-        .iter()
-        .filter(is_data)
-        .map(raw_range)
-        .collect()
+    let bundles = find_section(&binary, BUNDLE_SECTION);
+    let mut ranges = Vec::new();
+    for (index, section) in binary.section_table().iter().enumerate() {
+        if Some(index) != bundles
+            && section.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_EXECUTE.0 == 0
+        {
+            ranges.push(raw_range(section));
+        }
+    }
+    ranges
 }

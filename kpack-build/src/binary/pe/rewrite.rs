@@ -1,47 +1,52 @@
-//! Plans the edit that turns a fat PE into a host-only one.
-//!
-//! The bundle section keeps its addresses, since a PE's sections may leave no gap. It only loses its
-//! bytes in the file. Wrappers keep their base relocations.
+//! Plans the edits that split a PE, prune it, and give it bundles again. Wrappers keep their base relocations.
 
-use super::image::{MARKER_SECTION, PeImage, raw_range};
+use super::editor::{Editor, NewSection};
+use super::image::{BUNDLE_SECTION, MARKER_SECTION, PeImage, UNUSED_SECTION};
 use crate::binary::edit::Edit;
+use crate::binary::reason::Reason;
 use crate::binary::wrapper::{self, Wrapper};
-use object::pe::{ImageNtHeaders64, ImageOptionalHeader64, ImageSectionHeader};
-use object::pod::{bytes_of, bytes_of_slice};
-use object::{LittleEndian as LE, U32};
-use std::mem::offset_of;
-
-const PAGE_SIZE: u32 = 4096;
-
-/// From each offset on, everything in the file moves by that distance.
-pub(super) struct Shifts(pub Vec<(u64, i64)>);
-
-impl Shifts {
-    pub fn apply(&self, offset: u64) -> u64 {
-        offset.wrapping_add_signed(
-            self.0
-                .iter()
-                .filter(|(from, _)| offset >= *from)
-                .map(|(_, distance)| distance)
-                .sum(),
-        )
-    }
-
-    fn apply_to(&self, pointer: &mut U32<LE>) {
-        pointer.set(LE, self.apply(pointer.get(LE).into()) as u32);
-    }
-}
+use crate::error::{Error, Result};
+use object::LittleEndian as LE;
 
 impl PeImage {
-    /// `wrappers` holds each with its index.
+    /// Replaces the bundles with `marker`. `wrappers` holds each with its index.
     pub fn rewrite(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Edit {
+        self.split(marker, wrappers).finish()
+    }
+
+    /// Like [`rewrite`](Self::rewrite), and adds the resolver.
+    pub fn rewrite_with_resolver(
+        &self,
+        marker: &[u8],
+        wrappers: &[(Wrapper, u32)],
+    ) -> Result<Edit, Reason> {
+        let mut editor = self.split(marker, wrappers);
+        self.attach(&mut editor, marker.len() as u64)?;
+        Ok(editor.finish())
+    }
+
+    fn split(&self, marker: &[u8], wrappers: &[(Wrapper, u32)]) -> Editor<'_> {
         let region = self.region(self.section);
-        let bytes = wrappers
-            .iter()
-            .map(|(it, index)| (it.offset, wrapper::split_bytes(region.address, *index)));
-        let mut edit = self.cut(marker.len() as u64, *MARKER_SECTION, bytes);
-        edit.write(region.offset, marker);
-        edit
+        let mut editor = Editor::new(self);
+        editor.cut(marker.len() as u64);
+        editor.sections[self.section].name = *MARKER_SECTION;
+        editor.patch(region.offset, marker.to_vec());
+        for (wrapper, index) in wrappers {
+            editor.patch(wrapper.offset, wrapper::split_bytes(region.address, *index));
+        }
+        editor
+    }
+
+    /// For a split binary, the edit that replaces its marker, and its resolver too if that `is_old`.
+    pub fn update(&self, marker: &[u8], is_old: bool) -> Result<Edit, Reason> {
+        let region = self.region(self.section);
+        let mut editor = Editor::new(self);
+        editor.cut(region.size);
+        editor.patch(region.offset, marker.to_vec());
+        if is_old {
+            self.attach(&mut editor, region.size)?;
+        }
+        Ok(editor.finish())
     }
 
     /// Keeps the first `size` bytes of the bundle section, which the caller writes. `moved` gives the new
@@ -52,88 +57,42 @@ impl PeImage {
         wrappers: &[(Wrapper, u32)],
         moved: impl Fn(u64) -> u64,
     ) -> Edit {
-        let bytes = wrappers.iter().map(|(it, _)| {
-            (
-                it.offset,
-                wrapper::fat_bytes(moved(it.pointer.unwrap_or(0))),
-            )
+        let mut editor = Editor::new(self);
+        editor.cut(size);
+        for (wrapper, _) in wrappers {
+            editor.patch(
+                wrapper.offset,
+                wrapper::fat_bytes(moved(wrapper.pointer.unwrap_or(0))),
+            );
+        }
+        editor.finish()
+    }
+
+    /// Makes room for `size` bytes in a new section, and aims each wrapper at its distance into them. Returns their
+    /// file offset too.
+    pub fn unpack(&self, size: u64, wrappers: &[(&Wrapper, u64)]) -> Result<(Edit, u64)> {
+        let mut editor = Editor::new(self);
+        editor.sections[self.section].name = *UNUSED_SECTION;
+        let address = editor.add(NewSection {
+            name: *BUNDLE_SECTION,
+            flags: self.sections[self.section].characteristics.get(LE),
+            copy: 0..0,
+            bytes: Vec::new(),
+            room: size,
         });
-        self.cut(size, self.sections[self.section].name, bytes)
-    }
-
-    /// Leaves `size` bytes of the bundle section, under `name`. Each of `wrappers` is an offset and new bytes.
-    fn cut(
-        &self,
-        size: u64,
-        name: [u8; 8],
-        wrappers: impl Iterator<Item = (u64, Vec<u8>)>,
-    ) -> Edit {
-        let (header, raw) = (
-            &self.nt_headers.optional_header,
-            raw_range(&self.sections[self.section]),
-        );
-        let unit = u64::from(header.file_alignment.get(LE));
-        // With less than a page of alignment, Windows maps the file as it is.
-        let can_cut = header.section_alignment.get(LE) >= PAGE_SIZE;
-        let drop = if can_cut {
-            (raw.end - raw.start - size) / unit * unit
-        } else {
-            0
-        };
-        let shifts = Shifts(vec![(raw.end, -(drop as i64))]);
-
-        let mut edit = Edit::default();
-        (edit.size, edit.freed) = (self.file_size - drop, drop > 0);
-        edit.copy(0..raw.start, 0);
-
-        // This copy includes any data after the last section.
-        edit.copy(raw.end..self.file_size, raw.end - drop);
-        wrappers.for_each(|(offset, bytes)| edit.write(shifts.apply(offset), &bytes));
-
-        let (mut nt_headers, mut sections) = (self.nt_headers, self.shifted_sections(&shifts));
-        sections[self.section].name = name;
-        sections[self.section]
-            .size_of_raw_data
-            .set(LE, (raw.end - raw.start - drop) as u32);
-        let data = &mut nt_headers.optional_header.size_of_initialized_data;
-        data.set(LE, data.get(LE).saturating_sub(drop as u32));
-        self.write_headers(&mut edit, nt_headers, &sections, &shifts);
-        edit
-    }
-
-    pub fn update_checksum(&self, edit: &mut Edit) {
-        self.write_headers(edit, self.nt_headers, &self.sections, &Shifts(Vec::new()));
-    }
-
-    pub(super) fn shifted_sections(&self, shifts: &Shifts) -> Vec<ImageSectionHeader> {
-        let mut sections = self.sections.clone();
-        for section in &mut sections {
-            shifts.apply_to(&mut section.pointer_to_raw_data);
-            shifts.apply_to(&mut section.pointer_to_linenumbers);
+        for &(wrapper, distance) in wrappers {
+            editor.patch(
+                wrapper.offset,
+                wrapper::fat_bytes(self.image_base() + address + distance),
+            );
         }
-        sections
-    }
-
-    /// Also brings up to date the other places that hold file offsets, and the checksum.
-    pub(super) fn write_headers(
-        &self,
-        edit: &mut Edit,
-        mut nt_headers: ImageNtHeaders64,
-        sections: &[ImageSectionHeader],
-        shifts: &Shifts,
-    ) {
-        for &(offset, mut entry) in &self.debug {
-            shifts.apply_to(&mut entry.pointer_to_raw_data);
-            edit.write(shifts.apply(offset), bytes_of(&entry));
+        // The resolver's sections stay, since the import directory is in one.
+        if let Some(resolver) = self.resolver {
+            let header = &mut editor.nt_headers.optional_header;
+            header.address_of_entry_point.set(LE, resolver.init as u32);
         }
-        shifts.apply_to(&mut nt_headers.file_header.pointer_to_symbol_table);
-        // A checksum of zero means that the file has none.
-        if std::mem::take(&mut nt_headers.optional_header.check_sum).get(LE) != 0 {
-            let field = offset_of!(ImageNtHeaders64, optional_header)
-                + offset_of!(ImageOptionalHeader64, check_sum);
-            edit.checksum_at = Some(self.nt_offset + field as u64);
-        }
-        edit.write(self.nt_offset, bytes_of(&nt_headers));
-        edit.write(self.table_range().start, bytes_of_slice(sections));
+        editor.check().map_err(Error::new)?;
+        let offset = editor.added_offset();
+        Ok((editor.finish(), offset))
     }
 }

@@ -2,10 +2,10 @@
 
 use super::stage::Stage;
 use super::{build, files, rustc};
-use crate::binary::runtime::{Runtime, runtime_near, sdk_runtime};
+use crate::binary::runtime::{runtime_near, sdk_runtime};
 use crate::cli::common::{Common, exit_code};
 use crate::cli::flags;
-use crate::config::{Given, Loading};
+use crate::config::Given;
 use crate::engine::real_archive_dir;
 use crate::error::{At, OneLine, Result};
 use crate::fs::{Lock, key, resolve, under_destdir};
@@ -94,14 +94,7 @@ impl Install {
         let settings = flags::resolve(given)?;
 
         let target = self.cargo.target()?;
-        let mut runtime_library = None;
-        if is_enabled && target.contains("windows") {
-            runtime_library = sdk_runtime();
-            // A refusal should not cost a whole build first.
-            if settings.loading == Loading::Resolver && !settings.dry_run {
-                Runtime::of_libraries(runtime_library.as_deref())?.require()?;
-            }
-        }
+        let runtime_library = sdk_runtime().filter(|_| is_enabled && target.contains("windows"));
         let built = self.cargo.build(&workspace, &target, common)?;
         let runtime_library = runtime_library.or_else(|| linked_runtime(&built));
 

@@ -101,7 +101,7 @@ impl Build {
         })
     }
 
-    pub(super) fn windows_runtime(&self) -> Result<Option<PathBuf>> {
+    fn windows_runtime(&self) -> Result<Option<PathBuf>> {
         if !is_for_windows() {
             return Ok(None);
         }

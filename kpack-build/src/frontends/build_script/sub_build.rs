@@ -3,9 +3,6 @@
 use super::builder::{Build, Installed};
 use super::cmake_cache::cached;
 use super::folders::{out_dir, state_dir};
-use super::installed::is_for_windows;
-use crate::binary::Runtime;
-use crate::config::Loading;
 use crate::error::{Error, ErrorKind, Result};
 use crate::frontends::cmake::modules;
 use crate::frontends::cmake::script::{self as cmake_script, Script};
@@ -24,11 +21,8 @@ impl Build {
                 report: None,
             });
         }
-        // A bad manifest, or a refusal, should not cost a whole build first.
-        let settings = self.settings()?;
-        if is_for_windows() && self.is_enabled() && settings.loading == Loading::Resolver {
-            Runtime::of_libraries(self.windows_runtime()?.as_deref())?.require()?;
-        }
+        // A bad manifest should not cost a whole build first.
+        self.settings()?;
         let folder = state_dir()?.join("cmake");
         modules::write(&folder)?;
         // Appending keeps the project's own values. `$ORIGIN` lets its libraries find each other after they

@@ -1,7 +1,7 @@
 //! What a project chooses at configure time.
 
 use crate::binary::runtime::{Runtime, runtime_near};
-use crate::config::{Given, Loading, Settings, is_true};
+use crate::config::{Given, Settings, is_true};
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
 use crate::fs::parent;
@@ -15,9 +15,6 @@ const FILE_NAME: &str = "settings.json";
 pub(crate) struct Configure {
     /// The project's folder for our files
     state: PathBuf,
-    /// CMAKE_SYSTEM_NAME
-    #[arg(long)]
-    system: String,
     /// Files and folders at or near the HIP runtime that CMake found
     #[arg(long)]
     runtime_places: String,
@@ -62,17 +59,13 @@ pub(super) struct Project {
 pub(super) fn configure(arguments: Configure) -> Result<()> {
     let Configure {
         state,
-        system,
         runtime_places,
         mut project,
     } = arguments;
-    let settings = project.settings(None, false)?;
+    project.settings(None, false)?;
     let uses_hip = is_true(&project.uses_hip);
     project.runtime =
         cmake_script::list(&runtime_places).find_map(|place| runtime_near(place.as_ref()));
-    if system == "Windows" && uses_hip && settings.loading == Loading::Resolver {
-        Runtime::of_libraries(project.runtime())?.require()?;
-    }
     super::state::store(&state.join(FILE_NAME), &project)?;
 
     // The build tree may outlive the folder that the module was included from.
