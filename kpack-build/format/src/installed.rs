@@ -5,7 +5,8 @@ use crate::processor::Processor;
 use crate::target::TargetId;
 use kpack_wire::marker::Pattern;
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Component, Path, PathBuf};
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf, Prefix};
 use std::sync::{Arc, Mutex};
 
 /// An archive that a loader could open.
@@ -73,7 +74,7 @@ impl Finder {
             }
         }
         let existing = found.into_iter().filter_map(|(path, target, search_path)| {
-            let real = path.canonicalize().ok().filter(|real| real.is_file())?;
+            let real = real_path(&path).ok().filter(|real| real.is_file())?;
             Some(InstalledArchive {
                 path,
                 real,
@@ -86,7 +87,7 @@ impl Finder {
 
     /// The sorted names in `folder`, unless it is there and cannot be listed.
     fn names(&self, folder: PathBuf) -> Option<Arc<Vec<String>>> {
-        let Ok(folder) = folder.canonicalize() else {
+        let Ok(folder) = real_path(&folder) else {
             return Some(Arc::default());
         };
         let mut cache = self.0.lock().unwrap();
@@ -102,9 +103,28 @@ impl Finder {
     }
 }
 
+/// Like [`Path::canonicalize`]. On Windows that gives a verbatim path, which starts with `\\?\` and in which `..`
+/// and `/` mean nothing, so this gives the ordinary form. The standard library still opens it at any length.
+pub fn real_path(path: &Path) -> std::io::Result<PathBuf> {
+    let real = path.canonicalize()?;
+    let mut components = real.components();
+    let Some(Component::Prefix(prefix)) = components.next() else {
+        return Ok(real);
+    };
+    let start = match prefix.kind() {
+        Prefix::VerbatimDisk(letter) => PathBuf::from(format!("{}:", char::from(letter))),
+        Prefix::VerbatimUNC(server, share) => [r"\\".as_ref(), server, r"\".as_ref(), share]
+            .into_iter()
+            .collect::<OsString>()
+            .into(),
+        _ => return Ok(real),
+    };
+    Ok(start.join(components.as_path()))
+}
+
 /// The real path of `path`, whose last parts need not exist. Those are taken as they are written.
 pub fn resolve(path: &Path) -> std::io::Result<PathBuf> {
-    if let Ok(real) = path.canonicalize() {
+    if let Ok(real) = real_path(path) {
         return Ok(real);
     }
     let mut real = PathBuf::new();
@@ -115,7 +135,7 @@ pub fn resolve(path: &Path) -> std::io::Result<PathBuf> {
         }
         real.push(component);
         if matches!(component, Component::Normal(_)) && real.symlink_metadata().is_ok() {
-            real = real.canonicalize()?;
+            real = real_path(&real)?;
         }
     }
     Ok(real)

@@ -7,7 +7,7 @@ use super::loose::Loose;
 use super::split::Split;
 use crate::config::{Excludes, HOST};
 use crate::error::{At, Result};
-use crate::fs::{INDEX, Input, Kind, Tree, entries, is_reserved};
+use crate::fs::{INDEX, Input, Kind, Tree, entries, is_reserved, real_path};
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -113,7 +113,7 @@ impl Survey {
     pub fn installed(&self, exclude: &Excludes) -> Result<Vec<Result<CodeFile>>> {
         let (mut files, root) = (
             self.code_files(exclude),
-            self.path.canonicalize().at(&self.path)?,
+            real_path(&self.path).at(&self.path)?,
         );
         if !self.is_folder && self.path.is_symlink() {
             files

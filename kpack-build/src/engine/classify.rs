@@ -4,7 +4,7 @@ use super::item::{Fate, Item};
 use crate::binary::{CodeFile, DeviceCode, Format, Library, Loose};
 use crate::config::Settings;
 use crate::error::{At, Result};
-use crate::fs::{Input, Kind, Phase};
+use crate::fs::{Input, Kind, Phase, real_path};
 use crate::output::{TreeWriter, finish_hard_links};
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
@@ -26,7 +26,7 @@ pub(crate) fn list(
     for item in &mut items {
         item.is_excluded = settings.exclude.matches(&item.input.path);
         if item.is_excluded && item.input.stat.kind == Kind::Symlink {
-            linked.extend(item.input.source.canonicalize());
+            linked.extend(real_path(&item.input.source));
         }
     }
     if !linked.is_empty() {

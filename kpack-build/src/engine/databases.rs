@@ -5,7 +5,7 @@ use super::job::Job;
 use super::naming::Naming;
 use crate::config::{Audience, DatabaseFinder};
 use crate::error::Result;
-use crate::fs::{Kind, Phase, portable};
+use crate::fs::{Kind, Phase, portable, real_path};
 use kpack_format::TargetId;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -101,7 +101,7 @@ fn symlinks(items: &[Item]) -> Vec<Symlink> {
     let mut symlinks = Vec::new();
     for (link, item) in items.iter().enumerate() {
         if item.input.stat.kind == Kind::Symlink
-            && let Ok(real) = item.input.source.canonicalize()
+            && let Ok(real) = real_path(&item.input.source)
             && let Some(&target) = by_source.get(real.as_path())
         {
             symlinks.push(Symlink { link, target });

@@ -1,5 +1,6 @@
 //! The files that a command works on.
 
+use super::real_path;
 use super::stat::{Kind, Stat};
 use crate::error::{At, Error, Result};
 use kpack_format::ReadAt;
@@ -42,7 +43,7 @@ impl Input {
 
     /// The regular file that `path` leads to, as a tree of its own.
     pub fn single(path: &Path) -> Result<Self> {
-        let source = path.canonicalize().at(path)?;
+        let source = real_path(path).at(path)?;
         let name = source.file_name().unwrap_or_default().into();
         let input = Self::new(source, name)?;
         if input.stat.kind == Kind::File {

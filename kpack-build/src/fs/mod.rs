@@ -27,6 +27,7 @@ pub(crate) use folders::{
     DEFAULT_FOLDER_MODE, create_folder, entries, remove_empty_folders, set_mode, sync_folder,
 };
 pub(crate) use input::{Input, Reopened};
+pub(crate) use kpack_format::installed::real_path;
 pub(crate) use lock::Lock;
 pub(crate) use paths::under_destdir;
 pub(crate) use paths::{join, parent, portable, resolve};

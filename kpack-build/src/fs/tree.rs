@@ -3,6 +3,7 @@
 use super::input::Input;
 use super::paths::parent;
 use super::phase::Phase;
+use super::real_path;
 use super::reserved::is_reserved;
 use crate::error::{At, Error, ErrorKind, Result};
 use rayon::prelude::*;
@@ -19,7 +20,7 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub fn new(path: &Path) -> Result<Self> {
-        let real = path.canonicalize().at(path)?;
+        let real = real_path(path).at(path)?;
         if real.is_dir() {
             return Ok(Self {
                 root: real,

@@ -1,7 +1,7 @@
 //! The record of what we wrote. It alone says which files a run may replace or remove.
 
 use crate::error::{At, Result};
-use crate::fs::{Kind, Stat, digest, parent};
+use crate::fs::{Kind, Stat, digest, parent, real_path};
 use bstr::{BString, ByteSlice, ByteVec};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -238,7 +238,7 @@ impl Written {
 
 /// Whether `path` is there, with no symlink on the way.
 pub(super) fn is_real(path: &Path) -> bool {
-    path.canonicalize().is_ok_and(|real| real == path)
+    real_path(path).is_ok_and(|real| real == path)
 }
 
 /// Where a run announces what it is about to write, for the record in `file`.

@@ -3,6 +3,7 @@
 use crate::cli::common::Common;
 use crate::config::Config;
 use crate::error::{At, Error, Result};
+use crate::fs::real_path;
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
 use clap::Args;
 use std::env;
@@ -217,8 +218,7 @@ impl Flags {
             .map(|it| crate::fs::resolve(&it.join(name)))
             .collect::<Result<Vec<_>>>()?;
         let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
-            path.canonicalize()
-                .is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))
+            real_path(path.as_ref()).is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))
         };
         let mut cargo = Command::new(&program);
         cargo

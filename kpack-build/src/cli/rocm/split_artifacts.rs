@@ -10,8 +10,8 @@ use crate::config::PackageName;
 use crate::config::{Families, Given, HOST, Settings, Targets, presets};
 use crate::engine::{self, Group, Job, Naming};
 use crate::error::{At, Error, Result};
-use crate::fs::entries;
 use crate::fs::{Input, Tree, portable, resolve};
+use crate::fs::{entries, real_path};
 use crate::output::{Layout, Part, TreeWriter};
 use crate::report::Report;
 use clap::Args;
@@ -135,7 +135,7 @@ impl SplitArtifacts {
         shards: &mut EarlierShards,
         common: &Common,
     ) -> Result<()> {
-        let tree = artifact.canonicalize().at(artifact)?;
+        let tree = real_path(artifact).at(artifact)?;
         let prefixes = read_manifest(&tree)?;
         let processors = self.processors()?;
 

@@ -1,7 +1,7 @@
 //! The CMake modules, which travel inside the library.
 
 use crate::error::Result;
-use crate::fs::write_if_changed;
+use crate::fs::{real_path, write_if_changed};
 use include_dir::{Dir, include_dir};
 use std::path::Path;
 
@@ -24,7 +24,7 @@ pub(crate) fn folder() -> Result<std::path::PathBuf> {
     use std::{env, fs};
 
     let program = env::current_exe()
-        .and_then(fs::canonicalize)
+        .and_then(|path| real_path(&path))
         .at("the path of this program")?;
     let program_dir = parent(&program);
     let installed = parent(program_dir).join("share/cmake/KPack");

@@ -5,7 +5,7 @@ use super::shards::{ShardFile, Shards};
 use crate::binary::Edit;
 use crate::config::{HOST, PackageName, Settings};
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::{Kind, copy_whole, resolve};
+use crate::fs::{Kind, copy_whole, real_path, resolve};
 use crate::output::{Action, Layout, Part, PlannedFile, TreeWriter};
 use crate::report::text::{count, size, table};
 use crate::report::{Index, SideEffects};
@@ -79,7 +79,7 @@ fn check_places(shards: &[PathBuf], output: &Path) -> Result<()> {
         return Err(Error::settings("a merge needs at least one shard"));
     }
     for shard in shards {
-        let real = shard.canonicalize().at(shard)?;
+        let real = real_path(shard).at(shard)?;
         if output.starts_with(&real) || real.starts_with(output) {
             return Err(
                 Error::at(shard, "this shard and the output lie one inside the other")
