@@ -2,7 +2,7 @@
 
 use super::stream;
 use crate::error::{At, Result};
-use crate::fs::{Input, Reopened, parent, resolve};
+use crate::fs::{Input, Reopened, parent, portable, resolve};
 use kpack_format::Marker;
 use kpack_format::archive::{Archive, Entry};
 use kpack_format::installed::{Finder, InstalledArchive};
@@ -89,14 +89,8 @@ impl Library {
         let in_package = |root: &PathBuf| {
             // A device package may lack the binary's folder, which a search path begins from.
             let real = |path: &String| {
-                Some(
-                    resolve(&root.join(parent(&binary.path)).join(path))
-                        .ok()?
-                        .strip_prefix(root)
-                        .ok()?
-                        .to_str()?
-                        .to_owned(),
-                )
+                let real = resolve(&root.join(parent(&binary.path)).join(path)).ok()?;
+                Some(portable(real.strip_prefix(root).ok()?))
             };
             let search_paths = marker
                 .search_paths
