@@ -4,6 +4,7 @@ use super::digest::key;
 use super::folders::entries;
 use super::input::Input;
 use super::paths::parent;
+use super::replace::{remove_file, replace};
 use super::reserved::{TEMPORARY_PREFIX, TEMPORARY_SUFFIX, is_temporary};
 use crate::error::{At, Result};
 use std::fs::{self, File};
@@ -75,7 +76,7 @@ impl Staged {
     /// Renames the file to `destination`. A rename never writes through a link, and a running program keeps its
     /// old file.
     pub fn publish(mut self, destination: &Path) -> Result<()> {
-        fs::rename(&self.0, destination).at(destination)?;
+        replace(&self.0, destination).at(destination)?;
         self.keep();
         Ok(())
     }
@@ -93,7 +94,7 @@ pub(crate) fn sweep(folder: &Path) -> Result<()> {
         if is_folder {
             fs::remove_dir_all(path)
         } else {
-            fs::remove_file(path)
+            remove_file(path)
         }
         .at(path)?;
     }

@@ -5,7 +5,7 @@ use super::layout::{Layout, Placement};
 use super::planned::Part;
 use super::record::{Content, Name};
 use crate::error::{At, Result};
-use crate::fs::{Input, Staged, parent, sync_folder};
+use crate::fs::{Input, Staged, parent, remove_file, sync_folder};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::fs;
@@ -120,7 +120,7 @@ fn rename(output: Output) -> Result<()> {
 pub(super) fn remove(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
         Ok(metadata) if metadata.is_dir() => drop(fs::remove_dir(path)),
-        Ok(_) => fs::remove_file(path).at(path)?,
+        Ok(_) => remove_file(path).at(path)?,
         Err(_) => {}
     }
     Ok(())
