@@ -237,3 +237,21 @@ fn a_nodes_own_override_replaces_its_gpu() {
         "{printed}"
     );
 }
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn on_wsl_amds_tools_name_the_gpus() {
+    let project = installed();
+    project.sh("rm -rf machine; mkdir -p machine/dev rocm/bin; touch machine/dev/dxg");
+    let doctor = "ROCM_KPACK_SYSROOT=machine ROCM_PATH=rocm PATH=$(dirname $(command -v kpack-build)) kpack-build doctor";
+    assert_has(
+        &project.sh_fails(doctor),
+        "does not say which GPU it has; tried hipInfo, rocminfo,",
+    );
+    project.write(
+        "rocm/bin/rocminfo",
+        "#!/bin/sh\necho '  Name:  AMD Ryzen 7\n  Name:  gfx1101  \n      Name:  amdgcn-amd-amdhsa--gfx11-generic'",
+    );
+    let printed = project.sh(&format!("chmod +x rocm/bin/rocminfo; {doctor}"));
+    assert_eq!(printed, project.ok("doctor --gpu gfx1101"));
+}

@@ -14,7 +14,7 @@ const DEVICES: [&str; 2] = ["dev/dxg", "dev/kfd"];
 pub enum Gpus {
     /// These processors, each once. There may be none.
     Known(Vec<Processor>),
-    /// There is a GPU, but nothing says which.
+    /// There may be a GPU, as on Windows and WSL, but no topology says which.
     Unknown,
 }
 
@@ -34,7 +34,8 @@ impl Gpus {
     fn with_versions(versions_of: impl Fn(Gpu) -> Vec<Version>) -> Self {
         let root = env::var_os("ROCM_KPACK_SYSROOT").map_or_else(|| "/".into(), PathBuf::from);
         let nodes = root.join(KFD_NODES);
-        if !nodes.is_dir() && DEVICES.iter().any(|device| root.join(device).exists()) {
+        let may_have_gpu = cfg!(windows) || DEVICES.iter().any(|device| root.join(device).exists());
+        if !nodes.is_dir() && may_have_gpu {
             return Self::Unknown;
         }
         let mut versions = Vec::new();

@@ -1,7 +1,7 @@
 //! The flags that give settings. Each is made from its setting's name.
 
-use crate::config::{DebugData, Given, Settings};
-use crate::error::{Error, Result};
+use crate::config::{DebugData, Given, Settings, local_gpus};
+use crate::error::Result;
 use crate::report::text::joined;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
@@ -96,14 +96,14 @@ fn spell_out_local(given: &mut Given, flag: &str) -> Result<()> {
     for word in list.to_string_lossy().split([',', ';', ' ']) {
         if !word.eq_ignore_ascii_case("local") {
             words.push(word.to_owned());
-        } else if let Gpus::Known(gpus) = Gpus::detect_for_any_runtime()
-            && !gpus.is_empty()
-        {
-            words.push(joined(gpus, ","));
-        } else {
-            let cause = "`local` names no GPU, because none was found on this machine";
-            return Err(Error::at(flag, cause));
+            continue;
         }
+        let gpus = local_gpus(Gpus::detect_for_any_runtime()).map_err(|error| {
+            error.or_at(flag).with_ways(&[
+                "In place of `local`, name a GPU such as gfx1100, or a family such as rdna3.",
+            ])
+        })?;
+        words.push(joined(gpus, ","));
     }
     given.set_from(flag.to_owned(), "targets", words.join(","));
     Ok(())

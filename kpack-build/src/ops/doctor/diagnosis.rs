@@ -4,7 +4,7 @@ use super::runtime::Runtimes;
 use super::status::{ExaminedBinary, Status};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, ResolverAge, Runtime};
-use crate::config::{Excludes, Family, Targets};
+use crate::config::{Excludes, Family, Targets, local_gpus};
 use crate::error::{Error, Result};
 use crate::ops::databases::{Gap, InstalledDatabases};
 use crate::report::Problem;
@@ -62,22 +62,11 @@ pub struct Finding {
 
 /// `named` GPUs stand for this machine's.
 fn gpus(named: Option<&Targets>) -> Result<Vec<TargetId>> {
-    let gpus = match named {
-        Some(targets) => targets.spelt_out(),
-        None => match Gpus::detect() {
-            Gpus::Known(names) => names.into_iter().map(TargetId::from).collect(),
-            Gpus::Unknown => {
-                return Err(
-                    Error::settings("this machine does not say which GPU it has")
-                        .with_ways(NAME_A_GPU),
-                );
-            }
-        },
-    };
-    if gpus.is_empty() {
-        return Err(Error::settings("this machine has no AMD GPU").with_ways(NAME_A_GPU));
+    if let Some(targets) = named {
+        return Ok(targets.spelt_out());
     }
-    Ok(gpus)
+    let gpus = local_gpus(Gpus::detect()).map_err(|error| error.with_ways(NAME_A_GPU))?;
+    Ok(gpus.into_iter().map(TargetId::from).collect())
 }
 
 /// Says whether the binaries of `tree` can load on the `named` GPUs, or else on this machine's. Without a
