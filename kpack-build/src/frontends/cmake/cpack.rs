@@ -6,7 +6,7 @@
 
 use super::licences::Licences;
 use super::package_variables;
-use super::packaging::{COMPONENT_PREFIX, PackageSet, SCRIPT, component_of};
+use super::packaging::{PackageSet, SCRIPT, is_ours};
 use super::project::Project;
 use super::variables::CpackVariables;
 use crate::binary::survey::Survey;
@@ -34,8 +34,9 @@ const NO_GPU_CODE: &str = "no-gpu-code";
 /// Names the work folder. CPack's variables do not reach install scripts, but its environment does.
 const ENVIRONMENT: &str = "KPACK_CPACK_WORK";
 
-/// Components whose names begin with one of these are packages of their own, and keep their own archives.
-const APART: &[&str] = &["test", "bench", "sample", "example", "client", "dev", "doc"];
+/// A component whose first word is one of these is a package of its own, and keeps its own archives.
+const APART: &str = "test tests testing bench benches benchmark benchmarks sample samples example examples \
+    client clients dev devel developer development doc docs documentation";
 
 /// The state of one generator's run.
 #[derive(Serialize, Deserialize)]
@@ -73,7 +74,7 @@ pub(super) fn plan(state: &Path, work: &Path) -> Result<()> {
         .get("CPACK_COMPONENTS_ALL")
         .unwrap_or(&project.components);
     let mut components: Vec<String> = cmake_script::list(listed).map(str::to_owned).collect();
-    components.retain(|it| !it.starts_with(COMPONENT_PREFIX));
+    components.retain(|it| !is_ours(it));
     let mut host_components = host_components(&project, &components)?;
     // The first host component gives the package its name.
     host_components.sort_by_key(|it| !it.eq_ignore_ascii_case("runtime"));
@@ -170,7 +171,6 @@ fn host_components(project: &Project, components: &[String]) -> Result<Vec<Strin
             "HOST_COMPONENTS names {unknown}, but the components are: {known}"
         )));
     }
-    let is_apart = |name: &&String| APART.iter().any(|it| name.to_lowercase().starts_with(it));
     let host = if named.is_empty() {
         components
             .iter()
@@ -185,6 +185,20 @@ fn host_components(project: &Project, components: &[String]) -> Result<Vec<Strin
             .with_ways(&["Name its components with kpack_cpack(HOST_COMPONENTS …)."])),
         false => Ok(host),
     }
+}
+
+fn is_apart(component: &str) -> bool {
+    let mut first_word = String::new();
+    for letter in component.chars().take_while(char::is_ascii_alphabetic) {
+        // A capital begins the second word of `TestData`.
+        if letter.is_ascii_uppercase() && first_word.ends_with(|it: char| it.is_ascii_lowercase()) {
+            break;
+        }
+        first_word.push(letter);
+    }
+    APART
+        .split(' ')
+        .any(|word| word.eq_ignore_ascii_case(&first_word))
 }
 
 impl Session {
@@ -247,7 +261,7 @@ impl Session {
             .packages
             .keys()
             .chain([&ALL])
-            .find(|package| component_of(package) == component);
+            .find(|package| self.set.component_of(package) == component);
         for path in package
             .and_then(|package| self.waiting.remove(package))
             .unwrap_or_default()

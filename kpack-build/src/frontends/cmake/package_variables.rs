@@ -1,7 +1,7 @@
 //! The CPack variables that give each package its name and dependencies.
 
 use super::dialect::{Dialect, legal};
-use super::packaging::{PackageSet, component_of};
+use super::packaging::PackageSet;
 use super::variables::HOST_GROUP;
 use crate::config::{ALL, HOST, PackageName};
 use crate::error::{Error, Result};
@@ -18,6 +18,9 @@ struct Setter<'a> {
 }
 
 pub(super) fn script(set: &PackageSet) -> Result<Script> {
+    if set.is_installer() {
+        return Ok(installer_script(set));
+    }
     let PackageSet {
         variables,
         host_components,
@@ -70,7 +73,7 @@ pub(super) fn script(set: &PackageSet) -> Result<Script> {
         .components
         .iter()
         .cloned()
-        .chain(ours.map(component_of))
+        .chain(ours.map(|package| set.component_of(package)))
         .collect();
     setter
         .code
@@ -80,6 +83,35 @@ pub(super) fn script(set: &PackageSet) -> Result<Script> {
         None => setter.archives(),
     }
     Ok(setter.code)
+}
+
+/// The project's components stay as they are, and each device package becomes one more that the user can choose.
+fn installer_script(set: &PackageSet) -> Script {
+    const GROUP: &str = "kpack_gpus";
+    let mut code = Script::default();
+    let mut suggest = |owner: &str, field: &str, value: &str| {
+        let name = format!("CPACK_COMPONENT_{}_{field}", owner.to_uppercase());
+        code.set(&name, set.variables.get(&name).unwrap_or(value));
+    };
+    suggest(&format!("GROUP_{GROUP}"), "DISPLAY_NAME", "GPU code");
+    suggest(&format!("GROUP_{GROUP}"), "EXPANDED", "ON");
+    let mut components = set.components.clone();
+    for (package, depends) in &set.packages {
+        let component = set.component_of(package);
+        let mut needed = Vec::new();
+        for other in depends.iter().filter(|other| !other.is_host()) {
+            needed.push(set.component_of(other));
+        }
+        suggest(&component, "GROUP", GROUP);
+        suggest(&component, "DISPLAY_NAME", package);
+        suggest(&component, "DEPENDS", &needed.join(";"));
+        if set.debug_packages.contains(package) {
+            suggest(&component, "DISABLED", "ON");
+        }
+        components.push(component);
+    }
+    code.set("CPACK_COMPONENTS_ALL", components.join(";"));
+    code
 }
 
 impl<'a> Setter<'a> {
@@ -108,7 +140,7 @@ impl<'a> Setter<'a> {
         self.suggest(variable(&self.host), base);
         for package in self.set.packages.keys() {
             self.suggest(
-                variable(&component_of(package)),
+                variable(&self.set.component_of(package)),
                 &format!("{base}-{package}"),
             );
         }
@@ -259,7 +291,7 @@ impl<'a> Setter<'a> {
         let everything: Vec<PackageName> =
             [&HOST].into_iter().chain(set.families()).cloned().collect();
         for (package, depends) in set.packages.iter().chain([(&ALL, &everything)]) {
-            let component = component_of(package);
+            let component = set.component_of(package);
             let depends = depends.iter().map(|it| self.pin(dialect, &set.name_of(it)));
             let depends = joined(depends.chain(more_hosts.iter().cloned()), ", ");
             self.code.set(

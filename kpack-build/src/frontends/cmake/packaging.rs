@@ -30,6 +30,31 @@ impl PackageSet {
         Dialect::of(self.variables.get("CPACK_GENERATOR")?)
     }
 
+    /// Whether the generator makes one installer, in which the user chooses the components.
+    pub fn is_installer(&self) -> bool {
+        matches!(
+            self.variables.get("CPACK_GENERATOR"),
+            Some("NSIS" | "NSIS64")
+        )
+    }
+
+    /// The component that carries `package`.
+    pub fn component_of(&self, package: &PackageName) -> String {
+        if !self.is_installer() {
+            return format!("kpack-{package}");
+        }
+        // NSIS takes the name for that of a variable.
+        let mut name = String::from("kpack_");
+        for byte in package.bytes() {
+            if byte.is_ascii_alphanumeric() {
+                name.push(byte.into());
+            } else {
+                name += &format!("_{byte:02x}");
+            }
+        }
+        name
+    }
+
     /// Whether the host package is a group of ours.
     pub fn is_grouped(&self) -> bool {
         self.host_components.len() > 1 && !self.variables.ignores_groups()
@@ -38,7 +63,7 @@ impl PackageSet {
     /// The group or component that is the host package.
     pub fn host(&self) -> String {
         if self.is_grouped() {
-            component_of(&HOST)
+            self.component_of(&HOST)
         } else {
             self.host_components[0].clone()
         }
@@ -105,14 +130,13 @@ impl PackageSet {
 
     /// Records which lines of the project's RPM file list are about `component`, which is in `destdir`.
     pub fn find_listed_files(&mut self, component: &str, destdir: &Path) {
-        let is_ours = component.starts_with(COMPONENT_PREFIX);
         for (line, components) in &mut self.listed_files {
             let found = destdir
                 .join(path_in(line).trim_start_matches('/'))
                 .symlink_metadata();
             components.extend(
                 found
-                    .is_ok_and(|it| !(is_ours && it.is_dir()))
+                    .is_ok_and(|it| !(is_ours(component) && it.is_dir()))
                     .then(|| component.to_owned()),
             );
         }
@@ -148,10 +172,7 @@ fn path_in(line: &str) -> &str {
         .map_or(line, |at| &line[at + 1..])
 }
 
-/// How the names of our components begin.
-pub(super) const COMPONENT_PREFIX: &str = "kpack-";
-
-/// The component that carries `package`.
-pub(super) fn component_of(package: &PackageName) -> String {
-    format!("{COMPONENT_PREFIX}{package}")
+/// Whether `component` carries one of our packages.
+pub(super) fn is_ours(component: &str) -> bool {
+    component.starts_with("kpack-") || component.starts_with("kpack_")
 }
