@@ -37,6 +37,7 @@ from_pypi delvewheel delvewheel delvewheel
 from_pypi pex pex pex
 from_pypi pyinstaller pyinstaller pyinstaller
 from_conda rattler-build
+tests/windows.sh
 # The tests build offline, and maturin asks for the crates of every platform.
 cargo fetch --locked
 

@@ -1,5 +1,7 @@
 //! PE programs and DLLs.
 
+mod cmake;
+mod program;
 mod resolver;
 
 use crate::support::tools::ZOO;

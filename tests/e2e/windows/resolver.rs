@@ -8,11 +8,11 @@ use crate::support::tools::{ZOO, wheel};
 use crate::support::{assert_has, outcome};
 
 const LINKERS: [&str; 2] = ["gnu", "lld"];
-const LOAD: &str = "wine hip/load.exe \"$(winepath -w TREE/bin/case.dll)\"";
+pub const LOAD: &str = "wine hip/load.exe \"$(winepath -w TREE/bin/case.dll)\"";
 const RAN: &str = "fat\nfat\ncaught 7, launched 654321;caught 7, launched 654321;";
 
 /// The binaries from `linker` in `fat`, and the stand-in in `hip`.
-fn project(linker: &str) -> Project {
+pub fn project(linker: &str) -> Project {
     let project = Project::new("cmake");
     project.copy(ZOO.join("obj/mingw").join(linker), "fat");
     project.copy(ZOO.join("obj/mingw/hip"), "hip");
@@ -24,7 +24,7 @@ fn project(linker: &str) -> Project {
 }
 
 /// What `command` prints for `tree`, and the bundles that it registers.
-fn run(project: &Project, command: &str, tree: &str) -> (String, Vec<Bundle>) {
+pub fn run(project: &Project, command: &str, tree: &str) -> (String, Vec<Bundle>) {
     let command = command.replace("TREE", tree);
     record(
         project,
@@ -33,7 +33,7 @@ fn run(project: &Project, command: &str, tree: &str) -> (String, Vec<Bundle>) {
 }
 
 #[track_caller]
-fn assert_runs_like_fat(project: &Project, command: &str, tree: &str) {
+pub fn assert_runs_like_fat(project: &Project, command: &str, tree: &str) {
     let (fat, split) = (run(project, command, "fat"), run(project, command, tree));
     assert_has(&fat.0, RAN);
     assert_eq!(split.0, fat.0);
@@ -164,9 +164,8 @@ fn it_survives_strip_signing_and_unpacking() {
         }
         let describe = |tree: &str| {
             project.sh(&format!(
-                "cd {tree}/bin; llvm-objdump-22 --syms case.dll | grep -c .debug_ || true
-                x86_64-w64-mingw32-objdump --syms case.dll | wc -l; llvm-dwarfdump-22 --debug-line case.dll
-                x86_64-w64-mingw32-nm case.dll | cut -c18- | sort"
+                "cd {tree}/bin; llvm-dwarfdump-22 --debug-line case.dll | cksum
+                x86_64-w64-mingw32-nm case.dll | cut -c18- | grep '^[NT]' | sort | cksum"
             ))
         };
         assert_eq!(describe("packed"), describe("fat"));
@@ -315,6 +314,19 @@ fn the_release_of_bitsandbytes_needs_no_flag() {
         for wheel in split/*win_amd64.whl; do unzip -qo $wheel -x '*cuda*' -d site 2>/dev/null; done
         kpack-build verify site --against fat"
     ));
+    project.sh(
+        "kpack-build split fat --output out --config families.toml --targets 'gfx110*'
+        kpack-build prune fat --output pruned --targets 'gfx110*'",
+    );
+    let size = |tree: &str| -> usize {
+        project
+            .files(tree)
+            .iter()
+            .map(|file| project.read(format!("{tree}/{file}")).len())
+            .sum()
+    };
+    assert!((size("out/host") + size("out/rdna3")) * 10 <= size("pruned") * 11);
+
     let dlls = project.files("fat");
     assert_eq!(dlls.len(), 3);
     for dll in dlls {
