@@ -145,6 +145,7 @@ mingw_link() { # FOLDER [FLAGS]
 mingw_link mingw/gnu/bin
 mingw_link mingw/lld/bin -fuse-ld=lld guard.obj -Wl,--guard-cf,--no-guard-longjmp
 x86_64-w64-mingw32-gcc -municode "$src/windows/load.c" -o mingw/hip/load.exe
+x86_64-w64-mingw32-gcc "$src/windows/resource.c" -o mingw/hip/resource.exe
 
 # A stand-in for an installed ROCm, for CMake and Cargo projects.
 cp -r "$src/rocm" rocm && cp "$src/hip_min.h" rocm/include/hip

@@ -174,6 +174,20 @@ fn it_survives_strip_signing_and_unpacking() {
 
 #[test]
 #[ignore = "needs tests/run.sh"]
+fn resources_can_be_added_before_and_after() {
+    let project = project("lld");
+    let printed = project.sh(&format!(
+        "{WINE}; llvm-strip-22 fat/bin/case.dll; wine hip/resource.exe fat/bin/case.dll 1
+        kpack-build -q pack fat --output packed --strict
+        wine hip/resource.exe packed/bin/case.dll 2; wine hip/resource.exe packed/bin/case.dll 3"
+    ));
+    assert_eq!(printed, "resource 1;resource 1;resource 2;");
+    assert_runs_like_fat(&project, LOAD, "packed");
+    project.ok("verify packed --against fat");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
 fn llvm_and_binutils_read_its_tables() {
     let project = project("lld");
     project.ok("pack fat --output packed");

@@ -1,9 +1,10 @@
 //! Plans any change to the sections of a PE: the bundle section can lose its bytes, and sections can be added.
 //!
 //! Windows allows no gap between sections. So the bundle section keeps its addresses, and new sections come before
-//! any debug sections, which `strip` may take away.
+//! the [tail](super::tail).
 
 use super::image::{PAGE_SIZE, PeImage, UNUSED_SECTION, raw_range};
+use super::tail::MOVABLE_DIRECTORIES;
 use crate::binary::edit::Edit;
 use object::pe::{
     ImageDataDirectory, ImageNtHeaders64, ImageOptionalHeader64, ImageSectionHeader, SectionFlags,
@@ -234,7 +235,9 @@ impl<'a> Editor<'a> {
             edit.write(shifts.apply(*offset), bytes);
         }
         self.follow_offsets(&mut edit, &shifts);
-        self.insert_added(&mut edit, &shifts);
+        let tail = self.sections.split_off(self.old.tail.start);
+        self.append_added(&mut edit);
+        self.append_tail(tail, &mut edit, &shifts);
         self.write_headers(&mut edit);
         edit
     }
@@ -271,9 +274,8 @@ impl<'a> Editor<'a> {
         shifts.apply_to(&mut self.nt_headers.file_header.pointer_to_symbol_table);
     }
 
-    /// Writes the new sections and lists them. The debug sections move up, in memory and in number.
-    fn insert_added(&mut self, edit: &mut Edit, shifts: &Shifts) {
-        let debug_sections = self.sections.split_off(self.old.fixed_count);
+    /// Writes the new sections and lists them.
+    fn append_added(&mut self, edit: &mut Edit) {
         let mut offset = self.added_offset();
         for (address, section) in &self.added {
             let raw_size = section.size().next_multiple_of(self.file_alignment());
@@ -294,11 +296,29 @@ impl<'a> Editor<'a> {
             self.sections.push(header);
             offset += raw_size;
         }
-        for mut section in debug_sections {
-            add_to(&mut section.virtual_address, self.added_virtual_size());
+    }
+
+    /// Moves the `tail` up past the new sections, in memory and in number.
+    fn append_tail(&mut self, tail: Vec<ImageSectionHeader>, edit: &mut Edit, shifts: &Shifts) {
+        let distance = self.added_virtual_size();
+        for mut section in tail {
+            add_to(&mut section.virtual_address, distance);
             self.sections.push(section);
         }
-        for &(offset, number) in &self.old.debug_symbols {
+        for index in MOVABLE_DIRECTORIES {
+            if let Some(directory) = self.directories.get_mut(index)
+                && u64::from(directory.virtual_address.get(LE)) >= self.old.fixed_end()
+            {
+                add_to(&mut directory.virtual_address, distance);
+            }
+        }
+        for &(offset, address) in &self.old.tail.addresses {
+            edit.write(
+                shifts.apply(offset),
+                bytes_of(&field(u64::from(address) + distance)),
+            );
+        }
+        for &(offset, number) in &self.old.tail.section_numbers {
             edit.write(
                 shifts.apply(offset),
                 &number.wrapping_add(self.added.len() as u16).to_le_bytes(),

@@ -115,6 +115,15 @@ fn exception_table(image: &PeImage) -> Result<Range<u64>, Reason> {
     }
 }
 
+/// Whether the load configuration names a section by its number, as it does for a table of dynamic relocations.
+pub(super) fn has_dynamic_relocations<'a>(
+    image: &PeImage,
+    binary: &PeFile64<'a, impl ReadRef<'a>>,
+) -> bool {
+    let field = offset_of!(ImageLoadConfigDirectory64, dynamic_value_reloc_table_offset);
+    LoadConfig::find(image, binary).is_ok_and(|config| config.word(field) != 0)
+}
+
 /// The load configuration. Its first field gives its size, and the fields beyond that count as zero.
 struct LoadConfig<'a> {
     offset: u64,

@@ -2,6 +2,7 @@
 
 use super::hooks::Hooks;
 use super::imports;
+use super::tail::Tail;
 use crate::binary::image::{Parsed, mentions_hip};
 use crate::binary::reason::Reason;
 use crate::binary::region::{Region, overlap};
@@ -13,12 +14,10 @@ use kpack_format::ReadAt;
 use kpack_wire::descriptor::Descriptor;
 use object::pe::{
     self, ImageDataDirectory, ImageDebugDirectory, ImageNtHeaders64, ImageSectionHeader,
-    ImageSymbol,
 };
 use object::read::pe::{ImageNtHeaders, PeFile64, optional_header_magic};
 use object::{LittleEndian as LE, ReadCache, ReadRef};
 use std::fs::File;
-use std::mem::offset_of;
 use std::ops::Range;
 
 /// Linkers cut the names to eight bytes.
@@ -36,10 +35,7 @@ pub(in crate::binary) struct PeImage {
     pub(super) nt_headers: ImageNtHeaders64,
     pub(super) directories: Vec<ImageDataDirectory>,
     pub(super) sections: Vec<ImageSectionHeader>,
-    /// How many sections must keep their addresses. Those after them hold debug data.
-    pub(super) fixed_count: usize,
-    /// The file offset and the value of each symbol's section number that names a debug section.
-    pub(super) debug_symbols: Vec<(u64, u16)>,
+    pub(super) tail: Tail,
     /// Whether only zeros lie between the section table and the end of the headers.
     pub(super) has_free_headers: bool,
     /// The index of the section that holds the bundles, or the marker.
@@ -82,8 +78,7 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         nt_headers: *binary.nt_headers(),
         sections: binary.section_table().iter().copied().collect(),
         directories: binary.data_directories().iter().copied().collect(),
-        fixed_count: 0,
-        debug_symbols: Vec::new(),
+        tail: Tail::default(),
         has_free_headers: false,
         hooks: Err(Reason::NoWrappers),
         resolver: None,
@@ -93,8 +88,8 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
     };
     image.check([Some(section), wrapper_section].into_iter().flatten())?;
     image.debug = image.read_debug_directory(&binary)?;
-    image.fixed_count = image.count_fixed(&binary).map_err(damaged)?;
-    image.debug_symbols = image.read_debug_symbols(&binary);
+    let relocations = relocations(&binary).map_err(damaged)?;
+    image.tail = Tail::find(&image, &binary, file, &relocations)?;
     image.has_free_headers = image.are_headers_free(&data);
     image.hooks = Hooks::find(&image, &binary, wrapper_section);
     let (descriptor, resolver) = image.attached(file).unzip();
@@ -114,7 +109,7 @@ pub(in crate::binary) fn parse(file: &File) -> Result<Option<Parsed<PeImage>>> {
         resolver,
         ..Needs::default()
     };
-    let image = match image.obstacle(file, &binary, &wrappers)? {
+    let image = match image.obstacle(file, &binary, &wrappers, &relocations)? {
         Some(reason) => Err(reason),
         None => Ok(image),
     };
@@ -141,6 +136,24 @@ fn find_section<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>, name: &[u8; 8]) -> 
                 .name(strings)
                 .is_ok_and(|whole| whole.starts_with(name))
     })
+}
+
+/// The address of each pointer that the loader adjusts.
+fn relocations<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>) -> object::Result<Vec<u32>> {
+    let mut addresses = Vec::new();
+    if let Some(mut blocks) = binary
+        .data_directories()
+        .relocation_blocks(binary.data(), &binary.section_table())?
+    {
+        while let Some(block) = blocks.next()? {
+            addresses.extend(
+                block
+                    .filter(|it| it.typ == pe::IMAGE_REL_BASED_DIR64)
+                    .map(|it| it.virtual_address),
+            );
+        }
+    }
+    Ok(addresses)
 }
 
 fn needed<'a>(binary: &PeFile64<'a, impl ReadRef<'a>>) -> Option<Vec<String>> {
@@ -199,17 +212,17 @@ impl PeImage {
             .into()
     }
 
-    /// The address after the sections that must keep theirs.
+    /// The address after the sections that come before the tail.
     pub(super) fn fixed_end(&self) -> u64 {
-        match self.sections.get(self.fixed_count) {
-            Some(debug_section) => debug_section.virtual_address.get(LE).into(),
+        match self.sections.get(self.tail.start) {
+            Some(first) => first.virtual_address.get(LE).into(),
             None => self.nt_headers.optional_header.size_of_image.get(LE).into(),
         }
     }
 
     /// Where those sections end in the file.
     pub(super) fn fixed_raw_end(&self) -> u64 {
-        let ranges = self.sections[..self.fixed_count].iter().map(raw_range);
+        let ranges = self.sections[..self.tail.start].iter().map(raw_range);
         ranges
             .filter(|range| !range.is_empty())
             .map(|range| range.end)
@@ -222,50 +235,6 @@ impl PeImage {
         let mut sections = self.sections.iter();
         let (offset, available) = sections.find_map(|section| section.pe_file_range_at(address))?;
         (size <= available.into()).then(|| offset.into()..u64::from(offset) + size)
-    }
-
-    /// A debug section has a long name and is discardable, and the loader has nothing to do in it.
-    fn count_fixed<'a>(&self, binary: &PeFile64<'a, impl ReadRef<'a>>) -> object::Result<usize> {
-        let mut highest_used = self.sections[self.section].virtual_address.get(LE);
-        for (index, directory) in self.directories.iter().enumerate() {
-            // The signature's entry has a file offset.
-            if index != pe::IMAGE_DIRECTORY_ENTRY_SECURITY {
-                highest_used = highest_used.max(directory.virtual_address.get(LE));
-            }
-        }
-        if let Some(mut blocks) = binary
-            .data_directories()
-            .relocation_blocks(binary.data(), &binary.section_table())?
-        {
-            while let Some(block) = blocks.next()? {
-                highest_used = highest_used.max(block.virtual_address());
-            }
-        }
-        let is_debug = |section: &&ImageSectionHeader| {
-            section.name[0] == b'/'
-                && section.characteristics.get(LE).0 & pe::IMAGE_SCN_MEM_DISCARDABLE.0 != 0
-                && section.virtual_address.get(LE) > highest_used
-        };
-        Ok(self.sections.len() - self.sections.iter().rev().take_while(is_debug).count())
-    }
-
-    fn read_debug_symbols<'a>(&self, binary: &PeFile64<'a, impl ReadRef<'a>>) -> Vec<(u64, u16)> {
-        let mut found = Vec::new();
-        if self.fixed_count == self.sections.len() {
-            return found;
-        }
-        let table = u64::from(self.nt_headers.file_header.pointer_to_symbol_table.get(LE));
-        let symbols = self.nt_headers.symbols(binary.data()).unwrap_or_default();
-        for (index, symbol) in symbols.iter() {
-            // Sections are numbered from 1.
-            let number = symbol.section_number.get(LE);
-            if (self.fixed_count + 1..=self.sections.len()).contains(&number.into()) {
-                let place =
-                    index.0 * size_of::<ImageSymbol>() + offset_of!(ImageSymbol, section_number);
-                found.push((table + place as u64, number));
-            }
-        }
-        found
     }
 
     fn are_headers_free<'a>(&self, data: impl ReadRef<'a>) -> bool {
@@ -347,6 +316,7 @@ impl PeImage {
         file: &File,
         binary: &PeFile64<'a, impl ReadRef<'a>>,
         wrappers: &[Wrapper],
+        relocations: &[u32],
     ) -> Result<Option<Reason>> {
         if binary
             .data_directory(pe::IMAGE_DIRECTORY_ENTRY_SECURITY)
@@ -375,36 +345,18 @@ impl PeImage {
         }
 
         let mut words = Words::new(file);
-        let mut blocks = binary
-            .data_directories()
-            .relocation_blocks(binary.data(), &binary.section_table())
-            .map_err(damaged)?;
-        while let Some(block) = blocks
-            .as_mut()
-            .map(|it| it.next())
-            .transpose()
-            .map_err(damaged)?
-            .flatten()
-        {
-            for relocation in block.filter(|it| it.typ == pe::IMAGE_REL_BASED_DIR64) {
-                let place = self.image_base() + u64::from(relocation.virtual_address);
-                let is_wrapper = wrappers
-                    .binary_search_by_key(&place, |it| it.address + POINTER)
-                    .is_ok();
-                let Some(offset) = self
-                    .file_range(relocation.virtual_address, 0)
-                    .map(|range| range.start)
-                    .filter(|_| !is_wrapper)
-                else {
-                    continue;
-                };
-                let target = u32::try_from(words.get(offset)?.wrapping_sub(self.image_base()));
-                // The loader would also write into the marker.
-                if target.is_ok_and(|it| section.contains_rva(it))
-                    || section.contains_rva(relocation.virtual_address)
-                {
-                    return Ok(Some(Reason::OtherReference));
-                }
+        for &address in relocations {
+            let place = self.image_base() + u64::from(address);
+            let is_wrapper = wrappers
+                .binary_search_by_key(&place, |it| it.address + POINTER)
+                .is_ok();
+            let Some(pointer) = self.file_range(address, 0).filter(|_| !is_wrapper) else {
+                continue;
+            };
+            let target = u32::try_from(words.get(pointer.start)?.wrapping_sub(self.image_base()));
+            // The loader would also write into the marker.
+            if target.is_ok_and(|it| section.contains_rva(it)) || section.contains_rva(address) {
+                return Ok(Some(Reason::OtherReference));
             }
         }
         Ok(None)

@@ -6,5 +6,6 @@ mod image;
 mod imports;
 mod resolver;
 mod rewrite;
+mod tail;
 
 pub(super) use image::{PeImage, data_ranges, parse};
