@@ -15,6 +15,9 @@ pub(crate) const INDEX: &str = ".kpack-index.json";
 /// Windows cannot lock a folder, so a run holds this file in it.
 pub(super) const WINDOWS_LOCK: &str = ".kpack-lock";
 
+/// On Windows, a file that is in use has this after its name while it is replaced.
+pub(super) const REPLACED_SUFFIX: &str = ".kpack-old";
+
 fn name(path: &Path) -> &[u8] {
     path.file_name().unwrap_or_default().as_encoded_bytes()
 }
@@ -27,5 +30,6 @@ pub(super) fn is_temporary(path: &Path) -> bool {
 pub(crate) fn is_reserved(path: &Path) -> bool {
     is_temporary(path)
         || name(path).starts_with(RECORD.as_bytes())
-        || (cfg!(windows) && path.ends_with(WINDOWS_LOCK))
+        || (cfg!(windows)
+            && (path.ends_with(WINDOWS_LOCK) || name(path).ends_with(REPLACED_SUFFIX.as_bytes())))
 }
