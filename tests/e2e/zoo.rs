@@ -341,6 +341,13 @@ fn old_compressed_bundles() {
         );
     }
     check(&sandbox, true);
+    // A HIP that gets zlib may lack zstd.
+    sandbox.ok("pack fat --output forms");
+    for archive in sandbox.archives("forms") {
+        let is_compressed =
+            memchr::memmem::find(&sandbox.read(format!("forms/{archive}")), b"CCOB").is_some();
+        assert_eq!(is_compressed, archive.contains("false"), "{archive}");
+    }
 }
 
 #[test]

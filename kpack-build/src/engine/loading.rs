@@ -89,7 +89,7 @@ pub(super) fn compressions(
     // A wheel is only deflated, which leaves plain code much larger.
     let is_in_wheel = matches!(job.delivery, Delivery::Wheels(_)) && major >= Some(FIRST_MAJOR);
     let compresses_plain = settings.compression == Some(Method::Zstd) || is_in_wheel;
-    let has_compressed = fat.bundles.iter().any(Bundle::is_compressed);
+    let has_compressed = fat.bundles.iter().any(Bundle::is_zstd);
     if compresses_plain && matches!(major, Some(..6)) && !has_compressed {
         return Err(
             Error::settings("it needs HIP 5, which cannot read zstd archives")
@@ -99,8 +99,9 @@ pub(super) fn compressions(
     }
     let mut compressions = Vec::new();
     for bundle in &fat.bundles {
+        // A HIP that gets zlib may lack zstd, so such a bundle becomes plain.
         // HIP 6.4 and 7.0 do not look for SPIR-V in a compressed bundle.
-        let is_compressed = bundle.is_compressed() || (compresses_plain && !bundle.has_spirv());
+        let is_compressed = bundle.is_zstd() || (compresses_plain && !bundle.has_spirv());
         compressions.push(if is_compressed {
             settings.zstd()
         } else {
@@ -132,5 +133,5 @@ pub(super) fn compressions(
 pub(super) fn compression_needs_hip_6_2(fat: &Fat, loader: Loader) -> bool {
     loader == Loader::Resolver
         && matches!(fat.needs.hip(), Some((_, 6)))
-        && !fat.bundles.iter().any(Bundle::is_compressed)
+        && !fat.bundles.iter().any(Bundle::is_zstd)
 }

@@ -17,7 +17,7 @@ const MAX_DECODED_SIZE: u64 = 256 << 30;
 #[derive(Clone, Debug)]
 pub(super) struct Ccob {
     version: u16,
-    zlib: bool,
+    pub zlib: bool,
     pub(super) hash: u64,
     pub(super) stream: Range<u64>,
     pub(super) decoded_size: u64,

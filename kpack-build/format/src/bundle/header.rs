@@ -136,6 +136,11 @@ impl Bundle {
         self.ccob.is_some()
     }
 
+    /// Whether it is compressed with zstd. clang uses zlib only where its LLVM lacks zstd.
+    pub fn is_zstd(&self) -> bool {
+        self.ccob.as_ref().is_some_and(|ccob| !ccob.zlib)
+    }
+
     /// Whether it is compressed and its hash is zero. comgr's cache then takes it for any other such bundle of
     /// the same size.
     pub fn lacks_hash(&self) -> bool {
