@@ -26,7 +26,7 @@ pub(super) fn all() -> Vec<Arg> {
         switch("dry-run", "Report what would be written and removed, but change nothing"),
         switch("strict", "Fail if a binary that is not excluded would stay fat"),
         switch("compat", "With --assume-runtime, add the resolver all the same, and keep AMD's archives"),
-        switch("assume-runtime", "Assume that the HIP runtime has kpack: add no resolver, and split Windows binaries"),
+        switch("assume-runtime", "Assume that the HIP runtime has kpack, and add no resolver"),
         switch("overwrite", "Replace files in the output folder that are not from an earlier run"),
         value("file-lists", "DIR", "Write one list of paths per package into DIR, for debian/*.install and %files -f"),
     ]

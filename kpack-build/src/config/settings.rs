@@ -166,7 +166,7 @@ impl Unread {
 /// What finds the archives of the split binaries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) enum Loading {
-    /// The resolver. A binary that cannot have one is split only if a HIP with kpack is found.
+    /// The resolver. A binary that cannot have one stays fat.
     Resolver,
     /// The HIP runtime, which is assumed to have kpack.
     Runtime,

@@ -65,8 +65,7 @@ impl Packer {
         self.switch("compat", on)
     }
 
-    /// Assumes that the HIP runtime has kpack. ELF binaries then get no resolver, and Windows binaries are
-    /// split.
+    /// Assumes that the HIP runtime has kpack. Binaries then get no resolver.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.switch("assume-runtime", on)
     }

@@ -1,6 +1,6 @@
 //! Gathers what a build has made into one tree of hard links, which the engine reads as its input.
 
-use crate::binary::{CodeFile, Format, Installation, Runtime};
+use crate::binary::{CodeFile, Installation, Runtime};
 use crate::config::{DebugData, Loading, Settings};
 use crate::engine::{ArchiveDirs, Job, Naming, OnProgress};
 use crate::error::{At, Result};
@@ -146,7 +146,7 @@ fn was_split_otherwise(input: &Input, settings: &Settings) -> bool {
     let Some(split) = file.split() else {
         return false;
     };
-    let wants_resolver = settings.loading != Loading::Runtime && file.format() == Format::Elf;
+    let wants_resolver = settings.loading != Loading::Runtime;
     if split.needs.runs_anywhere != wants_resolver {
         return true;
     }

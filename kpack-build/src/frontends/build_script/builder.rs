@@ -94,8 +94,7 @@ impl Build {
         self
     }
 
-    /// Assumes that the HIP runtime has kpack. ELF binaries then get no resolver, and Windows binaries are
-    /// split.
+    /// Assumes that the HIP runtime has kpack. Binaries then get no resolver.
     pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
         self.given.switch("assume-runtime", on);
         self
