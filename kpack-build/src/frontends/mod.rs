@@ -3,5 +3,7 @@
 pub(crate) mod build_script;
 pub(crate) mod cmake;
 
+#[cfg(any(feature = "downloads", feature = "wheel"))]
+mod deflate;
 #[cfg(feature = "wheel")]
 pub(crate) mod wheel;

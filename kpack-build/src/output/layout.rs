@@ -186,8 +186,8 @@ impl Layout {
         }
     }
 
-    /// The wheels of one release, in a folder that may hold those of others too.
-    pub fn wheels(output: &Path, source: Option<String>) -> Self {
+    /// The wheels or downloads of one release, in a folder that may hold those of others too.
+    pub fn release(output: &Path, source: Option<String>) -> Self {
         Self {
             record: Some(output.join(RECORD)),
             source,

@@ -3,7 +3,6 @@
 mod assemble;
 mod convention;
 mod data_folder;
-mod deflate;
 mod metadata;
 mod output;
 mod packed;

@@ -20,7 +20,7 @@ pub(super) fn open(
     let source = convention
         .replaces_earlier
         .then(|| joined(hosts.iter().map(|it| &it.stem), " "));
-    TreeWriter::open(Layout::wheels(output, source), settings)
+    TreeWriter::open(Layout::release(output, source), settings)
 }
 
 /// A zipped wheel, or the files of an unpacked one, with paths from the wheel's own.

@@ -1,27 +1,18 @@
 //! Writes one wheel, as a zip file or a folder.
 
-use super::deflate::Deflater;
 use super::record::{Digest, Hashing, record};
 use super::source::{Member, Source, Zip};
 use crate::error::{Error, Result};
+use crate::frontends::deflate::{self, Deflated, MAX_SMALL_SIZE};
 use crate::fs::parent;
 use fs_err::{self as fs, File};
 use rayon::prelude::*;
 use std::io::{self, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, DateTime, System, ZipWriter};
 
 const BUFFER: usize = 256 << 10;
-
-/// A larger member needs zip64. Deflating may add a little.
-const MAX_SMALL_SIZE: u64 = u32::MAX as u64 / 65 * 64;
-
-/// Offsets in a central directory header of a zip file.
-const METHOD_OFFSET: u64 = 10;
-const CRC_OFFSET: u64 = 16;
-const UNCOMPRESSED_SIZE_OFFSET: u64 = 24;
-const METHOD_DEFLATED: u16 = 8;
 
 pub(super) enum Data<'a> {
     /// As it is in the input.
@@ -86,86 +77,43 @@ impl NewMember<'_> {
         })
     }
 
-    fn start(&self, zip: &mut ZipWriter<impl Write + Seek>, is_stored: bool) -> Result<()> {
-        let options = SimpleFileOptions::default()
+    fn options(&self) -> SimpleFileOptions {
+        SimpleFileOptions::default()
             .system(System::Unix)
             .unix_permissions(self.mode)
             .last_modified_time(self.time)
-            .large_file(self.size()? > MAX_SMALL_SIZE);
-        let options = if is_stored {
+    }
+
+    fn add_to(&self, source: &Source, zip: &mut ZipWriter<impl Write + Seek>) -> Result<Digest> {
+        let options = self.options().large_file(self.size()? > MAX_SMALL_SIZE);
+        let options = if self.is_stored() {
             options.compression_method(CompressionMethod::Stored)
         } else {
             options
                 .compression_method(CompressionMethod::Deflated)
                 .compression_level(Some(9))
         };
-        Ok(zip.start_file(&self.name, options)?)
-    }
-
-    fn add_to(&self, source: &Source, zip: &mut ZipWriter<impl Write + Seek>) -> Result<Digest> {
-        self.start(zip, self.is_stored())?;
+        zip.start_file(&self.name, options)?;
         self.copy_to(source, zip)
     }
 
-    /// Deflates the member on every core, as the only member of the empty `file`. The zip crate does not accept
-    /// deflated bytes, so they are written as a stored member, and the central directory is corrected
-    /// afterwards.
-    fn deflate_into(&self, source: &Source, file: &File) -> Result<Digest> {
-        let mut zip = ZipWriter::new(BufWriter::new(file));
-        self.start(&mut zip, true)?;
-        let mut summed = flate2::CrcWriter::new(Deflater::new(&mut zip));
-        // Hashing is one thread's work, so it runs beside the deflating and not between its rounds.
-        let (digest, copied) = rayon::join(
-            || self.copy_to(source, io::sink()),
-            || self.write_to(source, &mut summed),
-        );
-        copied?;
-        let digest = digest?;
-        let crc = summed.crc().sum();
-        summed.into_inner().finish()?;
-        zip.finish()?.flush()?;
-        mark_deflated(file, crc, self.size()? as u32)?;
-        Ok(digest)
-    }
-
     /// Deflates the member into a zip file of its own in `scratch`, so that all cores can work on one wheel.
-    fn deflate_ahead(
-        &self,
-        source: &Source,
-        scratch: &Path,
-    ) -> Result<Option<(tempfile::TempPath, Digest)>> {
+    fn deflate_ahead(&self, source: &Source, scratch: &Path) -> Result<Option<(Deflated, Digest)>> {
         if self.zipped(source).is_some()
             || self.is_stored()
             || matches!(self.content, Data::Bytes(_))
         {
             return Ok(None);
         }
-        let (file, path) = tempfile::NamedTempFile::new_in(scratch)?.into_parts();
-        let file = File::from_parts(file, path.to_path_buf());
-        if self.size()? <= MAX_SMALL_SIZE {
-            return Ok(Some((path, self.deflate_into(source, &file)?)));
-        }
-        let mut zip = ZipWriter::new(BufWriter::new(file));
-        let digest = self.add_to(source, &mut zip)?;
-        zip.finish()?.flush()?;
-        Ok(Some((path, digest)))
+        let size = self.size()?;
+        let fill = |output: &mut (dyn Write + Send)| self.write_to(source, output).map(drop);
+        // Hashing is one thread's work, so it runs beside the deflating and not between its rounds.
+        let (digest, deflated) = rayon::join(
+            || self.copy_to(source, io::sink()),
+            || deflate::member(&self.name, self.options(), size, scratch, fill),
+        );
+        Ok(Some((deflated?, digest?)))
     }
-}
-
-/// Declares the only member of the zip `file` to be the deflated form of `size` bytes with this `crc`. A raw copy
-/// takes these fields from the central directory, so the local header is left alone.
-fn mark_deflated(mut file: &File, crc: u32, size: u32) -> Result<()> {
-    let header = ZipArchive::new(BufReader::new(file))?
-        .by_index_raw(0)?
-        .central_header_start();
-    let mut set_field = |offset: u64, bytes: &[u8]| {
-        file.seek(io::SeekFrom::Start(header + offset))?;
-        file.write_all(bytes)
-    };
-    set_field(METHOD_OFFSET, &METHOD_DEFLATED.to_le_bytes())?;
-    set_field(CRC_OFFSET, &crc.to_le_bytes())?;
-    set_field(UNCOMPRESSED_SIZE_OFFSET, &size.to_le_bytes())?;
-    Ok(())
 }
 
 /// `last` is the entry for `RECORD`, whose content is still to be made.
@@ -183,10 +131,8 @@ pub(super) fn zip_file(
     let mut zip = ZipWriter::new(BufWriter::with_capacity(BUFFER, File::create_new(path)?));
     let mut digests = Vec::new();
     for (entry, ahead) in entries.iter().zip(ahead) {
-        let digest = if let Some((file, digest)) = ahead {
-            zip.raw_copy_file(
-                ZipArchive::new(BufReader::new(File::open(&*file)?))?.by_index_raw(0)?,
-            )?;
+        let digest = if let Some((deflated, digest)) = ahead {
+            deflated.add_to(&mut zip)?;
             digest
         } else if let Some(((mut input, index), digest)) = entry.zipped(source) {
             zip.raw_copy_file_touch(input.by_index_raw(index)?, entry.time, None)?;

@@ -1,17 +1,32 @@
-//! Deflates one member of a wheel on every core.
+//! Deflates a stream, or one member of a zip file, on every core.
 //!
 //! Each piece is deflated alone and ends in a sync flush, so the next can follow it. The result is one
 //! ordinary stream, whose bytes do not depend on the number of threads.
 
+use crate::error::Result;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
+use fs_err::File;
 use rayon::prelude::*;
-use std::io::{self, Write};
+use std::io::{self, BufReader, BufWriter, Seek, Write};
+use std::path::Path;
+use tempfile::{NamedTempFile, TempPath};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 const PIECE_SIZE: usize = 2 << 20;
 const PIECES_PER_THREAD: usize = 4;
 /// Bounds the memory on a machine with many cores.
 const MAX_THREADS: usize = 8;
+
+/// A larger member needs zip64. Deflating may add a little.
+pub(super) const MAX_SMALL_SIZE: u64 = u32::MAX as u64 / 65 * 64;
+
+/// Offsets in a central directory header of a zip file.
+const METHOD_OFFSET: u64 = 10;
+const CRC_OFFSET: u64 = 16;
+const UNCOMPRESSED_SIZE_OFFSET: u64 = 24;
+const METHOD_DEFLATED: u16 = 8;
 
 pub(super) struct Deflater<W> {
     output: W,
@@ -66,6 +81,65 @@ impl<W: Write> Write for Deflater<W> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// A zip file with one deflated member, which waits to be copied into another.
+pub(super) struct Deflated(TempPath);
+
+impl Deflated {
+    pub fn add_to(&self, zip: &mut ZipWriter<impl Write + Seek>) -> Result<()> {
+        let mut own = ZipArchive::new(BufReader::new(File::open(&*self.0)?))?;
+        Ok(zip.raw_copy_file(own.by_index_raw(0)?)?)
+    }
+}
+
+/// Deflates the `size` bytes that `fill` writes, into a file in `scratch`. The zip crate does not accept deflated
+/// bytes, so they are written as a stored member, and the central directory is corrected afterwards.
+pub(super) fn member(
+    name: &str,
+    options: SimpleFileOptions,
+    size: u64,
+    scratch: &Path,
+    fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<Deflated> {
+    let (file, path) = NamedTempFile::new_in(scratch)?.into_parts();
+    let file = File::from_parts(file, path.to_path_buf());
+    let mut zip = ZipWriter::new(BufWriter::new(&file));
+    if size > MAX_SMALL_SIZE {
+        zip.start_file(
+            name,
+            options
+                .compression_method(CompressionMethod::Deflated)
+                .large_file(true),
+        )?;
+        fill(&mut zip)?;
+        zip.finish()?.flush()?;
+        return Ok(Deflated(path));
+    }
+    zip.start_file(name, options.compression_method(CompressionMethod::Stored))?;
+    let mut summed = flate2::CrcWriter::new(Deflater::new(&mut zip));
+    fill(&mut summed)?;
+    let crc = summed.crc().sum();
+    summed.into_inner().finish()?;
+    zip.finish()?.flush()?;
+    mark_deflated(&file, crc, size as u32)?;
+    Ok(Deflated(path))
+}
+
+/// Declares the only member of the zip `file` to be the deflated form of `size` bytes with this `crc`. A raw copy
+/// takes these fields from the central directory, so the local header is left alone.
+fn mark_deflated(mut file: &File, crc: u32, size: u32) -> Result<()> {
+    let header = ZipArchive::new(BufReader::new(file))?
+        .by_index_raw(0)?
+        .central_header_start();
+    let mut set_field = |offset: u64, bytes: &[u8]| {
+        file.seek(io::SeekFrom::Start(header + offset))?;
+        file.write_all(bytes)
+    };
+    set_field(METHOD_OFFSET, &METHOD_DEFLATED.to_le_bytes())?;
+    set_field(CRC_OFFSET, &crc.to_le_bytes())?;
+    set_field(UNCOMPRESSED_SIZE_OFFSET, &size.to_le_bytes())?;
+    Ok(())
 }
 
 #[cfg(test)]
