@@ -30,4 +30,6 @@ pub use names::{Audience, PackageName};
 pub(crate) use packages::{Coverage, DevicePackage, add_debug_package};
 pub use settings::DebugData;
 pub(crate) use settings::{Loading, Method, Settings};
+#[cfg(test)]
+pub(crate) use syntax::assert_schema;
 pub use targets::Targets;

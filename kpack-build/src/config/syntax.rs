@@ -174,22 +174,23 @@ impl Manifest {
     }
 }
 
+/// Compares the schema of `T` with the published file `name`.
+#[cfg(test)]
+pub(crate) fn assert_schema<T: schemars::JsonSchema>(name: &str) {
+    let path = format!("{}/templates/{name}", env!("CARGO_MANIFEST_DIR"));
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    let schema = format!("{:#}\n", generator.into_root_schema_for::<T>().as_value());
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        std::fs::write(&path, &schema).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(path).unwrap(), schema);
+}
+
 #[cfg(test)]
 mod tests {
     /// After a change to the types, run this with `UPDATE_SCHEMA=1`.
     #[test]
     fn the_published_schema_is_that_of_the_types() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/kpack.schema.json");
-        let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-        let schema = format!(
-            "{:#}\n",
-            generator
-                .into_root_schema_for::<super::Manifest>()
-                .as_value()
-        );
-        if std::env::var_os("UPDATE_SCHEMA").is_some() {
-            std::fs::write(path, &schema).unwrap();
-        }
-        assert_eq!(std::fs::read_to_string(path).unwrap(), schema);
+        super::assert_schema::<super::Manifest>("kpack.schema.json");
     }
 }

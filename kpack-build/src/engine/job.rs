@@ -2,7 +2,7 @@
 
 use super::naming::Naming;
 use super::prefixes::ArchiveDirs;
-use crate::config::Settings;
+use crate::config::{Method, Settings};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,6 +26,8 @@ pub(crate) struct Job<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Delivery {
     Folders,
+    /// As tar or zip files, which are smallest with archives of this form.
+    Downloads(Method),
     /// As the wheels of this Python distribution.
     Wheels(String),
     /// As DEB or RPM packages whose names begin with this.
@@ -61,7 +63,7 @@ impl Delivery {
         marker.wheel = None;
         marker.package_prefix = None;
         match self {
-            Self::Folders => {}
+            Self::Folders | Self::Downloads(_) => {}
             Self::Wheels(name) => marker.wheel = Some(name.clone()),
             Self::SystemPackages(prefix) => marker.package_prefix = Some(prefix.clone()),
         }
@@ -69,7 +71,7 @@ impl Delivery {
 }
 
 /// Counts the bytes that have been compressed or copied.
-pub(super) struct Progress<'a> {
+pub(crate) struct Progress<'a> {
     callback: &'a OnProgress,
     done: AtomicU64,
     total: u64,

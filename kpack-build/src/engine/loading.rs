@@ -78,6 +78,12 @@ pub(super) fn compressions(
             "its archives are plain, as `compression` says",
         );
     }
+    if settings.compression.is_none() && job.delivery == Delivery::Downloads(Method::None) {
+        return for_all(
+            Compression::None,
+            "its archives are plain, since the download's compressor then does best",
+        );
+    }
     if loader == Loader::Runtime {
         return for_all(
             settings.zstd(),
@@ -86,9 +92,13 @@ pub(super) fn compressions(
     }
 
     let major = fat.needs.hip().map(|(_name, major)| major);
-    // A wheel is only deflated, which leaves plain code much larger.
-    let is_in_wheel = matches!(job.delivery, Delivery::Wheels(_)) && major >= Some(FIRST_MAJOR);
-    let compresses_plain = settings.compression == Some(Method::Zstd) || is_in_wheel;
+    // Deflate leaves plain code much larger than zstd does.
+    let is_deflated = matches!(
+        job.delivery,
+        Delivery::Wheels(_) | Delivery::Downloads(Method::Zstd)
+    );
+    let compresses_plain =
+        settings.compression == Some(Method::Zstd) || (is_deflated && major >= Some(FIRST_MAJOR));
     let has_compressed = fat.bundles.iter().any(Bundle::is_zstd);
     if compresses_plain && matches!(major, Some(..6)) && !has_compressed {
         return Err(
@@ -117,7 +127,7 @@ pub(super) fn compressions(
     }
     if compresses_plain {
         log::debug!(
-            "{}: its archives use zstd, for a wheel or as `compression` says",
+            "{}: its archives use zstd, for a deflated package or as `compression` says",
             path.display()
         );
     } else {

@@ -30,7 +30,7 @@ pub(crate) use account::account_for_items;
 pub(crate) use classify::{Excluded, examine, find_loose_code, list, refuse_damaged};
 pub(crate) use databases::{database_targets, find_databases};
 pub(crate) use item::{Fate, Item};
-pub(crate) use job::{Delivery, Job, MisspeltTargets, OnProgress};
+pub(crate) use job::{Delivery, Job, MisspeltTargets, OnProgress, Progress};
 pub(crate) use naming::{Group, Naming, parse_name};
 pub(crate) use pack::pack;
 pub(crate) use prefixes::{ArchiveDirs, real_archive_dir};

@@ -62,24 +62,14 @@ pub(crate) fn pack_in_place(
 }
 
 /// Packs `tree` into another folder.
-pub(crate) fn pack_into(mut job: Job<'_>, tree: &Tree, layout: &Layout) -> Result<Report> {
-    let output = layout.output();
+pub(crate) fn pack_into(job: Job<'_>, tree: &Tree, layout: &Layout) -> Result<Report> {
     let settings = job.settings;
-    if tree.is_folder() && output == tree.root {
-        return Err(output_is_input(&tree.root));
-    }
-    if !tree.is_folder() {
-        // The symlinks beside a single file are not copied, so they do not affect its archives.
-        job.naming = Naming::PerBinary(ArchiveDirs::new(None, settings));
-    }
-    let was_there = output.exists();
-    let inputs = tree.inputs(Some(output))?;
-    let mut report = pack_files(&job, layout.clone(), || Ok(inputs))?;
-
-    if was_there && tree.is_folder() && output.starts_with(&tree.root) {
+    let was_there = layout.output().exists();
+    let mut report = pack_through(job, tree, layout, layout.output())?;
+    if was_there && tree.is_folder() && layout.output().starts_with(&tree.root) {
         let note = format!(
             "{} is the output, so it is not part of the input",
-            output.display()
+            layout.output().display()
         );
         report.notes.push(note);
     }
@@ -87,6 +77,24 @@ pub(crate) fn pack_into(mut job: Job<'_>, tree: &Tree, layout: &Layout) -> Resul
         report.notes.extend(note_on_other_files(&report, layout));
     }
     Ok(report)
+}
+
+/// Packs `tree` as `layout` says. The result ends up in the real folder `output`, which is no part of the input.
+pub(crate) fn pack_through(
+    mut job: Job<'_>,
+    tree: &Tree,
+    layout: &Layout,
+    output: &Path,
+) -> Result<Report> {
+    if tree.is_folder() && output == tree.root {
+        return Err(output_is_input(&tree.root));
+    }
+    if !tree.is_folder() {
+        // The symlinks beside a single file are not copied, so they do not affect its archives.
+        job.naming = Naming::PerBinary(ArchiveDirs::new(None, job.settings));
+    }
+    let inputs = tree.inputs(Some(output))?;
+    pack_files(&job, layout.clone(), || Ok(inputs))
 }
 
 /// `inputs` is called under the output's lock, since another run may still be changing them.

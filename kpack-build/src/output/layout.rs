@@ -110,6 +110,14 @@ impl Layout {
         }
     }
 
+    /// A folder for each package, in a private folder that the run has made.
+    pub fn scratch_packages(output: &Path) -> Self {
+        Self {
+            roots: Roots::ByPackage(PathBuf::new()),
+            ..Self::loose_files(output)
+        }
+    }
+
     /// A folder for each package, joined from shards. `host` is the first shard's host folder.
     pub fn merged(host: PathBuf, output: &Path) -> Result<Self> {
         Ok(Self {

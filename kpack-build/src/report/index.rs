@@ -2,9 +2,11 @@
 
 use super::data::Report;
 use crate::config::{HOST, PackageName};
+use crate::error::{At, Error, Result};
 use kpack_format::Processor;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Index {
@@ -21,6 +23,11 @@ pub(crate) struct Download {
 }
 
 impl Index {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read(path).at(path)?;
+        serde_json::from_slice(&text).map_err(|error| Error::at(path, error))
+    }
+
     pub fn of_report(report: &Report) -> Self {
         let mut index = Self {
             packages: report

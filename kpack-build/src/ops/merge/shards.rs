@@ -5,7 +5,7 @@ use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels, Split, installation};
 use crate::config::{Excludes, HOST, PackageName, Targets};
 use crate::engine::parse_name;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::fs::{
     INDEX, Input, Kind, Phase, Tree, entries, is_reserved, same_contents_from, same_entry,
 };
@@ -262,9 +262,7 @@ impl<'a> Shards<'a> {
         if !path.exists() {
             return Ok(());
         }
-        let text = std::fs::read(path).at(path)?;
-        let index: Index = serde_json::from_slice(&text).map_err(|error| Error::at(path, error))?;
-        for (processor, download) in index.processors {
+        for (processor, download) in Index::read(path)?.processors {
             self.index.add(&processor, download.packages);
         }
         Ok(())
