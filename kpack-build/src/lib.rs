@@ -19,6 +19,7 @@
 //! | Build HIP code from a `build.rs` | [`Build`] |
 //! | Split a tree, or one file | [`Packer`], with a [`Config`] |
 //! | Keep only some GPUs' code, undo a split, or join shards | [`Packer::prune`], [`Packer::unpack`], [`Packer::merge`] |
+//! | Write files to download, with installers | `Packer::split_to_downloads`, with the feature `downloads` |
 //! | Split Python wheels | `Packer::split_wheels`, with the feature `wheel` |
 //! | Ask whether a tree runs on a GPU | [`doctor`] |
 //! | Detect a file's format, list and read its code, read its marker | [`CodeFile`] |
@@ -48,6 +49,10 @@ pub use binary::{CodeFile, CodeObject, Format, Loose, LooseKind, Reason, Runtime
 pub use config::{Audience, Config, DebugData, Family, PackageName, Targets};
 pub use error::{Error, ErrorKind, Result};
 pub use frontends::build_script::{Build, Installed};
+#[cfg(feature = "downloads")]
+pub use frontends::downloads::{
+    Download, DownloadFormat, DownloadIndex, Downloads, ProcessorDownloads,
+};
 #[cfg(feature = "wheel")]
 pub use frontends::wheel::{Extra, WheelFile, WheelReport};
 pub use kpack_format::{self, Marker, Processor, TargetId, archive::Compression};

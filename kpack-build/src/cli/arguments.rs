@@ -1,7 +1,7 @@
 //! The commands and their flags.
 
 use super::common::Common;
-use super::flags;
+use super::flags::{self, DownloadFlags};
 use super::rocm::Tool;
 use super::templates;
 use crate::config::Targets;
@@ -44,7 +44,7 @@ pub(super) enum Command {
         #[command(flatten)]
         places: Places,
     },
-    /// Write DIR/host, and one folder in DIR per GPU family
+    /// Write DIR/host and one folder in DIR per GPU family, or files to download
     #[command(args = flags::all())]
     Split {
         /// An install tree, or one binary
@@ -52,6 +52,8 @@ pub(super) enum Command {
         /// The folder to write to
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
+        #[command(flatten)]
+        downloads: DownloadFlags,
     },
     /// Remove the code of other GPUs: fat binaries stay fat, and split ones lose their other archives
     #[command(args = flags::only(&["config", "targets", "debug", "dry-run", "overwrite"]))]
@@ -122,6 +124,8 @@ pub(super) enum Command {
         /// Take these host files from the first shard even if another's differ
         #[arg(long, value_name = "GLOB")]
         keep_first: Vec<String>,
+        #[command(flatten)]
+        downloads: DownloadFlags,
     },
     /// The tools of AMD's rocm-kpack, with their flags and layouts
     #[command(subcommand)]

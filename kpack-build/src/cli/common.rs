@@ -3,6 +3,7 @@
 use crate::config::Settings;
 use crate::engine::OnProgress;
 use crate::error::{Error, OneLine, Result};
+use crate::frontends::downloads::Draft;
 use crate::output::FileLists;
 use crate::report::Report;
 use crate::report::text::{print, warn};
@@ -56,6 +57,20 @@ impl Common {
         } else {
             print(result.to_string())
         }
+    }
+
+    /// Writes the downloads of `draft` to `output`, and prints their summary.
+    pub(super) fn finish_downloads(
+        &self,
+        draft: Draft,
+        settings: &Settings,
+        output: &Path,
+    ) -> Result<()> {
+        let downloads = self.with_progress(|on_progress| draft.finish(on_progress))?;
+        if let Some(contents) = &downloads.contents {
+            write_file_lists(settings, contents, output)?;
+        }
+        self.print(&downloads)
     }
 
     /// Runs `work` with a progress bar, which is drawn only on a terminal and is cleared at the end.

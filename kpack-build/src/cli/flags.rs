@@ -2,9 +2,10 @@
 
 use crate::config::{DebugData, Given, Settings, local_gpus};
 use crate::error::Result;
+use crate::frontends::downloads::{DownloadFormat, Draft};
 use crate::report::text::joined;
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
 use kpack_format::Gpus;
 use std::ffi::OsString;
 use std::path::Path;
@@ -107,4 +108,25 @@ fn spell_out_local(given: &mut Given, flag: &str) -> Result<()> {
     }
     given.set_from(flag.to_owned(), "targets", words.join(","));
     Ok(())
+}
+
+// For the commands that write packages. A doc comment would become help text.
+#[derive(Args, Debug)]
+pub(super) struct DownloadFlags {
+    /// Write each package as one file of this kind, with an index and installers
+    #[arg(long, requires = "name")]
+    format: Option<DownloadFormat>,
+    /// What the names of those files begin with, such as app-1.0
+    #[arg(long, requires = "format")]
+    name: Option<String>,
+}
+
+impl DownloadFlags {
+    /// `None` if the packages are to be folders.
+    pub fn draft(&self, settings: &Settings, output: &Path) -> Result<Option<Draft>> {
+        match (self.format, &self.name) {
+            (Some(format), Some(name)) => Draft::open(settings, output, format, name).map(Some),
+            _ => Ok(None),
+        }
+    }
 }

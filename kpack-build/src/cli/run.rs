@@ -57,7 +57,18 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
             write_file_lists(settings, &report, output.as_ref().unwrap_or(&tree))?;
             common.print(&report)?;
         }
-        Command::Split { tree, output } => {
+        Command::Split {
+            tree,
+            output,
+            downloads,
+        } => {
+            if let Some(mut draft) = downloads.draft(settings, &output)? {
+                common.with_progress(|on_progress| draft.split(&tree, on_progress))?;
+                return common
+                    .finish_downloads(draft, settings, &output)
+                    .map(|()| ExitCode::SUCCESS);
+            }
+
             let report = common
                 .with_progress(|on_progress| pack::split(settings, &tree, &output, on_progress))?;
             write_file_lists(settings, &report, &output)?;
@@ -85,7 +96,15 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
             shards,
             output,
             keep_first,
+            downloads,
         } => {
+            if let Some(draft) = downloads.draft(settings, &output)? {
+                draft.merge(&shards, &keep_first)?;
+                return common
+                    .finish_downloads(draft, settings, &output)
+                    .map(|()| ExitCode::SUCCESS);
+            }
+
             common.print(&merge(settings, &shards, &output, &keep_first)?)?;
         }
         Command::Extract { path, output } => {

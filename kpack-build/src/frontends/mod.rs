@@ -5,5 +5,7 @@ pub(crate) mod cmake;
 
 #[cfg(any(feature = "downloads", feature = "wheel"))]
 mod deflate;
+#[cfg(feature = "downloads")]
+pub(crate) mod downloads;
 #[cfg(feature = "wheel")]
 pub(crate) mod wheel;

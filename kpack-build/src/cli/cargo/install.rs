@@ -4,9 +4,9 @@ use super::stage::Stage;
 use super::{build, files, rustc};
 use crate::binary::runtime::{runtime_near, sdk_runtime};
 use crate::cli::common::{Common, exit_code};
-use crate::cli::flags;
+use crate::cli::flags::{self, DownloadFlags};
 use crate::config::Given;
-use crate::engine::real_archive_dir;
+use crate::engine::{Delivery, real_archive_dir};
 use crate::error::{At, OneLine, Result};
 use crate::fs::{Lock, key, resolve, under_destdir};
 use crate::output::{FileLists, Layout};
@@ -36,6 +36,7 @@ enum CargoCommand {
 // `--debug` is Cargo's here.
 #[derive(Args, Debug)]
 #[command(args = flags::all(), mut_arg(flags::id("debug"), |flag| flag.long("gpu-debug")))]
+#[command(mut_arg("format", |flag| flag.requires("split")))]
 struct Install {
     /// Where the tree will be used
     #[arg(long, value_name = "DIR")]
@@ -46,6 +47,8 @@ struct Install {
     /// Write `host` and one folder per GPU family, in the DESTDIR or else in the prefix
     #[arg(long)]
     split: bool,
+    #[command(flatten)]
+    downloads: DownloadFlags,
     #[command(flatten)]
     cargo: build::Flags,
 }
@@ -116,7 +119,18 @@ impl Install {
             layout: &layout,
             archive_dir,
             runtime_library,
+            delivery: Delivery::Folders,
         };
+        if let Some(mut draft) = self.downloads.draft(&settings, output)? {
+            let stage = Stage {
+                settings: &draft.settings,
+                layout: &draft.layout(),
+                delivery: draft.delivery(),
+                ..stage
+            };
+            draft.contents = Some(common.with_progress(|on_progress| stage.install(on_progress))?);
+            return common.finish_downloads(draft, &settings, output);
+        }
         let needs_report = common.json || settings.dry_run || settings.file_lists.is_some();
         if !needs_report && stage.is_installed()? {
             return common.print(&format!("{} is up to date.\n", OneLine(output.display())));

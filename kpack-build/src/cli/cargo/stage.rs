@@ -2,7 +2,7 @@
 
 use crate::binary::{CodeFile, Installation, Runtime};
 use crate::config::{DebugData, Loading, Settings};
-use crate::engine::{ArchiveDirs, Job, Naming, OnProgress};
+use crate::engine::{ArchiveDirs, Delivery, Job, Naming, OnProgress};
 use crate::error::{At, Result};
 use crate::fs::{Input, Lock, Stat, Tree, copy_entry, create_folders, key, parent};
 use crate::ops::pack::pack_into;
@@ -26,6 +26,7 @@ pub(super) struct Stage<'a> {
     /// In a prefix that is there already, the archives' folder without symlinks on its way.
     pub archive_dir: Option<PathBuf>,
     pub runtime_library: Option<PathBuf>,
+    pub delivery: Delivery,
 }
 
 impl Stage<'_> {
@@ -63,7 +64,7 @@ impl Stage<'_> {
             }
         }
         let report = result?;
-        if !report.dry_run {
+        if !report.dry_run && self.delivery == Delivery::Folders {
             self.write_stamp(&report)?;
         }
         Ok(report)
@@ -72,17 +73,20 @@ impl Stage<'_> {
     /// Packs the tree `linked`. If its binaries must be split again, they are first made fat in `unpacked`.
     fn pack(&self, linked: &Path, unpacked: &Path, on_progress: &OnProgress) -> Result<Report> {
         let mut tree = Tree::new(linked)?;
-        if self
-            .files
-            .iter()
-            .any(|input| was_split_otherwise(input, self.settings))
-        {
+        // A download has its own best form of archives.
+        let splits_again = matches!(self.delivery, Delivery::Downloads(_))
+            || self
+                .files
+                .iter()
+                .any(|input| was_split_otherwise(input, self.settings));
+        if splits_again {
             unpack(&Settings::default(), linked, unpacked)?;
             tree = Tree::new(unpacked)?;
         }
         let runtime_library = self.runtime_library.clone();
         let mut job = Job {
             runtime_library,
+            delivery: self.delivery.clone(),
             on_progress,
             ..Job::new(self.settings, &tree.root)
         };
