@@ -18,8 +18,10 @@ from_pypi() { # NAME PROGRAM REQUIREMENT...
   ln -sf "../$1/bin/$2" "$tools/bin/$1"
 }
 
-from_conda() { # PROGRAM, which is its package's name too
+from_conda() { # PROGRAM [PACKAGE]
   [[ -e $tools/bin/$1 ]] && return
-  micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "$1"
-  ln -sf "../$1/bin/$1" "$tools/bin/$1"
+  micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "${2:-$1}"
+  # Some programs look for their files beside the name that they were started by.
+  printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$tools/$1/bin/$1" >"$tools/bin/$1"
+  chmod +x "$tools/bin/$1"
 }

@@ -13,6 +13,7 @@ packages=(
   cmake ninja-build hipcc libamdhip64-dev rocm-device-libs debhelper fakeroot file lintian rocm-cmake rpm cpio git man-db
   g++-mingw-w64-x86-64-win32 nsis osslsigncode wine wine64
   libamd-comgr-dev pkgconf valgrind
+  busybox curl pigz wget xz-utils
   python3-dev python3-venv shellcheck time unzip zstd
 )
 installed=$(dpkg-query -W -f '${db:Status-Abbrev}\n' "${packages[@]}" 2>/dev/null | grep -c '^ii' || true)
@@ -37,6 +38,7 @@ from_pypi delvewheel delvewheel delvewheel
 from_pypi pex pex pex
 from_pypi pyinstaller pyinstaller pyinstaller
 from_conda rattler-build
+from_conda pwsh powershell
 tests/windows.sh
 # The tests build offline, and maturin asks for the crates of every platform.
 cargo fetch --locked

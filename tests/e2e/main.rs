@@ -14,6 +14,7 @@ mod databases;
 mod debug;
 mod docs;
 mod doctor;
+mod downloads;
 mod faults;
 mod installing;
 mod left_fat;
