@@ -1,5 +1,6 @@
-# Builds each GPU family on a machine of its own, and merges the results into one set of packages.
-# Copy it to .github/workflows. The runners need ROCm and kpack-build.
+# Builds each GPU family on a machine of its own, and merges the results into files to download. For a tag such as
+# v1.0, it publishes them as a release, with their index and installer.
+# Copy it to .github/workflows. The runners need ROCm, kpack-build and the GitHub CLI.
 name: Packages
 on: [push, workflow_dispatch]
 
@@ -33,6 +34,8 @@ jobs:
   merge:
     needs: shard
     runs-on: [self-hosted, linux]
+    permissions:
+      contents: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
@@ -42,9 +45,17 @@ jobs:
       - name: Merge
         run: |
           for shard in *.tar; do tar -xf "$shard"; done
-          kpack-build merge shards/* --output packages
-          tar -cf packages.tar packages
+          if [ "$GITHUB_REF_TYPE" = tag ]; then version=${GITHUB_REF_NAME#v}; else version=$GITHUB_RUN_NUMBER; fi
+          kpack-build merge shards/* --output release --format tar.xz --name "${GITHUB_REPOSITORY#*/}-$version"
       - uses: actions/upload-artifact@v4
         with:
-          name: packages
-          path: packages.tar
+          name: release
+          path: release
+      - name: Publish
+        if: github.ref_type == 'tag'
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          from=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME
+          gh release create "$GITHUB_REF_NAME" release/* \
+            --notes "To install: \`curl -fsSL $from/install.sh | sh -s -- --from $from --prefix DIR\`"
