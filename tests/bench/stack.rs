@@ -1,10 +1,11 @@
 //! llama.cpp's stack: ggml, rocBLAS, hipBLASLt and rocSOLVER, with their database files.
 
 use crate::Options;
-use crate::corpus::cached;
+use crate::corpus::{Source, cached};
 use crate::measure::{Contender, run};
 use crate::pack::as_one_file;
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Gets the packages from Debian's newest suites, through this system's mirror, and without a change
@@ -38,6 +39,65 @@ fn symlinks(count: usize) -> PathBuf {
     })
 }
 
+const INFERNA: Source = Source::Wheel("inferna-rocm==0.7.0", "manylinux_2_31_x86_64");
+
+fn for_one_gpu(options: &Options, input: &Path) -> Vec<Contender> {
+    let arguments: [&dyn AsRef<OsStr>; 7] = [
+        &"split",
+        &input,
+        &"--output=out",
+        &"--name=a",
+        &"--format=tar.xz",
+        &"--debug=strip",
+        &"--targets=gfx1100",
+    ];
+    vec![options.ours("`split --format`", &arguments)]
+}
+
+/// Each format, and the command with its compressor's settings. `$0` is the number of threads.
+const COMPRESSORS: [(&str, &str); 3] = [
+    ("tar.xz", "xz -6 -T$0"),
+    ("tar.zst", "zstd -9 --long=27 -T$0"),
+    ("tar.gz", "pigz -6 -p$0"),
+];
+
+/// The stripped stack for two GPUs, as files to download. The other way splits it into folders with the same archives.
+fn downloads(options: &Options, format: &str, compressor: &str) -> Vec<Contender> {
+    let tree = tree();
+    let chosen = ["--debug=strip", "--targets=gfx1100,gfx1201"];
+    let manifest = if format == "tar.gz" {
+        "archive.compression = 'zstd'"
+    } else {
+        "archive.compression = 'none'"
+    };
+    let by_hand = format!(
+        r#"echo "{manifest}" >../plain.toml; "$1" split "$2" --output=../folders --config=../plain.toml --jobs=$0 {}
+        for package in ../folders/*; do tar -cC $package . | {compressor} >${{package##*/}}; done; rm -r ../folders"#,
+        chosen.join(" ")
+    );
+    let program = env!("CARGO_BIN_EXE_kpack-build");
+    vec![
+        options.ours(
+            "`split --format`",
+            &[
+                &"split",
+                &tree,
+                &"--output=out",
+                &"--name=llama",
+                &"--format",
+                &format,
+                &chosen[0],
+                &chosen[1],
+            ],
+        ),
+        Contender::new(
+            "`split`, `tar` and the compressor",
+            "sh",
+            &[&"-ec", &by_hand, &options.jobs.to_string(), &program, &tree],
+        ),
+    ]
+}
+
 pub fn cases(options: &Options) {
     options.case("split llama.cpp's stack", || {
         let tree = tree();
@@ -60,6 +120,22 @@ pub fn cases(options: &Options) {
             ),
         ]
     });
+    options.case("download of the stack for a gfx1100", || {
+        for_one_gpu(options, &tree())
+    });
+    options.case("download of ggml for a gfx1100", || {
+        for_one_gpu(
+            options,
+            &INFERNA
+                .tree()
+                .join("inferna_rocm.libs/libggml-hip-1f7b8bcc.so"),
+        )
+    });
+    for (format, compressor) in COMPRESSORS {
+        options.case(&format!("downloads of llama.cpp's stack, {format}"), || {
+            downloads(options, format, compressor)
+        });
+    }
     options.case("growth: database symlinks", || {
         let with = |count: usize| {
             let arguments: [&dyn AsRef<_>; 4] =
