@@ -341,3 +341,16 @@ fn an_error_names_the_file_that_cargo_built() {
     ));
     assert_has(&error, &format!("{}/libbad.so: truncated", out_dir.trim()));
 }
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_cmake_starter_finds_hip_through_rocm_path() {
+    let project = starter("cargo-cmake");
+    project.cargo(
+        "unset HIPCXX CMAKE_PREFIX_PATH hip_ROOT; export ROCM_PATH=$ROCM; cargo build -p saxpy-sys",
+    );
+    let cache = project.sh("cat src/target/debug/build/saxpy-sys-*/out/build/CMakeCache.txt");
+    let rocm = crate::support::project::rocm();
+    assert_has(&cache, &format!("hip_DIR:PATH={}/", rocm.display()));
+    assert_has(&cache, &format!("={}/bin/hipcc\n", rocm.display()));
+}

@@ -37,7 +37,7 @@ impl Build {
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).at(&folder)?;
 
-        let compiler = self.compiler();
+        let compiler = self.find_hip_compiler();
         sources
             .cpp(true)
             .compiler(&compiler)
@@ -88,7 +88,9 @@ impl Build {
         self.cargo.metadata("lib", folder.display())
     }
 
-    fn compiler(&self) -> PathBuf {
+    /// The compiler for `.hip` files: `HIPCXX`, this builder's choice or `hipcc`. It is looked for in `ROCM_PATH`, in
+    /// `PATH` and in `/opt/rocm`.
+    pub fn find_hip_compiler(&self) -> PathBuf {
         let rocm = self
             .cargo
             .variable("ROCM_PATH")

@@ -36,7 +36,16 @@ impl Build {
                 &cmake_script::path(&folder),
             ],
         );
-
+        if let Some(rocm) = self.cargo.variable("ROCM_PATH") {
+            setup.call(
+                "list",
+                &[
+                    &"APPEND",
+                    &"CMAKE_PREFIX_PATH",
+                    &cmake_script::path(rocm.as_ref()),
+                ],
+            );
+        }
         setup
             .call("list", &[&"APPEND", &"CMAKE_INSTALL_RPATH", &"$ORIGIN"])
             .write(&folder.join("setup.cmake"))?;
