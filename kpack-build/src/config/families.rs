@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 /// AMD's names for its generations, each with the patterns of its processors.
-pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 10] {
+pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 13] {
     [
         ("vega", kpack_format::target::served_by("gfx9-generic")),
         ("cdna1", &["gfx908"]),
@@ -21,6 +21,10 @@ pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 10] {
         ("rdna3", &["gfx110*"]),
         ("rdna3.5", &["gfx115*"]),
         ("rdna4", &["gfx120*"]),
+        // These go by their versions.
+        ("gfx11.7", &["gfx117*"]),
+        ("gfx12.5", &["gfx125*"]),
+        ("gfx13.1", &["gfx131*"]),
     ]
 }
 
