@@ -57,11 +57,17 @@ pub fn advice<'a>(
     package: &'a [u8],
     wheel: Option<&'a [u8]>,
 ) -> [&'a [u8]; 5] {
-    // The command prompt of Windows knows only double quotes.
+    // A tool that locks a project would undo pip's work. The command prompt of Windows knows only double quotes.
     let (start, end): (&[u8], &[u8]) = if cfg!(windows) {
-        (b"run: pip install \"", b"]\"")
+        (
+            b"run: pip install \"",
+            b"]\" (or uv add, poetry add, pdm add)",
+        )
     } else {
-        (b"run: pip install '", b"]'")
+        (
+            b"run: pip install '",
+            b"]' (or uv add, poetry add, pdm add)",
+        )
     };
     match wheel {
         Some(wheel) => [start, wheel, b"[device-", processor, end],
