@@ -1,7 +1,7 @@
 //! The digest of each binary's code, and the markers and archive paths that follow from it.
 
 use super::item::Item;
-use super::job::Job;
+use super::job::{Delivery, Job};
 use super::loading::ArchiveForm;
 use super::plan::{Binary, Plan};
 use crate::binary::Edit;
@@ -40,7 +40,7 @@ impl Markers {
     pub fn new(items: &[Item], plan: &Plan<'_>, hashes: &[u128], job: &Job<'_>) -> Result<Self> {
         let binaries = plan.binaries.par_iter().zip(processors(plan));
         let hosts = binaries.map(|(binary, processors)| {
-            let digest = digest(plan, binary, hashes, &processors.shared);
+            let digest = digest(plan, binary, hashes, &processors, job);
             let names = items[binary.item].names(items);
             let marker = job
                 .naming
@@ -132,7 +132,8 @@ fn digest(
     plan: &Plan<'_>,
     binary: &Binary<'_>,
     hashes: &[u128],
-    shared: &BTreeMap<String, String>,
+    processors: &Processors,
+    job: &Job<'_>,
 ) -> u64 {
     let mut text = Vec::new();
     for part in &binary.input.path {
@@ -154,8 +155,14 @@ fn digest(
     }
     // Two archives with one name must hold the same code, so the grouping and the debug mode count
     // too. The level of compression does not, so their bytes may differ.
-    for (processor, label) in shared {
+    for (processor, label) in &processors.shared {
         text.extend(format!("{processor}>{label};").bytes());
+    }
+    // An upgrade leaves the wheel of a renamed family installed, and uninstalling it must not remove live code.
+    if matches!(job.delivery, Delivery::Wheels(_)) {
+        for package in processors.packages.values() {
+            text.extend(format!("{package};").bytes());
+        }
     }
     if plan.has_debug_archives() {
         text.push(b'g');
