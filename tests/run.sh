@@ -31,6 +31,9 @@ from_pypi cmake-3.21 cmake 'cmake==3.21.*'
 from_pypi cmake-4 cmake 'cmake==4.*'
 from_pypi maturin maturin maturin
 from_pypi uv uv uv
+from_pypi uv-0.4 uv 'uv==0.4.*'
+from_pypi poetry poetry poetry
+from_pypi pdm pdm pdm 'hishel<2'
 from_pypi twine twine twine
 from_pypi wheel wheel wheel
 from_pypi auditwheel auditwheel auditwheel

@@ -3,7 +3,7 @@ project(saxpy LANGUAGES CXX)
 
 # The library is split as it is installed into the wheel, and its archives stay inside the package.
 include(KPack)
-kpack_configure(ARCHIVE_DIR saxpy/.kpack)
+kpack_configure(ARCHIVE_DIR saxpy.libs/.kpack)
 
 find_package(hip REQUIRED)
 add_library(saxpy SHARED saxpy.hip)

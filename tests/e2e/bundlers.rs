@@ -63,12 +63,12 @@ fn pyinstaller_needs_no_flag() {
     assert!(project.path("dist/app/_internal/own").exists());
     assert!(project.archives("dist/other").is_empty());
 
-    project.sh("rm -r dist/app/_internal/demo/.kpack; mkdir cache");
+    project.sh("rm -r dist/app/_internal/demo.libs; mkdir cache");
     let printed = project.sh(&format!(
         "{WATCHED} ROCM_KPACK_SEARCH_PATH=cache dist/app/app"
     ));
     assert_has(&printed, "; it was moved without its archives; looked in /");
-    assert_has(&printed, "/_internal/demo/.kpack/");
+    assert_has(&printed, "/../demo.libs/.kpack/");
     assert!(!printed.contains("pip"), "{printed}");
 }
 
@@ -99,7 +99,10 @@ fn an_installed_host_wheel_is_not_taken_for_a_moved_one() {
         "pip-newest install -q --no-deps --target site split/demo-*.whl
         {WATCHED} PYTHONPATH=site /usr/bin/python3 app.py"
     ));
-    assert_has(&printed, "; run: pip install 'demo[device-gfx90a]'\n");
+    assert_has(
+        &printed,
+        "; run: pip install 'demo[device-gfx90a]' (or uv add,",
+    );
 }
 
 #[test]

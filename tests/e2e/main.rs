@@ -28,6 +28,7 @@ mod properties;
 mod prune;
 mod publishing;
 mod released;
+mod releases;
 mod reruns;
 mod resolver;
 mod rocm;

@@ -7,7 +7,7 @@ use crate::support::wheels::assert_valid;
 use crate::support::{Sandbox, assert_has, documented};
 
 pub const LINUX: &str = "py3-none-linux_x86_64";
-const TARGETS: &[&str] = &["gfx90a", "gfx1100", "gfx1101", "gfx1151"];
+pub const TARGETS: &[&str] = &["gfx90a", "gfx1100", "gfx1101", "gfx1151"];
 
 /// Writes `dist/<name>-<version>-<tags>.whl`, with these further `fields` and `members`.
 pub fn wheel(
@@ -32,7 +32,7 @@ pub fn wheel(
     sandbox.shell(&format!("mkdir -p dist; cd members; /usr/bin/python3 -m zipfile -c ../dist/{name}-{version}-{tags}.whl *; cd ..; rm -r members"));
 }
 
-fn demo(sandbox: &Sandbox, version: &str, tags: &str, targets: &[&str]) {
+pub fn demo(sandbox: &Sandbox, version: &str, tags: &str, targets: &[&str]) {
     let members = [
         (
             "demo/libx.so",
@@ -50,9 +50,9 @@ fn demo(sandbox: &Sandbox, version: &str, tags: &str, targets: &[&str]) {
 }
 
 /// Verifies the environment `env`, and returns its version of `demo` and its families.
-fn installed(sandbox: &Sandbox, env: &str) -> String {
+pub fn installed(sandbox: &Sandbox, env: &str) -> String {
     sandbox.shell(&format!(
-        "cd {env}/lib/python*/site-packages; $KPACK verify -q demo; echo $(ls -d demo-* demo_device_* | sed 's/^demo-\\(.*\\).dist-info/\\1/; s/demo_device_//; s/-.*//')"
+        "cd {env}/lib/python*/site-packages; $KPACK verify -q .; echo $(ls -d demo-* demo_device_* | sed 's/^demo-\\(.*\\).dist-info/\\1/; s/demo_device_//; s/-.*//')"
     ))
 }
 
@@ -172,7 +172,7 @@ fn device_wheels_are_shared_only_where_that_is_sound() {
     );
     assert_eq!(
         devices(&[(old, one), (new, one)]),
-        "py3-none-linux_x86_64.whl 1\n"
+        "cp311.cp312-cp311.cp312-linux_x86_64.whl 1\n"
     );
     assert_eq!(
         devices(&[(old, one), (new, TARGETS)]),
@@ -293,6 +293,6 @@ fn scikit_build_core_from_source_to_install() {
     plug_in(&project, &[100300]);
     assert_has(
         &project.sh(import),
-        "for gfx1030; run: pip install 'saxpy[device-gfx1030]'\n",
+        "for gfx1030; run: pip install 'saxpy[device-gfx1030]' (or uv add, poetry add, pdm add)\n",
     );
 }

@@ -55,6 +55,7 @@ fn binaries_anywhere_find_their_code_once_installed() {
             "demo",
             "demo_device",
             "demo_device",
+            "demo_device",
             "demo_device_cdna2",
             "demo_device_rdna3"
         ]
@@ -73,9 +74,12 @@ fn binaries_anywhere_find_their_code_once_installed() {
             project.sh("PYTHONDONTWRITEBYTECODE=1 env/bin/launch"),
             "launched\n"
         );
-        assert_eq!(project.archives(format!("{site}/demo/.kpack")).len(), 6);
+        assert_eq!(
+            project.archives(format!("{site}/demo.libs/.kpack")).len(),
+            8
+        );
         project.sh(&format!(
-            "test -x {site}/top.so; test -f {site}/demo_device_cdna2-1.0.dist-info/LICENSE"
+            "test -x {site}/top.so; test -f {site}/demo_device_cdna2-1.0.dist-info/licenses/LICENSE"
         ));
         let metadata = text(&project.read(format!("{site}/demo-1.0.dist-info/METADATA")));
         assert!(
@@ -153,7 +157,7 @@ fn output_is_reproducible_and_members_are_not_recompressed() {
         run(sandbox.kpack(SPLIT).env("SOURCE_DATE_EPOCH", epoch));
         assert_eq!(
             sandbox.shell(
-                "for it in split/*; do unzip -ZT $it; done | awk '/^-/ {print $7}' | sort -u"
+                "for it in split/demo-* split/demo_device_*; do unzip -ZT $it; done | awk '/^-/ {print $7}' | sort -u"
             ),
             time
         );
@@ -271,7 +275,7 @@ fn a_rerun_removes_the_device_wheels_of_old_families() {
         &sandbox.ok(SPLIT),
         "demo_device_cdna2-1.0-py3-none-any.whl was left by an earlier run",
     );
-    assert_eq!(sandbox.files("split").len(), 5);
+    assert_eq!(sandbox.files("split").len(), 6);
 }
 
 #[test]

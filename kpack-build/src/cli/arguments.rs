@@ -74,8 +74,9 @@ pub(super) enum Command {
     /// Check that every split binary finds intact code
     #[command(args = flags::only(&["config", "targets"]))]
     Verify {
-        /// A packed tree, an output of `split`, or one binary or archive
-        tree: PathBuf,
+        /// A packed tree, an output of `split`, one binary, archive or wheel, or all the wheels of a release
+        #[arg(required = true, value_name = "TREE")]
+        trees: Vec<PathBuf>,
         /// Also check that each device gets the same bytes as from this fat original
         #[arg(long, value_name = "FAT_TREE")]
         against: Option<PathBuf>,

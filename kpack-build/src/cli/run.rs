@@ -6,13 +6,14 @@ use super::{flags, help, templates};
 use crate::config::{Config, Given, Settings, Targets};
 use crate::error::{At, Error, OneLine, Result};
 use crate::frontends::cmake::{modules, script};
-use crate::frontends::wheel::{self, Convention, as_tree, is_wheel};
+use crate::frontends::wheel::{self, Convention, Upload, as_tree, is_wheel};
 use crate::ops::extract::extract_with;
 use crate::ops::inspect::inspect;
 use crate::ops::merge::merge;
 use crate::ops::unpack::unpack;
 use crate::ops::verify::{Verification, verify_with};
 use crate::ops::{doctor, pack, prune};
+use crate::report::ProblemKind;
 use crate::report::text::{print, warn};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
@@ -117,8 +118,8 @@ fn run(command: Command, mut given: Given, common: &Common) -> Result<ExitCode> 
                 |_, _| {},
             )?)?;
         }
-        Command::Verify { tree, against } => {
-            return verify(settings, &tree, against.as_deref(), common);
+        Command::Verify { trees, against } => {
+            return verify(settings, &trees, against.as_deref(), common);
         }
         Command::Doctor { tree, gpu } => return doctor(tree.as_deref(), gpu, common),
         Command::Init {
@@ -149,7 +150,7 @@ fn print_cmake_dir() -> Result<ExitCode> {
 
 fn verify(
     settings: &Settings,
-    tree: &Path,
+    trees: &[PathBuf],
     against: Option<&Path>,
     common: &Common,
 ) -> Result<ExitCode> {
@@ -166,7 +167,22 @@ fn verify(
         ),
         None => verify_with(settings, tree, None),
     };
-    let verification = as_tree(tree, check, relocate)?;
+    let mut verification = Verification::default();
+    if let [tree] = trees {
+        verification = as_tree(tree, check, relocate)?;
+    } else if against.is_some() {
+        return Err(Error::settings(
+            "--against takes one tree or one host wheel",
+        ));
+    } else {
+        let upload = Upload::check(trees)?;
+        for fault in upload.faults {
+            verification.add(ProblemKind::Release, fault);
+        }
+        for host in upload.hosts {
+            verification.absorb(as_tree(host, check, relocate)?);
+        }
+    }
     let mut code = ExitCode::SUCCESS;
     for problem in &verification.problems {
         code = exit_code(Err(problem.error.clone()));

@@ -16,6 +16,8 @@ pub struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ProblemKind {
+    /// A release lacks a wheel, or has one that PyPI would refuse.
+    Release,
     /// A binary cannot be read.
     Unreadable,
     /// An archive is damaged, or belongs to another binary, build or processor.

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex};
 const NAME: &str = "it’s $(touch x) `a` '@ #%é";
 
 #[derive(Clone, Copy, PartialEq)]
+#[allow(clippy::enum_variant_names, reason = "it is called PowerShell")]
 enum Shell {
     Dash,
     BusyBox,

@@ -4,8 +4,8 @@ use super::data_folder::{package_folder, place_of};
 use super::metadata::{escape, names};
 use super::packed::Packed;
 use super::pyinstaller;
-use super::release::{Release, is_family_key};
-use super::source::{Member, Source};
+use super::release::{EMPTY_SELECTOR, Release, SELECTOR_VERSIONS, is_family_key};
+use super::source::Source;
 use super::tags::Tags;
 use super::write::{Data, NewMember};
 use crate::config::{HOST, PackageName};
@@ -106,7 +106,8 @@ pub(super) fn wheels<'a>(
             };
             match rivals.len() > 1 && rivals.iter().all(is_alike) {
                 true if rivals[0] == index => {
-                    wheels.push(user.device(package, &tags.for_any_python()))
+                    let others = rivals.iter().map(|&it| &users[it].input.distribution.tags);
+                    wheels.push(user.device(package, &tags.joined(others)))
                 }
                 true => {}
                 false => wheels.push(user.device(package, tags)),
@@ -114,8 +115,14 @@ pub(super) fn wheels<'a>(
         }
     }
     if let Some((name, prefix)) = release.selector() {
-        wheels.push(assemblies[0].selector(&name, format!("{prefix}.0"), &[]));
-        wheels.push(assemblies[0].selector(&name, format!("{prefix}.1"), &release.everything()));
+        for number in SELECTOR_VERSIONS {
+            let requirements = if number == EMPTY_SELECTOR {
+                Vec::new()
+            } else {
+                release.everything()
+            };
+            wheels.push(assemblies[0].selector(&name, format!("{prefix}.{number}"), &requirements));
+        }
     }
     Ok(wheels)
 }
@@ -148,13 +155,6 @@ impl<'a> Assembly<'a> {
         }
     }
 
-    fn in_dist_info<'m>(&self, member: &'m Member) -> Option<&'m str> {
-        member
-            .name
-            .strip_prefix(&self.input.distribution.dist_info)?
-            .strip_prefix('/')
-    }
-
     fn host(&self, requirements: &[String]) -> Wheel<'a> {
         let Packed {
             source,
@@ -174,7 +174,7 @@ impl<'a> Assembly<'a> {
             .collect();
         let mut entries = Vec::new();
         for (index, member) in source.members.iter().enumerate() {
-            match self.in_dist_info(member) {
+            match distribution.in_dist_info(&member.name) {
                 // RECORD is written anew, so a signature of the old one would be invalid.
                 Some("RECORD" | "RECORD.jws" | "RECORD.p7s") => {}
                 Some("METADATA") => {
@@ -298,6 +298,7 @@ impl<'a> Assembly<'a> {
             &host.version,
             &summary,
             &Vec::from_iter(requirements),
+            &self.input.licence_files(),
         );
         Wheel {
             package: Some(package.clone()),
@@ -312,6 +313,7 @@ impl<'a> Assembly<'a> {
             &version,
             &format!("Chooses the AMD device kernels for {}", host.name),
             requirements,
+            &self.input.licence_files(),
         );
         let tags = Tags {
             version,
@@ -327,7 +329,13 @@ impl<'a> Assembly<'a> {
         for (name, text) in files {
             entries.push(self.new_entry(name, Data::Bytes(text.into())));
         }
-        self.part(name, &tags, entries, metadata)
+        // Its version follows its contents, so it must not have times and modes that differ between runs.
+        let mut wheel = self.part(name, &tags, entries, metadata);
+        for entry in wheel.entries.iter_mut().chain([&mut wheel.record]) {
+            entry.time = DateTime::default();
+            entry.mode = 0o644;
+        }
+        wheel
     }
 
     /// A wheel of the distribution `name`, with these `entries` and the host's licence files.
@@ -339,18 +347,19 @@ impl<'a> Assembly<'a> {
         metadata: String,
     ) -> Wheel<'a> {
         let (stem, base) = names(name, tags);
-        let is_inherited = |file: &&str| {
-            ["LICEN", "COPYING", "NOTICE"]
-                .iter()
-                .any(|it| file.to_ascii_uppercase().starts_with(it))
-                || (*file == VARIANT && tags.label.is_some())
-        };
-        for (index, member) in self.input.source.members.iter().enumerate() {
-            let file = self.in_dist_info(member).filter(is_inherited);
-            entries.extend(file.map(|file| NewMember {
+        let mut inherited = Vec::new();
+        for (index, file) in self.input.licence_files() {
+            inherited.push((index, format!("licenses/{file}")));
+        }
+        let variant = format!("{}/{VARIANT}", self.input.distribution.dist_info);
+        if let (Some(&index), Some(_)) = (self.places.get(variant.as_str()), &tags.label) {
+            inherited.push((index, VARIANT.to_owned()));
+        }
+        for (index, file) in inherited {
+            entries.push(NewMember {
                 name: format!("{base}.dist-info/{file}"),
                 ..self.member(index)
-            }));
+            });
         }
         let info = |file: &str, text: String| {
             self.new_entry(format!("{base}.dist-info/{file}"), Data::Bytes(text.into()))

@@ -35,21 +35,17 @@ pub(super) fn archive_dirs(
     chosen: Option<PathBuf>,
 ) -> ArchiveDirs {
     let names = || members.iter().map(|member| member.name.as_str());
-    let name = escape(&distribution.name);
-    let in_root = names().filter(|it| place_of(it).is_none());
-    let mut dirs = ArchiveDirs::fixed(chosen.unwrap_or_else(|| in_package(in_root, &name)));
+    // In a package, the archives would keep it importable once the host wheel is uninstalled.
+    let beside_packages = Path::new(&format!("{}.libs", escape(&distribution.name))).join(FOLDER);
+    let mut dirs = ArchiveDirs::fixed(chosen.unwrap_or_else(|| beside_packages.clone()));
     let places: BTreeSet<_> = names()
         .filter_map(|it| Some((it.split_once('/')?.0, place_of(it)?.0)))
         .collect();
     for (data, place) in places {
-        let inside = names()
-            .filter_map(place_of)
-            .filter(|it| it.0 == place)
-            .map(|it| it.1);
         let folder = match place {
             // Not every installer takes folders there, and the way to any other place varies.
             "scripts" => PathBuf::new(),
-            "purelib" | "platlib" => in_package(inside, &name),
+            "purelib" | "platlib" => beside_packages.clone(),
             _ => ["lib", "kpack"].iter().collect(),
         };
         let root = Path::new(data).join(place);
@@ -59,25 +55,4 @@ pub(super) fn archive_dirs(
         ));
     }
     dirs
-}
-
-/// In the package that is most like the distribution's `name`, or where auditwheel puts libraries.
-fn in_package<'a>(members: impl Iterator<Item = &'a str>, name: &str) -> PathBuf {
-    let folders = members
-        .filter_map(|it| Some(it.split_once('/')?.0))
-        .filter(|it| !it.contains(['.', '-', '@']));
-    let likeness = |folder: &&str| {
-        let folder = folder.trim_start_matches('_').to_ascii_lowercase();
-        (
-            folder != name,
-            !name.starts_with(&folder),
-            strsim::levenshtein(&folder, name),
-        )
-    };
-    let package = BTreeSet::from_iter(folders)
-        .into_iter()
-        .min_by_key(likeness);
-    package
-        .map_or_else(|| format!("{name}.libs").into(), PathBuf::from)
-        .join(FOLDER)
 }

@@ -3,7 +3,9 @@
 use super::source::Source;
 use super::tags::Tags;
 use crate::error::{Error, Result};
+use regex::Regex;
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 const GENERATOR: &str = "Generator: kpack-build";
 pub(super) const ALL: &str = "device-all";
@@ -66,7 +68,7 @@ pub(crate) struct Distribution {
     pub(super) stem: String,
     pub(super) dist_info: String,
     metadata: Fields,
-    is_purelib: bool,
+    pub(super) is_purelib: bool,
 }
 
 /// A distribution's name as file names have it.
@@ -172,28 +174,60 @@ impl Distribution {
         })
     }
 
+    /// The path of the member `name` in the `.dist-info`, if it lies there.
+    pub(super) fn in_dist_info<'m>(&self, name: &'m str) -> Option<&'m str> {
+        name.strip_prefix(&self.dist_info)?.strip_prefix('/')
+    }
+
+    pub(super) fn requirements(&self) -> impl Iterator<Item = &str> {
+        self.metadata.values("Requires-Dist")
+    }
+
+    /// What the extra `from` requires, as requirements of the extra `to`.
+    pub(super) fn requirements_moved(&self, from: &str, to: &str) -> Vec<String> {
+        static EXTRA: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?-u)extra *== *["']([\w.-]+)["']"#).expect("it is valid")
+        });
+        let mut moved = Vec::new();
+        for requirement in self.requirements() {
+            let mut markers = EXTRA.captures_iter(requirement);
+            if let Some(marker) = markers.find(|marker| normalize(&marker[1]) == from) {
+                moved.push(requirement.replacen(&marker[0], &format!("extra == \"{to}\""), 1));
+            }
+        }
+        moved
+    }
+
     fn has_extra(&self, extra: &str) -> bool {
         self.metadata
             .values("Provides-Extra")
             .any(|it| escape(it) == escape(extra))
     }
 
-    /// For a host wheel, its device distributions that begin with `prefix`.
+    /// For a host wheel, the device distributions that begin with `prefix`, as far as its own platform needs them.
     pub(super) fn devices(&self, prefix: &str) -> Vec<String> {
-        let (start, end) = (
-            format!("{}_", escape(prefix)),
-            format!("extra == \"{ALL}\""),
-        );
-        let required = self
-            .metadata
-            .values("Requires-Dist")
-            .filter(|it| it.ends_with(&end));
-        let names =
-            required.filter_map(|it| Some(it.split_once(&format!(" == {};", self.version))?.0));
+        let start = format!("{}_", escape(prefix));
+        let own_machines = self.tags.machines().marker().unwrap_or_default();
+        let mut names = Vec::new();
+        for requirement in self.requirements() {
+            let Some((name, marker)) = requirement.split_once(&format!(" == {};", self.version))
+            else {
+                continue;
+            };
+            let is_needed = !marker.contains("sys_platform") || marker.contains(&own_machines);
+            let is_device = escape(name).starts_with(&start) && name_token(name, "name").is_ok();
+            if is_device && is_needed && marker.ends_with(&format!("extra == \"{ALL}\"")) {
+                names.push(name.to_owned());
+            }
+        }
         names
-            .filter(|it| escape(it).starts_with(&start) && name_token(it, "name").is_ok())
-            .map(str::to_owned)
-            .collect()
+    }
+
+    /// For a host wheel, what the versions of its selector begin with.
+    pub(super) fn selector_prefix(&self, selector: &str) -> Option<&str> {
+        let start = format!("{} == ", normalize(selector));
+        self.requirements()
+            .find_map(|it| it.strip_prefix(&start)?.strip_suffix(".*"))
     }
 
     /// The host's METADATA with these further `extras` and `requirements`.
@@ -236,6 +270,7 @@ impl Distribution {
         version: &str,
         summary: &str,
         requirements: &[String],
+        licence_files: &[(usize, &str)],
     ) -> String {
         let mut text = format!(
             "Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nSummary: {summary}\n"
@@ -247,6 +282,11 @@ impl Distribution {
                     .map(|value| format!("{field}: {value}\n")),
             );
         }
+        text.extend(
+            licence_files
+                .iter()
+                .map(|(_, file)| format!("License-File: {file}\n")),
+        );
         // A `Private ::` classifier keeps a wheel off PyPI, so the device wheels need it too.
         let private = self
             .metadata

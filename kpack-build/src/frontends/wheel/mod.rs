@@ -15,6 +15,7 @@ mod source;
 mod split;
 mod tags;
 mod unzipped;
+mod upload;
 mod write;
 
 pub(crate) use convention::Convention;
@@ -22,3 +23,4 @@ pub(crate) use metadata::name_token;
 pub use report::{Extra, WheelFile, WheelReport};
 pub(crate) use split::split;
 pub(crate) use unzipped::{as_tree, is_wheel, prune};
+pub(crate) use upload::Upload;

@@ -13,7 +13,7 @@ use crate::ops::pack::pack_files;
 use crate::output::Layout;
 use crate::report::{Outcome, Package, Report};
 use rayon::prelude::*;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub(super) struct Packed {
@@ -60,6 +60,27 @@ impl Packed {
             .packages
             .iter()
             .filter(|it| !it.name.is_host() && !it.files.is_empty())
+    }
+
+    /// The position of each licence file among the members, with its path in a folder `licenses`.
+    pub fn licence_files(&self) -> Vec<(usize, &str)> {
+        let mut files = BTreeMap::new();
+        for (index, member) in self.source.members.iter().enumerate() {
+            let Some(file) = self.distribution.in_dist_info(&member.name) else {
+                continue;
+            };
+            // Before metadata 2.4, they lay in the `.dist-info` itself.
+            let is_named = ["LICEN", "COPYING", "NOTICE"]
+                .iter()
+                .any(|start| file.to_ascii_uppercase().starts_with(start));
+            if is_named && !file.contains(char::is_control) {
+                files.insert(file.strip_prefix("licenses/").unwrap_or(file), index);
+            }
+        }
+        files
+            .into_iter()
+            .map(|(file, index)| (index, file))
+            .collect()
     }
 
     /// The error that says why the wheel has no device package.

@@ -2,17 +2,23 @@
 //! since `uv lock` reads only one wheel of a version.
 //!
 //! A plain install must work on every GPU, and an extra can only add requirements. So the host requires
-//! an empty selector, `<name>-device==S.*`. Its version S.1 requires every device wheel, and S.0 requires
-//! none. Installers take S.1, unless an extra pins S.0.
+//! a selector, `<name>-device==S.*`. Its versions S.0 and S.2 require every device wheel, and S.1 requires
+//! none. An installer takes the highest or the lowest, unless an extra pins S.1.
 
 use super::convention::Convention;
 use super::metadata::{ALL, normalize};
 use super::packed::Packed;
+use super::pyinstaller;
+use super::record::Digest;
 use super::report::Extra;
 use super::tags::Machines;
 use crate::config::{Audience, PackageName};
 use crate::report::Package;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// The last number of each version of the selector, and that of the one that requires nothing.
+pub(super) const SELECTOR_VERSIONS: [u8; 3] = [0, 1, 2];
+pub(super) const EMPTY_SELECTOR: u8 = 1;
 
 pub(super) struct Release<'a> {
     pub wheels: &'a [Packed],
@@ -150,7 +156,7 @@ impl<'a> Release<'a> {
         )
     }
 
-    /// What the selector's version S.1 requires.
+    /// What the full versions of the selector require.
     pub fn everything(&self) -> Vec<String> {
         self.extras[ALL]
             .iter()
@@ -159,7 +165,8 @@ impl<'a> Release<'a> {
     }
 
     /// The selector's name, and S. A digest after the release's own numbers keeps `S.*` from matching
-    /// the selector of any other release, such as 1.0.1 or 1.0rc1 for 1.0.
+    /// the selector of any other release, such as 1.0.1 or 1.0rc1 for 1.0. It follows all that the selector holds,
+    /// so that two different ones never have one name.
     pub fn selector(&self) -> Option<(String, String)> {
         let version = &self.wheels[0].distribution.version;
         let numbers = version
@@ -174,17 +181,29 @@ impl<'a> Release<'a> {
                 .parse::<u64>()
                 .ok()
         });
+        let name = normalize(&self.convention.device_prefix);
+        let host = &self.wheels[0];
+        let mut licences = Vec::new();
+        for (index, file) in host.licence_files() {
+            licences.push((file, host.digests[index].clone().map(Digest::text)));
+        }
+        let contents = (
+            env!("CARGO_PKG_VERSION"),
+            host.distribution
+                .part_metadata(&name, version, "", &self.everything(), &[]),
+            host.distribution.is_purelib,
+            pyinstaller::hooks(self, &name),
+            licences,
+        );
         let digest =
-            kpack_format::hash(format!("{version} {}", self.everything().join(" ")).as_bytes())
-                % 900_000_000
-                + 100_000_000;
+            kpack_format::hash(crate::fs::key(&contents).as_bytes()) % 900_000_000 + 100_000_000;
         let prefix: String = numbers
             .map(|it| format!("{it}."))
             .chain([digest.to_string()])
             .collect();
         self.convention
             .works_without_extra
-            .then(|| (normalize(&self.convention.device_prefix), prefix))
+            .then_some((name, prefix))
     }
 
     /// What each host wheel requires besides what it did.
@@ -200,7 +219,9 @@ impl<'a> Release<'a> {
                 selector
                     .iter()
                     .filter(|_| extra != ALL)
-                    .map(|(name, prefix)| format!("{name} == {prefix}.0; extra == \"{extra}\"")),
+                    .map(|(name, prefix)| {
+                        format!("{name} == {prefix}.{EMPTY_SELECTOR}; extra == \"{extra}\"")
+                    }),
             );
             all.extend(
                 packages
@@ -208,6 +229,27 @@ impl<'a> Release<'a> {
                     .map(|package| self.requirement(package, Some(extra))),
             );
         }
+        if self.convention.works_without_extra {
+            all.extend(self.requirements_of_members());
+        }
         all
+    }
+
+    /// A wheel may have extras for single processors already. A family's extra then requires what they do.
+    fn requirements_of_members(&self) -> BTreeSet<String> {
+        let mut requirements = BTreeSet::new();
+        for wheel in self.wheels {
+            for family in extras_of(wheel, self.convention) {
+                for member in family.processors.iter().map(|it| extra_name(it)) {
+                    for extra in [&family.name, ALL] {
+                        if member != extra {
+                            requirements
+                                .extend(wheel.distribution.requirements_moved(&member, extra));
+                        }
+                    }
+                }
+            }
+        }
+        requirements
     }
 }

@@ -58,6 +58,41 @@ pub struct Extra {
     pub packages: Vec<PackageName>,
 }
 
+impl WheelReport {
+    /// What the user of `extra` downloads for the platform of `input`.
+    fn download_size(&self, extra: &Extra) -> u64 {
+        let mut bytes = 0;
+        for wheel in self.wheels.iter().filter(|wheel| wheel.input == self.input) {
+            if wheel
+                .package
+                .as_ref()
+                .is_some_and(|it| it.is_host() || extra.packages.contains(it))
+            {
+                bytes += wheel.bytes;
+            }
+        }
+        bytes
+    }
+
+    /// Warns if the split costs every plain install, and saves no family's users as much as a quarter.
+    pub(super) fn note_small_gain(&mut self) {
+        let percents = || {
+            self.extras
+                .iter()
+                .map(|extra| 100 * self.download_size(extra) / self.bytes_before.max(1))
+        };
+        if let (Some(least @ 75..), Some(most)) = (percents().min(), percents().max()) {
+            // The notes on a tree speak of unpacked sizes.
+            self.contents
+                .notes
+                .retain(|note| !note.starts_with("splitting "));
+            self.contents.notes.push(format!(
+                "the split hardly pays: an extra downloads at least {least}% of the original, and a plain install {most}%"
+            ));
+        }
+    }
+}
+
 impl fmt::Display for WheelReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.contents.fmt_files(f)?;
@@ -82,12 +117,7 @@ impl fmt::Display for WheelReport {
         )?;
         writeln!(f, "A user of each extra now downloads:")?;
         let rows = self.extras.iter().map(|extra| {
-            let needed = own().filter(|it| {
-                it.package
-                    .as_ref()
-                    .is_some_and(|it| it.is_host() || extra.packages.contains(it))
-            });
-            let bytes: u64 = needed.map(|it| it.bytes).sum();
+            let bytes = self.download_size(extra);
             let members = Some(crate::report::text::joined(&extra.processors, " "))
                 .filter(|it| !extra.name.ends_with(it));
             [

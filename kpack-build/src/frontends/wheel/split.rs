@@ -7,6 +7,7 @@ use super::packed::Packed;
 use super::release::{Release, extras_of};
 use super::report::{WheelFile, WheelReport};
 use super::source::Source;
+use super::upload::PYPI_LIMIT;
 use super::{output, write};
 use crate::config::Settings;
 use crate::engine::OnProgress;
@@ -16,9 +17,6 @@ use crate::ops::packer::Packer;
 use crate::report::text::size;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
-
-/// PyPI takes no larger file, unless a project has asked for more.
-const PYPI_LIMIT: u64 = 100 << 20;
 
 impl Packer {
     /// Writes host wheels and device wheels to the folder `output`. `wheels` are all the wheels of one release.
@@ -148,7 +146,7 @@ pub(crate) fn split(
         .map(|it| it.0)
         .into_iter()
         .chain(release.devices.keys().map(|it| release.device_name(it)));
-    Ok(WheelReport {
+    let mut report = WheelReport {
         input: first.source.path.clone(),
         bytes_before: size_of(&first.source.path)?,
         extras: extras_of(first, &convention),
@@ -158,7 +156,11 @@ pub(crate) fn split(
             .collect(),
         wheels,
         contents,
-    })
+    };
+    if convention.works_without_extra {
+        report.note_small_gain();
+    }
+    Ok(report)
 }
 
 /// Fails unless the sorted `inputs` are the wheels of one release, and the real folder `output` spares them.
@@ -175,7 +177,11 @@ fn check(inputs: &[(Distribution, Source)], output: &Path, convention: &Conventi
             )
             .of_kind(ErrorKind::Occupied)
             .with_ways(&["Choose another output folder."]));
-        } else if !distribution.devices(&convention.device_prefix).is_empty() {
+        } else if !distribution.devices(&convention.device_prefix).is_empty()
+            || distribution
+                .selector_prefix(&convention.device_prefix)
+                .is_some()
+        {
             "it is split already".into()
         } else if (escape(&distribution.name), &distribution.version)
             != (escape(&first.name), &first.version)

@@ -1,5 +1,6 @@
 //! The parts of a wheel's file name, and the machines that its tags stand for.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 /// `NAME-VERSION(-BUILD)?-PYTHON-ABI-PLATFORM(-LABEL)?`, without the name. The label is a variant's (PEP 825).
@@ -44,6 +45,28 @@ impl Tags {
             abi: "none".into(),
             ..self.clone()
         }
+    }
+
+    /// The tags of a wheel for just the Pythons of `self` and `others`. A wheel for any Python would claim those of a
+    /// later run too, whose code may differ.
+    pub fn joined<'a>(&self, others: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let join = |field: fn(&Self) -> &str| {
+            let mut tags: BTreeSet<&str> = field(self).split('.').collect();
+            tags.extend(others.clone().flat_map(|other| field(other).split('.')));
+            Vec::from_iter(tags).join(".")
+        };
+        Self {
+            python: join(|tags| &tags.python),
+            abi: join(|tags| &tags.abi),
+            ..self.clone()
+        }
+    }
+
+    /// Whether a device wheel with these tags serves a host wheel with `host`.
+    pub fn serves(&self, host: &Self) -> bool {
+        *self == host.for_any_python()
+            || (self.for_any_python() == host.for_any_python()
+                && self.joined([host].into_iter()) == self.joined([].into_iter()))
     }
 
     /// The lines of a `WHEEL` file. Installers go by the file name, so these follow it.

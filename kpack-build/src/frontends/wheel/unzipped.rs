@@ -2,20 +2,21 @@
 
 use super::convention::Convention;
 use super::data_folder::place_of;
-use super::metadata::{Distribution, names};
+use super::metadata::{Distribution, escape};
 use super::report::WheelFile;
 use super::source::{Member, Source};
+use super::tags::Tags;
 use super::write::{self, Data, NewMember};
 use super::{output, scan};
 use crate::binary::Split;
 use crate::config::Settings;
 use crate::error::{At, Error, Result};
-use crate::fs::{parent, resolve, scratch_folder};
+use crate::fs::{entries, parent, resolve, scratch_folder};
 use crate::ops::pack::output_is_input;
 use crate::ops::prune::{Pruned, prune_copy};
 use crate::output::{Layout, TreeWriter};
 use rayon::prelude::*;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(crate) fn is_wheel(path: &Path) -> bool {
     path.extension().is_some_and(|it| it == "whl") && path.is_file()
@@ -29,6 +30,22 @@ fn unzip(source: &Source, host: &Distribution, folder: &Path) -> Result<()> {
             format!("{data}/{place}/{rest}")
         });
         scan::unzip(source, member, &folder.join(name))
+    })
+}
+
+/// The wheel of the distribution `name` among `files`, whose tags `suit`.
+pub(super) fn find_wheel<'a>(
+    files: &'a [PathBuf],
+    name: &str,
+    suit: impl Fn(&Tags) -> bool,
+) -> Option<&'a PathBuf> {
+    let start = format!("{}-", escape(name));
+    files.iter().find(|file| {
+        let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+        let stem = file_name
+            .strip_suffix(".whl")
+            .filter(|stem| stem.starts_with(&start));
+        stem.and_then(Tags::parse).is_some_and(|tags| suit(&tags))
     })
 }
 
@@ -47,10 +64,9 @@ pub(crate) fn as_tree<T>(
     );
     let (host, tree) = (Distribution::read(&source)?, scratch.path().join("tree"));
     unzip(&source, &host, &tree)?;
+    let beside = entries(parent(&std::path::absolute(path).at(path)?))?;
     for device in host.devices(&Convention::own(&host).device_prefix) {
-        let files = [host.tags.clone(), host.tags.for_any_python()]
-            .map(|tags| parent(path).join(names(&device, &tags).0 + ".whl"));
-        if let Some(file) = files.iter().find(|it| it.exists()) {
+        if let Some(file) = find_wheel(&beside, &device, |tags| tags.serves(&host.tags)) {
             unzip(&Source::open(file)?, &host, &tree)?;
         }
     }

@@ -89,7 +89,17 @@ pub(crate) fn verify_with(
 }
 
 impl Verification {
-    fn add(&mut self, kind: ProblemKind, error: Error) {
+    /// Adds the result for another tree, which was compared with no original.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.binaries += other.binaries;
+        self.fat_binaries += other.fat_binaries;
+        self.wrappers += other.wrappers;
+        self.archives += other.archives;
+        self.unneeded_archives.extend(other.unneeded_archives);
+        self.problems.extend(other.problems);
+    }
+
+    pub(crate) fn add(&mut self, kind: ProblemKind, error: Error) {
         self.problems.push(Problem::new(kind, error));
     }
 
