@@ -3,7 +3,7 @@
 //! Each piece is deflated alone and ends in a sync flush, so the next can follow it. The result is one
 //! ordinary stream, whose bytes do not depend on the number of threads.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use fs_err::File;
@@ -80,6 +80,12 @@ impl<W: Write> Write for Deflater<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+impl From<zip::result::ZipError> for Error {
+    fn from(error: zip::result::ZipError) -> Self {
+        Self::new(error)
     }
 }
 

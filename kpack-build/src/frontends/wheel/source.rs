@@ -203,9 +203,3 @@ impl Seek for SharedFile {
         Ok(self.position)
     }
 }
-
-impl From<zip::result::ZipError> for Error {
-    fn from(error: zip::result::ZipError) -> Self {
-        Self::new(error)
-    }
-}
