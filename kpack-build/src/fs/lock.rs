@@ -46,7 +46,7 @@ impl Lock {
     }
 
     /// A scratch folder inside the locked one. Those that killed runs have left are removed first.
-    pub fn scratch(&mut self) -> Result<tempfile::TempDir> {
+    pub fn scratch(&mut self) -> Result<super::Scratch> {
         super::staged::sweep(&self.folder)?;
         super::staged::scratch_folder(self.scratch_parent.insert(self.folder.clone()))
     }

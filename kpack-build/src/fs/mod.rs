@@ -35,7 +35,7 @@ pub(crate) use paths::{join, parent, portable, resolve};
 pub(crate) use phase::Phase;
 pub(crate) use replace::remove_file;
 pub(crate) use reserved::{INDEX, RECORD, is_reserved};
-pub(crate) use staged::scratch_folder;
+pub(crate) use staged::{Scratch, scratch_folder};
 pub(crate) use staged::{Staged, sweep, write_if_changed};
 pub(crate) use stat::{Kind, Stat};
 pub(crate) use threads::with_threads;

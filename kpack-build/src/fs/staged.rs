@@ -1,7 +1,7 @@
 //! Files that appear whole or not at all.
 
 use super::digest::key;
-use super::folders::entries;
+use super::folders::{entries, set_mode};
 use super::input::Input;
 use super::paths::parent;
 use super::replace::{remove_file, replace};
@@ -82,9 +82,36 @@ impl Staged {
     }
 }
 
-/// A scratch folder in `folder`. It is removed when the value is dropped, or by the next [`sweep`].
-pub(crate) fn scratch_folder(folder: &Path) -> Result<tempfile::TempDir> {
-    builder().tempdir_in(folder).at(folder)
+/// A scratch folder. It is removed when the value is dropped, or by the next [`sweep`].
+#[derive(Debug)]
+pub(crate) struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove_tree(&self.0);
+    }
+}
+
+pub(crate) fn scratch_folder(folder: &Path) -> Result<Scratch> {
+    Ok(Scratch(builder().tempdir_in(folder).at(folder)?.keep()))
+}
+
+/// A copy of the user's tree may have folders that are read-only.
+fn remove_tree(root: &Path) -> io::Result<()> {
+    fs::remove_dir_all(root).or_else(|_| {
+        for entry in walkdir::WalkDir::new(root).into_iter().flatten() {
+            if entry.file_type().is_dir() {
+                let _ = set_mode(entry.path(), 0o700);
+            }
+        }
+        fs::remove_dir_all(root)
+    })
 }
 
 /// Removes the temporary files that a killed run left in `folder`. The caller must hold the output's lock.
@@ -92,7 +119,7 @@ pub(crate) fn sweep(folder: &Path) -> Result<()> {
     for path in entries(folder)?.iter().filter(|path| is_temporary(path)) {
         let is_folder = path.symlink_metadata().at(path)?.is_dir();
         if is_folder {
-            fs::remove_dir_all(path)
+            remove_tree(path)
         } else {
             remove_file(path)
         }

@@ -299,7 +299,7 @@ impl TreeWriter {
     }
 
     /// A folder for work whose results are then added. It is on the output's file system.
-    pub fn scratch(&mut self) -> Result<tempfile::TempDir> {
+    pub fn scratch(&mut self) -> Result<fs::Scratch> {
         match &mut self.lock {
             Some(lock) => lock.scratch(),
             None => fs::scratch_folder(&fs::resolve(&std::env::temp_dir())?),
