@@ -58,17 +58,21 @@ function Move-Entry([string] $Source, [string] $Target) {
     }
 }
 
-# The entries below a folder as paths from it, each folder before its files.
-function Get-Listing([string] $Folder, [string] $Start = '.') {
+# The entries below a folder as paths from it, each folder before its files. A folder ends in a slash.
+function Get-Listing([string] $Folder, [string] $Start = './') {
     foreach ($entry in [IO.DirectoryInfo]::new($Folder).GetFileSystemInfos()) {
-        "$Start/$($entry.Name)"
         $isLink = $entry.Attributes -band [IO.FileAttributes]::ReparsePoint
-        if ($entry -is [IO.DirectoryInfo] -and -not $isLink) { Get-Listing $entry.FullName "$Start/$($entry.Name)" }
+        if ($entry -is [IO.DirectoryInfo] -and -not $isLink) {
+            "$Start$($entry.Name)/"
+            Get-Listing $entry.FullName "$Start$($entry.Name)/"
+        } else {
+            "$Start$($entry.Name)"
+        }
     }
 }
 
 function Join-Listed([string] $Folder, [string] $Path) {
-    [IO.Path]::Combine($Folder, $Path.Substring(2).Replace('/', [IO.Path]::DirectorySeparatorChar))
+    [IO.Path]::Combine($Folder, $Path.Substring(2).TrimEnd('/').Replace('/', [IO.Path]::DirectorySeparatorChar))
 }
 
 # Each of AMD's tools prints a line for each GPU that ends in its target. The last comes with the Radeon driver.
@@ -91,33 +95,45 @@ function Get-GpuName([string[]] $Text) {
     $Text -split '[,;\s]' | ForEach-Object { ($_ -replace ':.*').ToLowerInvariant() } | Where-Object { $_ } | Sort-Object -Unique
 }
 
-# The packages for these GPUs. It fails unless one of the required ones is served.
-function Select-Package([string[]] $Gpus, [string[]] $Required) {
+# What the release has for a GPU, if anything.
+function Get-Choice([string] $Name) {
+    if ($Name -eq 'all') { return @{ needs = $Release.all_packages; is_complete = $true } }
+    if ($Name -eq 'none') { return @{ needs = @(); is_complete = $true } }
+    $choice = Get-Field $Release.choices $Name
+    if (-not $choice) { $choice = Get-Field $Release.choices ($Name -replace '-debug$') }
+    if (-not $choice -and $Name.StartsWith('gfx')) { $choice = Get-Field $Release.choices 'amdgcnspirv' }
+    $choice
+}
+
+# The GPUs to install for. Those of an earlier install stay.
+function Select-Gpu {
+    if (-not $Release.has_gpu_code) { return 'none' }
+    $named = @(Get-GpuName $Gpu)
+    $found = @(if ($named) { $named } else { Find-Gpu })
     $offered = $Release.gpus_of_release
-    if (-not $Gpus) {
-        Write-Line 'No AMD GPU was found, so the code of all GPUs is installed.'
-        Write-Line "For less, pass -Gpu with one of: $offered"
-        return $Release.all_packages
-    }
-    $needs = @()
-    $isServed = $false
-    foreach ($name in $Gpus) {
-        $choice = Get-Field $Release.choices $name
-        if (-not $choice -and $name.StartsWith('gfx')) { $choice = Get-Field $Release.choices 'amdgcnspirv' }
-        if ($name -eq 'all') {
-            $needs += $Release.all_packages
-        } elseif ($choice) {
-            if (-not $choice.is_complete) { Write-Line "Only a part of $($Release.name) has code for $name. All of it has code for: $offered" }
-            $needs += $choice.needs
-        } elseif ($name -ne 'none') {
+    $gpus = @(foreach ($name in Get-GpuName ($found + @(Read-List ([IO.Path]::Combine($State, 'gpus'))))) {
+        $choice = Get-Choice $name
+        if (-not $choice) {
             Write-Line "$($Release.name) has no code for $name. It has code for: $offered"
             continue
         }
-        if (-not $Required -or $Required -contains $name) { $isServed = $true }
+        if (-not $choice.is_complete) { Write-Line "Only a part of $($Release.name) has code for $name. All of it has code for: $offered" }
+        $name
+    })
+    if (($named -and -not @($gpus | Where-Object { $named -contains $_ })) -or ($found -and -not $gpus)) {
+        throw 'nothing was installed. To install without GPU code, pass -Gpu none'
     }
-    if (-not $isServed) { throw 'nothing was installed. To install without GPU code, pass -Gpu none' }
+    $gpus
+}
+
+function Select-Package([string[]] $Gpus) {
+    if (-not $Gpus) {
+        Write-Line 'No AMD GPU was found, so the code of all GPUs is installed.'
+        Write-Line "For less, pass -Gpu with one of: $($Release.gpus_of_release)"
+        return $Release.all_packages
+    }
     # The binaries come last, so that each finds its code at any moment.
-    @($needs | Where-Object { $_ -ne 'host' } | Select-Object -Unique) + 'host'
+    @($Gpus | ForEach-Object { (Get-Choice $_).needs } | Where-Object { $_ -ne 'host' } | Select-Object -Unique) + 'host'
 }
 
 # Whether the package is installed as this release has it. Nothing is certain after a run that was killed.
@@ -173,9 +189,13 @@ function Expand-Package([string] $Package) {
         & tar -xf $source -C $folder
         if ($LASTEXITCODE -ne 0) { throw "cannot unpack $($download.file)" }
     }
+    # Every release has the same times, by which Python would take a changed file for the old one.
+    foreach ($file in [IO.Directory]::GetFiles($folder, '*', 'AllDirectories')) {
+        try { [IO.File]::SetLastWriteTimeUtc($file, [DateTime]::UtcNow) } catch { Write-Verbose "$file keeps its time" }
+    }
 }
 
-# Puts one unpacked entry in place, and notes each rename in the journal. A DLL that is in use can be renamed.
+# Puts one unpacked entry in place, and first notes each rename in the journal. A DLL that is in use can be renamed.
 function Install-Entry([string] $Package, [string] $Path, [object] $Earlier, [object] $Journal) {
     $new = Join-Listed ([IO.Path]::Combine($Work, 'files', $Package)) $Path
     $old = Join-Listed $Prefix $Path
@@ -183,17 +203,17 @@ function Install-Entry([string] $Package, [string] $Path, [object] $Earlier, [ob
     if (-not (Test-Entry $new)) { return }
     if ([IO.Directory]::Exists($old)) {
         if ([IO.Directory]::Exists($new)) { return }
-        if (Get-Listing $old $Path | Where-Object { -not $Earlier.Contains($_) }) { throw "$old is in the way of a file" }
-    } elseif ([IO.Directory]::Exists($new) -and [IO.File]::Exists($old) -and -not $Earlier.Contains($Path)) {
+        if (Get-Listing $old "$Path/" | Where-Object { -not $Earlier.Contains($_) }) { throw "$old is in the way of a file" }
+    } elseif ([IO.Directory]::Exists($new) -and [IO.File]::Exists($old) -and -not $Earlier.Contains($Path.TrimEnd('/'))) {
         throw "$old is in the way of a folder"
     }
     if (Test-Entry $old) {
         $aside = [IO.Path]::Combine($Work, "undo-$($Journal.Count)")
-        Move-Entry $old $aside
         $Journal.Push(@($aside, $old))
+        Move-Entry $old $aside
     }
-    Move-Entry $new $old
     $Journal.Push(@($old, $new))
+    Move-Entry $new $old
 }
 
 # Records what is installed now, and removes what only earlier runs have installed.
@@ -206,24 +226,27 @@ function Complete-Install([string[]] $Packages, [hashtable] $Lists, [string[]] $
         [IO.File]::WriteAllLines([IO.Path]::Combine($State, "$package.sha256"), [string[]] (Get-Field $Release.packages $package).sha256)
     }
     [IO.File]::WriteAllLines([IO.Path]::Combine($State, 'gpus'), $Gpus)
-    $Earlier.ExceptWith([string[]] @(Get-StateFile '*.list' | ForEach-Object { Read-List $_ }))
+    # Another product may have installed the same path.
+    $current = [IO.Directory]::GetDirectories([IO.Path]::GetDirectoryName($State)) | ForEach-Object { [IO.Directory]::GetFiles($_, '*.list') }
+    $Earlier.ExceptWith([string[]] @($current | ForEach-Object { Read-List $_ }))
+    $removed = 0
     foreach ($path in $Earlier | Sort-Object -Property Length -Descending) {
         $stale = Join-Listed $Prefix $path
-        if ([IO.File]::Exists($stale)) {
+        if ($path.EndsWith('/')) {
+            $isRealFolder = [IO.Directory]::Exists($stale) -and -not ([IO.File]::GetAttributes($stale) -band [IO.FileAttributes]::ReparsePoint)
+            if ($isRealFolder -and -not [IO.Directory]::GetFileSystemEntries($stale)) { [IO.Directory]::Delete($stale) }
+        } elseif ([IO.File]::Exists($stale)) {
             Move-Entry $stale ([IO.Path]::Combine($Work, [Guid]::NewGuid().ToString('N')))
-        } elseif ([IO.Directory]::Exists($stale) -and -not [IO.Directory]::GetFileSystemEntries($stale)) {
-            [IO.Directory]::Delete($stale)
+            $removed++
         }
     }
+    if ($removed) { Write-Line "Removed files that only an earlier release of $($Release.product) had: $removed" }
     Get-StateFile 'pending-*' | ForEach-Object { [IO.File]::Delete($_) }
 }
 
 function Install-Release {
-    $named = @(Get-GpuName $Gpu)
-    $found = if ($named) { $named } else { @(Find-Gpu) }
-    # The GPUs of an earlier install stay.
-    $gpus = @(Get-GpuName (@($found) + @(Read-List ([IO.Path]::Combine($State, 'gpus')))))
-    $packages = @(Select-Package $gpus $named)
+    $gpus = @(Select-Gpu)
+    $packages = @(Select-Package $gpus)
     $changed = @($packages | Where-Object { -not (Test-Current $_) })
     [void] [IO.Directory]::CreateDirectory($Work)
     $lists = @{}
@@ -246,7 +269,9 @@ function Install-Release {
         $isPlaced = $true
     } finally {
         if (-not $isPlaced) {
-            foreach ($rename in $journal) { Move-Entry $rename[0] $rename[1] }
+            foreach ($rename in $journal) {
+                if (Test-Entry $rename[0]) { Move-Entry $rename[0] $rename[1] }
+            }
             [IO.File]::Delete($pending)
         }
     }
@@ -256,11 +281,12 @@ function Install-Release {
 
 $ownFolders = @($State, [IO.Path]::GetDirectoryName($State))
 if (-not [IO.Directory]::Exists($Prefix)) { $ownFolders += $Prefix }
+$status = 1
 try {
     Install-Release
+    $status = 0
 } catch {
     Write-Line "error: $($_.Exception.GetBaseException().Message)"
-    exit 1
 } finally {
     if ([IO.Directory]::Exists($State)) {
         foreach ($folder in [IO.Directory]::GetDirectories($State, 'work-*')) {
@@ -270,4 +296,6 @@ try {
     foreach ($folder in $ownFolders) {
         if ([IO.Directory]::Exists($folder) -and -not [IO.Directory]::GetFileSystemEntries($folder)) { [IO.Directory]::Delete($folder) }
     }
+    # After Ctrl-C, only this block runs.
+    if ($status) { exit $status }
 }

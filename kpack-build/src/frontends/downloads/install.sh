@@ -8,6 +8,7 @@ export LC_ALL=C
 name=app-1.0
 product=app
 format=tar.xz
+has_gpu_code=yes
 gpus_of_release=gfx1100
 all_packages='gfx1100 host'
 describe_package() { file='' url_path='' sha256='' size=''; }
@@ -47,6 +48,8 @@ read_arguments() {
     esac
   done
   if [ -z "$from" ] || [ -z "$prefix" ]; then usage >&2; exit 2; fi
+  # The shell leaves the tilde in --prefix=~/app.
+  case $prefix in \~/*) prefix=$HOME/${prefix#??} ;; esac
   case $from in /* | *://*) ;; *) from=$PWD/$from ;; esac
   case $prefix in /*) ;; *) prefix=$PWD/$prefix ;; esac
   state=$prefix/.kpack-install/$product
@@ -98,42 +101,58 @@ names_in() {
   tr ',;\t\r ' '\n' | tr '[:upper:]' '[:lower:]' | sed -e 's/:.*//' -e '/^$/d' | sort -u
 }
 
+# Sets `needs` and `is_complete`, unless the release has nothing for GPU.
+describe_choice() { # GPU
+  is_complete=yes
+  case $1 in
+    all) needs=$all_packages ;;
+    none) needs=host ;;
+    *-debug) describe_gpu "$1" || describe_gpu "${1%-debug}" ;;
+    gfx*) describe_gpu "$1" || describe_gpu amdgcnspirv ;;
+    *) describe_gpu "$1" ;;
+  esac
+}
+
+# Adds GPU to `gpus` and what it needs to `packages`, or says that there is nothing for it.
+add_choice() {
+  if ! describe_choice "$1"; then
+    say "$name has no code for $1. It has code for: $gpus_of_release"
+    return 1
+  fi
+  [ -n "$is_complete" ] || say "Only a part of $name has code for $1. All of it has code for: $gpus_of_release"
+  gpus="$gpus $1"
+  for package in $needs; do
+    [ "$package" = host ] || is_among "$package" "$packages" || packages="$packages $package"
+  done
+}
+
 # Sets `gpus` and `packages`. The GPUs of an earlier install stay.
 choose_packages() {
+  gpus='' packages=''
+  if [ -z "$has_gpu_code" ]; then
+    packages=host
+    return
+  fi
   found=$named
   [ -n "$found" ] || found=$(gpus_of_driver)
   [ -n "$found" ] || found=$(gpus_of_tools)
   found=$(printf '%s\n' "$found" | names_in)
-  gpus=$({ printf '%s\n' "$found"; cat "$state/gpus" 2>/dev/null || true; } | names_in)
-  if [ -z "$gpus" ]; then
+  earlier_gpus=$(cat "$state/gpus" 2>/dev/null || true)
+  set -f
+  for gpu in $found; do add_choice "$gpu" || true; done
+  gpus_found=$gpus
+  for gpu in $earlier_gpus; do is_among "$gpu" "$gpus" || add_choice "$gpu" || true; done
+  set +f
+  if [ -n "$named" ] && [ -z "$gpus_found" ] || { [ -n "$found" ] && [ -z "$gpus" ]; }; then
+    fail "nothing was installed. To install without GPU code, pass --gpu none"
+  elif [ -z "$gpus" ]; then
     say "No AMD GPU was found, so the code of all GPUs is installed."
     say "For less, pass --gpu with one of: $gpus_of_release"
     packages=$all_packages
-    return
+  else
+    # The binaries come last, so that each finds its code at any moment.
+    packages="$packages host"
   fi
-
-  packages='' is_served=''
-  set -f
-  for gpu in $gpus; do
-    if [ "$gpu" = all ]; then
-      needs=$all_packages
-    elif [ "$gpu" = none ]; then
-      needs=host
-    elif describe_gpu "$gpu" || { [ "${gpu#gfx}" != "$gpu" ] && describe_gpu amdgcnspirv; }; then
-      [ -n "$is_complete" ] || say "Only a part of $name has code for $gpu. All of it has code for: $gpus_of_release"
-    else
-      say "$name has no code for $gpu. It has code for: $gpus_of_release"
-      continue
-    fi
-    if [ -z "$named" ] || printf '%s\n' "$found" | grep -Fqx -e "$gpu"; then is_served=yes; fi
-    for package in $needs; do
-      [ "$package" = host ] || is_among "$package" "$packages" || packages="$packages $package"
-    done
-  done
-  set +f
-  [ -n "$is_served" ] || fail "nothing was installed. To install without GPU code, pass --gpu none"
-  # The binaries come last, so that each finds its code at any moment.
-  packages="$packages host"
 }
 
 # Whether `package` is installed as this release has it. Nothing is certain after a run that was killed.
@@ -176,6 +195,12 @@ unpack() { # FILE, into the current folder
   esac
 }
 
+# Prints all below FOLDER. A folder ends in a slash, so that the user's symlink in its place is never taken for ours.
+list() {
+  find "$1" ! -type d
+  find "$1" -type d ! -name . | sed 's|$|/|'
+}
+
 # Gets `package`, checks it, and unpacks and lists it in the work folder.
 fetch() {
   say "Getting $file ($size)"
@@ -188,8 +213,9 @@ fetch() {
   mkdir "$work/files/$package"
   (cd "$work/files/$package" && unpack "$source") || fail "cannot unpack $file"
   rm -f "$work/download"
-  find "$work/files/$package" -type d -exec chmod u+w {} +
-  (cd "$work/files/$package" && find . ! -name .) | sort >"$work/$package.list"
+  # Every release has the same times, by which Python and make would take a changed file for the old one.
+  find "$work/files/$package" -type f -exec touch {} +
+  (cd "$work/files/$package" && list .) | sort >"$work/$package.list"
   printf '%s\n' "$sha256" >"$work/$package.sha256"
 }
 
@@ -199,7 +225,7 @@ without() { sort -r - "$1" "$1" | uniq -u; }
 is_ours() { grep -Fqx -e "$1" "$work/earlier"; }
 
 holds_only_ours() { # FOLDER
-  [ -z "$(cd "$prefix" && find "$1" | without "$work/earlier")" ]
+  [ -z "$(cd "$prefix" && list "$1" | without "$work/earlier")" ]
 }
 
 # Puts the unpacked file or folder `path` of `package` in place, in a way that `undo` can take back.
@@ -266,28 +292,31 @@ finish() {
   for package in $changed; do
     mv -f "$work/$package.list" "$work/$package.sha256" "$state"
   done
-  printf '%s\n' "$gpus" >"$state/gpus"
-  cat "$state"/*.list >"$work/current"
+  printf '%s\n' "$gpus" | names_in >"$state/gpus"
+  # Another product may have installed the same path.
+  cat "$prefix"/.kpack-install/*/*.list >"$work/current"
   without "$work/current" <"$work/earlier" >"$work/stale"
   while IFS= read -r path; do
     if leads_through_new_link; then
       continue
-    elif is_real_folder "$prefix/$path"; then
-      rmdir "$prefix/$path" 2>/dev/null || true
-    elif exists "$prefix/$path"; then
+    elif [ "$path" != "${path%/}" ]; then
+      rmdir "$prefix/${path%/}" 2>/dev/null || true
+    elif exists "$prefix/$path" && ! is_real_folder "$prefix/$path"; then
       rm -f "$prefix/$path"
+      removed=$((removed + 1))
     fi
   done <"$work/stale"
+  [ $removed = 0 ] || say "Removed files that only an earlier release of $product had: $removed"
   rm -f "$state"/pending-*
 }
 
 main() {
   read_arguments "$@"
   choose_packages
-  is_placing='' is_new_prefix='' steps=0 changed='' run=1
+  is_placing='' is_new_prefix='' steps=0 removed=0 changed='' run=1
   [ -d "$prefix" ] || is_new_prefix=yes
   trap clean_up EXIT
-  trap 'exit 1' HUP INT TERM
+  trap 'exit 1' HUP INT QUIT TERM
   rm -rf "$work"
   mkdir -p "$work/files" "$work/undo"
   for package in $packages; do
@@ -299,18 +328,21 @@ main() {
   done
 
   # From here on it is only renames. A list that is pending tells a later run what a killed one may have left.
-  trap '' HUP INT TERM
+  trap '' HUP INT QUIT TERM
   { cat "$state"/*.list "$state"/pending-* 2>/dev/null || true; } | sort -u >"$work/earlier"
   (cd "$work/files" && find . -type l) | sed 's|^\./[^/]*|.|' >"$work/links"
   while [ -e "$state/pending-$run" ]; do run=$((run + 1)); done
   is_placing=yes
   cat "$work/earlier" "$work"/*.list >"$state/pending-$run" 2>/dev/null || true
   for package in $changed; do
-    while IFS= read -r path; do place; done <"$work/$package.list"
+    while IFS= read -r path; do
+      path=${path%/}
+      place
+    done <"$work/$package.list"
   done
   is_placing=''
   finish
-  say "$name is installed in $prefix, with the packages: ${packages# }"
+  say "$name is installed in ${prefix#"$PWD"/}, with the packages: ${packages# }"
 }
 
 main "$@"
