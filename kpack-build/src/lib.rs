@@ -51,7 +51,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use frontends::build_script::{Build, Installed};
 #[cfg(feature = "downloads")]
 pub use frontends::downloads::{
-    Download, DownloadFormat, DownloadIndex, Downloads, ProcessorDownloads,
+    Download, DownloadFormat, DownloadIndex, Downloads, ProcessorDownloads, Release,
 };
 #[cfg(feature = "wheel")]
 pub use frontends::wheel::{Extra, WheelFile, WheelReport};

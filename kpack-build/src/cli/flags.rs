@@ -2,7 +2,7 @@
 
 use crate::config::{DebugData, Given, Settings, local_gpus};
 use crate::error::Result;
-use crate::frontends::downloads::{DownloadFormat, Draft};
+use crate::frontends::downloads::{DownloadFormat, Draft, Release};
 use crate::report::text::joined;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, value_parser};
@@ -119,14 +119,21 @@ pub(super) struct DownloadFlags {
     /// What the names of those files begin with, such as app-1.0
     #[arg(long, requires = "format")]
     name: Option<String>,
+    /// The installer replaces earlier releases of this product [default: the name without its version]
+    #[arg(long, requires = "format", value_name = "NAME")]
+    product: Option<String>,
 }
 
 impl DownloadFlags {
     /// `None` if the packages are to be folders.
     pub fn draft(&self, settings: &Settings, output: &Path) -> Result<Option<Draft>> {
-        match (self.format, &self.name) {
-            (Some(format), Some(name)) => Draft::open(settings, output, format, name).map(Some),
-            _ => Ok(None),
+        let (Some(format), Some(name)) = (self.format, &self.name) else {
+            return Ok(None);
+        };
+        let mut release = Release::new(name, format);
+        if let Some(product) = &self.product {
+            release = release.product(product);
         }
+        Draft::open(settings, output, release).map(Some)
     }
 }

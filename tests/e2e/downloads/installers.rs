@@ -252,6 +252,33 @@ fn it_says_what_it_has_for_other_gpus(shell: Shell) {
     machine.assert_has_only("host instinct");
 }
 
+fn what_else_is_in_the_prefix_stays(shell: Shell) {
+    let machine = Machine::new(shell);
+    let project = &machine.project;
+    project.sh("mkdir -p fat/man 'my app/lib64' 'my app/pages'; touch fat/man/a.1 fat/LICENSE 'my app/lib64/other.so'
+        ln -s lib64 'my app/lib'; ln -s pages 'my app/man'");
+    machine.release("1.0");
+    machine.install("", "radeon,gfx11OO");
+    // A product of its own, whose binary stays fat.
+    project.sh(
+        "mv fat app; mkdir fat; touch fat/LICENSE; cp app/bin/case.dll fat/plugin.dll
+        mv kpack.toml app.toml; echo 'exclude = [\"**\"]' >kpack.toml",
+    );
+    machine.release("1.0-h264");
+    assert_eq!(machine.install("", "gfx1100"), ["host"]);
+
+    project.sh(
+        "rm -r fat app/man app/LICENSE; mv app fat; mv app.toml kpack.toml; touch stamp; sleep 0.1",
+    );
+    machine.release("1.1");
+    let (is_done, printed) = machine.try_install("", "");
+    assert!(is_done && !printed.contains("gfx11oo"), "{printed}");
+    project.sh(
+        "cd my?app; test -L lib; test -L man; ls LICENSE plugin.dll lib/other.so; test ! -e man/a.1
+        test one -nt ../stamp; kpack-build doctor lib64/libsample.so.1.0 --gpu gfx1100",
+    );
+}
+
 macro_rules! with_each_shell {
     ($($test:ident),*) => {$(
         mod $test {
@@ -270,7 +297,8 @@ macro_rules! with_each_shell {
 with_each_shell!(
     an_upgrade_fetches_and_removes_only_what_it_must,
     a_failure_leaves_the_old_version,
-    it_says_what_it_has_for_other_gpus
+    it_says_what_it_has_for_other_gpus,
+    what_else_is_in_the_prefix_stays
 );
 
 #[test]

@@ -243,3 +243,15 @@ fn a_merge_and_cargo_write_downloads_too() {
         "saxpy returned 0",
     );
 }
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_read_only_folder_stops_nobody() {
+    let project = application();
+    project.sh(r#"chmod -R a-w fat/share; chmod a+rwx .; chmod -R a+rX fat; cp $(command -v kpack-build) .
+        as_user() { if [ $(id -u) = 0 ]; then setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; else "$@"; fi; }
+        for run in 1 2; do as_user ./kpack-build split fat --output out --format tar.gz --name app-1 --product other; done
+        as_user busybox sh out/install.sh --from out --prefix app --gpu none
+        test -d app/.kpack-install/other; chmod -R u+w fat"#);
+    assert!(!project.sh("ls -A out").contains(".kpack-tmp"));
+}

@@ -134,7 +134,7 @@ impl Contents<'_> {
         let mut first_names = HashMap::new();
         for input in self.inputs {
             let mut header = tar::Header::new_gnu();
-            header.set_mode(input.stat.mode);
+            header.set_mode(mode_of(input));
             header.set_mtime(TIME);
             header.set_uid(0);
             header.set_gid(0);
@@ -176,7 +176,7 @@ impl Contents<'_> {
         let options = |input: &Input| {
             let options = SimpleFileOptions::default().system(System::Unix);
             options
-                .unix_permissions(input.stat.mode)
+                .unix_permissions(mode_of(input))
                 .last_modified_time(DateTime::default())
         };
         let deflate = |input: &Input| {
@@ -216,6 +216,14 @@ impl Contents<'_> {
         }
         zip.finish()?;
         Ok(())
+    }
+}
+
+/// Some tools cannot unpack into a folder that is read-only.
+fn mode_of(input: &Input) -> u32 {
+    match input.stat.kind {
+        Kind::Folder => input.stat.mode | 0o700,
+        _ => input.stat.mode,
     }
 }
 

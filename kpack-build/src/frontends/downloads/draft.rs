@@ -1,14 +1,15 @@
 //! The steps of writing downloads: a command fills a scratch folder with packages, and each then becomes a file.
 
-use super::container::{Contents, DownloadFormat};
+use super::container::Contents;
 use super::index::{Download, DownloadIndex};
 use super::installers::Installer;
+use super::release::Release;
 use super::report::Downloads;
 use crate::binary::Format;
 use crate::config::{HOST, PackageName, Settings};
 use crate::engine::{Delivery, Job, OnProgress, Progress};
 use crate::error::{At, Error, Result};
-use crate::fs::{INDEX, Input, Kind, Phase, Staged, Tree, resolve};
+use crate::fs::{INDEX, Input, Kind, Phase, Scratch, Staged, Tree, resolve};
 use crate::ops::merge::merge;
 use crate::ops::pack::pack_through;
 use crate::ops::packer::Packer;
@@ -24,9 +25,10 @@ impl Packer {
     /// index and installers beside them. The progress starts anew when the files are compressed.
     ///
     /// ```no_run
-    /// use kpack_build::{DownloadFormat, Packer};
+    /// use kpack_build::{DownloadFormat, Packer, Release};
     ///
-    /// let downloads = Packer::default().split_to_downloads("install", "release", DownloadFormat::TarXz, "app-1.0")?;
+    /// let release = Release::new("app-1.0", DownloadFormat::TarXz);
+    /// let downloads = Packer::default().split_to_downloads("install", "release", &release)?;
     /// println!("{downloads}");
     /// # Ok::<(), kpack_build::Error>(())
     /// ```
@@ -34,12 +36,11 @@ impl Packer {
         &self,
         tree: impl AsRef<Path>,
         output: impl AsRef<Path>,
-        format: DownloadFormat,
-        name: &str,
+        release: &Release,
     ) -> Result<Downloads> {
         let (tree, output) = (tree.as_ref(), output.as_ref());
         self.run(|settings, on_progress| {
-            let mut draft = Draft::open(settings, output, format, name)?;
+            let mut draft = Draft::open(settings, output, release.clone())?;
             draft.split(tree, on_progress)?;
             draft.finish(on_progress)
         })
@@ -48,10 +49,9 @@ impl Packer {
 
 /// A release that is being written. The fields are dropped in this order, so that a failed run leaves nothing behind.
 pub(crate) struct Draft {
-    scratch: tempfile::TempDir,
+    scratch: Scratch,
     writer: TreeWriter,
-    name: String,
-    format: DownloadFormat,
+    release: Release,
     /// For the command that fills the scratch folder, which even a dry run does.
     pub settings: Settings,
     /// That command's report.
@@ -60,20 +60,14 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// `output` may hold other releases too.
-    pub fn open(
-        settings: &Settings,
-        output: &Path,
-        format: DownloadFormat,
-        name: &str,
-    ) -> Result<Self> {
-        check_name(name)?;
-        let layout = Layout::release(&resolve(output)?, Some(name.to_owned()));
+    pub fn open(settings: &Settings, output: &Path, release: Release) -> Result<Self> {
+        release.check()?;
+        let layout = Layout::release(&resolve(output)?, Some(release.name.clone()));
         let mut writer = TreeWriter::open(layout, settings)?;
         Ok(Self {
             scratch: writer.scratch()?,
             writer,
-            name: name.to_owned(),
-            format,
+            release,
             settings: Settings {
                 dry_run: false,
                 ..settings.clone()
@@ -92,7 +86,7 @@ impl Draft {
     }
 
     pub fn delivery(&self) -> Delivery {
-        Delivery::Downloads(self.format.best_archives())
+        Delivery::Downloads(self.release.format.best_archives())
     }
 
     pub fn split(&mut self, tree: &Path, on_progress: &OnProgress) -> Result<()> {
@@ -121,12 +115,12 @@ impl Draft {
         let package_index = Index::read(&folder.join(INDEX))?;
         let packages = list_packages(&folder, &package_index)?;
         let files = self.compress(&packages, &package_index, on_progress)?;
-        let index = DownloadIndex::new(&self.name, self.format, files, &folder, &package_index)?;
+        let index = DownloadIndex::new(&self.release, files, &folder, &package_index)?;
 
         let installer = Installer::new(&index);
         let json = serde_json::to_string_pretty(&index).map_err(Error::new)? + "\n";
         let mut texts = vec![
-            (format!("{}.json", self.name), json),
+            (format!("{}.json", self.release.name), json),
             ("install.sh".into(), installer.shell_script()),
         ];
         if has_windows_binary(&packages[0].1) {
@@ -169,14 +163,14 @@ impl Draft {
         let progress = &Progress::new(on_progress, total);
         let cores = rayon::current_num_threads() as u64;
         let write = |(package, contents): (&PackageName, Contents<'_>)| {
-            let file = format!("{}-{package}.{}", self.name, self.format);
+            let file = format!("{}-{package}.{}", self.release.name, self.release.format);
             let path = self.scratch.path().join(&file);
             let threads = (2 * cores * contents.size())
                 .div_ceil(total.max(1))
                 .clamp(1, cores);
             let named = self.writer.layout.output().join(&file);
             contents
-                .write(self.format, &path, threads as u32)
+                .write(self.release.format, &path, threads as u32)
                 .at(&named)?;
             let mut hasher = Sha256::new();
             let bytes =
@@ -202,19 +196,6 @@ impl Draft {
         files.sort_by_key(|download| (!download.package.is_host(), download.package.clone()));
         Ok(files)
     }
-}
-
-fn check_name(name: &str) -> Result<()> {
-    if name.is_empty()
-        || name.starts_with(['.', '-'])
-        || name.contains(|it: char| it.is_control() || "/\\:".contains(it))
-    {
-        return Err(
-            Error::settings(format!("{name:?} cannot begin the names of files"))
-                .with_ways(&["Give {name} a value such as app-1.0."]),
-        );
-    }
-    Ok(())
 }
 
 /// The host, and then each package in `folder` that has anything. A family that only generic code serves has not.

@@ -1,14 +1,15 @@
 //! The index of a release, for installers and download pages.
 
 use super::container::DownloadFormat;
-use crate::config::{PackageName, Targets};
+use super::release::Release;
+use crate::config::{HOST, PackageName, Targets};
 use crate::error::Result;
 use crate::ops::doctor::{Status, doctor};
 use crate::report::Index;
 use kpack_format::Processor;
 use kpack_format::target::is_generic;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// The files of one release, and those that each GPU needs. `<name>.json` holds this.
@@ -20,6 +21,8 @@ pub struct DownloadIndex {
     pub version: u32,
     /// What the name of each file begins with.
     pub name: String,
+    /// Its installer replaces earlier releases of this product.
+    pub product: String,
     /// The kind of each file.
     pub format: DownloadFormat,
     /// One for each package that has files, with `host` first.
@@ -65,25 +68,37 @@ pub struct ProcessorDownloads {
 impl DownloadIndex {
     /// The index for the `files` that were made of the packages in `folder`, which `packages` describes.
     pub(super) fn new(
-        name: &str,
-        format: DownloadFormat,
+        release: &Release,
         files: Vec<Download>,
         folder: &Path,
         packages: &Index,
     ) -> Result<Self> {
-        let gpus: Vec<Processor> = packages
+        let mut gpus: BTreeSet<Processor> = packages
             .processors
             .keys()
-            .filter(|name| !is_generic(name))
             .cloned()
+            .chain(Processor::known())
             .collect();
-        let completeness = completeness(folder, &gpus)?;
+        gpus.retain(|name| !is_generic(name));
+        let spirv = packages.processors.get(&Processor::SPIRV);
         let mut processors = BTreeMap::new();
-        for gpu in gpus {
-            let needed = &packages.processors[&gpu].packages;
+        for diagnosis in doctor(Some(folder), Some(&Targets::exactly(&Vec::from_iter(gpus))))?.gpus
+        {
+            let gpu = diagnosis.name.processor().clone();
+            let built = diagnosis
+                .binaries
+                .iter()
+                .filter(|binary| is_built(&binary.status))
+                .count();
+            let needed = match packages.processors.get(&gpu).or(spirv) {
+                Some(download) => download.packages.clone(),
+                // A binary that has stayed fat has its code in the host package.
+                None if built > 0 => BTreeSet::from([HOST.clone()]),
+                None => continue,
+            };
             let mut downloads = ProcessorDownloads {
                 files: Vec::new(),
-                complete: completeness.get(&gpu) == Some(&true),
+                complete: built == diagnosis.binaries.len() && diagnosis.databases.is_empty(),
                 bytes: 0,
                 installed_bytes: 0,
             };
@@ -99,8 +114,9 @@ impl DownloadIndex {
         }
         Ok(Self {
             version: 1,
-            name: name.to_owned(),
-            format,
+            name: release.name.clone(),
+            product: release.product.clone(),
+            format: release.format,
             files,
             processors,
         })
@@ -117,25 +133,12 @@ impl DownloadIndex {
     }
 }
 
-/// For each of `gpus`, whether all in `folder` was built for it. This machine's HIP has no say in that.
-fn completeness(folder: &Path, gpus: &[Processor]) -> Result<BTreeMap<Processor, bool>> {
-    let mut completeness = BTreeMap::new();
-    if gpus.is_empty() {
-        return Ok(completeness);
-    }
-    for gpu in doctor(Some(folder), Some(&Targets::exactly(gpus)))?.gpus {
-        let lacks_code = gpu.binaries.iter().any(|binary| {
-            matches!(
-                binary.status,
-                Status::NotBuilt | Status::Missing { .. } | Status::Damaged { .. }
-            )
-        });
-        completeness.insert(
-            gpu.name.processor().clone(),
-            !lacks_code && gpu.databases.is_empty(),
-        );
-    }
-    Ok(completeness)
+/// Whether a binary has any code for a GPU. This machine's HIP has no say in that.
+fn is_built(status: &Status) -> bool {
+    !matches!(
+        status,
+        Status::NotBuilt | Status::Missing { .. } | Status::Damaged { .. }
+    )
 }
 
 #[cfg(test)]

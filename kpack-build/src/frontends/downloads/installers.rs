@@ -23,8 +23,8 @@ const END: &str = "# <<< The release\n";
 #[derive(Serialize)]
 pub(super) struct Installer<'a> {
     name: &'a str,
-    /// Releases of one product replace each other.
-    product: String,
+    product: &'a str,
+    has_gpu_code: bool,
     format: String,
     /// The GPUs that all of it runs on.
     gpus_of_release: String,
@@ -84,7 +84,8 @@ impl<'a> Installer<'a> {
         add_package_choices(index, &mut choices);
         Self {
             name: &index.name,
-            product: product_of(&index.name),
+            product: &index.product,
+            has_gpu_code: !index.processors.is_empty(),
             format: index.format.to_string(),
             gpus_of_release: if complete_gpus.is_empty() {
                 "no GPU".into()
@@ -100,7 +101,8 @@ impl<'a> Installer<'a> {
     pub fn shell_script(&self) -> String {
         let mut lines = vec![
             format!("name={}", quoted(self.name)),
-            format!("product={}", quoted(&self.product)),
+            format!("product={}", quoted(self.product)),
+            format!("has_gpu_code={}", flag(self.has_gpu_code)),
             format!("format={}", self.format),
             format!("gpus_of_release={}", quoted(&self.gpus_of_release)),
             format!("all_packages={}", quoted(&joined(&self.all_packages, " "))),
@@ -124,7 +126,7 @@ impl<'a> Installer<'a> {
         lines.push("  esac\n}\ndescribe_gpu() {\n  case $1 in".into());
         for (name, choice) in &self.choices {
             let needs = quoted(&joined(&choice.needs, " "));
-            let is_complete = if choice.is_complete { "yes" } else { "''" };
+            let is_complete = flag(choice.is_complete);
             lines.push(format!(
                 "    '{name}') needs={needs} is_complete={is_complete} ;;"
             ));
@@ -178,12 +180,9 @@ fn add_package_choices<'a>(index: &'a DownloadIndex, choices: &mut BTreeMap<&'a 
     }
 }
 
-/// The `name` of a release without its version: without each later part that has a digit.
-fn product_of(name: &str) -> String {
-    let mut parts = name.split('-');
-    let mut kept = Vec::from_iter(parts.next());
-    kept.extend(parts.filter(|part| !part.contains(|letter: char| letter.is_ascii_digit())));
-    kept.join("-")
+/// In the shell script, an empty value means no.
+fn flag(is_set: bool) -> &'static str {
+    if is_set { "yes" } else { "''" }
 }
 
 /// `text` as one word of a POSIX shell.

@@ -4,9 +4,11 @@ mod container;
 mod draft;
 mod index;
 mod installers;
+mod release;
 mod report;
 
 pub use container::DownloadFormat;
 pub(crate) use draft::Draft;
 pub use index::{Download, DownloadIndex, ProcessorDownloads};
+pub use release::Release;
 pub use report::Downloads;

@@ -1,6 +1,7 @@
 //! What a run that writes downloads did.
 
 use super::index::{DownloadIndex, ProcessorDownloads};
+use crate::error::OneLine;
 use crate::report::text::{count, joined, size, table};
 use crate::report::{Report, SideEffects};
 use kpack_format::Processor;
@@ -71,6 +72,11 @@ impl Display for Downloads {
             .iter()
             .map(|download| [download.file.clone(), size(download.bytes)]);
         table(f, &rows.collect::<Vec<_>>(), &[1])?;
+        writeln!(
+            f,
+            "The installer replaces earlier releases of `{}`.",
+            OneLine(&self.index.product)
+        )?;
         self.fmt_users(f)?;
         if let Some(contents) = &self.contents {
             contents.fmt_notes(f)?;
