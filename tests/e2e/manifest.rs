@@ -280,3 +280,18 @@ fn a_misspelt_member_of_a_family_gets_a_note() {
     assert_has(&notes, "`gfx924` in the family `instinct` is no known GPU");
     assert!(!notes.contains("gfx908"), "{notes}");
 }
+
+#[test]
+fn a_family_may_list_generic_code_that_the_tree_lacks() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write(
+        "kpack.toml",
+        "families.new = ['gfx12*', 'gfx12-generic', 'gfx12-generik']",
+    );
+    let result = crate::support::output(&mut sandbox.kpack("split fat --output out"));
+    let printed = crate::support::text(&[result.stdout, result.stderr].concat());
+    assert!(
+        printed.contains("gfx12-generik") && !printed.contains("`gfx12-generic`"),
+        "{printed}"
+    );
+}

@@ -81,14 +81,16 @@ impl Families {
         })
     }
 
-    /// A note for each member that is neither a known processor nor one of `found`.
+    /// A note for each member that is neither a known processor, generic or not, nor one of `found`.
     pub fn notes(&self, found: &BTreeSet<TargetId>) -> impl Iterator<Item = String> {
         let members = self
             .0
             .iter()
             .flat_map(|(name, it)| it.iter().map(move |it| (name, it)));
         members
-            .filter(|(_, it)| it.is_misspelt(found))
+            .filter(|(_, it)| {
+                it.is_misspelt(found) && kpack_format::target::served_by(&it.text).is_empty()
+            })
             .map(|(name, it)| {
                 format!(
                     "`{}` in the family `{name}` is no known GPU, and no code is for it",
