@@ -196,6 +196,7 @@ fn device_wheels_have_the_licences_and_families_their_members_requirements() {
         &summary,
         "  demo-device\n  demo-device-gfx12-5\n  demo-device-rdna3\n",
     );
+    assert_has(&summary, "Note: PyPI refuses the tag");
     assert_has(
         &summary,
         "Note: the split hardly pays: an extra downloads at least 10",

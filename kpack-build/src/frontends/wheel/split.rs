@@ -140,6 +140,11 @@ pub(crate) fn split(
             size(PYPI_LIMIT)
         )
     }));
+    if convention.works_without_extra && first.distribution.tags.platform.starts_with("linux_") {
+        contents.notes.push(
+            "PyPI refuses the tag `linux_*`; for PyPI, run auditwheel before the split".into(),
+        );
+    }
     let others = packed.iter().filter(|it| !std::ptr::eq(*it, first));
     let projects = release
         .selector()
