@@ -240,7 +240,7 @@ function Complete-Install([string[]] $Packages, [hashtable] $Lists, [string[]] $
             $removed++
         }
     }
-    if ($removed) { Write-Line "Removed files that only an earlier release of $($Release.product) had: $removed" }
+    if ($removed) { Write-Line "Removed files of $($Release.product) that are no longer needed: $removed" }
     Get-StateFile 'pending-*' | ForEach-Object { [IO.File]::Delete($_) }
 }
 

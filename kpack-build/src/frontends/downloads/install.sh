@@ -27,6 +27,7 @@ END
 
 say() { printf '%s\n' "$*" >&2; }
 fail() { say "error: $*"; exit 1; }
+refuse() { say "error: unexpected or incomplete argument: $1"; usage >&2; exit 2; }
 has() { command -v "$1" >/dev/null 2>&1; }
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
 is_real_folder() { [ -d "$1" ] && [ ! -L "$1" ]; }
@@ -38,13 +39,13 @@ read_arguments() {
     case $1 in
       -h | --help) usage; exit ;;
       --*=*) flag=${1%%=*} value=${1#*=}; shift ;;
-      *) [ $# -ge 2 ] || { usage >&2; exit 2; }; flag=$1 value=$2; shift 2 ;;
+      *) [ $# -ge 2 ] || refuse "$1"; flag=$1 value=$2; shift 2 ;;
     esac
     case $flag in
       --from) from=${value%/} ;;
       --prefix) prefix=$value ;;
       --gpu) named="$named $value" ;;
-      *) usage >&2; exit 2 ;;
+      *) refuse "$flag" ;;
     esac
   done
   if [ -z "$from" ] || [ -z "$prefix" ]; then usage >&2; exit 2; fi
@@ -306,7 +307,7 @@ finish() {
       removed=$((removed + 1))
     fi
   done <"$work/stale"
-  [ $removed = 0 ] || say "Removed files that only an earlier release of $product had: $removed"
+  [ $removed = 0 ] || say "Removed files of $product that are no longer needed: $removed"
   rm -f "$state"/pending-*
 }
 
