@@ -4,6 +4,7 @@ mod draft;
 mod fit;
 mod prefix_strings;
 mod read;
+mod recode;
 mod toc;
 mod write;
 

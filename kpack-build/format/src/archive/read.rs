@@ -17,7 +17,7 @@ const PIECE_SIZE: u64 = 512 << 10;
 pub struct Archive<S> {
     source: S,
     pub(super) header: Header,
-    toc: Toc,
+    pub(super) toc: Toc,
     /// By ordinal.
     blobs: Vec<Blob>,
 }
@@ -245,7 +245,7 @@ impl<S> Archive<S> {
         }))
     }
 
-    fn blob(&self, entry: &Entry) -> Result<&Blob> {
+    pub(super) fn blob(&self, entry: &Entry) -> Result<&Blob> {
         let missing = || {
             Error::new(
                 ErrorKind::NotFound,
