@@ -114,7 +114,7 @@ pub(super) enum Command {
         output: PathBuf,
     },
     /// Join the outputs of `split` from builds for different GPUs
-    #[command(args = flags::only(flags::WRITING))]
+    #[command(args = flags::only(&["config", "dry-run", "overwrite"]))]
     Merge {
         /// Outputs of `split`. The first gives the host binaries
         #[arg(required = true, value_name = "SHARD")]
@@ -153,6 +153,10 @@ pub(super) enum Command {
 
 impl Command {
     pub fn reads_manifest(&self) -> bool {
+        // Of the manifest, a merge needs only the `compression` of its downloads.
+        if let Self::Merge { downloads, .. } = self {
+            return downloads.format.is_some();
+        }
         matches!(
             self,
             Self::Pack { .. }

@@ -115,7 +115,7 @@ fn spell_out_local(given: &mut Given, flag: &str) -> Result<()> {
 pub(super) struct DownloadFlags {
     /// Write each package as one file of this kind, with an index and installers
     #[arg(long, requires = "name")]
-    format: Option<DownloadFormat>,
+    pub format: Option<DownloadFormat>,
     /// What the names of those files begin with, such as app-1.0
     #[arg(long, requires = "format")]
     name: Option<String>,

@@ -7,6 +7,7 @@ use crate::support::synthetic::{bundle_for, library};
 use crate::support::tools::ZOO;
 use crate::support::{assert_has, sample};
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 const FORMATS: [&str; 4] = ["tar.xz", "tar.zst", "tar.gz", "zip"];
 
@@ -139,6 +140,40 @@ fn archives_take_the_form_that_suits_the_format_and_their_hip() {
             assert_eq!(count.trim(), expected.to_string(), "{format} {binary}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_archives_of_a_merge_become_those_of_a_split() {
+    let project = application();
+    project.copy(ZOO.join("obj/mingw/lld"), "fat");
+    project.write("zstd.toml", "archive.compression = 'zstd'");
+    project.ok("split fat --output shard --debug separate");
+    for format in ["tar.xz", "zip"] {
+        project.sh(&format!(
+            "rm -rf merged direct a b; kpack-build merge shard -o merged --format {format} --name app
+            kpack-build split fat -o direct --format {format} --name app --debug separate"
+        ));
+        unpack_all(&project, "merged", format, "a");
+        unpack_all(&project, "direct", format, "b");
+        project.ok("verify a --against fat");
+        // Their names and headers have the digest of the first split.
+        let bodies = |tree: &str| {
+            let archives = project.archives(tree).into_iter();
+            BTreeSet::from_iter(
+                archives.map(|path| project.read(format!("{tree}/{path}")).split_off(64)),
+            )
+        };
+        assert!(
+            bodies("a").len() > 6 && bodies("a") == bodies("b"),
+            "{format}"
+        );
+    }
+    project.sh("rm -r merged a; kpack-build merge shard -o merged --format tar.xz --name app --config zstd.toml");
+    unpack_all(&project, "merged", "tar.xz", "a");
+    project.sh(
+        "for archive in a/lib/kpack/case*; do cmp $archive shard/*/lib/kpack/${archive##*/}; done",
+    );
 }
 
 #[test]

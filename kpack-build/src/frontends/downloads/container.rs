@@ -9,7 +9,7 @@ use liblzma::stream::{Check, MtStreamBuilder};
 use liblzma::write::XzEncoder;
 use rayon::prelude::*;
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -84,6 +84,16 @@ pub(super) struct Contents<'a> {
 impl Contents<'_> {
     pub fn size(&self) -> u64 {
         self.inputs.iter().map(|input| input.stat.size).sum()
+    }
+
+    /// Its size once it is unpacked. Only a zip file makes a copy of each hard link.
+    pub fn installed_size(&self, format: DownloadFormat) -> u64 {
+        let mut inodes = HashSet::new();
+        let stats = self.inputs.iter().map(|input| input.stat);
+        let taking_room = stats.filter(|stat| {
+            format == DownloadFormat::Zip || !stat.has_links || inodes.insert(stat.inode)
+        });
+        taking_room.map(|stat| stat.size).sum()
     }
 
     /// Writes the new file `path`. xz and zstd start so many `threads` of their own.

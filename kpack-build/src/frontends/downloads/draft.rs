@@ -3,6 +3,7 @@
 use super::container::Contents;
 use super::index::{Download, DownloadIndex};
 use super::installers::Installer;
+use super::recode::recode_archives;
 use super::release::Release;
 use super::report::Downloads;
 use crate::binary::Format;
@@ -112,9 +113,10 @@ impl Draft {
     /// Writes the files of the packages, their index and the installers.
     pub fn finish(mut self, on_progress: &OnProgress) -> Result<Downloads> {
         let folder = self.packages_folder();
+        recode_archives(&folder, self.release.format.best_archives(), &self.settings)?;
         let package_index = Index::read(&folder.join(INDEX))?;
         let packages = list_packages(&folder, &package_index)?;
-        let files = self.compress(&packages, &package_index, on_progress)?;
+        let files = self.compress(&packages, on_progress)?;
         let index = DownloadIndex::new(&self.release, files, &folder, &package_index)?;
 
         let installer = Installer::new(&index);
@@ -154,7 +156,6 @@ impl Draft {
     fn compress(
         &self,
         packages: &[(PackageName, Vec<Input>)],
-        sizes: &Index,
         on_progress: &OnProgress,
     ) -> Result<Vec<Download>> {
         let _phase = Phase::start("compressing the downloads");
@@ -180,7 +181,7 @@ impl Draft {
                 package: package.clone(),
                 bytes,
                 sha256: format!("{:x}", hasher.finalize()),
-                installed_bytes: sizes.packages[package],
+                installed_bytes: contents.installed_size(self.release.format),
             })
         };
         let mut order = Vec::new();

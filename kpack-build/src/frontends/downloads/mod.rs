@@ -4,6 +4,7 @@ mod container;
 mod draft;
 mod index;
 mod installers;
+mod recode;
 mod release;
 mod report;
 
