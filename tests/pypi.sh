@@ -25,3 +25,13 @@ from_conda() { # PROGRAM [PACKAGE]
   printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$tools/$1/bin/$1" >"$tools/bin/$1"
   chmod +x "$tools/bin/$1"
 }
+
+# Cargo for a Windows target. conda-forge's newest Rust is older than ours, and is the only one that comes with the
+# standard library's sources and its build for Windows.
+windows_cargo() { # COMMAND ARGUMENT...
+  local release=1.96.0
+  local toolchain=$tools/rust-$release
+  [[ -d $toolchain ]] || micromamba create --quiet --yes --no-deps --prefix "$toolchain" --channel conda-forge \
+    {rust,rust-src,rust-std-x86_64-{unknown-linux-gnu,pc-windows-msvc}}="$release"
+  PATH=$toolchain/bin:$PATH cargo "$1" --ignore-rust-version "${@:2}"
+}

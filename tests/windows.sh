@@ -5,12 +5,9 @@ cd "$(dirname "$0")/.."
 target=x86_64-pc-windows-gnu
 output=$PWD/target/windows
 
+source tests/pypi.sh
 # conda-forge has no standard library for this target, so Cargo builds one from source.
-release=$(rustc --version | cut -d' ' -f2)
-sources=$PWD/target/tools/rust-src-$release
-[[ -d $sources ]] || micromamba create --quiet --yes --no-deps --prefix "$sources" --channel conda-forge "rust-src=$release"
-export __CARGO_TESTS_ONLY_SRC_ROOT=$sources/lib/rustlib/src/rust/library
-RUSTC_BOOTSTRAP=1 CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false cargo build --quiet --locked -Zbuild-std \
+RUSTC_BOOTSTRAP=1 CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false windows_cargo build --quiet --locked -Zbuild-std \
   --target $target --target-dir "$output" --bin kpack-build
 cp "$output/$target/debug/kpack-build.exe" "$output"
 
