@@ -42,7 +42,7 @@ const FAT: &str = "fat 0\nsaxpy returned 0\n";
 fn out_dir(project: &Project) -> std::path::PathBuf {
     project.path(
         project
-            .sh("dirname $(ls -d src/target/debug/build/saxpy-sys-*/out/lib)")
+            .sh("dirname $(ls -d src/target/debug/build/saxpy-sys/*/out/lib)")
             .trim(),
     )
 }
@@ -247,7 +247,7 @@ fn the_hook_packs_a_prebuilt_tree() {
     let sources = project.snapshot("src/saxpy-sys");
     let archives = || {
         project
-            .sh("find src/target/debug/build/saxpy-sys-*/out/prebuilt -name '*.kpack'")
+            .sh("find src/target/debug/build/saxpy-sys/*/out/prebuilt -name '*.kpack'")
             .lines()
             .count()
     };
@@ -264,9 +264,9 @@ fn the_hook_packs_a_prebuilt_tree() {
 
     project.cargo("echo >saxpy-sys/kpack.toml; cargo build -p saxpy-sys");
     assert_eq!(archives(), 2);
-    project.sh("kpack-build verify src/target/debug/build/saxpy-sys-*/out/prebuilt --against src/saxpy-sys/prebuilt");
+    project.sh("kpack-build verify src/target/debug/build/saxpy-sys/*/out/prebuilt --against src/saxpy-sys/prebuilt");
     // A build script hashes and compresses with other code than the program, and must get the same bytes.
-    project.sh("kpack-build pack src/saxpy-sys/prebuilt -o packed; diff -r packed src/target/debug/build/saxpy-sys-*/out/prebuilt");
+    project.sh("kpack-build pack src/saxpy-sys/prebuilt -o packed; diff -r packed src/target/debug/build/saxpy-sys/*/out/prebuilt");
     project.write("src/saxpy-sys/kpack.toml", "tragets = []");
     assert_has(
         &project.sh_fails(&format!("{SETUP} cargo build -p saxpy-sys || exit 1")),
@@ -331,7 +331,7 @@ fn a_library_that_would_be_left_behind_is_an_error() {
 fn an_error_names_the_file_that_cargo_built() {
     let project = with_own_library("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=own");
     project.cargo("cargo kpack install --debug --prefix ../prefix");
-    let out_dir = project.sh("echo src/target/kpack/*/debug/build/app-*/out");
+    let out_dir = project.sh("echo src/target/kpack/*/debug/build/app/*/out");
     project.write(
         format!("{}/libbad.so", out_dir.trim()),
         &library(&[bundle_for(&["gfx90a"], 0)])[..5000],
@@ -349,7 +349,7 @@ fn the_cmake_starter_finds_hip_through_rocm_path() {
     project.cargo(
         "unset HIPCXX CMAKE_PREFIX_PATH hip_ROOT; export ROCM_PATH=$ROCM; cargo build -p saxpy-sys",
     );
-    let cache = project.sh("cat src/target/debug/build/saxpy-sys-*/out/build/CMakeCache.txt");
+    let cache = project.sh("cat src/target/debug/build/saxpy-sys/*/out/build/CMakeCache.txt");
     let rocm = crate::support::project::rocm();
     assert_has(&cache, &format!("hip_DIR:PATH={}/", rocm.display()));
     assert_has(&cache, &format!("={}/bin/hipcc\n", rocm.display()));

@@ -79,12 +79,8 @@ impl Access {
         let mask = mode >> 3 & 7;
         let (mut group, mut other) = (mask, mode & 7);
         // A version word, then an e_tag, an e_perm and an e_id for each entry.
-        for entry in self
-            .acl()
-            .and_then(|acl| acl.get(4..))
-            .unwrap_or_default()
-            .chunks_exact(8)
-        {
+        let entries = self.acl().and_then(|acl| acl.get(4..)).unwrap_or_default();
+        for entry in entries.as_chunks::<8>().0 {
             let allowed = u32::from(entry[2]) & mask;
             if [ACL_USER, ACL_GROUP_OBJ].contains(&entry[0]) {
                 group &= allowed;

@@ -229,7 +229,7 @@ fn a_compressed_bundles_hash_follows_all_its_code() {
         project.sh("for it in none zstd; do kpack-build pack fat --output $it --config $it.toml --assume-runtime --compat; done");
         let archive = &project.archives("none")[0];
         let mut bytes = project.read(format!("none/{archive}"));
-        for byte in [b'a', b'b'] {
+        for byte in *b"ab" {
             bytes[3000] = byte;
             project.write(format!("zstd/{archive}"), &bytes);
             assert_is_new("zstd");

@@ -52,7 +52,7 @@ pub fn with_checkout(project: &Project, script: &str) -> String {
         let _ = fs::remove_dir_all(&parent);
         fs::create_dir_all(&parent).unwrap();
         let folder = tempfile::tempdir_in(parent).unwrap();
-        let copy = r#"mkdir -p target/debug; cd "$0"; cp -a .fingerprint build deps "$OLDPWD/target/debug""#;
+        let copy = r#"mkdir -p target/debug; cd "$0"; cp -a build "$OLDPWD/target/debug""#;
         run(std::process::Command::new("sh")
             .args(["-ec", copy])
             .arg(Path::new(PROGRAM).parent().unwrap())
