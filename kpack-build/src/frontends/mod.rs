@@ -7,5 +7,7 @@ pub(crate) mod cmake;
 mod deflate;
 #[cfg(feature = "downloads")]
 pub(crate) mod downloads;
+#[cfg(any(feature = "downloads", feature = "wheel"))]
+mod sha256;
 #[cfg(feature = "wheel")]
 pub(crate) mod wheel;

@@ -165,7 +165,7 @@ impl ThisRun<'_> {
             .iter()
             .map(|leftover| leftover.path.as_path())
             .collect();
-        let needs = |entry: walkdir::Result<walkdir::DirEntry>| {
+        let needs = |entry: Result<walkdir::DirEntry, walkdir::Error>| {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => return InUse::unreadable(error.path().unwrap_or(&root)),

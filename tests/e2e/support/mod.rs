@@ -181,7 +181,8 @@ impl Sandbox {
     pub fn snapshot(&self, tree: impl AsRef<Path>) -> BTreeMap<String, String> {
         let root = self.path(tree);
         let describe = |entry: walkdir::DirEntry| {
-            let (path, metadata) = (entry.path(), entry.metadata().unwrap());
+            let path = entry.path();
+            let metadata = path.symlink_metadata().unwrap();
             let mode = metadata.mode() & 0o7777;
             let description = match metadata.file_type() {
                 it if it.is_dir() => format!("folder {mode:o}"),

@@ -10,6 +10,7 @@ use crate::binary::Format;
 use crate::config::{HOST, PackageName, Settings};
 use crate::engine::{Delivery, Job, OnProgress, Progress};
 use crate::error::{At, Error, Result};
+use crate::frontends::sha256::Digest;
 use crate::fs::{INDEX, Input, Kind, Phase, Scratch, Staged, Tree, resolve};
 use crate::ops::merge::merge;
 use crate::ops::pack::pack_through;
@@ -17,8 +18,6 @@ use crate::ops::packer::Packer;
 use crate::output::{Layout, Part, TreeWriter};
 use crate::report::{Index, Report};
 use rayon::prelude::*;
-use sha2::{Digest, Sha256};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 impl Packer {
@@ -173,14 +172,12 @@ impl Draft {
             contents
                 .write(self.release.format, &path, threads as u32)
                 .at(&named)?;
-            let mut hasher = Sha256::new();
-            let bytes =
-                std::io::copy(&mut File::open(&path).at(&named)?, &mut hasher).at(&named)?;
+            let digest = Digest::of_file(&path).at(&named)?;
             Ok(Download {
                 file,
                 package: package.clone(),
-                bytes,
-                sha256: format!("{:x}", hasher.finalize()),
+                bytes: digest.size,
+                sha256: digest.hex(),
                 installed_bytes: contents.installed_size(self.release.format),
             })
         };

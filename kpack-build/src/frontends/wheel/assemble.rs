@@ -4,6 +4,7 @@ use super::data_folder::{package_folder, place_of};
 use super::metadata::{escape, names};
 use super::packed::Packed;
 use super::pyinstaller;
+use super::record::hash_text;
 use super::release::{EMPTY_SELECTOR, Release, SELECTOR_VERSIONS, is_family_key};
 use super::source::Source;
 use super::tags::Tags;
@@ -243,13 +244,11 @@ impl<'a> Assembly<'a> {
     /// The name and hash of each file of `package`.
     fn contents(&self, package: &PackageName) -> Result<Vec<(String, String)>> {
         let hashed = |file: NewMember<'_>| match file.content {
-            Data::Untouched(_, digest) => Ok((file.name, digest.text())),
-            _ => Ok((
-                file.name.clone(),
-                file.copy_to(&self.input.source, std::io::sink())
-                    .at(&file.name)?
-                    .text(),
-            )),
+            Data::Untouched(_, digest) => Ok((file.name, hash_text(digest))),
+            _ => {
+                let digest = file.copy_to(&self.input.source, std::io::sink());
+                Ok((file.name.clone(), hash_text(digest.at(&file.name)?)))
+            }
         };
         self.files(package).map(hashed).collect()
     }

@@ -2,12 +2,12 @@
 
 use super::convention::Convention;
 use super::metadata::{Distribution, normalize};
-use super::record::Digest;
 use super::source::{Member, Source};
 use super::{data_folder, scan};
 use crate::config::Settings;
 use crate::engine::{Delivery, Job, Naming, OnProgress};
 use crate::error::{Error, Result};
+use crate::frontends::sha256::Digest;
 use crate::fs::Input;
 use crate::ops::pack::pack_files;
 use crate::output::Layout;

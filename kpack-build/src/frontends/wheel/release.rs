@@ -9,7 +9,7 @@ use super::convention::Convention;
 use super::metadata::{ALL, normalize};
 use super::packed::Packed;
 use super::pyinstaller;
-use super::record::Digest;
+use super::record::hash_text;
 use super::report::Extra;
 use super::tags::Machines;
 use crate::config::{Audience, PackageName};
@@ -185,7 +185,7 @@ impl<'a> Release<'a> {
         let host = &self.wheels[0];
         let mut licences = Vec::new();
         for (index, file) in host.licence_files() {
-            licences.push((file, host.digests[index].clone().map(Digest::text)));
+            licences.push((file, host.digests[index].clone().map(hash_text)));
         }
         let contents = (
             env!("CARGO_PKG_VERSION"),

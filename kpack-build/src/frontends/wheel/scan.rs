@@ -1,10 +1,10 @@
 //! One pass over the members, which hashes them, and unpacks only those that the engine must read.
 
-use super::record::{Digest, Hashing};
 use super::source::{Member, Source};
 use crate::binary::Format;
 use crate::binary::runtime::is_runtime;
 use crate::error::Result;
+use crate::frontends::sha256::Digest;
 use crate::fs::parent;
 use fs_err::{self as fs, File};
 use memchr::memmem;
@@ -109,10 +109,5 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
 
 /// The hash of a member that was unpacked to `file`.
 pub(super) fn hash(file: &Path) -> Result<Digest> {
-    let mut hashing = Hashing(io::sink(), Digest::default());
-    io::copy(
-        &mut BufReader::with_capacity(STEP, File::open(file)?),
-        &mut hashing,
-    )?;
-    Ok(hashing.1)
+    Ok(Digest::of_file(file)?)
 }

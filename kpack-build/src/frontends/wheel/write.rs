@@ -1,9 +1,10 @@
 //! Writes one wheel, as a zip file or a folder.
 
-use super::record::{Digest, Hashing, record};
+use super::record::record;
 use super::source::{Member, Source, Zip};
 use crate::error::{Error, Result};
 use crate::frontends::deflate::{self, Deflated, MAX_SMALL_SIZE};
+use crate::frontends::sha256::{Digest, Hashing};
 use crate::fs::parent;
 use fs_err::{self as fs, File};
 use rayon::prelude::*;
