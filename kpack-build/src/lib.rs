@@ -34,19 +34,23 @@ mod binary;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+mod console;
 mod engine;
 mod error;
 mod frontends;
 mod fs;
+mod hip_library;
 mod ops;
 mod output;
+mod paths;
 mod report;
+mod targets;
 
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use binary::fuzzing;
 pub use binary::{CodeFile, CodeObject, Format, Loose, LooseKind, Reason, Runtime};
-pub use config::{Audience, Config, DebugData, Family, PackageName, Targets};
+pub use config::{Audience, Config, DebugData, PackageName};
 pub use error::{Error, ErrorKind, Result};
 pub use frontends::build_script::{Build, Installed};
 #[cfg(feature = "downloads")]
@@ -67,4 +71,5 @@ pub use ops::verify::{Verification, verify};
 pub use report::{
     ArchiveReport, FileReport, Outcome, Package, Problem, ProblemKind, Report, SideEffects,
 };
+pub use targets::{Family, Targets};
 pub use {cc, cmake};

@@ -6,8 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 /// Each folder imports only from those before it.
-const LAYERS: [&str; 10] = [
+const LAYERS: [&str; 14] = [
     "error",
+    "console",
+    "paths",
+    "hip_library",
+    "targets",
     "fs",
     "config",
     "binary",

@@ -236,7 +236,7 @@ impl CodeFile {
         {
             let mut more = self
                 .library
-                .archives_from(&split.marker, crate::fs::parent(link));
+                .archives_from(&split.marker, crate::paths::parent(link));
             more.retain(|new| self.installed.iter().all(|old| old.real != new.real));
             self.installed.extend(more);
         }

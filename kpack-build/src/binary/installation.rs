@@ -2,9 +2,9 @@
 
 use super::library::{Library, OpenArchive, may_have_debug_data};
 use super::split::Split;
-use crate::config::Targets;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::Input;
+use crate::targets::Targets;
 use kpack_format::bundle::EntryKind;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId};

@@ -2,7 +2,8 @@
 
 use super::stream;
 use crate::error::{At, Result};
-use crate::fs::{Input, Reopened, parent, portable, resolve};
+use crate::fs::{Input, Reopened};
+use crate::paths::{parent, portable, resolve};
 use kpack_format::Marker;
 use kpack_format::archive::{Archive, Entry};
 use kpack_format::installed::{Finder, InstalledArchive};

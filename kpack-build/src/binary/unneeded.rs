@@ -3,9 +3,10 @@
 use super::code_file::{CodeFile, DeviceCode};
 use super::in_use::InUse;
 use super::library::OpenArchive;
-use crate::config::Targets;
 use crate::error::Error;
-use crate::fs::{Input, Kind, parent};
+use crate::fs::{Input, Kind};
+use crate::paths::parent;
+use crate::targets::Targets;
 use kpack_format::{Marker, TargetId};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;

@@ -1,12 +1,12 @@
 //! What every command shares: its threads, and what it prints.
 
 use crate::config::Settings;
+use crate::console::{print, warn};
 use crate::engine::OnProgress;
 use crate::error::{Error, OneLine, Result};
 use crate::frontends::downloads::Draft;
 use crate::output::FileLists;
 use crate::report::Report;
-use crate::report::text::{print, warn};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;

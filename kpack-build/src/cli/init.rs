@@ -2,10 +2,11 @@
 
 use crate::binary::LooseKind;
 use crate::binary::survey::Survey;
-use crate::config::{Databases, Targets, generations};
+use crate::config::Databases;
 use crate::error::{Error, Result};
-use crate::fs::portable;
+use crate::paths::portable;
 use crate::report::text::size;
+use crate::targets::{Targets, generations};
 use kpack_format::target::{is_generic, served_by};
 use kpack_format::{Processor, TargetId};
 use std::collections::{BTreeMap, BTreeSet, HashSet};

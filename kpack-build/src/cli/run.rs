@@ -3,7 +3,8 @@
 use super::arguments::{Cli, Command, Places};
 use super::common::{Common, exit_code, write_file_lists};
 use super::{flags, help, templates};
-use crate::config::{Config, Given, Settings, Targets};
+use crate::config::{Config, Given, Settings};
+use crate::console::{print, warn};
 use crate::error::{At, Error, OneLine, Result};
 use crate::frontends::cmake::{modules, script};
 use crate::frontends::wheel::{self, Convention, Upload, as_tree, is_wheel};
@@ -14,7 +15,7 @@ use crate::ops::unpack::unpack;
 use crate::ops::verify::{Verification, verify_with};
 use crate::ops::{doctor, pack, prune};
 use crate::report::ProblemKind;
-use crate::report::text::{print, warn};
+use crate::targets::Targets;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 use std::fs::File;
@@ -254,7 +255,7 @@ fn init(
 }
 
 fn write_new(path: &Path, text: &str) -> Result<()> {
-    fs_err::create_dir_all(crate::fs::parent(path))?;
+    fs_err::create_dir_all(crate::paths::parent(path))?;
     File::create_new(path)
         .and_then(|mut file| file.write_all(text.as_bytes()))
         .at(path)?;

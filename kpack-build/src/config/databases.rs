@@ -2,7 +2,7 @@
 
 use super::file_names::{FEATURES, NAME, audience};
 use super::names::Audience;
-use super::suggest::suggest;
+use crate::targets::suggest;
 use globset::GlobBuilder;
 use regex::bytes::Regex;
 use serde::{Serialize, Serializer};
@@ -179,7 +179,7 @@ impl Databases {
                 .iter()
                 .find(|name| file_name.eq_ignore_ascii_case(name))
             {
-                neighbours.insert((name, crate::fs::portable(crate::fs::parent(path))));
+                neighbours.insert((name, crate::paths::portable(crate::paths::parent(path))));
             }
         }
         DatabaseFinder {

@@ -1,32 +1,12 @@
 //! Which package a processor's code goes in.
 
 use super::names::{ALL, Audience, HOST, PackageName};
-use super::targets::{Pattern, Targets};
 use crate::error::{Error, Result};
+use crate::targets::generations;
+use crate::targets::{Pattern, Targets};
 use kpack_format::{Processor, TargetId};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
-use std::str::FromStr;
-
-/// AMD's names for its generations, each with the patterns of its processors.
-pub(crate) fn generations() -> [(&'static str, &'static [&'static str]); 13] {
-    [
-        ("vega", kpack_format::target::served_by("gfx9-generic")),
-        ("cdna1", &["gfx908"]),
-        ("cdna2", &["gfx90a"]),
-        ("cdna3", &["gfx94*"]),
-        ("cdna4", &["gfx95*"]),
-        ("rdna1", &["gfx101*"]),
-        ("rdna2", &["gfx103*"]),
-        ("rdna3", &["gfx110*"]),
-        ("rdna3.5", &["gfx115*"]),
-        ("rdna4", &["gfx120*"]),
-        // These go by their versions.
-        ("gfx11.7", &["gfx117*"]),
-        ("gfx12.5", &["gfx125*"]),
-        ("gfx13.1", &["gfx131*"]),
-    ]
-}
 
 /// The user's families, by package name.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -53,32 +33,18 @@ impl Families {
 
     /// Reads a list of targets, which may name these families.
     pub fn targets(&self, list: &str) -> Result<Targets> {
-        let words = list.split([',', ';', ' ']).filter(|word| !word.is_empty());
-        let patterns: Vec<_> = words
-            .map(|it| self.patterns(it))
-            .collect::<Result<_, _>>()
-            .map_err(Error::settings)?;
-        if patterns.is_empty() {
-            return Err(Error::settings("the list of targets is empty"));
-        }
-        Ok(Targets(patterns.concat()))
+        Targets::parse(list, |name| self.members(name))
     }
 
-    /// What `word` means in a list of targets. It is a pattern, or else one of these families or of the
-    /// [`generations`].
+    /// What `word` means in a list of targets that may name these families.
     pub(super) fn patterns(&self, word: &str) -> Result<Vec<Pattern>, String> {
-        let members = |families: &Self| {
-            let mut named = families
-                .0
-                .iter()
-                .filter(|it| it.0.eq_ignore_ascii_case(word.trim()));
-            named.next().map(|(_, members)| members.clone())
-        };
-        Pattern::parse(word).map(|it| vec![it]).or_else(|cause| {
-            members(self)
-                .or_else(|| members(&Self::default().or_generations()))
-                .ok_or(cause)
-        })
+        Pattern::parse_word(word, |name| self.members(name))
+    }
+
+    fn members(&self, family: &str) -> Option<Vec<Pattern>> {
+        let mut families = self.0.iter();
+        let (_, members) = families.find(|(name, _)| name.eq_ignore_ascii_case(family))?;
+        Some(members.clone())
     }
 
     /// A note for each member that is neither a known processor, generic or not, nor one of `found`.
@@ -210,13 +176,5 @@ impl Families {
     /// The known or named processors of all families.
     pub fn processors(&self) -> impl Iterator<Item = Processor> {
         self.0.values().flatten().flat_map(Pattern::processors)
-    }
-}
-
-impl FromStr for Targets {
-    type Err = Error;
-
-    fn from_str(list: &str) -> Result<Self> {
-        Families::default().targets(list)
     }
 }

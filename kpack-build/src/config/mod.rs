@@ -1,6 +1,5 @@
-//! The settings of a run, and the manifest, targets and families in them.
+//! The settings of a run, and the manifest and families in them.
 
-mod builtin;
 mod databases;
 mod exclude;
 mod families;
@@ -11,15 +10,12 @@ mod manifest;
 mod names;
 mod packages;
 mod settings;
-mod suggest;
 mod syntax;
-mod targets;
 
-pub use builtin::Family;
 pub(crate) use databases::presets;
 pub(crate) use databases::{DatabaseFinder, Databases};
 pub(crate) use exclude::Excludes;
-pub(crate) use families::{Families, generations};
+pub(crate) use families::Families;
 pub(crate) use file_names::processor_in;
 pub(crate) use given::{Given, is_true, variables};
 pub(crate) use local_gpus::local_gpus;
@@ -32,4 +28,3 @@ pub use settings::DebugData;
 pub(crate) use settings::{Loading, Method, Settings};
 #[cfg(test)]
 pub(crate) use syntax::assert_schema;
-pub use targets::Targets;

@@ -1,6 +1,6 @@
 //! The names of packages, and of what a package's files are for.
 
-use super::builtin::Family;
+use crate::targets::{Family, Targets};
 use kpack_format::Processor;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -75,6 +75,23 @@ pub enum Audience {
 }
 
 impl Audience {
+    /// Whether a device of `targets` could use the files for this audience.
+    pub(crate) fn is_wanted_by(&self, targets: &Targets) -> bool {
+        let keeps = |processor: &Processor| targets.keeps(&processor.clone().into());
+        match self {
+            Self::Processor(processor) => {
+                let mode = format!("{processor}-strict").parse();
+                keeps(processor) || mode.is_ok_and(|it| keeps(&it))
+            }
+            // A family that is newer than our table may have any GPU.
+            Self::Family(family) => {
+                family.members().is_empty()
+                    || family.members().iter().any(keeps)
+                    || targets.named().any(|it| family.contains(it.processor()))
+            }
+        }
+    }
+
     /// The processor, or the family's known members.
     pub(crate) fn processors(&self) -> Vec<Processor> {
         match self {

@@ -61,7 +61,7 @@ impl Settings {
             .processors()
             .chain(declared.iter().cloned())
             .map(Audience::from);
-        let chosen = members.filter(|it| self.targets.keeps_files_for(it));
+        let chosen = members.filter(|it| it.is_wanted_by(&self.targets));
         let audiences: BTreeSet<Audience> =
             covered.iter().copied().cloned().chain(chosen).collect();
         // HIP falls back on SPIR-V for any GPU.

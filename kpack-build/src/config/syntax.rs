@@ -2,9 +2,9 @@
 
 use super::manifest::Config;
 use super::settings::{DebugData, Method};
-use super::suggest::suggest;
-use super::targets::Pattern;
 use crate::error::{Error, Result};
+use crate::targets::Pattern;
+use crate::targets::suggest;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::ops::Range;

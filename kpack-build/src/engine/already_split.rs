@@ -3,11 +3,13 @@
 use super::item::{Fate, Item};
 use super::job::{Delivery, Job};
 use crate::binary::installation;
-use crate::config::{Families, HOST, PackageName, Targets};
+use crate::config::{Families, HOST, PackageName};
 use crate::error::{At, Error, Result};
-use crate::fs::{Input, portable};
+use crate::fs::Input;
 use crate::output::Layout;
+use crate::paths::portable;
 use crate::report::text::count;
+use crate::targets::Targets;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor};
 use rayon::prelude::*;

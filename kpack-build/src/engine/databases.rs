@@ -5,7 +5,8 @@ use super::job::Job;
 use super::naming::Naming;
 use crate::config::{Audience, DatabaseFinder};
 use crate::error::Result;
-use crate::fs::{Kind, Phase, portable, real_path};
+use crate::fs::{Kind, Phase};
+use crate::paths::{portable, real_path};
 use kpack_format::TargetId;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -41,7 +42,7 @@ pub(crate) fn find_databases(items: &mut [Item], job: &Job<'_>) {
             item.audience = None;
         }
         if let Some(audience) = &item.audience
-            && !job.settings.targets.keeps_files_for(audience)
+            && !audience.is_wanted_by(&job.settings.targets)
         {
             item.fate = Fate::Drop;
         }

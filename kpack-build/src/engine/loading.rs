@@ -2,11 +2,12 @@
 
 use super::item::{Fate, Item};
 use super::job::{Delivery, Job};
-use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
+use crate::binary::runtime::FIRST_MAJOR;
 use crate::binary::{Fat, Loader, Runtime};
 use crate::config::{Loading, Method, Settings};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
+use crate::hip_library::is_runtime;
 use kpack_format::archive::Compression;
 use kpack_format::bundle::Bundle;
 use std::path::Path;

@@ -3,7 +3,7 @@
 use super::prefixes::ArchiveDirs;
 use crate::config::Audience;
 use crate::error::Result;
-use crate::fs::{parent, portable};
+use crate::paths::{parent, portable};
 use kpack_format::{Marker, Processor};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Creates, lists and removes folders.
 
-use super::paths::parent;
 use crate::error::{At, Result};
+use crate::paths::parent;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};

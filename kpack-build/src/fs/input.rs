@@ -1,8 +1,8 @@
 //! The files that a command works on.
 
-use super::real_path;
 use super::stat::{Kind, Stat};
 use crate::error::{At, Error, Result};
+use crate::paths::real_path;
 use kpack_format::ReadAt;
 use std::fs::{self, File};
 use std::io;

@@ -7,7 +7,6 @@ mod digest;
 mod folders;
 mod input;
 mod lock;
-mod paths;
 mod phase;
 mod replace;
 mod reserved;
@@ -28,10 +27,7 @@ pub(crate) use folders::{
     DEFAULT_FOLDER_MODE, create_folder, entries, remove_empty_folders, set_mode, sync_folder,
 };
 pub(crate) use input::{Input, Reopened};
-pub(crate) use kpack_format::installed::real_path;
 pub(crate) use lock::Lock;
-pub(crate) use paths::under_destdir;
-pub(crate) use paths::{join, parent, portable, resolve};
 pub(crate) use phase::Phase;
 pub(crate) use replace::remove_file;
 pub(crate) use reserved::{INDEX, RECORD, is_reserved};

@@ -3,9 +3,9 @@
 //! Windows refuses to delete such a file, but lets it be renamed. So there it gets a temporary name, under which a
 //! later run removes it.
 
-use super::paths::parent;
 use super::reserved::REPLACED_SUFFIX;
 use super::staged::Staged;
+use crate::paths::parent;
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io, thread};

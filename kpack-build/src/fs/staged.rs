@@ -3,10 +3,10 @@
 use super::digest::key;
 use super::folders::{entries, set_mode};
 use super::input::Input;
-use super::paths::parent;
 use super::replace::{remove_file, replace};
 use super::reserved::{TEMPORARY_PREFIX, TEMPORARY_SUFFIX, is_temporary};
 use crate::error::{At, Result};
+use crate::paths::parent;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -1,11 +1,11 @@
 //! Lists the files of a tree.
 
 use super::input::Input;
-use super::paths::parent;
 use super::phase::Phase;
-use super::real_path;
 use super::reserved::is_reserved;
 use crate::error::{At, Error, ErrorKind, Result};
+use crate::paths::parent;
+use crate::paths::real_path;
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 

@@ -3,7 +3,8 @@
 use crate::binary::survey::Survey;
 use crate::config::{Audience, Databases};
 use crate::error::{At, Result};
-use crate::fs::{Input, Kind, contains_any, parent, portable};
+use crate::fs::{Input, Kind, contains_any};
+use crate::paths::{parent, portable};
 use crate::report::text::joined;
 use kpack_format::Processor;
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,12 +2,13 @@
 
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, CodeObject, Format};
-use crate::config::{Given, Settings, Targets};
+use crate::config::{Given, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::fs::{portable, resolve};
 use crate::ops::inspect::chosen_objects;
 use crate::output::{Layout, Part, TreeWriter};
+use crate::paths::{portable, resolve};
 use crate::report::text::{count, short_table, size};
+use crate::targets::Targets;
 use serde::Serialize;
 use std::collections::HashSet;
 use std::fmt;

@@ -2,10 +2,10 @@
 
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, CodeObject, Format, LooseKind, Reason};
-use crate::config::Targets;
 use crate::error::{OneLine, Result};
 use crate::fs::Input;
 use crate::report::text::{count, short_table, size, table};
+use crate::targets::Targets;
 use kpack_format::{Marker, TargetId};
 use rayon::prelude::*;
 use serde::Serialize;

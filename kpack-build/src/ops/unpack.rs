@@ -1,13 +1,15 @@
 //! Makes fat binaries of split ones.
 
 use crate::binary::{CodeFile, CodeObject, DeviceCode, Format, installation, plan_unpacking};
-use crate::config::{Settings, Targets};
+use crate::config::Settings;
 use crate::engine::{self, Fate, Item};
 use crate::error::{At, Error, ErrorKind, OneLine, Result};
-use crate::fs::{self, Input, Tree, portable, resolve};
+use crate::fs::{self, Input, Tree};
 use crate::output::{Layout, TreeWriter};
+use crate::paths::{parent, portable, resolve};
 use crate::report::text::{count, joined, short_table, size};
 use crate::report::{Outcome, Report, SideEffects};
+use crate::targets::Targets;
 use kpack_format::bundle::{ALIGNMENT, Shape};
 use kpack_wire::bundle::rank;
 use rayon::prelude::*;
@@ -96,7 +98,7 @@ pub(crate) fn unpack(settings: &Settings, tree: &Path, output: &Path) -> Result<
 /// name of one of these.
 fn links_beside(library: &Path) -> Result<Vec<Input>> {
     let mut links = Vec::new();
-    for path in fs::entries(fs::parent(library))? {
+    for path in fs::entries(parent(library))? {
         let is_local = path
             .read_link()
             .is_ok_and(|it| it.components().count() == 1);

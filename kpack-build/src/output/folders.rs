@@ -5,7 +5,8 @@ use super::planned::{Action, Part, PlannedFile};
 use super::record::{Content, Record, is_real};
 use crate::config::PackageName;
 use crate::error::{At, Result};
-use crate::fs::{self, Access, DEFAULT_FOLDER_MODE, Input, Kind, Stat, parent, set_mode};
+use crate::fs::{self, Access, DEFAULT_FOLDER_MODE, Input, Kind, Stat, set_mode};
+use crate::paths::{join, parent};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -58,12 +59,10 @@ impl Folders {
                 }
             }
             for folder in folder.ancestors() {
-                needed
-                    .entry(fs::join(&root, folder))
-                    .or_insert_with(|| Folder {
-                        input: originals.get(folder).map(|&input| input.clone()),
-                        is_own: false,
-                    });
+                needed.entry(join(&root, folder)).or_insert_with(|| Folder {
+                    input: originals.get(folder).map(|&input| input.clone()),
+                    is_own: false,
+                });
             }
         }
         Self {

@@ -3,7 +3,8 @@
 use super::planned::Action;
 use crate::config::{HOST, PackageName};
 use crate::error::Result;
-use crate::fs::{Input, RECORD, Tree, join, portable};
+use crate::fs::{Input, RECORD, Tree};
+use crate::paths::{join, portable};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 

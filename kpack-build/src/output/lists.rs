@@ -5,7 +5,7 @@ use super::planned::Part;
 use super::writer::TreeWriter;
 use crate::config::Settings;
 use crate::error::Result;
-use crate::fs::resolve;
+use crate::paths::resolve;
 use crate::report::Report;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

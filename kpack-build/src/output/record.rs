@@ -1,7 +1,8 @@
 //! The record of what we wrote. It alone says which files a run may replace or remove.
 
 use crate::error::{At, Result};
-use crate::fs::{Kind, Stat, digest, parent, real_path};
+use crate::fs::{Kind, Stat, digest};
+use crate::paths::{parent, real_path};
 use bstr::{BString, ByteSlice, ByteVec};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -148,7 +149,7 @@ impl Record {
     }
 
     pub fn path(&self, name: &Name) -> PathBuf {
-        crate::fs::join(&self.output, &name.to_path_lossy())
+        crate::paths::join(&self.output, &name.to_path_lossy())
     }
 
     pub fn is_empty(&self) -> bool {

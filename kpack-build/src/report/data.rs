@@ -3,7 +3,7 @@
 use super::effects::SideEffects;
 use crate::binary::{Loose, Reason, Runtime};
 use crate::config::{Audience, PackageName};
-use crate::fs::portable;
+use crate::paths::portable;
 use kpack_format::TargetId;
 use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;

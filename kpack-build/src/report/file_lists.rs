@@ -1,7 +1,7 @@
 //! One list of installed paths per package, for `debian/*.install` and RPM's `%files -f`.
 
 use super::data::Report;
-use crate::fs::portable;
+use crate::paths::portable;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@ use super::data::{FileReport, Outcome, Report};
 use super::text::{FileList, count, joined, list, short_table, size, table};
 use crate::binary::Runtime;
 use crate::error::OneLine;
-use crate::fs::portable;
+use crate::paths::portable;
 use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;

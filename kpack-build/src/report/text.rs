@@ -4,7 +4,6 @@ use crate::error::OneLine;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
-use std::io::{self, Write};
 
 /// A summary lists at most this many files. The JSON report lists all.
 const MAX_LISTED: usize = 10;
@@ -151,23 +150,4 @@ pub(crate) fn joined(
         .map(|name| name.to_string())
         .collect::<Vec<_>>()
         .join(separator)
-}
-
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
-pub(crate) fn print(bytes: impl AsRef<[u8]>) -> crate::error::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(bytes.as_ref())
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(crate::error::Error::at("standard output", error))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Writes a line to standard error. If that fails, there is nowhere left to say so.
-pub(crate) fn warn(line: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "{line}");
 }

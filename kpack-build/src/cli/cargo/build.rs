@@ -3,7 +3,7 @@
 use crate::cli::common::Common;
 use crate::config::Config;
 use crate::error::{At, Error, Result};
-use crate::fs::real_path;
+use crate::paths::real_path;
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
 use clap::Args;
 use std::env;
@@ -215,7 +215,7 @@ impl Flags {
             .unwrap_or_default();
         let folders = [target_dir].into_iter().chain(&workspace.build_dir);
         let folders = folders
-            .map(|it| crate::fs::resolve(&it.join(name)))
+            .map(|it| crate::paths::resolve(&it.join(name)))
             .collect::<Result<Vec<_>>>()?;
         let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
             real_path(path.as_ref()).is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))

@@ -2,14 +2,15 @@
 
 use super::stage::Stage;
 use super::{build, files, rustc};
-use crate::binary::runtime::{runtime_near, sdk_runtime};
 use crate::cli::common::{Common, exit_code};
 use crate::cli::flags::{self, DownloadFlags};
 use crate::config::Given;
 use crate::engine::{Delivery, real_archive_dir};
 use crate::error::{At, OneLine, Result};
-use crate::fs::{Lock, key, resolve, under_destdir};
+use crate::fs::{Lock, key};
+use crate::hip_library::{runtime_near, sdk_runtime};
 use crate::output::{FileLists, Layout};
+use crate::paths::{resolve, under_destdir};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

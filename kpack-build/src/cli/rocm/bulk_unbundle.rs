@@ -48,7 +48,7 @@ impl BulkUnbundle {
                 .unwrap_or_else(|| path.with_extension("unbundled"));
             let names = self.unbundle(path, &folder, &settings)?;
             if !common.quiet {
-                crate::report::text::print(
+                crate::console::print(
                     format!("{verb} {}: {}\n", folder.display(), names.join(", ")).as_bytes(),
                 )?;
             }
@@ -94,8 +94,10 @@ impl BulkUnbundle {
             )
         };
         let names: Vec<String> = ids.iter().zip(&objects).enumerate().map(name).collect();
-        let writer =
-            TreeWriter::open_folder(Layout::loose_files(&crate::fs::resolve(folder)?), settings)?;
+        let writer = TreeWriter::open_folder(
+            Layout::loose_files(&crate::paths::resolve(folder)?),
+            settings,
+        )?;
         file.read_each(&objects, |index, code| {
             writer.add_bytes(
                 writer.layout.output().join(&names[index]),

@@ -2,8 +2,8 @@
 
 use crate::cli::common::Common;
 use crate::config::Given;
+use crate::console::warn;
 use crate::error::{Error, Result};
-use crate::report::text::warn;
 use crate::report::{Outcome, Report};
 use clap::Args;
 use std::path::PathBuf;

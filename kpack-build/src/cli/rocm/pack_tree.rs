@@ -7,9 +7,10 @@ use crate::config::{Given, Settings, processor_in};
 use crate::engine::{Group, Job, Naming};
 use crate::error::{Error, Result};
 use crate::fs::Kind;
-use crate::fs::{Input, Tree, resolve};
+use crate::fs::{Input, Tree};
 use crate::ops::pack::pack_files;
 use crate::output::Layout;
+use crate::paths::resolve;
 use clap::Args;
 
 use std::path::PathBuf;

@@ -3,8 +3,9 @@
 use crate::binary::{CodeFile, Kernels};
 use crate::config::{Excludes, Settings};
 use crate::error::{Error, Result};
-use crate::fs::{Input, Kind, portable, same_entry};
+use crate::fs::{Input, Kind, same_entry};
 use crate::ops::merge::conflict;
+use crate::paths::portable;
 use rayon::prelude::*;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -50,7 +51,7 @@ impl EarlierShards {
             .in_tree(inputs.iter().map(|input| &*input.path));
         let is_dropped = |input: &Input| {
             let file = databases.find(&portable(&input.path));
-            file.is_some_and(|file| !settings.targets.keeps_files_for(&file.audience))
+            file.is_some_and(|file| !file.audience.is_wanted_by(&settings.targets))
         };
         let verdicts = inputs
             .par_iter()

@@ -2,9 +2,10 @@
 
 use super::directives::Directives;
 use super::folders::package_dir;
-use crate::config::{Config, Given, Settings, Targets};
+use crate::config::{Config, Given, Settings};
 use crate::error::Result;
 use crate::report::Report;
+use crate::targets::Targets;
 use std::path::{Path, PathBuf};
 
 /// Builds HIP code from a `build.rs`, in the manner of the `cc` and `cmake` crates.

@@ -1,8 +1,9 @@
 //! What the `cmake` crate has left of a build.
 
-use crate::binary::runtime;
 use crate::error::{At, Result};
-use crate::fs::{Input, parent, resolve};
+use crate::fs::Input;
+use crate::hip_library::runtime_near;
+use crate::paths::{parent, resolve};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -28,7 +29,7 @@ pub(super) fn cached(prefix: &Path, name: &str) -> Option<PathBuf> {
 pub(super) fn runtime_library(prefix: &Path) -> Option<PathBuf> {
     ["hip_DIR", "hip-lang_DIR"]
         .iter()
-        .find_map(|name| runtime::runtime_near(&cached(prefix, name)?))
+        .find_map(|name| runtime_near(&cached(prefix, name)?))
 }
 
 /// The files that such a build has installed. A walk of the prefix would take in its build tree.

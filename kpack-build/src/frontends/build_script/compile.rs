@@ -2,9 +2,9 @@
 
 use super::builder::Build;
 use super::folders::state_dir;
-use crate::binary::runtime::runtime_near;
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::parent;
+use crate::hip_library::runtime_near;
+use crate::paths::parent;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 

@@ -22,7 +22,7 @@ impl Directives {
         if self.silent {
             Ok(())
         } else {
-            crate::report::text::print(format!("cargo::{directive}={value}\n"))
+            crate::console::print(format!("cargo::{directive}={value}\n"))
         }
     }
 

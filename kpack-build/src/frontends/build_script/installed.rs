@@ -6,14 +6,15 @@ use super::folders::{out_dir, package_dir, state_dir};
 use super::linked_copy::LinkedCopy;
 use super::listing::{LIBRARY_DIRS, LISTING_VARIABLE, Listing, link_name};
 use crate::binary::Reason;
-use crate::binary::runtime::{SDK_VARIABLES, sdk_runtime};
 use crate::config::Settings;
 use crate::engine::Job;
 use crate::error::{Error, Result};
 use crate::fs::Kind;
-use crate::fs::{Input, Tree, parent, portable, resolve, with_threads};
+use crate::fs::{Input, Tree, with_threads};
+use crate::hip_library::{SDK_VARIABLES, sdk_runtime};
 use crate::ops::pack::{leave_fat, pack_files};
 use crate::output::Layout;
+use crate::paths::{parent, portable, resolve};
 use crate::report::{Outcome, Report};
 use std::path::{Path, PathBuf};
 

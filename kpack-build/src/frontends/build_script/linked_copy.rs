@@ -4,8 +4,9 @@
 
 use crate::config::Settings;
 use crate::error::{At, Result};
-use crate::fs::{Input, Kind, copy_entry, create_folders, join, parent};
+use crate::fs::{Input, Kind, copy_entry, create_folders};
 use crate::ops::unpack::unpack;
+use crate::paths::{join, parent};
 use crate::report::{Outcome, Report};
 use std::fs;
 use std::path::{Path, PathBuf};

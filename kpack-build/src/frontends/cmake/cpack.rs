@@ -15,7 +15,8 @@ use crate::config::{
 };
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
-use crate::fs::{Input, parent};
+use crate::fs::Input;
+use crate::paths::parent;
 use crate::report::{Outcome, Report};
 use kpack_format::Processor;
 use serde::{Deserialize, Serialize};

@@ -6,7 +6,8 @@
 
 use crate::binary::Split;
 use crate::error::Result;
-use crate::fs::{Input, portable};
+use crate::fs::Input;
+use crate::paths::portable;
 use crate::report::{Outcome, Report};
 
 use kpack_format::Marker;

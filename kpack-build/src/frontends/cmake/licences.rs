@@ -1,7 +1,8 @@
 //! Gives each family's package the licence and changelog of the host's, as distributions require.
 
 use crate::error::Result;
-use crate::fs::{Input, Kind, copy_entry, create_folders, parent};
+use crate::fs::{Input, Kind, copy_entry, create_folders};
+use crate::paths::parent;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

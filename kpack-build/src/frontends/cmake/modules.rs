@@ -1,7 +1,8 @@
 //! The CMake modules, which travel inside the library.
 
 use crate::error::Result;
-use crate::fs::{real_path, write_if_changed};
+use crate::fs::write_if_changed;
+use crate::paths::real_path;
 use include_dir::{Dir, include_dir};
 use std::path::Path;
 
@@ -19,7 +20,7 @@ pub(crate) fn write(folder: &Path) -> Result<()> {
 #[cfg(feature = "cli")]
 pub(crate) fn folder() -> Result<std::path::PathBuf> {
     use crate::error::{At, Error};
-    use crate::fs::parent;
+    use crate::paths::parent;
     use etcetera::BaseStrategy;
     use std::{env, fs};
 

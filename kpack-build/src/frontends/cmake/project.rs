@@ -1,10 +1,11 @@
 //! What a project chooses at configure time.
 
-use crate::binary::runtime::{Runtime, runtime_near};
+use crate::binary::runtime::Runtime;
 use crate::config::{Given, Settings, is_true};
 use crate::error::{At, Error, Result};
 use crate::frontends::cmake::script::{self as cmake_script, Script};
-use crate::fs::parent;
+use crate::hip_library::runtime_near;
+use crate::paths::parent;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
@@ -95,7 +96,7 @@ pub(super) fn configure(arguments: Configure) -> Result<()> {
         .write(&state.join("cpack.cmake"))?;
     }
     let manifest = project.given().manifest_in(&project.source_dir);
-    crate::report::text::print(
+    crate::console::print(
         manifest
             .as_deref()
             .map(cmake_script::path)

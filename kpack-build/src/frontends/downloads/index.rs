@@ -2,10 +2,11 @@
 
 use super::container::DownloadFormat;
 use super::release::Release;
-use crate::config::{HOST, PackageName, Targets};
+use crate::config::{HOST, PackageName};
 use crate::error::Result;
 use crate::ops::doctor::{Status, doctor};
 use crate::report::Index;
+use crate::targets::Targets;
 use kpack_format::Processor;
 use kpack_format::target::is_generic;
 use serde::Serialize;

@@ -11,7 +11,7 @@ use super::tags::Tags;
 use super::write::{Data, NewMember};
 use crate::config::{HOST, PackageName};
 use crate::error::{At, Result};
-use crate::fs::portable;
+use crate::paths::portable;
 use kpack_format::Marker;
 use kpack_format::target::is_generic;
 use std::collections::{BTreeSet, HashMap, HashSet};

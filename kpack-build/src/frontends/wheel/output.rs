@@ -5,8 +5,9 @@ use super::metadata::Distribution;
 use super::report::WheelFile;
 use crate::config::{HOST, Settings};
 use crate::error::Result;
-use crate::fs::{Input, Kind, Staged, Tree, join, parent};
+use crate::fs::{Input, Kind, Staged, Tree};
 use crate::output::{Layout, Part, TreeWriter};
+use crate::paths::{join, parent};
 use crate::report::text::joined;
 use std::path::{Path, PathBuf};
 

@@ -2,10 +2,10 @@
 
 use super::source::{Member, Source};
 use crate::binary::Format;
-use crate::binary::runtime::is_runtime;
 use crate::error::Result;
 use crate::frontends::sha256::Digest;
-use crate::fs::parent;
+use crate::hip_library::is_runtime;
+use crate::paths::parent;
 use fs_err::{self as fs, File};
 use memchr::memmem;
 use std::io::{self, BufReader, Read, Write};

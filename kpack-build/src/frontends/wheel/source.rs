@@ -2,7 +2,7 @@
 
 use crate::error::{At, Error, Result};
 use crate::fs::Stat;
-use crate::fs::portable;
+use crate::paths::portable;
 use kpack_format::ReadAt;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};

@@ -11,10 +11,11 @@ use super::{output, scan};
 use crate::binary::Split;
 use crate::config::Settings;
 use crate::error::{At, Error, Result};
-use crate::fs::{entries, parent, resolve, scratch_folder};
+use crate::fs::{entries, scratch_folder};
 use crate::ops::pack::output_is_input;
 use crate::ops::prune::{Pruned, prune_copy};
 use crate::output::{Layout, TreeWriter};
+use crate::paths::{parent, resolve};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 

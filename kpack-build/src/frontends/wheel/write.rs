@@ -5,7 +5,7 @@ use super::source::{Member, Source, Zip};
 use crate::error::{Error, Result};
 use crate::frontends::deflate::{self, Deflated, MAX_SMALL_SIZE};
 use crate::frontends::sha256::{Digest, Hashing};
-use crate::fs::parent;
+use crate::paths::parent;
 use fs_err::{self as fs, File};
 use rayon::prelude::*;
 use std::io::{self, BufReader, BufWriter, Seek, Write};

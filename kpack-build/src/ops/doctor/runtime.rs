@@ -1,9 +1,11 @@
 //! The HIP runtime that a binary would meet on this machine, and what that runtime can do.
 
-use crate::binary::runtime::{FIRST_MAJOR, is_runtime};
+use crate::binary::runtime::FIRST_MAJOR;
 use crate::binary::{Needs, Runtime};
 use crate::error::Result;
-use crate::fs::{Input, parent};
+use crate::fs::Input;
+use crate::hip_library::is_runtime;
+use crate::paths::parent;
 use kpack_wire::processor::known;
 use std::collections::HashMap;
 use std::env;

@@ -3,7 +3,7 @@
 use super::conflicts::{check_hosts, conflict};
 use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, Kernels, Split, installation};
-use crate::config::{Excludes, HOST, PackageName, Targets};
+use crate::config::{Excludes, HOST, PackageName};
 use crate::engine::parse_name;
 use crate::error::{Error, Result};
 use crate::fs::{
@@ -11,6 +11,7 @@ use crate::fs::{
 };
 use crate::ops::verify::served::IntactArchives;
 use crate::report::Index;
+use crate::targets::Targets;
 use kpack_format::Marker;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -4,7 +4,7 @@ use super::summary::CodeLeft;
 use crate::binary::{CodeFile, Loose, Reason};
 use crate::config::Settings;
 use crate::engine::{Fate, Item};
-use crate::fs::portable;
+use crate::paths::portable;
 use crate::report::text::joined;
 use crate::report::{Outcome, Report};
 use std::collections::{BTreeMap, HashMap, HashSet};

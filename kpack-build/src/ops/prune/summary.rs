@@ -1,7 +1,7 @@
 //! What pruning did, as data and as a person reads it.
 
 use crate::error::OneLine;
-use crate::fs::portable;
+use crate::paths::portable;
 use crate::report::text::{FileList, count, list, short_table, size};
 use crate::report::{Outcome, Report, SideEffects};
 use serde::Serialize;

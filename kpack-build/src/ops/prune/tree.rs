@@ -7,9 +7,10 @@ use crate::binary::{ArchiveOwners, CodeFile, Fat, Reason, Split, may_have_debug_
 use crate::config::{DebugData, Settings};
 use crate::engine::{self, Excluded, Fate, Item, Job};
 use crate::error::{Error, Result};
-use crate::fs::{Tree, portable, resolve};
+use crate::fs::Tree;
 use crate::ops::pack::output_is_input;
 use crate::output::{Layout, TreeWriter};
+use crate::paths::{portable, resolve};
 use crate::report::{Report, SideEffects};
 use kpack_format::bundle::{Bundle, Entry};
 use kpack_format::{Marker, TargetId};

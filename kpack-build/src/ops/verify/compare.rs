@@ -5,7 +5,8 @@ use crate::binary::survey::Survey;
 use crate::binary::{CodeFile, DeviceCode};
 use crate::config::Settings;
 use crate::error::{Error, Result};
-use crate::fs::{Input, Kind, portable, same_entry};
+use crate::fs::{Input, Kind, same_entry};
+use crate::paths::portable;
 use crate::report::text::count;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -88,7 +89,7 @@ pub(super) fn compare_trees(
     let code_paths: HashSet<_> = originals.iter().map(|file| &file.input.path).collect();
     let is_compared = |input: &&Input| match audience(input) {
         _ if input.stat.kind != Kind::File => false,
-        Some(audience) => settings.targets.keeps_files_for(&audience),
+        Some(audience) => audience.is_wanted_by(&settings.targets),
         None => !has_gpu_files && !code_paths.contains(&input.path),
     };
     comparisons.par_extend(original.inputs.par_iter().filter(is_compared).map(|old| {

@@ -3,10 +3,10 @@
 use crate::binary::{
     CodeFile, DeviceCode, Installation, Library, OpenArchive, Split, read_entries, strip,
 };
-use crate::config::Targets;
 use crate::error::{At, Error, Result};
 use crate::fs::Phase;
 use crate::ops::inspect::chosen_objects;
+use crate::targets::Targets;
 use kpack_format::installed::InstalledArchive;
 use kpack_format::{Marker, Processor, TargetId, hash, lookup};
 use rayon::prelude::*;

@@ -6,6 +6,7 @@ use crate::fs::{self, Phase};
 use crate::output::publish::{self, Output};
 use crate::output::record::{Content, Name, Record, identity};
 use crate::output::removal::{Removals, ThisRun};
+use crate::paths;
 use crate::report::SideEffects;
 use crate::report::text::count;
 use rayon::prelude::*;
@@ -210,7 +211,7 @@ fn links_to_follow(path: &Path) -> usize {
     let mut path = path.to_owned();
     for links in 0..MAX_SYMLINKS {
         match path.read_link() {
-            Ok(target) => path = fs::parent(&path).join(target),
+            Ok(target) => path = paths::parent(&path).join(target),
             Err(_) => return links,
         }
     }

@@ -16,6 +16,7 @@ use crate::binary::InUse;
 use crate::config::{HOST, Settings};
 use crate::error::{At, Result};
 use crate::fs::{self, Access, Input, Kind, Lock, Phase, Staged, same_entry};
+use crate::paths;
 use crate::report::Index;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashSet};
@@ -270,7 +271,7 @@ impl TreeWriter {
             self.guard().check_file(&path, is_lossless)?;
             return self.add(path, part, None, None);
         }
-        let staged = Staged::with_bytes(fs::parent(&path), bytes).at(&path)?;
+        let staged = Staged::with_bytes(paths::parent(&path), bytes).at(&path)?;
         self.add(path, part, Some(staged), None)
     }
 
@@ -282,7 +283,7 @@ impl TreeWriter {
         bytes: &[u8],
         access: &Access,
     ) -> Result<()> {
-        let (staged, mut file) = Staged::private(fs::parent(&path)).at(&path)?;
+        let (staged, mut file) = Staged::private(paths::parent(&path)).at(&path)?;
         file.write_all(bytes).at(&path)?;
         let ready = stage::close(staged, &file, Some(access), &self.layout).at(&path)?;
         self.push(self.output(path, part, Some(ready)));
@@ -302,7 +303,7 @@ impl TreeWriter {
     pub fn scratch(&mut self) -> Result<fs::Scratch> {
         match &mut self.lock {
             Some(lock) => lock.scratch(),
-            None => fs::scratch_folder(&fs::resolve(&std::env::temp_dir())?),
+            None => fs::scratch_folder(&paths::resolve(&std::env::temp_dir())?),
         }
     }
 

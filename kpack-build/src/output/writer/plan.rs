@@ -3,13 +3,14 @@
 use super::{TreeWriter, is_equal};
 use crate::config::PackageName;
 use crate::error::{At, Result};
-use crate::fs::{self, Input, Kind, Lock, Phase};
+use crate::fs::{Input, Kind, Lock, Phase};
 use crate::output::folders::Folders;
 use crate::output::planned::{Action, Part, PlannedFile, join_hard_links};
 use crate::output::publish;
 use crate::output::record::{Content, Record};
 use crate::output::refusals::occupied;
 use crate::output::stage;
+use crate::paths;
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -105,7 +106,7 @@ impl TreeWriter {
         }
         let path = stage::destination(&self.layout, file, name);
         // A new folder has nothing that could be in the way.
-        if !places.existing.contains(fs::parent(&path)) {
+        if !places.existing.contains(paths::parent(&path)) {
             return Ok(());
         }
         if path == name.source {

@@ -1,7 +1,7 @@
 //! Hints for misspelt words.
 
 /// A hint that names the valid word nearest to `word`.
-pub(super) fn suggest<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn suggest<'a>(word: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let word = word.to_lowercase();
     let nearest = valid
         .into_iter()

@@ -3,6 +3,8 @@
 use crate::error::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
+pub(crate) use kpack_format::installed::real_path;
+
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }

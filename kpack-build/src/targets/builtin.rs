@@ -168,7 +168,7 @@ fn parse_version(name: &str) -> Option<Vec<&str>> {
 #[cfg(test)]
 mod tests {
     use super::Family;
-    use crate::config::names::Audience;
+    use crate::config::Audience;
 
     fn has(family: &str, processor: &str) -> bool {
         Family::named(family)

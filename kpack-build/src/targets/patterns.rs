@@ -1,7 +1,7 @@
 //! Patterns for GPU targets, and the filter made of them.
 
 use super::builtin::{self, Family};
-use super::names::Audience;
+use super::generations::generation;
 use super::suggest::suggest;
 use crate::error::{Error, Result};
 use globset::{Glob, GlobMatcher};
@@ -9,6 +9,7 @@ use kpack_format::target::{generic_of, is_generic, known_processors, served_by};
 use kpack_format::{Processor, TargetId};
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::str::FromStr;
 
 /// A target ID, a glob, or a built-in family.
 #[derive(Clone, Debug, Serialize)]
@@ -45,6 +46,19 @@ impl Pattern {
             Form::Exact(exact(&text)?)
         };
         Ok(Self { text, kind })
+    }
+
+    /// What `word` means in a list of targets. It is a pattern, or else a family whose members `own_family` gives, or
+    /// else a generation.
+    pub fn parse_word(
+        word: &str,
+        own_family: impl Fn(&str) -> Option<Vec<Self>>,
+    ) -> Result<Vec<Self>, String> {
+        let name = word.trim();
+        match Self::parse(word) {
+            Ok(pattern) => Ok(vec![pattern]),
+            Err(cause) => own_family(name).or_else(|| generation(name)).ok_or(cause),
+        }
     }
 
     pub fn exactly(processor: Processor) -> Self {
@@ -176,7 +190,30 @@ fn exact(text: &str) -> Result<TargetId, String> {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Targets(pub(crate) Vec<Pattern>);
 
+impl FromStr for Targets {
+    type Err = Error;
+
+    fn from_str(list: &str) -> Result<Self> {
+        Self::parse(list, |_| None)
+    }
+}
+
 impl Targets {
+    /// Reads a list that may name the user's families, whose members `own_family` gives.
+    pub(crate) fn parse(
+        list: &str,
+        own_family: impl Fn(&str) -> Option<Vec<Pattern>>,
+    ) -> Result<Self> {
+        let mut patterns = Vec::new();
+        for word in list.split([',', ';', ' ']).filter(|word| !word.is_empty()) {
+            patterns.extend(Pattern::parse_word(word, &own_family).map_err(Error::settings)?);
+        }
+        if patterns.is_empty() {
+            return Err(Error::settings("the list of targets is empty"));
+        }
+        Ok(Self(patterns))
+    }
+
     /// Whether a chosen device could run code for `object`, natively, as generic code or as SPIR-V.
     pub(crate) fn keeps(&self, object: &TargetId) -> bool {
         self.0.is_empty()
@@ -187,23 +224,6 @@ impl Targets {
     /// These processors, with no glob or family among them.
     pub(crate) fn exactly(processors: &[Processor]) -> Self {
         Self(processors.iter().cloned().map(Pattern::exactly).collect())
-    }
-
-    /// Whether a chosen device could use the files for `audience`.
-    pub(crate) fn keeps_files_for(&self, audience: &Audience) -> bool {
-        let keeps = |processor: &Processor| self.keeps(&processor.clone().into());
-        match audience {
-            Audience::Processor(processor) => {
-                let mode = format!("{processor}-strict").parse();
-                keeps(processor) || mode.is_ok_and(|it| keeps(&it))
-            }
-            // A family that is newer than our table may have any GPU.
-            Audience::Family(family) => {
-                family.members().is_empty()
-                    || family.members().iter().any(keeps)
-                    || self.named().any(|it| family.contains(it.processor()))
-            }
-        }
     }
 
     /// Whether `device` is one of the chosen.
