@@ -12,6 +12,7 @@
 //! # Ok::<(), kpack_build::Error>(())
 //! ```
 //!
+//! Without its default features, the crate has only [`Build`] and compiles in seconds. The feature `pack` adds the rest.
 //! Start with the manual's `docs/concepts.md` for the terms.
 //!
 //! | To | Use |
@@ -29,28 +30,33 @@
 // The programs use what the library alone does not.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "pack")]
 mod binary;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "pack")]
 mod config;
 mod console;
+#[cfg(feature = "pack")]
 mod engine;
 mod error;
 mod frontends;
+#[cfg(feature = "pack")]
 mod fs;
 mod hip_library;
+#[cfg(feature = "pack")]
 mod ops;
+#[cfg(feature = "pack")]
 mod output;
 mod paths;
+#[cfg(feature = "pack")]
 mod report;
 mod targets;
 
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use binary::fuzzing;
-pub use binary::{CodeFile, CodeObject, Format, Loose, LooseKind, Reason, Runtime};
-pub use config::{Audience, Config, DebugData, PackageName};
 pub use error::{Error, ErrorKind, Result};
 pub use frontends::build_script::{Build, Installed};
 #[cfg(feature = "downloads")]
@@ -59,17 +65,23 @@ pub use frontends::downloads::{
 };
 #[cfg(feature = "wheel")]
 pub use frontends::wheel::{Extra, WheelFile, WheelReport};
-pub use kpack_format::{self, Marker, Processor, TargetId, archive::Compression};
-pub use ops::doctor::{Diagnosis, Finding, Gpu, Status, doctor};
-pub use ops::extract::{ExtractedFile, Extraction, extract};
-pub use ops::inspect::{InspectedFile, Inspection, TargetSize, inspect};
-pub use ops::merge::{Merged, MergedPackage};
-pub use ops::packer::Packer;
-pub use ops::prune::{CodeLeft, Pruned};
-pub use ops::unpack::Unpacked;
-pub use ops::verify::{Verification, verify};
-pub use report::{
-    ArchiveReport, FileReport, Outcome, Package, Problem, ProblemKind, Report, SideEffects,
-};
+pub use kpack_format::{self, Processor, TargetId};
 pub use targets::{Family, Targets};
+#[cfg(feature = "pack")]
+pub use {
+    binary::{CodeFile, CodeObject, Format, Loose, LooseKind, Reason, Runtime},
+    config::{Audience, Config, DebugData, PackageName},
+    kpack_format::{Marker, archive::Compression},
+    ops::doctor::{Diagnosis, Finding, Gpu, Status, doctor},
+    ops::extract::{ExtractedFile, Extraction, extract},
+    ops::inspect::{InspectedFile, Inspection, TargetSize, inspect},
+    ops::merge::{Merged, MergedPackage},
+    ops::packer::Packer,
+    ops::prune::{CodeLeft, Pruned},
+    ops::unpack::Unpacked,
+    ops::verify::{Verification, verify},
+    report::{
+        ArchiveReport, FileReport, Outcome, Package, Problem, ProblemKind, Report, SideEffects,
+    },
+};
 pub use {cc, cmake};

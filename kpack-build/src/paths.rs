@@ -3,7 +3,7 @@
 use crate::error::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
-pub(crate) use kpack_format::installed::real_path;
+pub(crate) use kpack_format::paths::real_path;
 
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
@@ -17,7 +17,7 @@ pub(crate) fn portable(path: &Path) -> String {
 
 /// The real path of `path`, whose last parts need not exist yet.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
-    kpack_format::installed::resolve(path).map_err(|error| {
+    kpack_format::paths::resolve(path).map_err(|error| {
         Error::at(path, format!("cannot follow it: {error}"))
             .of_kind(ErrorKind::Io)
             .caused_by(error)

@@ -19,7 +19,7 @@ fn project() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench/cargo");
     let manifest = format!(
         "package = {{ name = 'bench', edition = '2024' }}\n[workspace]\n[build-dependencies]\n\
-         kpack-build = {{ path = {:?}, default-features = false }}\n\
+         kpack-build = {{ path = {:?}, default-features = false, features = ['pack'] }}\n\
          [profile.dev.package]\ntwox-hash.opt-level = 3\nzstd-sys.opt-level = 3\n",
         repository().join("kpack-build")
     );

@@ -1,6 +1,6 @@
 //! Real packagers and bundlers, run as the guides say. What they make must still hand HIP its code.
 
-use crate::cargo::{SETUP, starter};
+use crate::cargo::{SETUP, packing_starter};
 use crate::publishing::{LINUX, wheel};
 use crate::resolver::plug_in;
 use crate::support::project::Project;
@@ -138,7 +138,7 @@ fn auditwheel_takes_in_an_unpacked_library() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn maturin_takes_in_a_library_with_its_kernels() {
-    let project = starter("cargo-cmake");
+    let project = packing_starter("cargo-cmake");
     project.sh(&format!(
         "{SETUP} export HIPCXX=$ROCM/bin/hipcc
         mkdir path; ln -s $(command -v patchelf-newest) path/patchelf; PATH=$PWD/path:$PATH

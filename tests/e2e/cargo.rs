@@ -1,6 +1,6 @@
 //! Build scripts and `cargo kpack`, through the starter projects.
 
-use crate::support::builds::seed;
+use crate::support::builds::{seed, seed_with_pack};
 use crate::support::project::Project;
 use crate::support::synthetic::{bundle_for, library};
 use crate::support::{assert_has, oracle, text};
@@ -10,6 +10,22 @@ pub fn starter(template: &str) -> Project {
     let project = Project::from_template("cmake", template);
     seed(&project, "src");
     project
+}
+
+/// A starter project whose build script splits, with the feature `pack`.
+pub fn packing_starter(template: &str) -> Project {
+    let project = Project::from_template("cmake", template);
+    seed_with_pack(&project);
+    project
+}
+
+/// A project for each way in which a crate's kernels reach `cargo kpack install`.
+pub fn each_starter() -> [Project; 3] {
+    [
+        starter("cargo-cc"),
+        starter("cargo-cmake"),
+        packing_starter("cargo-cmake"),
+    ]
 }
 
 pub const SETUP: &str = "unset CARGO_TARGET_DIR; export CMAKE_PREFIX_PATH=$ROCM ROCM_PATH=$ROCM LD_LIBRARY_PATH=$ROCM/lib; cd src;";
@@ -27,8 +43,7 @@ impl Cargo for Project {
 
 fn assert_is_tidy(project: &Project) {
     project.cargo("cargo fmt --check; cargo test");
-    let build_dependencies = project.cargo("cargo tree -e build,normal");
-    assert!(build_dependencies.contains("zstd") && !build_dependencies.contains("clap"));
+    assert!(!project.cargo("cargo tree -e build,normal").contains("clap"));
     assert!(
         !project.cargo("cargo build -v").contains("Running"),
         "nothing has changed"
@@ -50,7 +65,7 @@ fn out_dir(project: &Project) -> std::path::PathBuf {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn a_build_script_splits_what_cmake_installs() {
-    let project = starter("cargo-cmake");
+    let project = packing_starter("cargo-cmake");
     assert_eq!(project.cargo("DESTDIR=$PWD/wrong cargo run -q"), FAT);
     assert_is_tidy(&project);
     let out_dir = out_dir(&project);
@@ -58,7 +73,7 @@ fn a_build_script_splits_what_cmake_installs() {
         &out_dir.join("build/libsaxpy.so"),
         &out_dir.join("lib/libsaxpy.so"),
     );
-    let printed = text(&project.read(out_dir.join("../output")));
+    let printed = text(&project.read(out_dir.join("../run/stdout")));
     for line in [
         "rustc-link-lib=dylib=saxpy",
         "metadata=include=",
@@ -72,7 +87,7 @@ fn a_build_script_splits_what_cmake_installs() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn a_build_script_follows_its_variables() {
-    let project = starter("cargo-cmake");
+    let project = packing_starter("cargo-cmake");
     project.cargo("GPU_TARGETS=gfx110X-dgpu cargo build");
     let out_dir = out_dir(&project);
     assert_eq!(project.archives(&out_dir).len(), 3);
@@ -90,8 +105,7 @@ fn an_install_has_what_the_program_needs_and_can_be_moved() {
     // Build scripts use this cdylib, and nothing that is installed does.
     project.sh(r#"cd src; cargo new -q --lib --vcs none tool; printf '[lib]\ncrate-type = ["cdylib", "rlib"]' >>tool/Cargo.toml
         printf '[build-dependencies]\ntool.path = "../tool"' >>app/Cargo.toml; echo 'fn main() {}' >app/build.rs"#);
-    let cargos_own = "find src/target/debug -printf '%p %T@\\n'";
-    let before = project.sh(cargos_own);
+    project.cargo("cargo build -p saxpy-app; cp target/debug/saxpy-app ../plain");
     project.cargo("cargo kpack install --debug -p saxpy-app --prefix /opt/app --destdir ../root");
     let files: Vec<_> = project
         .files("root/opt/app")
@@ -107,7 +121,9 @@ fn an_install_has_what_the_program_needs_and_can_be_moved() {
             "lib/libsaxpy.so.1.0.0"
         ]
     );
-    assert!(project.sh(cargos_own) == before);
+    project.sh("cmp plain src/target/debug/saxpy-app");
+    let again = project.cargo("cargo build -p saxpy-app");
+    assert!(!again.contains("Compiling"), "{again}");
     project.sh("rm -r src/target; mv root/opt/app moved; kpack-build verify moved");
     assert_eq!(
         project.sh("LD_LIBRARY_PATH=$ROCM/lib moved/bin/saxpy-app"),
@@ -143,7 +159,7 @@ fn an_install_can_be_split_into_packages() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn a_packing_flag_reaches_a_build_scripts_library_and_recompiles_nothing() {
-    let project = starter("cargo-cmake");
+    let project = packing_starter("cargo-cmake");
     let install = "cargo kpack install --debug -p saxpy-app --prefix ../prefix";
     project.cargo(install);
     let log = project.cargo(&format!("KPACK_DEBUG=separate {install} --assume-runtime"));
@@ -230,7 +246,7 @@ fn cargos_flags_choose_what_is_installed() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn the_hook_packs_a_prebuilt_tree() {
-    let project = starter("cargo-cc");
+    let project = packing_starter("cargo-cc");
     project.write(
         "src/saxpy-sys/prebuilt/lib/libx.so",
         library(&[bundle_for(&["gfx90a", "gfx1100"], 0)]),
@@ -331,7 +347,7 @@ fn a_library_that_would_be_left_behind_is_an_error() {
 fn an_error_names_the_file_that_cargo_built() {
     let project = with_own_library("cargo::rustc-link-search={out}\ncargo::rustc-link-lib=own");
     project.cargo("cargo kpack install --debug --prefix ../prefix");
-    let out_dir = project.sh("echo src/target/kpack/*/debug/build/app/*/out");
+    let out_dir = project.sh("dirname src/target/*/debug/build/app/*/out/libown.so");
     project.write(
         format!("{}/libbad.so", out_dir.trim()),
         &library(&[bundle_for(&["gfx90a"], 0)])[..5000],
@@ -353,4 +369,70 @@ fn the_cmake_starter_finds_hip_through_rocm_path() {
     let rocm = crate::support::project::rocm();
     assert_has(&cache, &format!("hip_DIR:PATH={}/", rocm.display()));
     assert_has(&cache, &format!("={}/bin/hipcc\n", rocm.display()));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn the_build_dependency_is_light_and_is_compiled_once() {
+    let project = starter("cargo-cmake");
+    let crates = project
+        .cargo("cargo tree -p saxpy-sys -e build,normal --prefix none | cut -d' ' -f1 | sort -u");
+    assert!(crates.lines().count() <= 25, "{crates}");
+    project.cargo("cargo build");
+    let log = project.cargo(INSTALL);
+    assert_eq!(log.matches("Compiling").count(), 2, "{log}");
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_install_runs_split_whether_or_not_the_build_script_splits() {
+    let project = packing_starter("cargo-cmake");
+    let installed = |project: &Project| {
+        project.cargo(INSTALL);
+        assert_eq!(
+            project.sh("LD_LIBRARY_PATH=$ROCM/lib prefix/bin/saxpy-app"),
+            SPLIT
+        );
+        (
+            project.files("prefix").len(),
+            project.archives("prefix").len(),
+        )
+    };
+    assert_eq!(installed(&project), installed(&starter("cargo-cmake")));
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn an_install_names_a_manifest_that_nothing_has_read() {
+    let project = starter("cargo-cmake");
+    project.write("src/saxpy-sys/kpack.toml", "targets = ['gfx90a']");
+    assert_has(
+        &project.cargo(INSTALL),
+        "saxpy-sys/kpack.toml: it has no effect",
+    );
+    let log = project.cargo(&format!("{INSTALL} --config saxpy-sys/kpack.toml"));
+    assert!(!log.contains("no effect"), "{log}");
+    assert_eq!(project.archives("prefix").len(), 1);
+}
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_starter_is_packaged_against_our_crates_in_a_registry() {
+    let project = starter("cargo-cc");
+    project.cargo(
+        r#"cargo vendor --quiet ../registry
+        cargo package --workspace --no-verify --allow-dirty --manifest-path $REPOSITORY/Cargo.toml --target-dir ../made
+        for crate in ../made/package/*.crate; do
+          tar -xf $crate -C ../registry
+          echo '{"files": {}}' >../registry/$(basename $crate .crate)/.cargo-checksum.json
+        done
+        printf '\nsource.crates-io.replace-with = "local"\nsource.local.directory = "registry"\n' >>../.cargo/config.toml
+        sed -i 's/^kpack-build = .*/kpack-build = { version = "0.1", default-features = false }/' saxpy-sys/Cargo.toml
+        rm Cargo.lock; cargo package -p saxpy-sys; cargo package --workspace --no-verify"#,
+    );
+    assert_eq!(project.cargo("cargo run -q"), FAT);
+    assert_has(
+        &project.sh("ls src/target/package"),
+        "saxpy-app-0.1.0.crate",
+    );
 }

@@ -224,10 +224,9 @@ fn cmake_strips_it_when_it_strips_the_host() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn cargo_strips_what_build_scripts_have_split_too() {
-    for template in ["cargo-cc", "cargo-cmake"] {
-        let project = crate::cargo::starter(template);
+    for project in crate::cargo::each_starter() {
         project.sh(&format!("{} cargo kpack install --debug --gpu-debug separate --split -p saxpy-app --prefix ../parts", crate::cargo::SETUP));
-        assert_eq!(project.archives("parts/rdna2-debug").len(), 1, "{template}");
+        assert_eq!(project.archives("parts/rdna2-debug").len(), 1);
         project.ok("verify parts");
     }
 }

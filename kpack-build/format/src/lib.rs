@@ -3,6 +3,9 @@
 //!
 //! This crate knows nothing of ELF or PE. For host binaries and install trees, see `kpack-build`.
 //!
+//! Without the default feature `archives`, it has only the names of targets, and no dependency that a build script
+//! would wait for.
+//!
 //! ```
 //! use kpack_format::{TargetId, lookup};
 //!
@@ -13,24 +16,39 @@
 //! # Ok::<(), kpack_format::Error>(())
 //! ```
 
-pub mod archive;
-pub mod bundle;
-mod encode;
 mod error;
-mod gpus;
-pub mod installed;
-pub mod lookup;
-mod map;
-mod marker;
-mod object;
+pub mod paths;
 mod processor;
-mod source;
 pub mod target;
 
+#[cfg(feature = "archives")]
+pub mod archive;
+#[cfg(feature = "archives")]
+pub mod bundle;
+#[cfg(feature = "archives")]
+mod encode;
+#[cfg(feature = "archives")]
+mod gpus;
+#[cfg(feature = "archives")]
+pub mod installed;
+#[cfg(feature = "archives")]
+pub mod lookup;
+#[cfg(feature = "archives")]
+mod map;
+#[cfg(feature = "archives")]
+mod marker;
+#[cfg(feature = "archives")]
+mod object;
+#[cfg(feature = "archives")]
+mod source;
+
 pub use error::{Error, ErrorKind, Result};
-pub use gpus::Gpus;
-pub use marker::Marker;
-pub use object::{MAX_OBJECT_SIZE, hash};
 pub use processor::Processor;
-pub use source::{RangeReader, ReadAt};
 pub use target::TargetId;
+#[cfg(feature = "archives")]
+pub use {
+    gpus::Gpus,
+    marker::Marker,
+    object::{MAX_OBJECT_SIZE, hash},
+    source::{RangeReader, ReadAt},
+};

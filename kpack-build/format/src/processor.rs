@@ -2,7 +2,6 @@
 
 use crate::error::{Error, Result};
 use kpack_wire::processor::{self as wire, SPIRV};
-use serde::{Deserialize, Serialize};
 use std::borrow::{Borrow, Cow};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -50,8 +49,12 @@ pub fn known_processors() -> impl Iterator<Item = &'static str> {
 /// A real or generic processor, such as `gfx90a` or `gfx11-generic`.
 ///
 /// A name holds only lower-case letters, digits and `-`, so it is safe in a file name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "archives",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(try_from = "String")
+)]
 pub struct Processor(Cow<'static, str>);
 
 impl Processor {

@@ -59,6 +59,7 @@ impl TargetId {
     }
 
     /// `processor` with every combination of `+`, `-` and absent for `features`, which are sorted.
+    #[cfg(feature = "archives")]
     pub(crate) fn combinations<'a>(
         processor: &Processor,
         features: impl IntoIterator<Item = &'a str>,
@@ -128,6 +129,7 @@ impl PartialEq<&str> for TargetId {
     }
 }
 
+#[cfg(feature = "archives")]
 impl serde::Serialize for TargetId {
     fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
         to.collect_str(self)

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use kpack_format::archive::Entry;
-use kpack_format::installed::resolve;
+use kpack_format::paths::resolve;
 use kpack_format::{Marker, lookup};
 use kpack_wire::verdict::DAMAGED;
 use std::collections::{HashMap, HashSet};

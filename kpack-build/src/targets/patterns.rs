@@ -7,16 +7,15 @@ use crate::error::{Error, Result};
 use globset::{Glob, GlobMatcher};
 use kpack_format::target::{generic_of, is_generic, known_processors, served_by};
 use kpack_format::{Processor, TargetId};
-use serde::Serialize;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
 /// A target ID, a glob, or a built-in family.
-#[derive(Clone, Debug, Serialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "pack", derive(serde::Serialize), serde(transparent))]
 pub(crate) struct Pattern {
     pub text: String,
-    #[serde(skip)]
+    #[cfg_attr(feature = "pack", serde(skip))]
     kind: Form,
 }
 
@@ -187,7 +186,8 @@ fn exact(text: &str) -> Result<TargetId, String> {
 /// A choice of GPU targets. The default is all of them.
 ///
 /// It parses from a list such as `gfx90a:xnack-,gfx11*,gfx120X-all`, separated by `,`, `;` or spaces.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "pack", derive(serde::Serialize))]
 pub struct Targets(pub(crate) Vec<Pattern>);
 
 impl FromStr for Targets {

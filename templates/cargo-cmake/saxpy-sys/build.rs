@@ -1,6 +1,6 @@
 use kpack_build::{Build, cmake};
 
-// The kernels are in a shared library, which is split here.
+// The kernels are in a shared library, and stay there until `cargo kpack install`.
 fn main() -> kpack_build::Result<()> {
     let mut project = cmake::Config::new("native");
     let mut build = Build::new();

@@ -265,9 +265,9 @@ fn a_merge_and_cargo_write_downloads_too() {
         kpack-build merge shards/* --output out --format tar.xz --name app-1.0
         sh out/install.sh --from out --prefix app --gpu all; kpack-build verify app --against fat");
 
-    let project = crate::cargo::starter("cargo-cmake");
+    let project = crate::cargo::packing_starter("cargo-cmake");
     project.sh(&format!(
-        "{} cargo kpack install --split --prefix ../out --format tar.xz --name saxpy-1.0",
+        "{} cargo kpack install --debug --split --prefix ../out --format tar.xz --name saxpy-1.0",
         crate::cargo::SETUP
     ));
     project.sh(

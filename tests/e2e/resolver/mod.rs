@@ -735,8 +735,8 @@ fn cmake_adds_it_unless_the_runtime_is_assumed() {
 #[test]
 #[ignore = "needs tests/run.sh"]
 fn cargo_adds_it_with_no_flag() {
-    for template in ["cargo-cc", "cargo-cmake"] {
-        let project = with_recorder(crate::cargo::starter(template));
+    for starter in crate::cargo::each_starter() {
+        let project = with_recorder(starter);
         project.sh(&format!(
             "cp -a $ROCM rocm; cp old/libhip_stub.so rocm/lib/libamdhip64.so.7; ROCM=$PWD/rocm; {}
              export HIPCXX=$ROCM/bin/hipcc; cargo kpack install --debug -p saxpy-app --prefix ../prefix",

@@ -19,27 +19,38 @@ fn prepare(project: &Project, folder: &str) {
     );
 }
 
-/// A target folder in which this checkout's library is built as a build script's dependency.
-static BUILD_DEPENDENCIES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("starter");
+/// Turns on the feature `pack` in the starter project in `src`.
+const TURN_ON_PACK: &str =
+    "sed -i 's/default-features = false/&, features = [\"pack\"]/' src/saxpy-sys/Cargo.toml";
+
+/// A target folder called `name`, in which this checkout's library is built as a build script's dependency. The script
+/// `edit` changes the starter project first.
+fn build_dependencies(name: &str, edit: &str) -> PathBuf {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let project = Project::from_template("cmake", "cargo-cc");
     prepare(&project, "src");
+    project.sh(edit);
     project.write("src/saxpy-sys/build.rs", "fn main() {}");
     run(project
         .script("cd src; cargo build -p saxpy-sys; cargo clean -p saxpy-sys")
         .env("CARGO_TARGET_DIR", &target));
-    target
-});
+    target.join("debug")
+}
 
-/// Readies the Cargo project in `folder`, which need not exist yet, for dev builds by `cargo` and `cargo kpack`.
+/// Readies the Cargo project in `folder`, which need not exist yet, for dev builds.
 pub fn seed(project: &Project, folder: &str) {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| build_dependencies("starter", ""));
     prepare(project, folder);
-    for output in ["debug", "kpack/debug"] {
-        project.copy(
-            BUILD_DEPENDENCIES.join("debug"),
-            &format!("{folder}/target/{output}"),
-        );
-    }
+    project.copy(&*BUILT, &format!("{folder}/target/debug"));
+}
+
+/// Like [`seed`], for the starter project in `src`, and turns on the feature `pack` there.
+pub fn seed_with_pack(project: &Project) {
+    static BUILT: LazyLock<PathBuf> =
+        LazyLock::new(|| build_dependencies("packing-starter", TURN_ON_PACK));
+    prepare(project, "src");
+    project.sh(TURN_ON_PACK);
+    project.copy(&*BUILT, "src/target/debug");
 }
 
 /// Runs `script`, which builds the whole program in the dev profile from the copy of the repository in

@@ -5,11 +5,14 @@ use super::{build, files, rustc};
 use crate::cli::common::{Common, exit_code};
 use crate::cli::flags::{self, DownloadFlags};
 use crate::config::Given;
+use crate::console::warn;
 use crate::engine::{Delivery, real_archive_dir};
 use crate::error::{At, OneLine, Result};
+use crate::frontends::build_script::listing::UNREAD_MANIFEST_VARIABLE;
 use crate::fs::{Lock, key};
 use crate::hip_library::{runtime_near, sdk_runtime};
 use crate::output::{FileLists, Layout};
+use crate::paths::real_path;
 use crate::paths::{resolve, under_destdir};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::path::{Path, PathBuf};
@@ -94,12 +97,14 @@ impl Install {
             &workspace.manifest_dir
         };
         given.read_manifest(folder)?;
+        let manifest = given.manifest_in(folder);
         let is_enabled = given.is_enabled();
         let settings = flags::resolve(given)?;
 
         let target = self.cargo.target()?;
         let runtime_library = sdk_runtime().filter(|_| is_enabled && target.contains("windows"));
         let built = self.cargo.build(&workspace, &target, common)?;
+        warn_of_unread_manifests(&built, manifest.as_deref());
         let runtime_library = runtime_library.or_else(|| linked_runtime(&built));
 
         let mut files = files::files(&built)?;
@@ -183,4 +188,20 @@ impl Install {
 fn linked_runtime(built: &build::Built) -> Option<PathBuf> {
     let mut folders = built.scripts.iter().flat_map(|script| &script.linked_paths);
     folders.find_map(|folder| runtime_near(folder.as_str().trim_start_matches("native=").as_ref()))
+}
+
+/// Names each package's own manifest that neither its build script nor this install has read.
+fn warn_of_unread_manifests(built: &build::Built, read: Option<&Path>) {
+    let read = read.and_then(|path| real_path(path).ok());
+    for (name, path) in built.scripts.iter().flat_map(|script| &script.env) {
+        if name == UNREAD_MANIFEST_VARIABLE
+            && let Ok(manifest) = real_path(path.as_ref())
+            && read.as_ref() != Some(&manifest)
+        {
+            warn(format_args!(
+                "warning: {}: it has no effect, because its package does not turn on kpack-build's feature `pack`",
+                OneLine(path)
+            ));
+        }
+    }
 }

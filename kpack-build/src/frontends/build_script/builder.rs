@@ -1,10 +1,7 @@
 //! The builder and its settings.
 
 use super::directives::Directives;
-use super::folders::package_dir;
-use crate::config::{Config, Given, Settings};
 use crate::error::Result;
-use crate::report::Report;
 use crate::targets::Targets;
 use std::path::{Path, PathBuf};
 
@@ -19,52 +16,62 @@ use std::path::{Path, PathBuf};
 /// # }
 /// ```
 ///
-/// A build script ends before its crate is linked, so it can split only shared libraries. Code that
-/// is linked into the crate stays fat until `cargo kpack install` splits the final binary.
-///
-/// It reads the package's `kpack.toml`, and these variables, which override the builder:
+/// The code stays fat until `cargo kpack install` splits it. These variables override the builder:
 ///
 /// | Variable | Effect |
 /// |---|---|
 /// | `GPU_TARGETS` | The targets to compile for |
+/// | `HIPCXX`, `ROCM_PATH` | The HIP compiler, or the folder that has `bin/hipcc` |
+/// | `DOCS_RS` | Nothing is done |
+///
+/// With the feature `pack`, the build script itself splits the shared libraries that it installs. It then reads the
+/// package's `kpack.toml`, and these variables too:
+///
+/// | Variable | Effect |
+/// |---|---|
 /// | `KPACK_ENABLE=0` | Leaves everything fat |
 /// | `KPACK_ASSUME_RUNTIME=1` | See [`assume_runtime`](Self::assume_runtime) |
 /// | `KPACK_COMPAT=1` | See [`compat`](Self::compat) |
 /// | `KPACK_DEBUG` | `keep`, `strip` or `separate`; see [`DebugData`](crate::DebugData) |
 /// | `KPACK_CONFIG`, `KPACK_ARCHIVE_DIR` | The manifest, and the archives' folder |
-/// | `HIPCXX`, `ROCM_PATH` | The HIP compiler, or the folder that has `bin/hipcc` |
-/// | `DOCS_RS` | Nothing is done |
 #[derive(Clone, Debug, Default)]
 pub struct Build {
-    config: Option<Config>,
+    #[cfg(feature = "pack")]
+    pub(super) config: Option<crate::config::Config>,
     gpu_targets: Vec<String>,
     pub(super) hip_compiler: Option<PathBuf>,
     pub(super) links: Option<Vec<String>>,
     pub(super) watched: Vec<PathBuf>,
-    given: Given,
+    #[cfg(feature = "pack")]
+    pub(super) given: crate::config::Given,
     pub(super) cargo: Directives,
 }
 
-/// A tree in `OUT_DIR` that a [`Build`] has packed.
+/// A tree in `OUT_DIR` that a [`Build`] has linked.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Installed {
     /// Its root.
     pub prefix: PathBuf,
     /// `None` under `KPACK_ENABLE=0` or `DOCS_RS`.
-    pub report: Option<Report>,
+    #[cfg(feature = "pack")]
+    pub report: Option<crate::report::Report>,
+}
+
+impl Installed {
+    pub(super) fn fat(prefix: PathBuf) -> Self {
+        Self {
+            prefix,
+            #[cfg(feature = "pack")]
+            report: None,
+        }
+    }
 }
 
 impl Build {
     /// A builder with the defaults.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// Uses `config` in place of the package's `kpack.toml`.
-    pub fn config(&mut self, config: Config) -> &mut Self {
-        self.config = Some(config);
-        self
     }
 
     /// Compiles for these targets or families, unless `GPU_TARGETS` is set.
@@ -95,19 +102,6 @@ impl Build {
         self
     }
 
-    /// Assumes that the HIP runtime has kpack. Binaries then get no resolver.
-    pub fn assume_runtime(&mut self, on: bool) -> &mut Self {
-        self.given.switch("assume-runtime", on);
-        self
-    }
-
-    /// Adds the resolver even where the HIP runtime is assumed to have kpack. For the crate's own
-    /// binaries, see `cargo kpack install --compat`.
-    pub fn compat(&mut self, on: bool) -> &mut Self {
-        self.given.switch("compat", on);
-        self
-    }
-
     /// Whether to print the lines for Cargo. It is on by default.
     pub fn cargo_metadata(&mut self, on: bool) -> &mut Self {
         self.cargo.silent = !on;
@@ -116,30 +110,6 @@ impl Build {
 
     pub(super) fn is_for_docs(&self) -> bool {
         self.cargo.variable("DOCS_RS").is_some()
-    }
-
-    /// What the script has set, and over that what the environment has.
-    fn given(&self) -> Given {
-        let mut given = self.given.clone();
-        given.read_variables(|name| drop(self.cargo.variable(name)));
-        given
-    }
-
-    pub(super) fn is_enabled(&self) -> bool {
-        self.given().is_enabled()
-    }
-
-    pub(super) fn settings(&self) -> Result<Settings> {
-        let mut given = self.given();
-        if let Some(config) = &self.config
-            && !given.names_manifest()
-        {
-            given.manifest = config.clone();
-        } else if let Some(path) = given.manifest_in(&package_dir()) {
-            self.cargo.watch(&path)?;
-            given.manifest = Config::load(path)?;
-        }
-        Settings::resolve(&given)
     }
 
     /// The target IDs to compile for, with families spelt out.

@@ -1,9 +1,9 @@
 //! What the `cmake` crate has left of a build.
 
 use crate::error::{At, Result};
-use crate::fs::Input;
 use crate::hip_library::runtime_near;
 use crate::paths::{parent, resolve};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -32,13 +32,13 @@ pub(super) fn runtime_library(prefix: &Path) -> Option<PathBuf> {
         .find_map(|name| runtime_near(&cached(prefix, name)?))
 }
 
-/// The files that such a build has installed. A walk of the prefix would take in its build tree.
-pub(super) fn installed_files(prefix: &Path) -> Result<Option<Vec<Input>>> {
+/// The paths in `prefix` that such a build has installed. A walk of the prefix would take in its build tree.
+pub(super) fn installed_files(prefix: &Path) -> Result<Option<BTreeSet<PathBuf>>> {
     if cached(prefix, "CMAKE_HOME_DIRECTORY").is_none() {
         return Ok(None);
     }
     let manifest = prefix.join(BUILD_TREE).join("install_manifest.txt");
-    let mut inputs = Vec::new();
+    let mut paths = BTreeSet::new();
     for entry in fs::read_to_string(&manifest)
         .at(&manifest)?
         .lines()
@@ -46,10 +46,8 @@ pub(super) fn installed_files(prefix: &Path) -> Result<Option<Vec<Input>>> {
     {
         let source = resolve(parent(entry))?.join(entry.file_name().unwrap_or_default());
         if let (Ok(path), Ok(_)) = (source.strip_prefix(prefix), source.symlink_metadata()) {
-            inputs.push(Input::new(source.clone(), path.to_owned())?);
+            paths.insert(path.to_owned());
         }
     }
-    inputs.sort_by(|a, b| a.path.cmp(&b.path));
-    inputs.dedup_by(|a, b| a.path == b.path);
-    Ok(Some(inputs))
+    Ok(Some(paths))
 }

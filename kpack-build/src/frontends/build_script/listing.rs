@@ -2,12 +2,14 @@
 
 use crate::error::Result;
 use std::collections::BTreeSet;
-
 use std::path::{Path, PathBuf};
 
 /// Variables with this prefix tell `cargo kpack` where the listings of this run are. `OUT_DIR` also
 /// keeps those of earlier runs.
 pub(crate) const LISTING_VARIABLE: &str = "KPACK_INSTALLED_";
+
+/// This variable names the package's manifest, if the build script has not applied it.
+pub(crate) const UNREAD_MANIFEST_VARIABLE: &str = "KPACK_UNREAD_MANIFEST";
 
 /// Where libraries are linked from.
 pub(crate) const LIBRARY_DIRS: [&str; 3] = ["lib", "lib64", ""];
@@ -35,7 +37,7 @@ impl Listing {
             .chain(&self.files)
             .map(|it| it.to_string_lossy())
             .collect();
-        crate::fs::write_if_changed(path, paths.join("\0").as_bytes())
+        super::folders::write(path, paths.join("\0"))
     }
 }
 

@@ -1,14 +1,13 @@
 //! The CMake modules, which travel inside the library.
 
-use crate::error::Result;
-use crate::fs::write_if_changed;
-use crate::paths::real_path;
 use include_dir::{Dir, include_dir};
-use std::path::Path;
+#[cfg(feature = "cli")]
+use {crate::error::Result, crate::fs::write_if_changed, crate::paths::real_path, std::path::Path};
 
-static MODULES: Dir<'_> = include_dir!("$KPACK_ASSETS/cmake-modules");
+pub(crate) static MODULES: Dir<'_> = include_dir!("$KPACK_ASSETS/cmake-modules");
 
 /// Writes the modules into `folder`.
+#[cfg(feature = "cli")]
 pub(crate) fn write(folder: &Path) -> Result<()> {
     MODULES
         .files()

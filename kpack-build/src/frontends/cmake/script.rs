@@ -1,6 +1,5 @@
 //! CMake's language, as far as we write and read it.
 
-use crate::error::Result;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -36,7 +35,12 @@ impl Script {
         self.call("set", &[&name, &value])
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn write(&self, path: &Path) -> crate::error::Result<()> {
         crate::fs::write_if_changed(path, self.0.as_bytes())
     }
 }
