@@ -78,10 +78,11 @@ pub(super) struct Workspace {
     members: Vec<PackageId>,
     /// Where `kpack.toml` is looked for.
     pub manifest_dir: PathBuf,
-    /// Our builds link differently, so they are kept apart from Cargo's own.
+    /// Our programs link differently, so they are kept apart from those of a plain `cargo build`.
     target_dir: PathBuf,
-    /// Where `build.build-dir` puts the outputs of build scripts.
-    build_dir: Option<PathBuf>,
+    /// Where a plain `cargo build` has its intermediate files. We share those, so that no build dependency is
+    /// compiled twice.
+    build_dir: PathBuf,
 }
 
 /// What a build has made.
@@ -108,9 +109,12 @@ impl Workspace {
 impl Flags {
     pub fn workspace(&self) -> Result<Workspace> {
         let mut command = MetadataCommand::new();
-        self.manifest_path
-            .as_ref()
-            .map(|path| command.manifest_path(path));
+        if let Some(path) = &self.manifest_path {
+            command.manifest_path(path);
+        }
+        if let Some(folder) = &self.target_dir {
+            command.env("CARGO_TARGET_DIR", folder);
+        }
         let metadata = command
             .no_deps()
             .verbose(true)
@@ -133,15 +137,12 @@ impl Flags {
             .filter(|it| it.join(Config::FILE_NAME).exists())
             .unwrap_or(&metadata.workspace_root)
             .into();
-        let target_dir = self
-            .target_dir
-            .clone()
-            .unwrap_or_else(|| metadata.target_directory.clone().into());
+        let target_dir = metadata.target_directory;
         Ok(Workspace {
             members: metadata.workspace_members,
             manifest_dir,
-            target_dir: target_dir.join("kpack"),
-            build_dir: metadata.build_directory.map(PathBuf::from),
+            target_dir: target_dir.join("kpack").into(),
+            build_dir: metadata.build_directory.unwrap_or(target_dir).into(),
         })
     }
 
@@ -213,10 +214,10 @@ impl Flags {
             .rsplit('/')
             .next()
             .unwrap_or_default();
-        let folders = [target_dir].into_iter().chain(&workspace.build_dir);
-        let folders = folders
-            .map(|it| crate::paths::resolve(&it.join(name)))
-            .collect::<Result<Vec<_>>>()?;
+        let folders = [
+            crate::paths::resolve(&target_dir.join(name))?,
+            crate::paths::resolve(&workspace.build_dir.join(name))?,
+        ];
         let is_for_target = |path: &cargo_metadata::camino::Utf8Path| {
             real_path(path.as_ref()).is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)))
         };
@@ -241,12 +242,10 @@ impl Flags {
             }
         }
         cargo.env_remove("DESTDIR");
-        // The install has checked the HIP runtime already.
-        cargo.envs(
-            target
-                .contains("windows")
-                .then_some(("KPACK_ASSUME_RUNTIME", "1")),
-        );
+        // Cargo reads this variable as a template, which has no way to spell a brace.
+        if !workspace.build_dir.to_string_lossy().contains(['{', '}']) {
+            cargo.env("CARGO_BUILD_BUILD_DIR", &workspace.build_dir);
+        }
         super::rustc::stand_in(&mut cargo)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
 
