@@ -135,7 +135,8 @@ fn an_install_has_what_the_program_needs_and_can_be_moved() {
 #[ignore = "needs tests/run.sh"]
 fn an_install_can_be_split_into_packages() {
     let project = starter("cargo-cmake");
-    project.cargo("cargo kpack install --debug -p saxpy-app --prefix /usr --destdir ../packages --split --file-lists ../lists");
+    let summary = project.cargo("cargo kpack install --debug -p saxpy-app --prefix /usr --destdir ../packages --split --file-lists ../lists");
+    assert_has(&summary, "`--gpu-debug strip`");
     assert_eq!(
         project.sh("ls packages; ls packages/rdna2/usr/lib"),
         "host\ninstinct\nrdna2\nkpack\n"
@@ -422,17 +423,16 @@ fn a_starter_is_packaged_against_our_crates_in_a_registry() {
     project.cargo(
         r#"cargo vendor --quiet ../registry
         cargo package --workspace --no-verify --allow-dirty --manifest-path $REPOSITORY/Cargo.toml --target-dir ../made
-        for crate in ../made/package/*.crate; do
-          tar -xf $crate -C ../registry
-          echo '{"files": {}}' >../registry/$(basename $crate .crate)/.cargo-checksum.json
-        done
+        publish() {
+          tar -xf $1 -C ../registry
+          echo '{"files": {}}' >../registry/$(basename $1 .crate)/.cargo-checksum.json
+        }
+        for crate in ../made/package/*.crate; do publish $crate; done
         printf '\nsource.crates-io.replace-with = "local"\nsource.local.directory = "registry"\n' >>../.cargo/config.toml
         sed -i 's/^kpack-build = .*/kpack-build = { version = "0.1", default-features = false }/' saxpy-sys/Cargo.toml
-        rm Cargo.lock; cargo package -p saxpy-sys; cargo package --workspace --no-verify"#,
+        rm Cargo.lock; cargo package -p saxpy-sys; publish target/package/saxpy-sys-0.1.0.crate
+        cargo package -p saxpy-app"#,
     );
-    assert_eq!(project.cargo("cargo run -q"), FAT);
-    assert_has(
-        &project.sh("ls src/target/package"),
-        "saxpy-app-0.1.0.crate",
-    );
+    let run = "cd target/package/saxpy-app-0.1.0; cargo run -q --target-dir ../..";
+    assert_eq!(project.cargo(run), FAT);
 }

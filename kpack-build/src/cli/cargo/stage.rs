@@ -64,7 +64,11 @@ impl Stage<'_> {
                 }
             }
         }
-        let report = result?;
+        let mut report = result?;
+        // `--debug` is Cargo's here.
+        for note in &mut report.notes {
+            *note = note.replace("`--debug ", "`--gpu-debug ");
+        }
         if !report.dry_run && self.delivery == Delivery::Folders {
             self.write_stamp(&report)?;
         }
@@ -75,12 +79,9 @@ impl Stage<'_> {
     fn pack(&self, linked: &Path, unpacked: &Path, on_progress: &OnProgress) -> Result<Report> {
         let mut tree = Tree::new(linked)?;
         // A download has its own best form of archives.
-        let splits_again = matches!(self.delivery, Delivery::Downloads(_))
-            || self
-                .files
-                .iter()
-                .any(|input| was_split_otherwise(input, self.settings));
-        if splits_again {
+        let is_download = matches!(self.delivery, Delivery::Downloads(_));
+        let mut split_files = self.files.iter().filter_map(split_file);
+        if split_files.any(|file| is_download || was_split_otherwise(&file, self.settings)) {
             unpack(&Settings::default(), linked, unpacked)?;
             tree = Tree::new(unpacked)?;
         }
@@ -140,14 +141,17 @@ fn identity(stat: &Stat) -> impl serde::Serialize + use<> {
     (stat.size, stat.modified_key(), stat.mode, stat.inode)
 }
 
-/// Whether a build script has split `input` in another way than `settings` ask for.
-fn was_split_otherwise(input: &Input, settings: &Settings) -> bool {
+/// The headers of `input`, if a build script has split it.
+fn split_file(input: &Input) -> Option<CodeFile> {
     if input.stat.size == 0 {
-        return false;
+        return None;
     }
-    let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else {
-        return false;
-    };
+    let file = CodeFile::new(input.clone(), &Arc::default()).ok()?;
+    file.split().is_some().then_some(file)
+}
+
+/// Whether `file` is split in another way than `settings` ask for.
+fn was_split_otherwise(file: &CodeFile, settings: &Settings) -> bool {
     let Some(split) = file.split() else {
         return false;
     };
