@@ -4,6 +4,7 @@ mod access;
 mod contents;
 mod copy;
 mod digest;
+mod flush;
 mod folders;
 mod input;
 mod lock;
@@ -22,6 +23,7 @@ pub(crate) use contents::{contains_any, same_entry};
 pub(crate) use copy::copy_entry;
 pub(crate) use copy::{copy_range, copy_symlink, copy_whole};
 pub(crate) use digest::{digest, key};
+pub(crate) use flush::Flusher;
 pub(crate) use folders::create_folders;
 pub(crate) use folders::{
     DEFAULT_FOLDER_MODE, create_folder, entries, remove_empty_folders, set_mode, sync_folder,

@@ -4,7 +4,7 @@ use super::layout::{Layout, Placement};
 use super::planned::{Action, PlannedFile};
 use super::record::Content;
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::{Access, Input, Staged, copy_symlink, digest};
+use crate::fs::{Access, Flusher, Input, Staged, copy_symlink, digest};
 use crate::paths::parent;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -32,23 +32,25 @@ fn unwritable(destination: &Path) -> impl FnOnce(std::io::Error) -> Error {
     }
 }
 
-/// Finishes `staged`, which is open as `file`.
+/// Finishes `staged`, which is open as `file` and will be published at `path`.
 pub(super) fn close(
     staged: Staged,
     file: &File,
+    path: &Path,
     access: Option<&Access>,
     layout: &Layout,
+    flusher: &Flusher,
 ) -> Result<Ready> {
     let mut content = None;
     if layout.record.is_some() {
-        content = Some(Content::File(digest(file)?));
+        content = Some(Content::File(digest(file).at(path)?));
     }
     let lost = match access {
-        Some(access) => access.apply(file)?,
+        Some(access) => access.apply(file).at(path)?,
         None => Vec::new(),
     };
     if layout.placement == Placement::OnlyCopy {
-        file.sync_all()?;
+        flusher.add(path, file)?;
     }
     Ok(Ready {
         staged,
@@ -73,6 +75,7 @@ pub(super) fn symlink(file: &PlannedFile<'_>, layout: &Layout) -> Result<Ready> 
 pub(super) fn regular(
     file: &PlannedFile<'_>,
     layout: &Layout,
+    flusher: &Flusher,
     fill: impl FnOnce(&File, &File) -> Result<()>,
 ) -> Result<Vec<Ready>> {
     let input = file.input;
@@ -88,7 +91,7 @@ pub(super) fn regular(
     input.check(&old.metadata().at(&input.source)?)?;
     drop(old);
     filled.at(&path)?;
-    let first = close(staged, &new, Some(&access), layout).at(&path)?;
+    let first = close(staged, &new, &path, Some(&access), layout, flusher)?;
 
     let mut links = Vec::new();
     for link in &file.links {
@@ -104,7 +107,7 @@ pub(super) fn regular(
                 let original = File::open(first.staged.path()).at(&path)?;
                 crate::fs::copy_whole(&original, new.metadata().at(&path)?.len(), &copy)
                     .at(&path)?;
-                close(staged, &copy, Some(&access), layout).at(&path)?
+                close(staged, &copy, &path, Some(&access), layout, flusher)?
             }
         });
     }

@@ -31,6 +31,7 @@ impl TreeWriter {
     /// Publishes the files, removes what they make stale, and brings the record up to date.
     pub fn finish(mut self) -> Result<SideEffects> {
         let _phase = Phase::start("publishing");
+        self.flusher.finish()?;
         let changes = self.changes()?;
         let stale = stale_files(&changes.removals);
         let mut warnings = changes.removals.notes.clone();

@@ -40,6 +40,7 @@ pub(crate) struct TreeWriter {
     left_out: Vec<PathBuf>,
     /// For each file that has lost an extended attribute, the note that says so.
     lost: Mutex<Vec<String>>,
+    flusher: fs::Flusher,
     outputs: Mutex<Vec<Output>>,
     journal: Journal,
     folders: Folders,
@@ -66,6 +67,7 @@ impl TreeWriter {
             superseded: HashSet::new(),
             left_out: Vec::new(),
             lost: Mutex::default(),
+            flusher: fs::Flusher::default(),
             outputs: Mutex::default(),
             journal,
             folders: Folders::default(),
@@ -207,7 +209,7 @@ impl TreeWriter {
                 let size = file.input.stat.size;
                 let copy = |old: &File, new: &File| fs::copy_whole(old, size, new);
                 let ready = match file.input.stat.kind {
-                    Kind::File => stage::regular(file, &self.layout, copy)?,
+                    Kind::File => stage::regular(file, &self.layout, &self.flusher, copy)?,
                     Kind::Symlink => vec![stage::symlink(file, &self.layout)?],
                     Kind::Folder | Kind::Special => return Ok(()),
                 };
@@ -232,7 +234,9 @@ impl TreeWriter {
                 let new = tempfile::tempfile().at(std::env::temp_dir())?;
                 return fill(file, &input.open()?, &new).at(&input.source);
             }
-            let ready = stage::regular(file, &self.layout, |old, new| fill(file, old, new))?;
+            let ready = stage::regular(file, &self.layout, &self.flusher, |old, new| {
+                fill(file, old, new)
+            })?;
             self.add_staged(file, ready);
             Ok(())
         })
@@ -258,7 +262,7 @@ impl TreeWriter {
             .write(true)
             .open(staged.path())
             .at(&path)?;
-        let ready = stage::close(staged, &file, access, &self.layout).at(&path)?;
+        let ready = stage::close(staged, &file, &path, access, &self.layout, &self.flusher)?;
         self.push(self.output(path, part, Some(ready)));
         Ok(())
     }
@@ -285,7 +289,14 @@ impl TreeWriter {
     ) -> Result<()> {
         let (staged, mut file) = Staged::private(paths::parent(&path)).at(&path)?;
         file.write_all(bytes).at(&path)?;
-        let ready = stage::close(staged, &file, Some(access), &self.layout).at(&path)?;
+        let ready = stage::close(
+            staged,
+            &file,
+            &path,
+            Some(access),
+            &self.layout,
+            &self.flusher,
+        )?;
         self.push(self.output(path, part, Some(ready)));
         Ok(())
     }
