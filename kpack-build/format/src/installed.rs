@@ -32,7 +32,12 @@ impl InstalledArchive {
 
 /// Lists each folder once, however many binaries use it.
 #[derive(Debug, Default)]
-pub struct Finder(Mutex<HashMap<PathBuf, Option<Arc<Vec<String>>>>>);
+pub struct Finder {
+    /// By the path that was asked for. It is `None` if that leads nowhere.
+    real_folders: Mutex<HashMap<PathBuf, Option<PathBuf>>>,
+    /// By real path.
+    listings: Mutex<HashMap<PathBuf, Option<Arc<Vec<String>>>>>,
+}
 
 impl Finder {
     /// The archives of the binary in the real folder `binary_dir`.
@@ -74,7 +79,7 @@ impl Finder {
             }
         }
         let existing = found.into_iter().filter_map(|(path, target, search_path)| {
-            let real = real_path(&path).ok().filter(|real| real.is_file())?;
+            let real = self.real_file(&path)?;
             Some(InstalledArchive {
                 path,
                 real,
@@ -85,12 +90,28 @@ impl Finder {
         existing.collect()
     }
 
+    /// Resolving a path costs a system call for each of its parts, so a folder is resolved once.
+    fn real_folder(&self, folder: &Path) -> Option<PathBuf> {
+        let mut known = self.real_folders.lock().unwrap();
+        let entry = known.entry(folder.to_owned());
+        entry.or_insert_with(|| real_path(folder).ok()).clone()
+    }
+
+    /// The real path of `path`, if it leads to a regular file.
+    fn real_file(&self, path: &Path) -> Option<PathBuf> {
+        let in_real_folder = self.real_folder(path.parent()?)?.join(path.file_name()?);
+        if in_real_folder.symlink_metadata().ok()?.is_file() {
+            return Some(in_real_folder);
+        }
+        real_path(path).ok().filter(|real| real.is_file())
+    }
+
     /// The sorted names in `folder`, unless it is there and cannot be listed.
     fn names(&self, folder: PathBuf) -> Option<Arc<Vec<String>>> {
-        let Ok(folder) = real_path(&folder) else {
+        let Some(folder) = self.real_folder(&folder) else {
             return Some(Arc::default());
         };
-        let mut cache = self.0.lock().unwrap();
+        let mut cache = self.listings.lock().unwrap();
         let list = |folder: &PathBuf| {
             let entries = folder.read_dir().ok()?.flatten();
             let mut names: Vec<_> = entries

@@ -71,6 +71,8 @@ pub(crate) struct Library {
     finder: Finder,
     /// For an output of `split`, the real folders of its packages. They count as laid over each other.
     packages: Vec<PathBuf>,
+    /// The real paths of folders in those packages, which need not exist.
+    resolved: Mutex<HashMap<PathBuf, Option<PathBuf>>>,
     opened: Mutex<HashMap<PathBuf, Arc<OpenArchive>>>,
 }
 
@@ -90,7 +92,8 @@ impl Library {
         let in_package = |root: &PathBuf| {
             // A device package may lack the binary's folder, which a search path begins from.
             let real = |path: &String| {
-                let real = resolve(&root.join(parent(&binary.path)).join(path)).ok()?;
+                let path = root.join(parent(&binary.path)).join(path);
+                let real = self.resolve_folder(parent(&path))?.join(path.file_name()?);
                 Some(portable(real.strip_prefix(root).ok()?))
             };
             let search_paths = marker
@@ -107,6 +110,12 @@ impl Library {
             )
         };
         self.packages.iter().flat_map(in_package).collect()
+    }
+
+    fn resolve_folder(&self, folder: &Path) -> Option<PathBuf> {
+        let mut known = self.resolved.lock().unwrap();
+        let entry = known.entry(folder.to_owned());
+        entry.or_insert_with(|| resolve(folder).ok()).clone()
     }
 
     pub fn archives_from(&self, marker: &Marker, folder: &Path) -> Vec<InstalledArchive> {
