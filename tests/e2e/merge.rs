@@ -244,3 +244,21 @@ fn a_host_whose_marker_cannot_list_the_other_shard_is_refused() {
         "the archives of another shard",
     );
 }
+
+#[test]
+fn a_record_vouches_only_for_unchanged_archives_that_split_made() {
+    let sandbox = shards();
+    sandbox.shell("$KPACK pack a -qo packed; $KPACK split a -qo changed; $KPACK split a -qo whole");
+    for tree in ["packed", "changed"] {
+        let path = format!("{tree}/{}", sandbox.archives(tree)[0]);
+        let mut bytes = sandbox.read(&path);
+        // This is inside the first code object.
+        bytes[4200] ^= 1;
+        sandbox.write(path, bytes);
+    }
+    sandbox.shell("$KPACK split packed -qo copied; $KPACK merge whole -qo merged");
+    for shard in ["changed", "copied"] {
+        let error = sandbox.shell(&format!("! $KPACK merge {shard} -o out 2>&1"));
+        assert_has(&error, "checksum");
+    }
+}

@@ -109,6 +109,13 @@ impl Survey {
         })
     }
 
+    /// The files of the package in `folder`.
+    pub fn inputs_in(&self, folder: &Path) -> Result<Vec<Input>> {
+        let root = real_path(folder).at(folder)?;
+        let inputs = self.inputs.iter().filter(|it| it.source.starts_with(&root));
+        Ok(inputs.cloned().collect())
+    }
+
     /// Like [`code_files`](Self::code_files), with the binaries that are installed as symlinks to files
     /// elsewhere, as uv can install them.
     pub fn installed(&self, exclude: &Excludes) -> Result<Vec<Result<CodeFile>>> {

@@ -19,4 +19,5 @@ pub(crate) use layout::Layout;
 pub(crate) use links::finish_hard_links;
 pub(crate) use lists::FileLists;
 pub(crate) use planned::{Action, Part, PlannedFile};
+pub(crate) use record::Generated;
 pub(crate) use writer::TreeWriter;

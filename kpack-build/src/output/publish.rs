@@ -40,6 +40,8 @@ pub(super) struct Output {
     pub content: Option<Content>,
     /// For an archive, the binaries that need it.
     pub binaries: BTreeSet<Name>,
+    /// Whether the run has made its content from no one input.
+    pub is_generated: bool,
     pub turn: Turn,
     /// Whether the file has been checked, and may replace what is at its path.
     pub is_cleared: bool,

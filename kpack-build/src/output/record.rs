@@ -1,7 +1,7 @@
 //! The record of what we wrote. It alone says which files a run may replace or remove.
 
 use crate::error::{At, Result};
-use crate::fs::{Kind, Stat, digest};
+use crate::fs::{Kind, RECORD, Stat, digest};
 use crate::paths::{parent, real_path};
 use bstr::{BString, ByteSlice, ByteVec};
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,28 @@ pub(super) struct Written {
     /// The [`identity`] of the file that was written. Older records have none.
     #[serde(default)]
     pub identity: Option<u128>,
+    /// Whether the run made the content, and did not copy or edit an input.
+    #[serde(default)]
+    pub is_generated: bool,
+}
+
+/// The files that `split` has generated in its output. They can have no damage while they are unchanged.
+pub(crate) struct Generated(Record);
+
+impl Generated {
+    /// There are none if a copy of `output` has dropped the hidden record.
+    pub fn in_packages(output: &Path) -> Result<Self> {
+        let output = real_path(output).at(output)?;
+        Ok(Self(
+            Record::read(&output.join(RECORD), &output).unwrap_or_default(),
+        ))
+    }
+
+    /// Whether the real `path` is such a file, unchanged.
+    pub fn has(&self, path: &Path) -> bool {
+        let written = self.0.get(path);
+        written.is_some_and(|written| written.is_generated && written.is_at(path))
+    }
 }
 
 /// What tells the file at `path` from any other with the same content, and survives a rename: its inode, and its

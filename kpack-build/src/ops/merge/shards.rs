@@ -6,10 +6,9 @@ use crate::binary::{CodeFile, Kernels, Split, installation};
 use crate::config::{Excludes, HOST, PackageName};
 use crate::engine::parse_name;
 use crate::error::{Error, Result};
-use crate::fs::{
-    INDEX, Input, Kind, Phase, Tree, entries, is_reserved, same_contents_from, same_entry,
-};
+use crate::fs::{INDEX, Input, Kind, Phase, entries, is_reserved, same_contents_from, same_entry};
 use crate::ops::verify::served::IntactArchives;
+use crate::output::Generated;
 use crate::report::Index;
 use crate::targets::Targets;
 use kpack_format::Marker;
@@ -71,14 +70,13 @@ struct ShardCode {
 
 impl ShardCode {
     /// The names of the kernels are read only if there are other shards `to_compare` them with.
-    fn read(shard: &Path, to_compare: bool) -> Result<Self> {
-        let survey = Survey::of_packages(shard)?;
+    fn read(shard: &Path, survey: &Survey, to_compare: bool) -> Result<Self> {
         let files: Vec<CodeFile> = survey
             .code_files(&Excludes::default())
             .into_iter()
             .flatten()
             .collect();
-        check_archives(&files)?;
+        check_archives(&files, &Generated::in_packages(shard)?)?;
 
         let split: Vec<&CodeFile> = files.iter().filter(|file| file.split().is_some()).collect();
         let mut kernels = HashMap::new();
@@ -105,7 +103,7 @@ impl ShardCode {
 }
 
 /// Fails unless each split binary among `files` has all its archives, intact.
-fn check_archives(files: &[CodeFile]) -> Result<()> {
+fn check_archives(files: &[CodeFile], generated: &Generated) -> Result<()> {
     let installations: Vec<_> = files
         .par_iter()
         .filter_map(CodeFile::installation)
@@ -119,7 +117,8 @@ fn check_archives(files: &[CodeFile]) -> Result<()> {
     if let Some(fault) = installation::faults(&installations, &Targets::exactly(&absent)).first() {
         return Err(fault.clone());
     }
-    let (_intact, faults) = IntactArchives::read(files);
+    // Decoding takes several times as long as the rest of a merge.
+    let (_intact, faults) = IntactArchives::read_chosen(files, |path| !generated.has(path));
     match faults.into_iter().next() {
         Some(fault) => Err(fault),
         None => Ok(()),
@@ -151,17 +150,23 @@ impl<'a> Shards<'a> {
                     "it has no `host` folder, so it is not an output of `split`",
                 ));
             }
-            let mut code = ShardCode::read(shard, folders.len() > 1)?;
-            let renames = shards.add_host(shard, &mut code)?;
-            shards.add_devices(shard, &code, &renames)?;
+            let survey = Survey::of_packages(shard)?;
+            let mut code = ShardCode::read(shard, &survey, folders.len() > 1)?;
+            let renames = shards.add_host(shard, &survey, &mut code)?;
+            shards.add_devices(shard, &survey, &code, &renames)?;
             shards.add_index(&shard.join(INDEX))?;
         }
         Ok(shards)
     }
 
-    fn add_host(&mut self, shard: &'a Path, code: &mut ShardCode) -> Result<Renames> {
+    fn add_host(
+        &mut self,
+        shard: &'a Path,
+        survey: &Survey,
+        code: &mut ShardCode,
+    ) -> Result<Renames> {
         let mut renames = Renames::new();
-        for input in Tree::new(&shard.join(&HOST))?.inputs(None)? {
+        for input in survey.inputs_in(&shard.join(&HOST))? {
             let new = ShardFile {
                 shard,
                 package: HOST.clone(),
@@ -223,7 +228,13 @@ impl<'a> Shards<'a> {
         Ok(())
     }
 
-    fn add_devices(&mut self, shard: &'a Path, code: &ShardCode, renames: &Renames) -> Result<()> {
+    fn add_devices(
+        &mut self,
+        shard: &'a Path,
+        survey: &Survey,
+        code: &ShardCode,
+        renames: &Renames,
+    ) -> Result<()> {
         for folder in entries(shard)? {
             if !folder.is_dir() || folder.ends_with(&HOST) || is_reserved(&folder) {
                 continue;
@@ -235,7 +246,7 @@ impl<'a> Shards<'a> {
                 .into_owned();
             let package = PackageName::try_from(name).map_err(|cause| Error::at(&folder, cause))?;
             self.packages.insert(package.clone());
-            for mut input in Tree::new(&folder)?.inputs(None)? {
+            for mut input in survey.inputs_in(&folder)? {
                 if let Some(old) = stem_and_digest(&input.path)
                     && let Some(new) = renames.get(&old)
                 {

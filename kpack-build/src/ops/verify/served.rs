@@ -27,6 +27,14 @@ struct IntactArchive {
 impl IntactArchives {
     /// Also returns the fault of each archive that is not intact.
     pub fn read(files: &[CodeFile]) -> (Self, Vec<Error>) {
+        Self::read_chosen(files, |_| true)
+    }
+
+    /// Like [`read`](Self::read), for the archives whose real path `is_chosen`.
+    pub fn read_chosen(
+        files: &[CodeFile],
+        is_chosen: impl Fn(&Path) -> bool + Sync,
+    ) -> (Self, Vec<Error>) {
         let _phase = Phase::start("reading archives");
         let mut libraries: BTreeMap<&Path, &Library> = BTreeMap::new();
         for file in files {
@@ -36,6 +44,7 @@ impl IntactArchives {
         }
         let results = libraries
             .into_par_iter()
+            .filter(|(path, _)| is_chosen(path))
             .map(|(path, library)| (path, IntactArchive::read(path, library)));
         let mut intact = HashMap::new();
         let mut faults = Vec::new();

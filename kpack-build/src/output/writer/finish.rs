@@ -129,6 +129,7 @@ impl TreeWriter {
                 continue;
             };
             let mut written = self.written(content, output.binaries.clone());
+            written.is_generated = output.is_generated && output.staged.is_some();
             written.identity = match &output.staged {
                 Some(staged) => identity(staged.path()),
                 None => identity(&output.path),

@@ -110,6 +110,7 @@ impl TreeWriter {
             sources: [self.layout.source.clone().unwrap_or_default()].into(),
             binaries,
             identity: None,
+            is_generated: false,
         }
     }
 
@@ -142,6 +143,7 @@ impl TreeWriter {
                 sources: BTreeSet::new(),
                 binaries: self.binary_names(part),
                 identity: None,
+                is_generated: false,
             };
             self.record.add(path, written);
         }
@@ -164,6 +166,7 @@ impl TreeWriter {
             staged: None,
             content: None,
             binaries: self.binary_names(part),
+            is_generated: true,
             turn: Turn::of(part),
             is_cleared: false,
             original: None,
@@ -188,6 +191,7 @@ impl TreeWriter {
         for (name, ready) in file.names().zip(ready) {
             let path = stage::destination(&self.layout, file, name);
             let mut output = self.output(path, &file.part, Some(ready));
+            output.is_generated = false;
             output.is_cleared = file.action != Action::Rewrite;
             if file.action != Action::Copy {
                 output.original = Some(Box::new(name.clone()));
