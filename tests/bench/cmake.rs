@@ -9,7 +9,7 @@ use std::process::Command;
 const LISTS: &str = "cmake_minimum_required(VERSION 3.21)
 project(bench VERSION 1 LANGUAGES NONE)
 include(KPack)
-kpack_configure(REQUIRED ASSUME_RUNTIME)
+kpack_configure(REQUIRED)
 install(DIRECTORY ${TREE}/ DESTINATION .)
 kpack_cpack(PROCESSORS gfx803 gfx900 gfx906 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1101 gfx1201 gfx11-generic)
 include(CPack)";

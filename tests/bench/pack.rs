@@ -181,6 +181,18 @@ pub fn cases(options: &Options) {
             all
         });
     }
+    options.case("pack 500 small libraries in place", || {
+        let tree = corpus::copies(&small, 500);
+        let elsewhere = options.ours("`pack --output`", &[&"pack", &tree, &"--output=out"]);
+        let in_place = options.ours("`pack --in-place`", &[&"pack", &"out", &"--in-place"]);
+        let copy = move |folder: &Path| {
+            run(Command::new("cp")
+                .arg("-a")
+                .arg(&tree)
+                .arg(folder.join("out")))
+        };
+        vec![in_place.prepare(copy), elsewhere]
+    });
     options.case("pack 40 libraries of 11 MB", || {
         let module = CUPY
             .tree()

@@ -12,7 +12,7 @@ use crate::paths::real_path;
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Reads the headers of `inputs` on every core. Those without device code are left out.
 pub(crate) fn examine(inputs: &[Input]) -> Vec<(&Input, Result<CodeFile>)> {
@@ -69,6 +69,7 @@ pub(crate) struct Survey {
     pub is_folder: bool,
     path: PathBuf,
     library: Arc<Library>,
+    candidates: OnceLock<Vec<Input>>,
 }
 
 impl Survey {
@@ -82,6 +83,7 @@ impl Survey {
             is_folder: tree.is_folder(),
             path: path.to_owned(),
             library: Arc::default(),
+            candidates: OnceLock::new(),
         })
     }
 
@@ -106,6 +108,23 @@ impl Survey {
             is_folder: true,
             path: path.to_owned(),
             library,
+            candidates: OnceLock::new(),
+        })
+    }
+
+    /// The files that may have GPU code by their first bytes, or that cannot be read. Most files of a tree are neither,
+    /// and are opened only here.
+    fn candidates(&self) -> &[Input] {
+        let is_candidate = |input: &&Input| {
+            let format = || input.open().and_then(|file| Format::of(&file));
+            input.stat.size > 0 && !matches!(format(), Ok(Format::Other))
+        };
+        self.candidates.get_or_init(|| {
+            self.inputs
+                .par_iter()
+                .filter(is_candidate)
+                .cloned()
+                .collect()
         })
     }
 
@@ -183,7 +202,7 @@ impl Survey {
                 _ => Some(file),
             }
         };
-        examine_in(&self.inputs, &self.library)
+        examine_in(self.candidates(), &self.library)
             .into_par_iter()
             .filter_map(keep)
             .collect()
@@ -198,9 +217,9 @@ impl Survey {
         };
         let mut inodes = HashSet::new();
         let files: Vec<_> = self
-            .inputs
+            .candidates()
             .iter()
-            .filter(|it| it.stat.size > 0 && it.stat.inode.is_none_or(|it| inodes.insert(it)))
+            .filter(|it| it.stat.inode.is_none_or(|it| inodes.insert(it)))
             .collect();
         files
             .into_par_iter()
