@@ -262,7 +262,7 @@ fn shipping_the_build_folder() {
         "docs/cmake.md",
         "kpack-build split build/bin",
     ));
-    project.sh("rm -r build; mkdir user; tar -xf app-host.tar.gz -C user; tar -xf app-rdna2.tar.gz -C user");
+    project.sh("rm -r build; sh dist/install.sh --from dist --prefix user --gpu gfx1030");
     assert_eq!(split_in(&project, "user").len(), 2);
     assert_runs(&project, "user/saxpy-test", "resolved");
 }
