@@ -13,7 +13,7 @@ jobs:
           - { family: instinct, targets: "gfx90a;gfx942" }
           - { family: rdna3, targets: "gfx1100;gfx1101;gfx1102" }
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Build and split
         env:
           FAMILY: ${{ matrix.family }}
@@ -26,7 +26,7 @@ jobs:
           kpack-build split install --output "shards/$FAMILY"
           # An uploaded folder would lose its modes and symlinks.
           tar -cf "$FAMILY.tar" shards
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.family }}
           path: ${{ matrix.family }}.tar
@@ -37,8 +37,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
@@ -47,7 +47,7 @@ jobs:
           for shard in *.tar; do tar -xf "$shard"; done
           if [ "$GITHUB_REF_TYPE" = tag ]; then version=${GITHUB_REF_NAME#v}; else version=$GITHUB_RUN_NUMBER; fi
           kpack-build merge shards/* --output release --format tar.xz --name "${GITHUB_REPOSITORY#*/}-$version"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: release
           path: release

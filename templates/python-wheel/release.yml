@@ -14,12 +14,12 @@ jobs:
   build:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       # cibuildwheel runs auditwheel, which must come before the split into wheels.
       - run: pipx run cibuildwheel --output-dir dist
         env:
           CIBW_MANYLINUX_X86_64_IMAGE: ${{ vars.ROCM_IMAGE }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-linux
           path: dist/*.whl
@@ -30,8 +30,8 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           pattern: wheels-*
           path: dist
