@@ -91,7 +91,7 @@ const COMMANDS: [(&str, &str, &str); 17] = [
     (
         "pack again, no record",
         "$KPACK pack a/stage -o out; rm .kpack-record*; $REBUILD",
-        "pack a/stage -o out",
+        "pack a/stage -o out --overwrite",
     ),
     (
         "pack --in-place again",
