@@ -25,6 +25,7 @@ fn examine_in<'a>(
 ) -> Vec<(&'a Input, Result<CodeFile>)> {
     let files = inputs
         .par_iter()
+        .with_max_len(1)
         .filter(|input| input.stat.size > 0)
         .map(|it| (it, CodeFile::new(it.clone(), library)));
     files
@@ -223,6 +224,7 @@ impl Survey {
             .collect();
         files
             .into_par_iter()
+            .with_max_len(1)
             .filter_map(|input| {
                 Some(
                     find(input)

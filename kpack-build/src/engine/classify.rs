@@ -45,6 +45,7 @@ pub(crate) fn examine(items: &mut [Item]) -> Result<()> {
     let library = Arc::default();
     let results: Vec<Result<()>> = items
         .par_iter_mut()
+        .with_max_len(1)
         .map(|item| examine_file(item, &library))
         .collect();
     // The first failure in the tree is reported, whichever thread met it.
@@ -113,7 +114,7 @@ pub(crate) enum Excluded {
 /// Finds the GPU code that no wrapper registers.
 pub(crate) fn find_loose_code(items: &mut [Item], excluded: Excluded) -> Result<()> {
     let _phase = Phase::start("looking for other GPU code");
-    items.par_iter_mut().try_for_each(|item| {
+    items.par_iter_mut().with_max_len(1).try_for_each(|item| {
         if let Some(format @ (Format::Elf | Format::Pe | Format::StaticLibrary | Format::Bundle)) =
             item.format
             && (!item.is_excluded || excluded == Excluded::Searched)

@@ -81,6 +81,7 @@ pub fn inspect(path: impl AsRef<Path>, targets: &Targets) -> Result<Inspection> 
     let code_files = survey.distinct()?;
     let inspected = code_files
         .par_iter()
+        .with_max_len(1)
         .map(|file| inspect_file(file, targets));
     let mut files = inspected.collect::<Result<Vec<_>>>()?;
     add_loose_code(&mut files, &survey, targets)?;

@@ -109,7 +109,10 @@ fn publish_binaries(mut outputs: Vec<Output>) -> Result<()> {
             staged.keep();
         }
     }
-    outputs.into_iter().try_for_each(rename)
+    outputs
+        .into_par_iter()
+        .with_min_len(256)
+        .try_for_each(rename)
 }
 
 fn rename(output: Output) -> Result<()> {

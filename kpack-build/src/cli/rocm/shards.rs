@@ -53,12 +53,14 @@ impl EarlierShards {
             let file = databases.find(&portable(&input.path));
             file.is_some_and(|file| !file.audience.is_wanted_by(&settings.targets))
         };
-        let verdicts = inputs
-            .par_iter()
-            .map(|input| match self.files.get(&input.path) {
-                Some(first) if !is_dropped(input) => self.is_written(first, shard, input),
-                _ => Ok(true),
-            });
+        let verdicts =
+            inputs
+                .par_iter()
+                .with_max_len(1)
+                .map(|input| match self.files.get(&input.path) {
+                    Some(first) if !is_dropped(input) => self.is_written(first, shard, input),
+                    _ => Ok(true),
+                });
         let verdicts: Vec<Result<bool>> = verdicts.collect();
 
         let mut written = Vec::new();

@@ -37,8 +37,9 @@ pub(super) fn recode_archives(folder: &Path, best: Method, settings: &Settings) 
             );
         }
     }
-    forms
+    Vec::from_iter(forms)
         .into_par_iter()
+        .with_max_len(1)
         .try_for_each(|(path, form)| recode(&path, form))
 }
 

@@ -105,6 +105,7 @@ pub(crate) fn prune(settings: &Settings, path: &Path, output: Option<&Path>) -> 
     source
         .members
         .par_iter()
+        .with_max_len(1)
         .try_for_each(|member| scan::unzip(&source, member, &tree.join(&member.name)))?;
     let mut pruned = prune_copy(settings, &tree).map_err(|error| error.relocated(&tree, path))?;
 

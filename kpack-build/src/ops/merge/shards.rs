@@ -82,7 +82,11 @@ impl ShardCode {
         let mut kernels = HashMap::new();
         if to_compare {
             let read = |file: &&CodeFile| Ok((file.input.source.clone(), Kernels::of(file)?));
-            kernels = split.par_iter().map(read).collect::<Result<_>>()?;
+            kernels = split
+                .par_iter()
+                .with_max_len(1)
+                .map(read)
+                .collect::<Result<_>>()?;
         }
         let mut owners = HashMap::new();
         for file in split {

@@ -92,13 +92,20 @@ pub(super) fn compare_trees(
         Some(audience) => audience.is_wanted_by(&settings.targets),
         None => !has_gpu_files && !code_paths.contains(&input.path),
     };
-    comparisons.par_extend(original.inputs.par_iter().filter(is_compared).map(|old| {
-        let comparison = match inputs.get(&key(old)) {
-            Some(new) => compare_bytes(new, old).unwrap_or_else(Comparison::Differs),
-            None => Comparison::Missing,
-        };
-        (old.path.clone(), comparison)
-    }));
+    comparisons.par_extend(
+        original
+            .inputs
+            .par_iter()
+            .with_max_len(1)
+            .filter(is_compared)
+            .map(|old| {
+                let comparison = match inputs.get(&key(old)) {
+                    Some(new) => compare_bytes(new, old).unwrap_or_else(Comparison::Differs),
+                    None => Comparison::Missing,
+                };
+                (old.path.clone(), comparison)
+            }),
+    );
     Ok(comparisons)
 }
 

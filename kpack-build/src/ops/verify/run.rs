@@ -151,7 +151,13 @@ impl Verification {
         let _phase = Phase::start("following wrappers");
         let check = |file| served::check(file, tree.intact, &tree.settings.targets);
         let mut has_code = false;
-        for result in tree.files.par_iter().map(check).collect::<Vec<_>>() {
+        for result in tree
+            .files
+            .par_iter()
+            .with_max_len(1)
+            .map(check)
+            .collect::<Vec<_>>()
+        {
             match result {
                 Ok(serves_any) => has_code |= serves_any,
                 Err(error) => self.add(ProblemKind::NoCode, error),

@@ -42,8 +42,9 @@ impl IntactArchives {
                 libraries.insert(path, &file.library);
             }
         }
-        let results = libraries
+        let results = Vec::from_iter(libraries)
             .into_par_iter()
+            .with_max_len(1)
             .filter(|(path, _)| is_chosen(path))
             .map(|(path, library)| (path, IntactArchive::read(path, library)));
         let mut intact = HashMap::new();

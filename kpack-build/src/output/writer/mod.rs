@@ -208,6 +208,7 @@ impl TreeWriter {
         let _phase = Phase::start("copying");
         files
             .par_iter()
+            .with_max_len(1)
             .filter(|file| file.action == Action::Copy)
             .try_for_each(|file| {
                 let size = file.input.stat.size;
@@ -232,18 +233,22 @@ impl TreeWriter {
     ) -> Result<()> {
         let is_changed =
             |file: &&PlannedFile<'_>| matches!(file.action, Action::Rewrite | Action::Replace);
-        files.par_iter().filter(is_changed).try_for_each(|file| {
-            let input = file.input;
-            if self.dry_run {
-                let new = tempfile::tempfile().at(std::env::temp_dir())?;
-                return fill(file, &input.open()?, &new).at(&input.source);
-            }
-            let ready = stage::regular(file, &self.layout, &self.flusher, |old, new| {
-                fill(file, old, new)
-            })?;
-            self.add_staged(file, ready);
-            Ok(())
-        })
+        files
+            .par_iter()
+            .with_max_len(1)
+            .filter(is_changed)
+            .try_for_each(|file| {
+                let input = file.input;
+                if self.dry_run {
+                    let new = tempfile::tempfile().at(std::env::temp_dir())?;
+                    return fill(file, &input.open()?, &new).at(&input.source);
+                }
+                let ready = stage::regular(file, &self.layout, &self.flusher, |old, new| {
+                    fill(file, old, new)
+                })?;
+                self.add_staged(file, ready);
+                Ok(())
+            })
     }
 
     /// Adds a file that has no input. A dry run needs none to be `staged`.
