@@ -436,3 +436,18 @@ fn a_starter_is_packaged_against_our_crates_in_a_registry() {
     let run = "cd target/package/saxpy-app-0.1.0; cargo run -q --target-dir ../..";
     assert_eq!(project.cargo(run), FAT);
 }
+
+#[test]
+#[ignore = "needs tests/run.sh"]
+fn a_build_script_may_run_cargo() {
+    let project = Project::new("cmake");
+    project.sh("cargo new -q --vcs none src; cargo new -q --vcs none helper");
+    let script = r#"fn main() {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        cargo.args(["build", "--manifest-path", "../helper/Cargo.toml", "--target-dir"]);
+        assert!(cargo.arg(std::env::var("OUT_DIR").unwrap()).status().unwrap().success());
+    }"#;
+    project.write("src/build.rs", script);
+    project.cargo(&format!("timeout 300 {INSTALL}"));
+    assert_eq!(project.sh("prefix/bin/src"), "Hello, world!\n");
+}

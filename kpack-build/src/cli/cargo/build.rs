@@ -242,9 +242,14 @@ impl Flags {
             }
         }
         cargo.env_remove("DESTDIR");
-        // Cargo reads this variable as a template, which has no way to spell a brace.
-        if !workspace.build_dir.to_string_lossy().contains(['{', '}']) {
-            cargo.env("CARGO_BUILD_BUILD_DIR", &workspace.build_dir);
+        // Cargo reads this setting as a template, which has no way to spell a brace. As a variable, it would reach a
+        // Cargo that a build script runs, which would then wait for our lock forever.
+        if let Some(folder) = workspace.build_dir.to_str()
+            && !folder.contains(['{', '}'])
+        {
+            // A JSON string is a TOML string too.
+            let setting = format!("build.build-dir={}", serde_json::Value::from(folder));
+            cargo.arg("--config").arg(setting);
         }
         super::rustc::stand_in(&mut cargo)?;
         let mut child = cargo.stdout(Stdio::piped()).spawn().at(&program)?;
