@@ -327,6 +327,9 @@ fn a_build_folder_and_the_host_tuple() {
         assert_eq!(project.sh("prefix/bin/app"), "7\n");
     }
     project.sh("ls src/target/kpack/*/release/app");
+    project.cargo(
+        "cargo kpack install --prefix ../prefix --target-dir other; cargo clean --target-dir other",
+    );
 }
 
 #[test]

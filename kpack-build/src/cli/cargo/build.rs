@@ -3,13 +3,14 @@
 use crate::cli::common::Common;
 use crate::config::Config;
 use crate::error::{At, Error, Result};
+use crate::fs::write_if_changed;
 use crate::paths::real_path;
 use cargo_metadata::{BuildScript, Message, MetadataCommand, PackageId, TargetKind};
 use clap::Args;
 use std::env;
 use std::ffi::OsString;
 use std::io::BufReader;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 #[derive(Args, Debug)]
@@ -208,6 +209,7 @@ impl Flags {
     pub fn build(&self, workspace: &Workspace, target: &str, common: &Common) -> Result<Built> {
         let program = program();
         let target_dir = &workspace.target_dir;
+        create_cache_folder(crate::paths::parent(target_dir))?;
         // With a target, what is built only for build scripts lands in another folder.
         let name = target
             .trim_end_matches(".json")
@@ -300,6 +302,15 @@ impl Flags {
             false => Err(Error::new("`cargo build` failed")),
         }
     }
+}
+
+/// Cargo tags its target folder only if it creates that itself, and `cargo clean` asks for the tag.
+fn create_cache_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        return Ok(());
+    }
+    let tag = b"Signature: 8a477f597d28d172789f06886806bc55\n";
+    write_if_changed(&folder.join("CACHEDIR.TAG"), tag)
 }
 
 fn program() -> std::ffi::OsString {
