@@ -168,6 +168,10 @@ fn a_packing_flag_reaches_a_build_scripts_library_and_recompiles_nothing() {
         !log.contains("Compiling") && project.path("prefix/lib/kpack/debug").exists(),
         "{log}"
     );
+    project.cargo(&format!("{install} --targets gfx90a"));
+    assert_eq!(project.archives("prefix").len(), 1);
+    project.cargo(&format!("{install} --archive-dir share/k"));
+    assert_eq!(project.archives("prefix/share/k").len(), 2);
 }
 
 #[test]

@@ -159,6 +159,13 @@ fn was_split_otherwise(file: &CodeFile, settings: &Settings) -> bool {
     if split.needs.runs_anywhere != wants_resolver {
         return true;
     }
+    let is_dropped = |name: &String| {
+        name.parse()
+            .is_ok_and(|target| !settings.targets.keeps(&target))
+    };
+    if settings.archive_dir.is_some() || split.marker.packages.keys().any(is_dropped) {
+        return true;
+    }
     let has_debug_archives = split.marker.debug_paths > 0;
     match settings.chosen_debug {
         None => false,
