@@ -81,7 +81,7 @@ fn many_threads_fit_a_low_limit_on_open_files() {
             [0, 1, 2].map(|unit| bundle_for(&["gfx90a", "gfx942", "gfx1100"], seed * 3 + unit));
         sandbox.write(format!("fat/lib/lib{seed}.so"), library(&bundles));
     }
-    sandbox.shell("ulimit -n 64; for line in 'pack fat -o out' 'verify out --against fat' 'doctor out --gpu gfx90a' 'unpack out -o again' 'extract out -o code'; do $KPACK $line -j 64; done");
+    sandbox.shell("ulimit -n 64; for line in 'pack fat -o out' 'verify out --against fat' 'doctor out --gpu gfx90a' 'unpack out -o again' 'extract out -o code' 'pack fat --in-place'; do $KPACK $line -j 64; done");
 }
 
 #[test]

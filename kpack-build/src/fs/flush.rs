@@ -1,16 +1,17 @@
 //! Gets many files onto the disk without waiting for each in turn.
 
 use crate::error::{At, Result};
+use std::collections::VecDeque;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-/// The files of a batch stay open, since only an open file is sure to learn of a failed write.
-const BATCH: usize = 16;
+/// This many files are on their way to the disk, and stay open, since only an open file is sure to learn of a failed write.
+const MOST_PENDING: usize = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Flusher {
-    pending: Mutex<Vec<(PathBuf, File)>>,
+    pending: Mutex<VecDeque<(PathBuf, File)>>,
 }
 
 impl Flusher {
@@ -20,24 +21,20 @@ impl Flusher {
         #[cfg(target_os = "linux")]
         let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
         let mut pending = self.pending.lock().unwrap();
-        pending.push((path.to_owned(), file.try_clone().at(path)?));
-        if pending.len() < BATCH {
+        pending.push_back((path.to_owned(), file.try_clone().at(path)?));
+        if pending.len() <= MOST_PENDING {
             return Ok(());
         }
-        let batch = std::mem::take(&mut *pending);
+        let (path, oldest) = pending.pop_front().expect("one was just added");
         drop(pending);
-        wait_for(batch)
+        oldest.sync_all().at(path)
     }
 
     /// Waits until every file is on the disk.
     pub fn finish(&mut self) -> Result<()> {
-        wait_for(std::mem::take(self.pending.get_mut().unwrap()))
+        for (path, file) in self.pending.get_mut().unwrap().drain(..) {
+            file.sync_all().at(path)?;
+        }
+        Ok(())
     }
-}
-
-fn wait_for(files: Vec<(PathBuf, File)>) -> Result<()> {
-    for (path, file) in files {
-        file.sync_all().at(path)?;
-    }
-    Ok(())
 }
