@@ -262,3 +262,14 @@ fn a_record_vouches_only_for_unchanged_archives_that_split_made() {
         assert_has(&error, "checksum");
     }
 }
+
+#[test]
+fn a_shards_archives_may_be_symlinks() {
+    let sandbox = shards();
+    sandbox.shell(
+        "$KPACK split a -qo one; $KPACK split b -qo two; mkdir store
+        for it in $(find two -name '*.kpack'); do mv $it store; ln -s $PWD/store/$(basename $it) $it; done
+        $KPACK merge one two -qo merged; rm -r store",
+    );
+    assert_has(&sandbox.ok("verify merged --against fat"), "No problems");
+}

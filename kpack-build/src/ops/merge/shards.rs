@@ -251,6 +251,16 @@ impl<'a> Shards<'a> {
             let package = PackageName::try_from(name).map_err(|cause| Error::at(&folder, cause))?;
             self.packages.insert(package.clone());
             for mut input in survey.inputs_in(&folder)? {
+                // An archive may have to be edited, so a symlink to one stands for its target.
+                if input.stat.kind == Kind::Symlink
+                    && let Ok(target) = Input::single(&input.source)
+                    && code.owners.contains_key(&target.source)
+                {
+                    input = Input {
+                        path: input.path,
+                        ..target
+                    };
+                }
                 if let Some(old) = stem_and_digest(&input.path)
                     && let Some(new) = renames.get(&old)
                 {
