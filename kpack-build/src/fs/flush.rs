@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// This many files are on their way to the disk, and stay open, since only an open file is sure to learn of a failed write.
-const MOST_PENDING: usize = 16;
+pub(super) const MOST_PENDING: usize = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Flusher {

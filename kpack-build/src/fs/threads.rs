@@ -6,8 +6,8 @@ use crate::error::{Error, Result};
 #[cfg(unix)]
 fn most_threads() -> usize {
     use rustix::process::{Resource, getrlimit};
-    /// The standard streams, the lock, and a build tool's pipes.
-    const OTHER_FILES: u64 = 16;
+    /// The standard streams, the lock, a build tool's pipes, and the files that wait to be flushed.
+    const OTHER_FILES: u64 = 16 + super::flush::MOST_PENDING as u64;
     /// A thread copies from one file to another, and may help another thread while it waits.
     const FILES_PER_THREAD: u64 = 6;
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
