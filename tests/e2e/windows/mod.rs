@@ -17,12 +17,14 @@ fn zoo() -> Sandbox {
     sandbox
 }
 
-/// Shell code that gets Wine ready. Its own processes must not keep the caller's pipes open.
+/// Shell code that gets Wine ready. Its own processes must not keep the caller's pipes open. Addresses are not
+/// randomised, because Debian's Wine fails to start when its heap lands on the fixed address of Windows' shared data.
 pub const WINE: &str = concat!(
     "export WINEDEBUG=-all LC_ALL=C.UTF-8 WINEPREFIX=",
     env!("CARGO_TARGET_TMPDIR"),
     "/wine; mkdir -p $WINEPREFIX
-    flock --close $WINEPREFIX sh -c 'wineserver -p20; wine cmd /c exit' </dev/null >/dev/null 2>&1"
+    wine() { setarch -R wine \"$@\"; }; winepath() { setarch -R winepath \"$@\"; }
+    flock --close $WINEPREFIX setarch -R sh -c 'wineserver -p20; wine cmd /c exit' </dev/null >/dev/null 2>&1"
 );
 
 /// The wrappers that the program, and then the rebased DLLs, register under Wine.
