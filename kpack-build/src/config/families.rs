@@ -2,8 +2,8 @@
 
 use super::names::{ALL, Audience, HOST, PackageName};
 use crate::error::{Error, Result};
-use crate::targets::generations;
 use crate::targets::{Pattern, Targets};
+use crate::targets::{generations, patterns_of};
 use kpack_format::{Processor, TargetId};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,12 +16,9 @@ impl Families {
     /// These families, or one for each of the [`generations`] if there are none.
     pub fn or_generations(&self) -> Self {
         let family = |(name, members): &(&str, &[&str])| {
-            let members = members
-                .iter()
-                .map(|it| Pattern::parse(it).expect("it is a pattern"));
             (
                 PackageName::try_from((*name).to_owned()).expect("it is a name"),
-                members.collect(),
+                patterns_of(members),
             )
         };
         if self.0.is_empty() {

@@ -27,6 +27,11 @@ pub(super) fn generation(name: &str) -> Option<Vec<Pattern>> {
     let (_, members) = generations()
         .into_iter()
         .find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+    Some(patterns_of(members))
+}
+
+/// The patterns for the `members` of one of the [`generations`].
+pub(crate) fn patterns_of(members: &[&str]) -> Vec<Pattern> {
     let pattern = |text: &&str| Pattern::parse(text).expect("it is a pattern");
-    Some(members.iter().map(pattern).collect())
+    members.iter().map(pattern).collect()
 }

@@ -6,7 +6,7 @@ mod patterns;
 mod suggest;
 
 pub use builtin::Family;
-pub(crate) use generations::generations;
+pub(crate) use generations::{generations, patterns_of};
 pub(crate) use patterns::Pattern;
 pub use patterns::Targets;
 pub(crate) use suggest::suggest;
