@@ -207,7 +207,7 @@ fn pack(
                 && file.exists()
                 && path_of(member).is_some_and(|it| !split.contains(it.as_path()))
             {
-                *digest = Some(scan::hash(&file)?);
+                *digest = Some(Digest::of_file(&file)?);
             }
             Ok::<_, Error>(())
         })?;

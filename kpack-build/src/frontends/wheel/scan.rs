@@ -106,8 +106,3 @@ fn hash_unless_fat(reader: &mut dyn Read, size: u64, look: bool) -> io::Result<O
         piece.drain(..piece.len().saturating_sub(SIGNS[1].len()));
     }
 }
-
-/// The hash of a member that was unpacked to `file`.
-pub(super) fn hash(file: &Path) -> Result<Digest> {
-    Ok(Digest::of_file(file)?)
-}

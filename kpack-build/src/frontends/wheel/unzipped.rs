@@ -11,6 +11,7 @@ use super::{output, scan};
 use crate::binary::Split;
 use crate::config::Settings;
 use crate::error::{At, Error, Result};
+use crate::frontends::sha256::Digest;
 use crate::fs::{entries, scratch_folder};
 use crate::ops::pack::output_is_input;
 use crate::ops::prune::{Pruned, prune_copy};
@@ -120,7 +121,7 @@ pub(crate) fn prune(settings: &Settings, path: &Path, output: Option<&Path>) -> 
         // A split binary's marker may have changed, too.
         let content = match !pruned.binaries.contains_key(name) && Split::marker_of(&file).is_none()
         {
-            true => Data::Untouched(member, scan::hash(&file)?),
+            true => Data::Untouched(member, Digest::of_file(&file)?),
             false => Data::File(file),
         };
         Ok(NewMember {
