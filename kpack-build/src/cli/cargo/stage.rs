@@ -78,10 +78,8 @@ impl Stage<'_> {
     /// Packs the tree `linked`. If its binaries must be split again, they are first made fat in `unpacked`.
     fn pack(&self, linked: &Path, unpacked: &Path, on_progress: &OnProgress) -> Result<Report> {
         let mut tree = Tree::new(linked)?;
-        // A download has its own best form of archives.
-        let is_download = matches!(self.delivery, Delivery::Downloads(_));
-        let mut split_files = self.files.iter().filter_map(split_file);
-        if split_files.any(|file| is_download || was_split_otherwise(&file, self.settings)) {
+        let splits_again = |input| must_split_again(input, self.settings, &self.delivery);
+        if self.files.iter().any(splits_again) {
             unpack(&Settings::default(), linked, unpacked)?;
             tree = Tree::new(unpacked)?;
         }
@@ -141,20 +139,21 @@ fn identity(stat: &Stat) -> impl serde::Serialize + use<> {
     (stat.size, stat.modified_key(), stat.mode, stat.inode)
 }
 
-/// The headers of `input`, if a build script has split it.
-fn split_file(input: &Input) -> Option<CodeFile> {
+/// Whether a build script has split `input` in another way than `settings` and `delivery` ask for.
+fn must_split_again(input: &Input, settings: &Settings, delivery: &Delivery) -> bool {
     if input.stat.size == 0 {
-        return None;
+        return false;
     }
-    let file = CodeFile::new(input.clone(), &Arc::default()).ok()?;
-    file.split().is_some().then_some(file)
-}
-
-/// Whether `file` is split in another way than `settings` ask for.
-fn was_split_otherwise(file: &CodeFile, settings: &Settings) -> bool {
+    let Ok(file) = CodeFile::new(input.clone(), &Arc::default()) else {
+        return false;
+    };
     let Some(split) = file.split() else {
         return false;
     };
+    // A download has its own best form of archives.
+    if matches!(delivery, Delivery::Downloads(_)) {
+        return true;
+    }
     let wants_resolver = settings.loading != Loading::Runtime;
     if split.needs.runs_anywhere != wants_resolver {
         return true;
