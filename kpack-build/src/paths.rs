@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use kpack_format::paths::real_path;
 
+/// The name under which the manifest is looked for.
+pub(crate) const MANIFEST_NAME: &str = "kpack.toml";
+
 pub(crate) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }

@@ -33,7 +33,7 @@ pub struct Config {
 
 impl Config {
     /// The manifest's usual name.
-    pub const FILE_NAME: &str = "kpack.toml";
+    pub const FILE_NAME: &str = crate::paths::MANIFEST_NAME;
 
     /// Reads a manifest. An error points at its line.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {

@@ -13,7 +13,7 @@ impl Build {
     #[cfg(not(feature = "pack"))]
     pub(super) fn take_installed(&self, prefix: &Path) -> Result<super::Installed> {
         let root = self.watch_tree(prefix)?;
-        let manifest = super::folders::package_dir().join("kpack.toml");
+        let manifest = super::folders::package_dir().join(crate::paths::MANIFEST_NAME);
         if manifest.exists() {
             let variable = super::listing::UNREAD_MANIFEST_VARIABLE;
             self.cargo.print(
