@@ -9,7 +9,7 @@ use super::units::{EncodedUnit, Encoders, Sample, UnitBuilder};
 use crate::binary::stream::Payload;
 use crate::binary::{debug_size, stream};
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::{Access, Phase, Staged};
+use crate::fs::{Access, Phase, Staged, allocate};
 use crate::output::{Part, TreeWriter};
 use kpack_format::Marker;
 use kpack_format::archive::{Compression, Extent, Writer, set_identity};
@@ -49,8 +49,11 @@ enum Body {
     #[default]
     Discarded,
     Memory(Cursor<Vec<u8>>),
-    /// In a file in this folder, once there are any.
-    Unwritten(PathBuf),
+    /// In a file in `folder`, once there are any. It will have at least `least_size` bytes.
+    Unwritten {
+        folder: PathBuf,
+        least_size: u64,
+    },
     File(Staged),
 }
 
@@ -132,9 +135,15 @@ fn sinks<'a>(
     let mut in_memory = 0;
     for archive in &plan.archives {
         let mut code_size = 0;
+        let mut least_size = 0;
         for &unit in &archive.contents.units {
-            for &object in &plan.units[unit].objects {
-                code_size += plan.objects[object].entry.size;
+            let unit = &plan.units[unit];
+            for &object in &unit.objects {
+                let size = plan.objects[object].entry.size;
+                code_size += size;
+                if plan.is_stored_unchanged(unit) {
+                    least_size += size;
+                }
             }
         }
         let folder = writer.layout.root(&archive.package).join(&archive.folder);
@@ -144,7 +153,10 @@ fn sinks<'a>(
             in_memory += code_size;
             Body::Memory(Cursor::default())
         } else {
-            Body::Unwritten(folder.clone())
+            Body::Unwritten {
+                folder: folder.clone(),
+                least_size,
+            }
         };
         sinks.push(Mutex::new(Sink {
             plan,
@@ -189,7 +201,7 @@ impl Stored {
                     part = Part::Archive(items[plan.binaries[owner].item].names(items));
                 }
                 match body {
-                    Body::Discarded | Body::Unwritten(_) => writer.add(path, &part, None, None),
+                    Body::Discarded | Body::Unwritten { .. } => writer.add(path, &part, None, None),
                     Body::Memory(mut bytes) => {
                         if let Some(identity) = identity {
                             set_identity(&mut bytes, identity).at(&path)?;
@@ -363,8 +375,9 @@ impl Write for BodyWriter {
         match body {
             Body::Discarded => {}
             Body::Memory(memory) => self.write_to(memory, bytes)?,
-            Body::Unwritten(folder) => {
+            Body::Unwritten { folder, least_size } => {
                 let (staged, file) = Staged::private(folder)?;
+                allocate(&file, 0..*least_size);
                 self.write_to(file, bytes)?;
                 *body = Body::File(staged);
             }

@@ -121,6 +121,14 @@ pub(super) struct Listing {
 }
 
 impl<'a> Plan<'a> {
+    /// Whether an archive holds every byte of the objects of `unit`, as they were read. An archive of objects
+    /// does not, since it stores equal ones once.
+    pub fn is_stored_unchanged(&self, unit: &Unit) -> bool {
+        unit.form == ArchiveForm::Bundles
+            && !unit.is_stripped
+            && self.bundles[unit.bundle].compression == Compression::None
+    }
+
     pub fn new(items: &'a [Item], job: &Job<'_>) -> Result<Self> {
         let _phase = Phase::start("planning archives");
         let mut plan = Self {

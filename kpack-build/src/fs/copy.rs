@@ -1,5 +1,6 @@
 //! Copies that stay in the kernel where the system allows, and that leave holes as holes.
 
+use super::allocate::allocate;
 use super::input::Input;
 use crate::error::{Error, Result};
 use std::fs::File;
@@ -42,9 +43,12 @@ fn next_data(_: &File, _: u64) -> Option<Range<u64>> {
 /// the length of `new`, since a hole at the end writes nothing.
 pub(crate) fn copy_range(mut old: &File, from: Range<u64>, mut new: &File, to: u64) -> Result<()> {
     for data in data_ranges(old, from.clone()) {
+        let start = to + (data.start - from.start);
+        let size = data.end - data.start;
+        allocate(new, start..start + size);
         old.seek(SeekFrom::Start(data.start))?;
-        new.seek(SeekFrom::Start(to + (data.start - from.start)))?;
-        if io::copy(&mut old.take(data.end - data.start), &mut new)? < data.end - data.start {
+        new.seek(SeekFrom::Start(start))?;
+        if io::copy(&mut old.take(size), &mut new)? < size {
             return Err(Error::new("it shrank while it was read"));
         }
     }

@@ -1,6 +1,7 @@
 //! Inputs, their metadata, staged files and locks. Nothing here knows of GPU code.
 
 mod access;
+mod allocate;
 mod contents;
 mod copy;
 mod digest;
@@ -17,6 +18,7 @@ mod threads;
 mod tree;
 
 pub(crate) use access::Access;
+pub(crate) use allocate::allocate;
 pub(crate) use contents::c_strings_with;
 pub(crate) use contents::same_contents_from;
 pub(crate) use contents::{contains_any, same_entry};
