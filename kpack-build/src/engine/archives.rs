@@ -1,5 +1,6 @@
 //! The one pass over the device code: it is read, hashed, compressed and stored.
 
+use super::body::{Body, BodyCursor};
 use super::item::Item;
 use super::job::Progress;
 use super::loading::ArchiveForm;
@@ -9,14 +10,13 @@ use super::units::{EncodedUnit, Encoders, Sample, UnitBuilder};
 use crate::binary::stream::Payload;
 use crate::binary::{debug_size, stream};
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::{Access, Phase, Staged, allocate};
+use crate::fs::{Access, Phase};
 use crate::output::{Part, TreeWriter};
 use kpack_format::Marker;
 use kpack_format::archive::{Compression, Extent, Writer, set_identity};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, BufWriter, Cursor, Seek, SeekFrom, Write};
+use std::io::BufWriter;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -37,24 +37,9 @@ pub(super) struct Stored {
     pub samples: Vec<Option<Sample>>,
     /// For each archive of the plan.
     pub sizes: Vec<u64>,
-    bodies: Vec<Body>,
+    bodies: Vec<Arc<Mutex<Body>>>,
     /// The debug data in the input.
     pub debug_bytes: u64,
-}
-
-/// Where the bytes of an archive are.
-#[derive(Default)]
-enum Body {
-    /// Nowhere, in a dry run.
-    #[default]
-    Discarded,
-    Memory(Cursor<Vec<u8>>),
-    /// In a file in `folder`, once there are any. It will have at least `least_size` bytes.
-    Unwritten {
-        folder: PathBuf,
-        least_size: u64,
-    },
-    File(Staged),
 }
 
 /// Writes the archives of `plan` beside their places. A dry run only measures their sizes.
@@ -119,9 +104,7 @@ pub(super) fn store(
             sink.drain().map_err(|error| sink.fault(error))?;
         }
         stored.sizes.push(sink.size);
-        stored
-            .bodies
-            .push(std::mem::take(&mut sink.body.lock().unwrap()));
+        stored.bodies.push(sink.body);
     }
     Ok(stored)
 }
@@ -151,7 +134,7 @@ fn sinks<'a>(
             Body::Discarded
         } else if code_size < SMALL_SIZE && in_memory < MAX_IN_MEMORY {
             in_memory += code_size;
-            Body::Memory(Cursor::default())
+            Body::Memory(Vec::new())
         } else {
             Body::Unwritten {
                 folder: folder.clone(),
@@ -194,33 +177,28 @@ impl Stored {
                     .join(&markers.archive_paths[position]);
                 let binaries = archive.contents.binaries.iter();
                 let access = Access::of_data(binaries.map(|&binary| plan.binaries[binary].input))?;
-                let mut identity = None;
                 let mut part = Part::Data;
                 if let Some(owner) = archive.owner {
-                    identity = markers.hosts[owner].marker.identity;
                     part = Part::Archive(items[plan.binaries[owner].item].names(items));
-                }
-                match body {
-                    Body::Discarded | Body::Unwritten { .. } => writer.add(path, &part, None, None),
-                    Body::Memory(mut bytes) => {
-                        if let Some(identity) = identity {
-                            set_identity(&mut bytes, identity).at(&path)?;
-                        }
-                        writer.add_private(path, &part, bytes.get_ref(), &access)
+                    if let Some(identity) = markers.hosts[owner].marker.identity
+                        && !writer.is_dry_run()
+                    {
+                        set_identity(BodyCursor::new(&body), identity).at(&path)?;
                     }
-                    Body::File(staged) => {
-                        if let Some(identity) = identity {
-                            let file = File::options().read(true).write(true).open(staged.path());
-                            set_identity(file.at(&path)?, identity).at(&path)?;
-                        }
-                        writer.add(path, &part, Some(staged), Some(&access))
+                }
+                let body = std::mem::take(&mut *body.lock().unwrap());
+                match body {
+                    Body::Discarded | Body::Unwritten { .. } => writer.add(path, &part, None),
+                    Body::Memory(bytes) => writer.add_private(path, &part, &bytes, &access),
+                    Body::File(staged, pieces) => {
+                        writer.add_large(path, &part, staged, &pieces, &access)
                     }
                 }
             })
     }
 }
 
-type ArchiveWriter = Writer<BufWriter<BodyWriter>>;
+type ArchiveWriter = Writer<BufWriter<BodyCursor>>;
 
 /// Stores one archive's units in the plan's order, whichever thread finishes first. That makes the
 /// bytes the same for any number of threads.
@@ -285,11 +263,7 @@ impl Sink<'_> {
             (ArchiveForm::Objects, Some(bundle)) => bundle.compression,
             _ => Compression::None,
         };
-        let body = BodyWriter {
-            body: self.body.clone(),
-            position: 0,
-        };
-        Writer::new(BufWriter::new(body), compression)
+        Writer::new(BufWriter::new(BodyCursor::new(&self.body)), compression)
     }
 
     fn store(
@@ -352,54 +326,5 @@ impl Sink<'_> {
         });
         self.size = writer.finish(&archive.group_name, &archive.label)?;
         Ok(())
-    }
-}
-
-/// Writes to a [`Body`]. A file is open only during each write, since threads times targets can
-/// pass the limit on open files.
-struct BodyWriter {
-    body: Arc<Mutex<Body>>,
-    position: u64,
-}
-
-impl BodyWriter {
-    fn write_to(&self, mut output: impl Write + Seek, bytes: &[u8]) -> io::Result<()> {
-        output.seek(SeekFrom::Start(self.position))?;
-        output.write_all(bytes)
-    }
-}
-
-impl Write for BodyWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let body = &mut *self.body.lock().unwrap();
-        match body {
-            Body::Discarded => {}
-            Body::Memory(memory) => self.write_to(memory, bytes)?,
-            Body::Unwritten { folder, least_size } => {
-                let (staged, file) = Staged::private(folder)?;
-                allocate(&file, 0..*least_size);
-                self.write_to(file, bytes)?;
-                *body = Body::File(staged);
-            }
-            Body::File(staged) => {
-                self.write_to(File::options().write(true).open(staged.path())?, bytes)?
-            }
-        }
-        self.position += bytes.len() as u64;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Seek for BodyWriter {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let SeekFrom::Start(position) = to else {
-            return Err(io::ErrorKind::Unsupported.into());
-        };
-        self.position = position;
-        Ok(position)
     }
 }

@@ -9,6 +9,7 @@
 mod account;
 mod already_split;
 mod archives;
+mod body;
 mod classify;
 mod databases;
 mod fates;

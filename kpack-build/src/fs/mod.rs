@@ -24,7 +24,7 @@ pub(crate) use contents::same_contents_from;
 pub(crate) use contents::{contains_any, same_entry};
 pub(crate) use copy::copy_entry;
 pub(crate) use copy::{copy_range, copy_symlink, copy_whole};
-pub(crate) use digest::{digest, key};
+pub(crate) use digest::{KnownPieces, digest, digest_of_bytes, key};
 pub(crate) use flush::Flusher;
 pub(crate) use folders::create_folders;
 pub(crate) use folders::{

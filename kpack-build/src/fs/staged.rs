@@ -68,6 +68,11 @@ impl Staged {
         &self.0
     }
 
+    /// Opens the file to read and write it.
+    pub fn open(&self) -> io::Result<File> {
+        File::options().read(true).write(true).open(&self.0)
+    }
+
     /// Keeps the temporary file for the next run, even if this run never publishes it.
     pub fn keep(&mut self) {
         self.0.disable_cleanup(true);

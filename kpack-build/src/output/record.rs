@@ -1,7 +1,7 @@
 //! The record of what we wrote. It alone says which files a run may replace or remove.
 
 use crate::error::{At, Result};
-use crate::fs::{Kind, RECORD, Stat, digest};
+use crate::fs::{Kind, KnownPieces, RECORD, Stat, digest};
 use crate::paths::{parent, real_path};
 use bstr::{BString, ByteSlice, ByteVec};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,10 @@ impl Content {
     pub fn of(path: &Path) -> io::Result<Option<Self>> {
         Ok(match Stat::new(&path.symlink_metadata()?).kind {
             Kind::Folder => Some(Self::Folder),
-            Kind::File => Some(Self::File(digest(&File::open(path)?)?)),
+            Kind::File => Some(Self::File(digest(
+                &File::open(path)?,
+                &KnownPieces::default(),
+            )?)),
             Kind::Symlink => Some(Self::of_symlink(path)?),
             Kind::Special => None,
         })

@@ -4,7 +4,9 @@ use super::layout::{Layout, Placement};
 use super::planned::{Action, PlannedFile};
 use super::record::Content;
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::fs::{Access, Flusher, Input, Staged, copy_symlink, digest};
+use crate::fs::{
+    Access, Flusher, Input, KnownPieces, Staged, copy_symlink, digest, digest_of_bytes,
+};
 use crate::paths::parent;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -18,6 +20,14 @@ pub(super) struct Ready {
     pub content: Option<Content>,
     /// The extended attributes that could not be set on the file.
     pub lost: Vec<OsString>,
+}
+
+/// What the writer of a file can tell of its contents, so that the file need not be read back for the record.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Known<'a> {
+    Nothing,
+    Pieces(&'a KnownPieces),
+    All(&'a [u8]),
 }
 
 pub(super) fn destination(layout: &Layout, file: &PlannedFile<'_>, name: &Input) -> PathBuf {
@@ -36,6 +46,7 @@ fn unwritable(destination: &Path) -> impl FnOnce(std::io::Error) -> Error {
 pub(super) fn close(
     staged: Staged,
     file: &File,
+    known: Known<'_>,
     path: &Path,
     access: Option<&Access>,
     layout: &Layout,
@@ -43,7 +54,11 @@ pub(super) fn close(
 ) -> Result<Ready> {
     let mut content = None;
     if layout.record.is_some() {
-        content = Some(Content::File(digest(file).at(path)?));
+        content = Some(Content::File(match known {
+            Known::Nothing => digest(file, &KnownPieces::default()).at(path)?,
+            Known::Pieces(pieces) => digest(file, pieces).at(path)?,
+            Known::All(bytes) => digest_of_bytes(bytes),
+        }));
     }
     let lost = match access {
         Some(access) => access.apply(file).at(path)?,
@@ -91,7 +106,15 @@ pub(super) fn regular(
     input.check(&old.metadata().at(&input.source)?)?;
     drop(old);
     filled.at(&path)?;
-    let first = close(staged, &new, &path, Some(&access), layout, flusher)?;
+    let first = close(
+        staged,
+        &new,
+        Known::Nothing,
+        &path,
+        Some(&access),
+        layout,
+        flusher,
+    )?;
 
     let mut links = Vec::new();
     for link in &file.links {
@@ -107,7 +130,15 @@ pub(super) fn regular(
                 let original = File::open(first.staged.path()).at(&path)?;
                 crate::fs::copy_whole(&original, new.metadata().at(&path)?.len(), &copy)
                     .at(&path)?;
-                close(staged, &copy, &path, Some(&access), layout, flusher)?
+                close(
+                    staged,
+                    &copy,
+                    Known::Nothing,
+                    &path,
+                    Some(&access),
+                    layout,
+                    flusher,
+                )?
             }
         });
     }

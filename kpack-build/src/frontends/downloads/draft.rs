@@ -134,7 +134,7 @@ impl Draft {
         for Download { file, .. } in &index.files {
             let staged = Staged::at(self.scratch.path().join(file))?;
             self.writer
-                .add(output.join(file), &Part::Data, Some(staged), None)?;
+                .add(output.join(file), &Part::Data, Some(staged))?;
         }
         for (file, text) in &texts {
             self.writer

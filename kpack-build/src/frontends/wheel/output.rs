@@ -70,7 +70,6 @@ pub(super) fn add(writer: &mut TreeWriter, scratch: &Path, wheels: &[WheelFile])
             writer.layout.output().join(path),
             &part,
             Some(Staged::at(source.clone())?),
-            None,
         )
     })
 }

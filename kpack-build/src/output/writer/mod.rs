@@ -11,11 +11,11 @@ use super::planned::{Action, Part, PlannedFile};
 use super::publish::{Output, Turn};
 use super::record::{Content, Name, Record, Written};
 use super::refusals::Guard;
-use super::stage::{self, Ready};
+use super::stage::{self, Known, Ready};
 use crate::binary::InUse;
 use crate::config::{HOST, Settings};
 use crate::error::{At, Result};
-use crate::fs::{self, Access, Input, Kind, Lock, Phase, Staged, same_entry};
+use crate::fs::{self, Access, Input, Kind, KnownPieces, Lock, Phase, Staged, same_entry};
 use crate::paths;
 use crate::report::Index;
 use rayon::prelude::*;
@@ -252,13 +252,7 @@ impl TreeWriter {
     }
 
     /// Adds a file that has no input. A dry run needs none to be `staged`.
-    pub fn add(
-        &self,
-        path: PathBuf,
-        part: &Part<'_>,
-        staged: Option<Staged>,
-        access: Option<&Access>,
-    ) -> Result<()> {
+    pub fn add(&self, path: PathBuf, part: &Part<'_>, staged: Option<Staged>) -> Result<()> {
         let Some(staged) = staged else {
             self.push(Output {
                 is_cleared: true,
@@ -266,12 +260,39 @@ impl TreeWriter {
             });
             return Ok(());
         };
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .open(staged.path())
-            .at(&path)?;
-        let ready = stage::close(staged, &file, &path, access, &self.layout, &self.flusher)?;
+        self.add_closed(path, part, staged, Known::Nothing, None)
+    }
+
+    /// Like [`add`](Self::add), for a file that gets an `access`, and some of whose `pieces` are known.
+    pub fn add_large(
+        &self,
+        path: PathBuf,
+        part: &Part<'_>,
+        staged: Staged,
+        pieces: &KnownPieces,
+        access: &Access,
+    ) -> Result<()> {
+        self.add_closed(path, part, staged, Known::Pieces(pieces), Some(access))
+    }
+
+    fn add_closed(
+        &self,
+        path: PathBuf,
+        part: &Part<'_>,
+        staged: Staged,
+        known: Known<'_>,
+        access: Option<&Access>,
+    ) -> Result<()> {
+        let file = staged.open().at(&path)?;
+        let ready = stage::close(
+            staged,
+            &file,
+            known,
+            &path,
+            access,
+            &self.layout,
+            &self.flusher,
+        )?;
         self.push(self.output(path, part, Some(ready)));
         Ok(())
     }
@@ -282,10 +303,10 @@ impl TreeWriter {
             // A dry run is refused where a real one would be.
             let is_lossless = || std::fs::read(&path).is_ok_and(|old| old == bytes);
             self.guard().check_file(&path, is_lossless)?;
-            return self.add(path, part, None, None);
+            return self.add(path, part, None);
         }
         let staged = Staged::with_bytes(paths::parent(&path), bytes).at(&path)?;
-        self.add(path, part, Some(staged), None)
+        self.add_closed(path, part, staged, Known::All(bytes), None)
     }
 
     /// Like [`add_bytes`](Self::add_bytes), for a file that nobody may read before it has its `access`.
@@ -301,6 +322,7 @@ impl TreeWriter {
         let ready = stage::close(
             staged,
             &file,
+            Known::All(bytes),
             &path,
             Some(access),
             &self.layout,
