@@ -90,7 +90,7 @@ pub(super) fn write(
             }
             // comgr reads 4,096 bytes at the start of any bundle.
             let end = last.end.max(last.start + ALIGNMENT).min(section.end);
-            rewriter.shrink(&starts, end).apply(old, new)?;
+            rewriter.shrink(&starts, end).apply_around(old, new)?;
             check(fat, new).at(&input.source)?;
             return Ok(Outcome::Pruned);
         }
