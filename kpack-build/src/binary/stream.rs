@@ -119,9 +119,12 @@ pub(crate) fn for_each<S>(
     };
     let work = || -> Result<()> {
         let mut state = None;
+        let mut last = LastInput::default();
         while let Some((mut run, mut buffer)) = queue.take(wanted, &is_full) {
             let index = run.objects.start;
-            let object = run.read(&wanted[index], &mut buffer).map(<[u8]>::len);
+            let object = run
+                .read(&wanted[index], &mut last, &mut buffer)
+                .map(<[u8]>::len);
             queue.put_back(object.is_ok().then_some(run));
             let mut own = state.take().map_or_else(&new_state, Ok)?;
             visit(
@@ -144,16 +147,32 @@ pub(crate) fn for_each<S>(
         .try_for_each(|_| work().inspect_err(|_| queue.fail()))
 }
 
+/// The file that a thread has last read from. It stays open, since the next object is usually in it too.
+#[derive(Default)]
+struct LastInput<'a>(Option<(&'a Input, Arc<File>)>);
+
+impl<'a> LastInput<'a> {
+    fn open(&mut self, input: &'a Input) -> Result<Arc<File>> {
+        let file = match self.0.take() {
+            Some((last, file)) if std::ptr::eq(last, input) => file,
+            _ => Arc::new(input.open()?),
+        };
+        self.0 = Some((input, file.clone()));
+        Ok(file)
+    }
+}
+
 impl<'a> Run<'a> {
     fn read<'b>(
         &mut self,
         wanted: &ObjectToRead<'a>,
+        last: &mut LastInput<'a>,
         scratch: &'b mut Vec<u8>,
     ) -> Result<&'b [u8]> {
         let source = &wanted.input.source;
         let mut reader = match self.reader.take() {
             Some(reader) => reader,
-            None => PayloadReader::new(wanted.bundle, Arc::new(wanted.input.open()?)),
+            None => PayloadReader::new(wanted.bundle, last.open(wanted.input)?),
         };
         let object = reader.read(wanted.entry, scratch).at(source)?;
         self.objects.start += 1;
