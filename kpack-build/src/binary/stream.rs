@@ -2,10 +2,11 @@
 
 use crate::error::{At, Result};
 use crate::fs::Input;
-use kpack_format::bundle::{Bundle, Entry, PayloadReader};
+use kpack_format::bundle::{Bundle, DecoderMemory, Entry, PayloadReader};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::mem;
 use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 
@@ -13,6 +14,8 @@ use std::sync::{Arc, Condvar, Mutex};
 pub(crate) const MEMORY_BUDGET: u64 = 128 << 20;
 /// This many objects are in work whatever their size, so that reading and compressing overlap.
 const MIN_IN_WORK: usize = 2;
+/// A decoder's memory is used again if it is at most this many times too large. More would keep others from starting.
+const MAX_OVERSIZE: u64 = 4;
 /// The share of the budget for one file, where several are rewritten side by side.
 pub(crate) const FILE_BUDGET: u64 = MEMORY_BUDGET / MIN_IN_WORK as u64;
 
@@ -66,6 +69,8 @@ struct Run<'a> {
     reader: Option<PayloadReader<'a, Arc<File>>>,
     /// The memory that its decoder may take.
     window: u64,
+    /// That memory, before the first object and after the last.
+    memory: DecoderMemory,
 }
 
 /// Threads take the earliest run that no other is reading from, and put it back before they work on
@@ -86,6 +91,8 @@ struct State<'a> {
     in_work: BTreeSet<usize>,
     /// The buffers that no thread is using, smallest first.
     spare: Vec<Vec<u8>>,
+    /// The run that has ended last. The next to begin may take over its memory.
+    ended: Option<Box<Run<'a>>>,
     /// The bytes of all buffers, and of the decoders of the runs that have begun.
     held: u64,
     /// How many threads wait. Waking none would still cost a system call.
@@ -109,6 +116,7 @@ pub(crate) fn for_each<S>(
         being_read: 0,
         in_work: BTreeSet::new(),
         spare: Vec::new(),
+        ended: None,
         held: 0,
         waiting: 0,
         failed: false,
@@ -172,12 +180,15 @@ impl<'a> Run<'a> {
         let source = &wanted.input.source;
         let mut reader = match self.reader.take() {
             Some(reader) => reader,
-            None => PayloadReader::new(wanted.bundle, last.open(wanted.input)?),
+            None => {
+                let file = last.open(wanted.input)?;
+                PayloadReader::with_memory(wanted.bundle, file, mem::take(&mut self.memory))
+            }
         };
         let object = reader.read(wanted.entry, scratch).at(source)?;
         self.objects.start += 1;
         if self.objects.is_empty() {
-            reader.finish().at(source)?;
+            self.memory = reader.finish_with_memory().at(source)?;
         } else {
             self.reader = Some(reader);
         }
@@ -195,7 +206,31 @@ pub(crate) fn window(bundle: &Bundle) -> u64 {
     }
 }
 
-impl State<'_> {
+impl<'a> State<'a> {
+    /// Makes a run of the next objects. The caller has added its window to `held`.
+    fn begin_run(&mut self, wanted: &[ObjectToRead<'a>]) -> Box<Run<'a>> {
+        let start = self.next;
+        let bundle = wanted[start].bundle;
+        let in_stream =
+            |it: &&ObjectToRead<'_>| bundle.is_compressed() && std::ptr::eq(it.bundle, bundle);
+        self.next += 1 + wanted[start + 1..].iter().take_while(in_stream).count();
+        let mut run = Box::new(Run {
+            objects: start..self.next,
+            reader: None,
+            window: window(bundle),
+            memory: DecoderMemory::default(),
+        });
+        if let Some(ended) = self.ended.take()
+            && ended.window <= run.window * MAX_OVERSIZE
+        {
+            let unneeded = ended.window.saturating_sub(run.window);
+            run.memory = ended.memory;
+            run.window += unneeded;
+            self.held += unneeded;
+        }
+        run
+    }
+
     /// The position in `spare` of the smallest buffer that holds `size` bytes, or else of the largest.
     fn buffer_for(&self, size: u64) -> Option<usize> {
         let last = self.spare.len().checked_sub(1)?;
@@ -257,18 +292,7 @@ impl<'a> Queue<'a> {
             .unwrap_or_default();
         let run = match state.ready.pop_first() {
             Some((_, run)) => run,
-            None => {
-                let (start, bundle) = (state.next, object.bundle);
-                let in_stream = |it: &&ObjectToRead<'_>| {
-                    bundle.is_compressed() && std::ptr::eq(it.bundle, bundle)
-                };
-                state.next += 1 + wanted[start + 1..].iter().take_while(in_stream).count();
-                Box::new(Run {
-                    objects: start..state.next,
-                    reader: None,
-                    window: window(bundle),
-                })
-            }
+            None => state.begin_run(wanted),
         };
         state.being_read += 1;
         state.in_work.insert(run.objects.start);
@@ -279,7 +303,10 @@ impl<'a> Queue<'a> {
         let mut state = self.state.lock().unwrap();
         state.being_read -= 1;
         match run {
-            Some(run) if run.objects.is_empty() => state.held -= run.window,
+            Some(run) if run.objects.is_empty() => {
+                state.held -= run.window;
+                state.ended = Some(run);
+            }
             Some(run) => drop(state.ready.insert(run.objects.start, run)),
             None => {}
         }

@@ -7,8 +7,11 @@ use crate::object::hash;
 use crate::source::read_array;
 use crate::source::{RangeReader, ReadAt};
 use kpack_wire::bundle::{CompressedHeader, METHOD_ZLIB, METHOD_ZSTD};
+use std::fmt;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
+use zstd::stream::raw::{self, DParameter, Operation};
+use zstd::stream::zio;
 
 pub(super) use kpack_wire::bundle::COMPRESSED_MAGIC as MAGIC;
 
@@ -27,7 +30,18 @@ type Input<S> = BufReader<RangeReader<S>>;
 
 pub(super) enum Decoder<S> {
     Zlib(flate2::bufread::ZlibDecoder<Input<S>>),
-    Zstd(zstd::Decoder<'static, Input<S>>),
+    Zstd(zio::Reader<Input<S>, raw::Decoder<'static>>),
+}
+
+/// What a decoder has allocated. Using it again spares the page faults of a new window, which for large bundles
+/// take as long as decoding them.
+#[derive(Default)]
+pub struct DecoderMemory(Option<raw::Decoder<'static>>);
+
+impl fmt::Debug for DecoderMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DecoderMemory").finish_non_exhaustive()
+    }
 }
 
 impl Ccob {
@@ -110,35 +124,49 @@ impl Ccob {
 
     /// Version 1 stores no compressed size.
     fn find_end<S: ReadAt + ?Sized>(&self, source: &S) -> Result<u64> {
-        let mut decoder = self.decoder(source)?;
+        let mut decoder = self.decoder(source, DecoderMemory::default())?;
         decoder.expect_end(self.decoded_size)?;
         let input = match &decoder {
             Decoder::Zlib(decoder) => decoder.get_ref(),
-            Decoder::Zstd(decoder) => decoder.get_ref(),
+            Decoder::Zstd(decoder) => decoder.reader(),
         };
         Ok(input.get_ref().position() - input.buffer().len() as u64)
     }
 
-    pub(super) fn decoder<S: ReadAt>(&self, source: S) -> Result<Decoder<S>> {
+    pub(super) fn decoder<S: ReadAt>(
+        &self,
+        source: S,
+        memory: DecoderMemory,
+    ) -> Result<Decoder<S>> {
         let input =
             BufReader::with_capacity(64 << 10, RangeReader::new(source, self.stream.clone()));
         if self.zlib {
             return Ok(Decoder::Zlib(flate2::bufread::ZlibDecoder::new(input)));
         }
-        let decoder = zstd::Decoder::with_buffer(input)?;
-        // If the header gives the stream's size, the stream may have several frames, and skippable ones.
-        let mut decoder = if self.version > 1 {
-            decoder
-        } else {
-            decoder.single_frame()
-        };
+        let mut context = memory.0.map_or_else(raw::Decoder::new, Ok)?;
+        context.reinit()?;
         // LLVM decodes in one call, which allows any window.
-        decoder.window_log_max(if usize::BITS > 32 { 31 } else { 30 })?;
+        let window_log = if usize::BITS > 32 { 31 } else { 30 };
+        context.set_parameter(DParameter::WindowLogMax(window_log))?;
+        let mut decoder = zio::Reader::new(input, context);
+        // If the header gives the stream's size, the stream may have several frames, and skippable ones.
+        if self.version == 1 {
+            decoder.set_single_frame();
+        }
         Ok(Decoder::Zstd(decoder))
     }
 }
 
 impl<S: ReadAt> Decoder<S> {
+    pub(super) fn into_memory(self) -> io::Result<DecoderMemory> {
+        let Self::Zstd(mut decoder) = self else {
+            return Ok(DecoderMemory::default());
+        };
+        // The reader has no other way to give up its context.
+        let context = std::mem::replace(decoder.operation_mut(), raw::Decoder::new()?);
+        Ok(DecoderMemory(Some(context)))
+    }
+
     /// Decodes and drops up to `count` bytes, and returns how many there were.
     pub(super) fn skip(&mut self, count: u64) -> io::Result<u64> {
         io::copy(&mut self.take(count), &mut io::sink())

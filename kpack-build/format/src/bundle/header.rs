@@ -1,6 +1,6 @@
 //! Reads the headers of bundles.
 
-use super::ccob::{self, Ccob};
+use super::ccob::{self, Ccob, DecoderMemory};
 use super::entry::{Entry, EntryKind};
 use super::shape::ALIGNMENT;
 use crate::encode::Encoder;
@@ -115,7 +115,10 @@ impl Bundle {
 
     fn parse_compressed<S: ReadAt + ?Sized>(source: &S, room: Range<u64>) -> Result<Self> {
         let ccob = Ccob::parse(source, room.clone())?;
-        let (entries, _) = read_header(&mut ccob.decoder(source)?, ccob.decoded_size)?;
+        let (entries, _) = read_header(
+            &mut ccob.decoder(source, DecoderMemory::default())?,
+            ccob.decoded_size,
+        )?;
         Ok(Self {
             range: room.start..ccob.stream.end,
             entries,
@@ -160,7 +163,11 @@ impl Bundle {
             return Ok(bytes);
         };
         let mut plain = Vec::new();
-        read_into(&mut ccob.decoder(source)?, ccob.decoded_size, &mut plain)?;
+        read_into(
+            &mut ccob.decoder(source, DecoderMemory::default())?,
+            ccob.decoded_size,
+            &mut plain,
+        )?;
         ccob.with_stream(
             &bytes[(ccob.stream.start - self.range.start) as usize..],
             &plain,

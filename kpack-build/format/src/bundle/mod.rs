@@ -6,6 +6,7 @@ mod header;
 mod payload;
 mod shape;
 
+pub use ccob::DecoderMemory;
 pub use entry::{Entry, EntryKind};
 pub use header::{Bundle, MAGIC, Scan, has_magic, scan};
 pub use payload::PayloadReader;

@@ -1,10 +1,10 @@
-use super::ccob::Decoder;
+use super::ccob::{Decoder, DecoderMemory};
 use super::entry::Entry;
 use super::header::{Bundle, located};
 use crate::error::Result;
 use crate::source::read_into;
 use crate::source::{RangeReader, ReadAt};
-use std::fmt;
+use std::{fmt, mem};
 
 /// Reads the payloads of one bundle. A compressed bundle is decoded once if they are asked for in
 /// offset order, and only as far as needed.
@@ -13,14 +13,22 @@ pub struct PayloadReader<'a, S> {
     source: S,
     /// The decoder, and how many bytes it has given.
     stream: Option<(Decoder<S>, u64)>,
+    /// For the decoder, until there is one.
+    memory: DecoderMemory,
 }
 
 impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
     /// A reader for `bundle`, which was found in `source`.
     pub fn new(bundle: &'a Bundle, source: S) -> Self {
+        Self::with_memory(bundle, source, DecoderMemory::default())
+    }
+
+    /// Like [`new`](Self::new), with the `memory` that the reader of another bundle has left.
+    pub fn with_memory(bundle: &'a Bundle, source: S, memory: DecoderMemory) -> Self {
         Self {
             bundle,
             source,
+            memory,
             stream: None,
         }
     }
@@ -46,7 +54,10 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
         };
         let (mut decoder, position) = match self.stream.take() {
             Some((decoder, position)) if position <= entry.offset => (decoder, position),
-            _ => (ccob.decoder(self.source.clone())?, 0),
+            _ => (
+                ccob.decoder(self.source.clone(), mem::take(&mut self.memory))?,
+                0,
+            ),
         };
         decoder.skip(entry.offset - position)?;
         let payload = read_into(&mut decoder, entry.size, scratch)?;
@@ -56,13 +67,19 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
 
     /// Decodes the rest of a compressed bundle, since only its end shows whether it was intact.
     pub fn finish(self) -> Result<()> {
+        self.finish_with_memory().map(drop)
+    }
+
+    /// Like [`finish`](Self::finish), and leaves the decoder's memory for another reader.
+    pub fn finish_with_memory(self) -> Result<DecoderMemory> {
         let (Some(ccob), Some((mut decoder, position))) = (&self.bundle.ccob, self.stream) else {
-            return Ok(());
+            return Ok(self.memory);
         };
         let rest = ccob.decoded_size - position;
         decoder
             .expect_end(rest)
-            .map_err(|error| located(self.bundle.range.start, error))
+            .map_err(|error| located(self.bundle.range.start, error))?;
+        Ok(decoder.into_memory()?)
     }
 }
 
