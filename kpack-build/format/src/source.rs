@@ -114,12 +114,31 @@ pub(crate) fn read_into<'a>(
     let mut filled = 0;
     while filled < size {
         let end = size.min(filled + STEP);
-        if scratch.len() < end {
-            scratch.try_reserve_exact(end - scratch.len())?;
-            scratch.resize(end, 0);
-        }
+        grow(scratch, end)?;
         reader.read_exact(&mut scratch[filled..end])?;
         filled = end;
     }
     Ok(&scratch[..size])
+}
+
+/// Makes room for `size` bytes in `scratch`, at the start of a cache line. malloc puts a large buffer 16 bytes
+/// into a page, and on AMD processors the kernel takes up to three times as long to copy a file to there.
+pub(crate) fn aligned_place(
+    scratch: &mut Vec<u8>,
+    size: u64,
+) -> crate::error::Result<Range<usize>> {
+    const CACHE_LINE: usize = 64;
+    let size = usize::try_from(size).unwrap_or(usize::MAX);
+    grow(scratch, size.saturating_add(CACHE_LINE))?;
+    let address = scratch.as_ptr().addr();
+    let start = address.next_multiple_of(CACHE_LINE) - address;
+    Ok(start..start + size)
+}
+
+fn grow(scratch: &mut Vec<u8>, size: usize) -> crate::error::Result<()> {
+    if scratch.len() < size {
+        scratch.try_reserve_exact(size - scratch.len())?;
+        scratch.resize(size, 0);
+    }
+    Ok(())
 }

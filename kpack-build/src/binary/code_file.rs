@@ -308,9 +308,11 @@ impl CodeFile {
                 .ok_or_else(|| Error::at(&self.input.source, "no such code object"))?,
         };
         let (file, mut code) = (self.input.open()?, Vec::new());
-        PayloadReader::new(bundle, &file)
-            .read(entry, &mut code)
+        let place = PayloadReader::new(bundle, &file)
+            .read_to_place(entry, &mut code)
             .at(&self.input.source)?;
+        code.truncate(place.end);
+        code.drain(..place.start);
         Ok(code)
     }
 

@@ -51,15 +51,15 @@ pub(crate) struct ObjectToRead<'a> {
     pub entry: &'a Entry,
 }
 
-/// A code object that has been read, at the start of a buffer that the visitor may change.
+/// A code object that has been read, in a buffer that the visitor may change.
 pub(crate) struct Payload<'a> {
     pub buffer: &'a mut Vec<u8>,
-    size: usize,
+    pub place: Range<usize>,
 }
 
 impl Payload<'_> {
     pub fn code(&self) -> &[u8] {
-        &self.buffer[..self.size]
+        &self.buffer[self.place.clone()]
     }
 }
 
@@ -130,16 +130,14 @@ pub(crate) fn for_each<S>(
         let mut last = LastInput::default();
         while let Some((mut run, mut buffer)) = queue.take(wanted, &is_full) {
             let index = run.objects.start;
-            let object = run
-                .read(&wanted[index], &mut last, &mut buffer)
-                .map(<[u8]>::len);
-            queue.put_back(object.is_ok().then_some(run));
+            let place = run.read(&wanted[index], &mut last, &mut buffer);
+            queue.put_back(place.is_ok().then_some(run));
             let mut own = state.take().map_or_else(&new_state, Ok)?;
             visit(
                 &mut own,
                 index,
                 Payload {
-                    size: object?,
+                    place: place?,
                     buffer: &mut buffer,
                 },
             )?;
@@ -171,12 +169,12 @@ impl<'a> LastInput<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn read<'b>(
+    fn read(
         &mut self,
         wanted: &ObjectToRead<'a>,
         last: &mut LastInput<'a>,
-        scratch: &'b mut Vec<u8>,
-    ) -> Result<&'b [u8]> {
+        scratch: &mut Vec<u8>,
+    ) -> Result<Range<usize>> {
         let source = &wanted.input.source;
         let mut reader = match self.reader.take() {
             Some(reader) => reader,
@@ -185,14 +183,14 @@ impl<'a> Run<'a> {
                 PayloadReader::with_memory(wanted.bundle, file, mem::take(&mut self.memory))
             }
         };
-        let object = reader.read(wanted.entry, scratch).at(source)?;
+        let place = reader.read_to_place(wanted.entry, scratch).at(source)?;
         self.objects.start += 1;
         if self.objects.is_empty() {
             self.memory = reader.finish_with_memory().at(source)?;
         } else {
             self.reader = Some(reader);
         }
-        Ok(object)
+        Ok(place)
     }
 }
 

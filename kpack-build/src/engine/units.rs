@@ -213,14 +213,17 @@ impl<'a> UnitBuilder<'a> {
             payload.code().into()
         };
         let hash = kpack_format::hash(&code);
-        let extent = Extent {
+        let mut extent = Extent {
             offset: 0,
             size: code.len() as u64,
             debug_size: Some(debug_size(&*code)),
         };
         let buffer = match code {
             Cow::Owned(stripped) => &mut { stripped },
-            Cow::Borrowed(_) => payload.buffer,
+            Cow::Borrowed(_) => {
+                extent.offset = payload.place.start as u64;
+                payload.buffer
+            }
         };
         let id = &self.plan.objects[unit.objects[0]].entry.id;
         Ok((

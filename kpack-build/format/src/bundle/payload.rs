@@ -2,8 +2,9 @@ use super::ccob::{Decoder, DecoderMemory};
 use super::entry::Entry;
 use super::header::{Bundle, located};
 use crate::error::Result;
-use crate::source::read_into;
-use crate::source::{RangeReader, ReadAt};
+use crate::source::{RangeReader, ReadAt, aligned_place, read_into};
+use std::io::Read;
+use std::ops::Range;
 use std::{fmt, mem};
 
 /// Reads the payloads of one bundle. A compressed bundle is decoded once if they are asked for in
@@ -35,22 +36,28 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
 
     /// Reads the payload of `entry` into `scratch`, and returns that part of it.
     pub fn read<'b>(&mut self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        let place = self.read_to_place(entry, scratch)?;
+        Ok(&scratch[place])
+    }
+
+    /// Like [`read`](Self::read), but returns where in `scratch` the payload is.
+    pub fn read_to_place(&mut self, entry: &Entry, scratch: &mut Vec<u8>) -> Result<Range<usize>> {
         let start = self.bundle.range.start;
         self.read_payload(entry, scratch)
             .map_err(|error| located(start, error))
     }
 
-    fn read_payload<'b>(&mut self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+    fn read_payload(&mut self, entry: &Entry, scratch: &mut Vec<u8>) -> Result<Range<usize>> {
         if entry.size == 0 {
-            return Ok(&[]);
+            return Ok(0..0);
         }
         let Some(ccob) = &self.bundle.ccob else {
-            let range = self.bundle.range.start + entry.offset..self.bundle.range.end;
-            return read_into(
-                &mut RangeReader::new(&self.source, range),
-                entry.size,
-                scratch,
-            );
+            // The bundle's parser has checked that the file has this many bytes.
+            let place = aligned_place(scratch, entry.size)?;
+            let offset = self.bundle.range.start + entry.offset;
+            RangeReader::new(&self.source, offset..self.bundle.range.end)
+                .read_exact(&mut scratch[place.clone()])?;
+            return Ok(place);
         };
         let (mut decoder, position) = match self.stream.take() {
             Some((decoder, position)) if position <= entry.offset => (decoder, position),
@@ -60,9 +67,9 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
             ),
         };
         decoder.skip(entry.offset - position)?;
-        let payload = read_into(&mut decoder, entry.size, scratch)?;
+        let size = read_into(&mut decoder, entry.size, scratch)?.len();
         self.stream = Some((decoder, entry.offset + entry.size));
-        Ok(payload)
+        Ok(0..size)
     }
 
     /// Decodes the rest of a compressed bundle, since only its end shows whether it was intact.
