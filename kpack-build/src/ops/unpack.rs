@@ -238,6 +238,7 @@ impl BundleSection {
 
     /// Writes the section at `offset` of `new`.
     fn write(&self, file: &CodeFile, new: &File, offset: u64) -> Result<()> {
+        fs::allocate(new, offset..offset + self.size);
         let output = Mutex::new(new);
         let write_at = |start: u64, bytes: &[u8]| -> Result<()> {
             let mut output = output.lock().unwrap();
