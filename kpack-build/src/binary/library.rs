@@ -48,8 +48,8 @@ pub(crate) fn read_entries<'a, T: Copy + Sync, R: Send>(
     let size = |frame: &Vec<(T, &Entry)>| archive.object_size(&frame[0].1.whole()).unwrap_or(0);
     let mut results = Vec::new();
     for batch in stream::batches(&frames, stream::FILE_BUDGET, size) {
-        let visited = batch.par_iter().map_init(Vec::new, |whole, frame| {
-            archive.read_into(&frame[0].1.whole(), whole).at(path)?;
+        let visited = batch.par_iter().map_init(Vec::new, |scratch, frame| {
+            let whole = archive.read_with(&frame[0].1.whole(), scratch).at(path)?;
             frame
                 .iter()
                 .map(|&(tag, entry)| visit(tag, entry.part(whole)))

@@ -2,7 +2,7 @@ use super::toc::{Blob, Entry, Toc};
 use crate::error::{Error, ErrorKind, Result};
 use crate::object::MAX_OBJECT_SIZE;
 use crate::source::{RangeReader, ReadAt};
-use crate::source::{read_array, read_into};
+use crate::source::{aligned_place, read_array, read_into};
 use kpack_wire::archive::{self as wire, Fault, Scheme};
 use kpack_wire::msgpack::Value;
 use kpack_wire::seal::{HEADER_SIZE, Header};
@@ -16,6 +16,8 @@ const PIECE_SIZE: u64 = 512 << 10;
 #[derive(Debug)]
 pub struct Archive<S> {
     source: S,
+    /// Of the source.
+    size: u64,
     pub(super) header: Header,
     pub(super) toc: Toc,
     /// By ordinal.
@@ -40,6 +42,7 @@ impl<S: ReadAt> Archive<S> {
         };
         Ok(Self {
             source,
+            size,
             header,
             toc,
             blobs,
@@ -74,6 +77,19 @@ impl<S: ReadAt> Archive<S> {
         )?;
         object.truncate(size as usize);
         self.check_raw(entry, object)
+    }
+
+    /// Like [`read`](Self::read), but into a part of `scratch`, which is the fastest way to read many objects.
+    pub fn read_with<'b>(&self, entry: &Entry, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        let size = self.object_size(entry)?;
+        // A size that lies must not be allocated in one go.
+        if self.blob(entry)?.zstd || size > self.size {
+            self.read_into(entry, scratch)?;
+            return Ok(scratch);
+        }
+        let place = aligned_place(scratch, size)?;
+        self.read_exact(entry, &mut scratch[place.clone()])?;
+        Ok(&scratch[place])
     }
 
     /// Like [`read`](Self::read), but straight into `object`, which has the [`object_size`](Self::object_size).
@@ -155,6 +171,7 @@ impl<S> Archive<S> {
     pub fn with_source<T>(self, source: T) -> Archive<T> {
         Archive {
             source,
+            size: self.size,
             header: self.header,
             toc: self.toc,
             blobs: self.blobs,
