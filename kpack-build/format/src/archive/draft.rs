@@ -20,6 +20,19 @@ pub struct Extent {
     pub debug_size: Option<u64>,
 }
 
+/// A code object for [`Writer::store_plain_bundle`](super::Writer::store_plain_bundle).
+#[derive(Clone, Copy, Debug)]
+pub struct PlainObject<'a> {
+    /// Its entry ID.
+    pub id: &'a str,
+    /// Its bytes.
+    pub code: &'a [u8],
+    /// Their [`hash`](crate::hash).
+    pub hash: u128,
+    /// How many of them are debug data, if that is known.
+    pub debug_size: Option<u64>,
+}
+
 /// A plain bundle that is being filled. Its header is written last, when all sizes are known.
 #[derive(Debug, Default)]
 pub struct Draft {
@@ -31,33 +44,30 @@ pub struct Draft {
 
 /// A bundle, ready for [`Writer::store_bundle`](super::Writer::store_bundle).
 #[derive(Debug)]
-pub struct EncodedBundle {
-    /// The header of the plain or compressed bundle, with any padding.
-    pub(super) header: Vec<u8>,
-    pub(super) body: Body,
-    pub(super) extents: Vec<Extent>,
-}
+pub struct EncodedBundle(pub(super) Body);
 
 #[derive(Debug)]
 pub(super) enum Body {
-    /// The whole bundle, its header included, and the hash of each object.
-    Plain { bundle: Vec<u8>, hashes: Vec<u128> },
-    /// A zstd frame of the whole bundle.
-    Frame { frame: Vec<u8>, decoded_size: u64 },
+    Plain(Draft),
+    Compressed {
+        header: Vec<u8>,
+        /// A zstd frame of the whole plain bundle.
+        frame: Vec<u8>,
+        decoded_size: u64,
+        extents: Vec<Extent>,
+    },
 }
 
 impl Draft {
     /// A bundle for objects with these entry IDs, and at most these sizes.
     pub fn new(objects: &[(&str, u64)]) -> Result<Self> {
         let mut draft = Self::default();
-        let mut header_size = START_SIZE;
         let mut code_size = 0;
         for &(id, size) in objects {
             draft.ids.push(id.to_owned());
-            header_size += entry_size(id.as_bytes());
             code_size += size.next_multiple_of(OBJECT_ALIGNMENT);
         }
-        let first_offset = header_size.next_multiple_of(OBJECT_ALIGNMENT);
+        let first_offset = header_size(objects.iter().map(|(id, _size)| *id));
         draft
             .bytes
             .try_reserve_exact((first_offset + code_size) as usize)?;
@@ -95,16 +105,18 @@ impl Draft {
     }
 
     /// The finished bundle, as it is.
-    pub fn into_plain(mut self) -> EncodedBundle {
-        let header_size = write_header(&mut self.bytes, &self.ids, &self.extents);
-        EncodedBundle {
-            header: self.bytes[..header_size].to_vec(),
-            body: Body::Plain {
-                bundle: self.bytes,
-                hashes: self.hashes,
-            },
-            extents: self.extents,
-        }
+    pub fn into_plain(self) -> EncodedBundle {
+        EncodedBundle(Body::Plain(self))
+    }
+
+    pub(super) fn objects(&self) -> Vec<PlainObject<'_>> {
+        let object = |position: usize| PlainObject {
+            id: &self.ids[position],
+            code: self.object(position),
+            hash: self.hashes[position],
+            debug_size: self.extents[position].debug_size,
+        };
+        (0..self.count()).map(object).collect()
     }
 
     /// The finished bundle, as one frame of the zstd `encoder`.
@@ -119,18 +131,24 @@ impl Draft {
     }
 }
 
-/// Writes the header at the start of the `plain` bundle, and returns the offset at which the objects begin.
-fn write_header(plain: &mut [u8], ids: &[String], extents: &[Extent]) -> usize {
-    let first_offset = extents
-        .first()
-        .map_or(plain.len() as u64, |extent| extent.offset);
+/// The size of a plain bundle's header with its padding, which is the offset of the first object.
+pub(super) fn header_size<'a>(ids: impl Iterator<Item = &'a str>) -> u64 {
+    let entries: u64 = ids.map(|id| entry_size(id.as_bytes())).sum();
+    (START_SIZE + entries).next_multiple_of(OBJECT_ALIGNMENT)
+}
+
+/// The header of a plain bundle whose objects have these entry IDs and sizes, and lie in this order from
+/// `first_offset` on.
+pub(super) fn plain_header(first_offset: u64, objects: &[(&str, u64)]) -> Vec<u8> {
     let mut header = Bytes::default();
-    write_start(&mut header, extents.len() as u64, first_offset);
-    for (id, extent) in ids.iter().zip(extents) {
-        write_entry(&mut header, id.as_bytes(), b"", extent.offset, extent.size);
+    write_start(&mut header, objects.len() as u64, first_offset);
+    let mut offset = first_offset;
+    for &(id, size) in objects {
+        write_entry(&mut header, id.as_bytes(), b"", offset, size);
+        offset += size.next_multiple_of(OBJECT_ALIGNMENT);
     }
-    plain[..header.0.len()].copy_from_slice(&header.0);
-    first_offset as usize
+    header.0.resize(first_offset as usize, 0);
+    header.0
 }
 
 /// Gives the `plain` bundle its header, and makes one frame of it.
@@ -141,12 +159,19 @@ fn compress(
     hashes: &[u128],
     encoder: &mut Encoder,
 ) -> Result<EncodedBundle> {
-    let header_size = write_header(plain, ids, &extents);
+    let sizes = ids
+        .iter()
+        .zip(&extents)
+        .map(|(id, extent)| (id.as_str(), extent.size));
+    let first_offset = extents
+        .first()
+        .map_or(plain.len() as u64, |extent| extent.offset);
+    let mut content = plain_header(first_offset, &Vec::from_iter(sizes));
+    plain[..content.len()].copy_from_slice(&content);
     let has_far_repeats = extents.len() > 1;
     let frame = encoder.compress(plain, has_far_repeats)?;
 
     // The objects' hashes stand for the objects, which spares a second pass over them.
-    let mut content = plain[..header_size].to_vec();
     for object_hash in hashes {
         content.extend(object_hash.to_le_bytes());
     }
@@ -161,14 +186,12 @@ fn compress(
         hash: hash(&content) as u64,
     }
     .write(&mut header);
-    Ok(EncodedBundle {
+    Ok(EncodedBundle(Body::Compressed {
         header: header.0,
-        body: Body::Frame {
-            frame,
-            decoded_size,
-        },
+        frame,
+        decoded_size,
         extents,
-    })
+    }))
 }
 
 impl EncodedBundle {
@@ -181,7 +204,7 @@ impl EncodedBundle {
         hash: u128,
         encoder: &mut Encoder,
     ) -> Result<Self> {
-        let offset = (START_SIZE + entry_size(id.as_bytes())).next_multiple_of(OBJECT_ALIGNMENT);
+        let offset = header_size([id].into_iter());
         let end = (offset + extent.size) as usize;
         if buffer.len() < end {
             buffer.try_reserve_exact(end - buffer.len())?;
@@ -189,7 +212,6 @@ impl EncodedBundle {
         }
         let code = extent.offset as usize..(extent.offset + extent.size) as usize;
         buffer.copy_within(code, offset as usize);
-        buffer[..offset as usize].fill(0);
         let extents = vec![Extent { offset, ..extent }];
         compress(
             &mut buffer[..end],
@@ -200,16 +222,11 @@ impl EncodedBundle {
         )
     }
 
-    /// What an archive stores after the header.
-    pub(super) fn body_bytes(&self) -> &[u8] {
-        match &self.body {
-            Body::Plain { bundle, .. } => &bundle[self.header.len()..],
-            Body::Frame { frame, .. } => frame,
-        }
-    }
-
     /// How many bytes an archive stores for it.
     pub fn stored_size(&self) -> u64 {
-        (self.header.len() + self.body_bytes().len()) as u64
+        match &self.0 {
+            Body::Plain(draft) => draft.size(),
+            Body::Compressed { header, frame, .. } => (header.len() + frame.len()) as u64,
+        }
     }
 }

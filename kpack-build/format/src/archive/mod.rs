@@ -9,7 +9,7 @@ mod toc;
 mod write;
 
 pub use crate::encode::{Compression, Encoded, Encoder};
-pub use draft::{Draft, EncodedBundle, Extent};
+pub use draft::{Draft, EncodedBundle, Extent, PlainObject};
 pub use kpack_wire::archive::MAGIC;
 pub use read::Archive;
 pub use toc::Entry;

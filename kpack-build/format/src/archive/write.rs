@@ -1,4 +1,4 @@
-use super::draft::{Body, Draft, EncodedBundle, Extent};
+use super::draft::{Body, EncodedBundle, Extent, PlainObject, header_size, plain_header};
 use super::toc::{Blob, Entry, Metadata, Toc, hex};
 use crate::encode::{Compression, Encoded};
 use crate::error::{Error, ErrorKind, Result};
@@ -100,56 +100,66 @@ impl<W: Write + Seek> Writer<W> {
         index: u32,
         bundle: &EncodedBundle,
     ) -> Result<Vec<(u32, Extent)>> {
+        match &bundle.0 {
+            Body::Plain(draft) => self.store_plain_bundle(index, &draft.objects()),
+            Body::Compressed {
+                header,
+                frame,
+                decoded_size,
+                extents,
+            } => {
+                self.start_bundle(index, header)?;
+                let ordinal = self.objects.len() as u32;
+                let blob = Blob::frame(self.position, frame.len() as u64);
+                self.objects.push((blob, *decoded_size));
+                self.append(frame)?;
+                Ok(extents.iter().map(|&extent| (ordinal, extent)).collect())
+            }
+        }
+    }
+
+    /// Like [`store_bundle`](Self::store_bundle), for a plain bundle of `objects`. They need not be copied
+    /// into a [`Draft`](super::Draft) first.
+    pub fn store_plain_bundle(
+        &mut self,
+        index: u32,
+        objects: &[PlainObject<'_>],
+    ) -> Result<Vec<(u32, Extent)>> {
+        let sizes = objects
+            .iter()
+            .map(|object| (object.id, object.code.len() as u64));
+        let first_offset = header_size(objects.iter().map(|object| object.id));
+        self.start_bundle(index, &plain_header(first_offset, &Vec::from_iter(sizes)))?;
+        let mut places = Vec::new();
+        for object in objects {
+            self.align()?;
+            let extent = Extent {
+                offset: 0,
+                size: object.code.len() as u64,
+                debug_size: object.debug_size,
+            };
+            places.push((self.objects.len() as u32, extent));
+            let blob = Blob::plain(self.position, object.code, object.hash);
+            self.objects.push((blob, extent.size));
+            self.append(object.code)?;
+        }
+        Ok(places)
+    }
+
+    fn start_bundle(&mut self, index: u32, header: &[u8]) -> Result<()> {
         assert!(!self.zstd, "a bundle brings its own compression");
         self.store_empty_bundles(index)?;
         // HIP takes a bundle's address for its identity, so even equal bundles are stored apart.
         self.align()?;
-        let start = self.position;
-        let header_size = bundle.header.len() as u64;
-        self.toc
-            .bundle_headers
-            .push(Blob::plain(start, &bundle.header, hash(&bundle.header)));
-        self.append(&bundle.header)?;
-        self.append(bundle.body_bytes())?;
-
-        let mut places = Vec::new();
-        match &bundle.body {
-            Body::Plain {
-                bundle: bytes,
-                hashes,
-            } => {
-                for (extent, &hash) in bundle.extents.iter().zip(hashes) {
-                    let code = &bytes[extent.offset as usize..][..extent.size as usize];
-                    places.push((
-                        self.objects.len() as u32,
-                        Extent {
-                            offset: 0,
-                            ..*extent
-                        },
-                    ));
-                    self.objects
-                        .push((Blob::plain(start + extent.offset, code, hash), extent.size));
-                }
-            }
-            Body::Frame {
-                frame,
-                decoded_size,
-            } => {
-                let ordinal = self.objects.len() as u32;
-                places.extend(bundle.extents.iter().map(|&extent| (ordinal, extent)));
-                self.objects.push((
-                    Blob::frame(start + header_size, frame.len() as u64),
-                    *decoded_size,
-                ));
-            }
-        }
-        Ok(places)
+        let blob = Blob::plain(self.position, header, hash(header));
+        self.toc.bundle_headers.push(blob);
+        self.append(header)
     }
 
     /// Stores bundles without code until there are `count` bundles.
     pub fn store_empty_bundles(&mut self, count: u32) -> Result<()> {
         for index in self.toc.bundle_headers.len() as u32..count {
-            self.store_bundle(index, &Draft::new(&[])?.into_plain())?;
+            self.store_plain_bundle(index, &[])?;
         }
         Ok(())
     }
