@@ -13,7 +13,7 @@ use crate::error::{At, Error, ErrorKind, Result};
 use crate::fs::{Access, Phase};
 use crate::output::{Part, TreeWriter};
 use kpack_format::Marker;
-use kpack_format::archive::{Compression, Extent, Writer, set_identity};
+use kpack_format::archive::{Compression, Extent, PlainObject, Writer, set_identity};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap};
 use std::io::BufWriter;
@@ -62,16 +62,24 @@ pub(super) fn store(
     let hashes = vec![OnceLock::new(); plan.objects.len()];
     let samples = vec![OnceLock::new(); plan.units.len()];
     let debug_bytes = AtomicU64::new(0);
-    let store_unit = |unit: usize, encoded: EncodedUnit| {
-        if let EncodedUnit::Bundle(_, Some(sample)) = encoded {
+    let store_unit = |unit: usize, encoded: EncodedUnit<'_>| {
+        if let EncodedUnit::CompressedBundle(_, Some(sample)) = encoded {
             samples[unit].get_or_init(|| sample);
         }
-        let encoded = Arc::new(encoded);
+        let mut not_ready = Vec::new();
         for &archive in &archives_of_units[unit] {
-            sinks[archive]
-                .lock()
-                .unwrap()
-                .accept(unit, encoded.clone())?;
+            let mut sink = sinks[archive].lock().unwrap();
+            if sink.next_unit() == Some(unit) {
+                sink.advance(Some(&encoded))?;
+            } else {
+                not_ready.push(archive);
+            }
+        }
+        if !not_ready.is_empty() {
+            let encoded = Arc::new(encoded.into_owned()?);
+            for archive in not_ready {
+                sinks[archive].lock().unwrap().hold(unit, encoded.clone())?;
+            }
         }
         Ok(())
     };
@@ -101,7 +109,7 @@ pub(super) fn store(
         let mut sink = sink.into_inner().unwrap();
         // An archive without objects has not been started yet.
         if sink.archive.contents.units.is_empty() {
-            sink.drain().map_err(|error| sink.fault(error))?;
+            sink.advance(None)?;
         }
         stored.sizes.push(sink.size);
         stored.bodies.push(sink.body);
@@ -215,16 +223,26 @@ struct Sink<'a> {
     /// The ordinal and extent of each object that has been stored.
     places: HashMap<usize, (u32, Extent)>,
     /// The units that came before their turn.
-    early: BTreeMap<usize, Arc<EncodedUnit>>,
+    early: BTreeMap<usize, Arc<EncodedUnit<'static>>>,
     size: u64,
 }
 
 impl Sink<'_> {
-    fn accept(&mut self, unit: usize, encoded: Arc<EncodedUnit>) -> Result<()> {
+    fn next_unit(&self) -> Option<usize> {
+        self.archive.contents.units.get(self.stored_units).copied()
+    }
+
+    /// Keeps a unit until its turn, which may have come meanwhile.
+    fn hold(&mut self, unit: usize, encoded: Arc<EncodedUnit<'static>>) -> Result<()> {
         self.waiting
             .fetch_add(encoded.stored_size(), Ordering::Relaxed);
         self.early.insert(unit, encoded);
-        self.drain().map_err(|error| self.fault(error))
+        self.advance(None)
+    }
+
+    /// Stores the `next` unit, and those that were waiting for it. After the last, it finishes the archive.
+    fn advance(&mut self, next: Option<&EncodedUnit<'_>>) -> Result<()> {
+        self.drain(next).map_err(|error| self.fault(error))
     }
 
     fn fault(&self, error: kpack_format::Error) -> Error {
@@ -237,21 +255,22 @@ impl Sink<'_> {
             .caused_by(error)
     }
 
-    /// Stores the units whose turn has come. After the last, it finishes the archive.
-    fn drain(&mut self) -> kpack_format::Result<()> {
+    fn drain(&mut self, next: Option<&EncodedUnit<'_>>) -> kpack_format::Result<()> {
         let mut writer = match self.writer.take() {
             Some(writer) => writer,
             None => Box::new(self.start()?),
         };
-        while let Some(&unit) = self.archive.contents.units.get(self.stored_units) {
+        if let Some(encoded) = next {
+            self.store(&mut writer, encoded)?;
+        }
+        while let Some(unit) = self.next_unit() {
             let Some(encoded) = self.early.remove(&unit) else {
                 self.writer = Some(writer);
                 return Ok(());
             };
             self.waiting
                 .fetch_sub(encoded.stored_size(), Ordering::Relaxed);
-            self.store(&mut writer, unit, &encoded)?;
-            self.stored_units += 1;
+            self.store(&mut writer, &encoded)?;
         }
         self.finish(*writer)
     }
@@ -266,13 +285,14 @@ impl Sink<'_> {
         Writer::new(BufWriter::new(BodyCursor::new(&self.body)), compression)
     }
 
+    /// Stores the next unit.
     fn store(
         &mut self,
         writer: &mut ArchiveWriter,
-        unit: usize,
-        encoded: &EncodedUnit,
+        encoded: &EncodedUnit<'_>,
     ) -> kpack_format::Result<()> {
-        let unit = &self.plan.units[unit];
+        let unit = &self.plan.units[self.archive.contents.units[self.stored_units]];
+        let index = self.plan.bundles[unit.bundle].index;
         let places = match encoded {
             EncodedUnit::Object {
                 encoded,
@@ -286,11 +306,22 @@ impl Sink<'_> {
                 };
                 vec![(writer.store(encoded)?, extent)]
             }
-            EncodedUnit::Bundle(bundle, _) => {
-                writer.store_bundle(self.plan.bundles[unit.bundle].index, bundle)?
+            EncodedUnit::CompressedBundle(bundle, _) => writer.store_bundle(index, bundle)?,
+            EncodedUnit::PlainBundle(codes) => {
+                let mut objects = Vec::new();
+                for (&object, code) in unit.objects.iter().zip(codes) {
+                    objects.push(PlainObject {
+                        id: &self.plan.objects[object].entry.id,
+                        code: &code.bytes,
+                        hash: code.hash,
+                        debug_size: Some(debug_size(&*code.bytes)),
+                    });
+                }
+                writer.store_plain_bundle(index, &objects)?
             }
         };
         self.places.extend(unit.objects.iter().copied().zip(places));
+        self.stored_units += 1;
         Ok(())
     }
 

@@ -15,21 +15,68 @@ use std::sync::Mutex;
 const SAMPLE_EVERY: usize = 16;
 
 /// A finished [`Unit`].
-pub(super) enum EncodedUnit {
+pub(super) enum EncodedUnit<'a> {
     Object {
         encoded: Encoded,
         size: u64,
         debug_size: u64,
     },
-    Bundle(EncodedBundle, Option<Sample>),
+    CompressedBundle(EncodedBundle, Option<Sample>),
+    /// The objects of a plain bundle. One may still be in the buffer that it was read into.
+    PlainBundle(Vec<HashedCode<'a>>),
 }
 
-impl EncodedUnit {
+pub(super) struct HashedCode<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    pub hash: u128,
+}
+
+impl EncodedUnit<'_> {
     pub fn stored_size(&self) -> u64 {
         match self {
             Self::Object { encoded, .. } => encoded.stored_size(),
-            Self::Bundle(bundle, _) => bundle.stored_size(),
+            Self::CompressedBundle(bundle, _) => bundle.stored_size(),
+            Self::PlainBundle(objects) => objects.iter().map(|it| it.bytes.len() as u64).sum(),
         }
+    }
+
+    /// The same unit, in a form that can wait for its turn.
+    pub fn into_owned(self) -> Result<EncodedUnit<'static>> {
+        Ok(match self {
+            Self::Object {
+                encoded,
+                size,
+                debug_size,
+            } => EncodedUnit::Object {
+                encoded,
+                size,
+                debug_size,
+            },
+            Self::CompressedBundle(bundle, sample) => EncodedUnit::CompressedBundle(bundle, sample),
+            Self::PlainBundle(objects) => {
+                let owned = objects.into_iter().map(HashedCode::into_owned);
+                EncodedUnit::PlainBundle(owned.collect::<Result<_>>()?)
+            }
+        })
+    }
+}
+
+impl HashedCode<'_> {
+    fn into_owned(self) -> Result<HashedCode<'static>> {
+        let bytes = match self.bytes {
+            Cow::Owned(bytes) => bytes,
+            Cow::Borrowed(bytes) => {
+                let mut copy = Vec::new();
+                copy.try_reserve_exact(bytes.len())
+                    .map_err(kpack_format::Error::from)?;
+                copy.extend_from_slice(bytes);
+                copy
+            }
+        };
+        Ok(HashedCode {
+            bytes: bytes.into(),
+            hash: self.hash,
+        })
     }
 }
 
@@ -43,9 +90,10 @@ pub(super) struct Sample {
 /// The objects of a bundle that have come so far. They may come from any thread, in any order.
 #[derive(Default)]
 struct PartialBundle {
+    /// A bundle that will be compressed is put together here.
     draft: Option<Draft>,
-    /// The objects that came before their turn, each with its hash.
-    early: BTreeMap<usize, (Vec<u8>, u128)>,
+    /// The objects that are in no draft.
+    waiting: BTreeMap<usize, HashedCode<'static>>,
 }
 
 pub(super) struct UnitBuilder<'a> {
@@ -74,6 +122,13 @@ impl Code<'_> {
         *self
             .hash
             .get_or_insert_with(|| kpack_format::hash(&self.bytes))
+    }
+
+    fn hashed(&mut self) -> HashedCode<'_> {
+        HashedCode {
+            hash: self.hash(),
+            bytes: Cow::Borrowed(&self.bytes),
+        }
     }
 }
 
@@ -122,12 +177,12 @@ impl<'a> UnitBuilder<'a> {
         encoders: &mut Encoders,
         object: usize,
         payload: Payload<'_>,
-        accept: impl Fn(usize, EncodedUnit) -> Result<()>,
+        accept: impl Fn(usize, EncodedUnit<'_>) -> Result<()>,
     ) -> Result<u128> {
         if let Some(unit) = self.unit_of_only(object) {
             let (bundle, hash) =
                 self.compress_alone(&self.plan.units[unit], payload, &mut encoders.zstd)?;
-            accept(unit, EncodedUnit::Bundle(bundle, None))?;
+            accept(unit, EncodedUnit::CompressedBundle(bundle, None))?;
             return Ok(hash);
         }
 
@@ -168,13 +223,12 @@ impl<'a> UnitBuilder<'a> {
                         debug_size,
                     },
                 )?;
-            } else if let Some(draft) = self.gather(index, unit, object, code)? {
-                let finished = if is_plain {
-                    EncodedUnit::Bundle(draft.into_plain(), None)
-                } else {
-                    compress(draft, encoder, self.is_sampled[index])?
-                };
-                accept(index, finished)?;
+            } else if is_plain {
+                if let Some(objects) = self.gather_plain(index, object, code.hashed())? {
+                    accept(index, EncodedUnit::PlainBundle(objects))?;
+                }
+            } else if let Some(draft) = self.gather(index, object, code.hashed())? {
+                accept(index, compress(draft, encoder, self.is_sampled[index])?)?;
             }
         }
         match &mut stripped {
@@ -232,15 +286,31 @@ impl<'a> UnitBuilder<'a> {
         ))
     }
 
-    /// Returns the unit's bundle, if this is the last of its objects to come.
-    fn gather(
+    /// Returns all the objects of the unit at `index`, if this is the last to come.
+    fn gather_plain<'b>(
         &self,
         index: usize,
-        unit: &Unit,
         object: usize,
-        code: &mut Code<'_>,
-    ) -> Result<Option<Draft>> {
-        let hash = code.hash();
+        code: HashedCode<'b>,
+    ) -> Result<Option<Vec<HashedCode<'b>>>> {
+        let unit = &self.plan.units[index];
+        let mut partial = self.partial[index].lock().unwrap();
+        if partial.waiting.len() + 1 < unit.objects.len() {
+            partial.waiting.insert(object, code.into_owned()?);
+            return Ok(None);
+        }
+        let mut all: BTreeMap<usize, HashedCode<'b>> = std::mem::take(&mut partial.waiting);
+        all.insert(object, code);
+        Ok(unit
+            .objects
+            .iter()
+            .map(|object| all.remove(object))
+            .collect())
+    }
+
+    /// Returns the bundle of the unit at `index`, if this is the last of its objects to come.
+    fn gather(&self, index: usize, object: usize, code: HashedCode<'_>) -> Result<Option<Draft>> {
+        let unit = &self.plan.units[index];
         let mut partial = self.partial[index].lock().unwrap();
         let mut draft = match partial.draft.take() {
             Some(draft) => draft,
@@ -256,26 +326,22 @@ impl<'a> UnitBuilder<'a> {
             }
         };
         if unit.objects[draft.count()] == object {
-            draft.push(&code.bytes, hash, debug_size(&*code.bytes));
+            draft.push(&code.bytes, code.hash, debug_size(&*code.bytes));
         } else {
-            let mut copy = Vec::new();
-            copy.try_reserve_exact(code.bytes.len())
-                .map_err(kpack_format::Error::from)?;
-            copy.extend_from_slice(&code.bytes);
-            partial.early.insert(object, (copy, hash));
+            partial.waiting.insert(object, code.into_owned()?);
         }
         while let Some(next) = unit.objects.get(draft.count()) {
-            let Some((bytes, hash)) = partial.early.remove(next) else {
+            let Some(code) = partial.waiting.remove(next) else {
                 partial.draft = Some(draft);
                 return Ok(None);
             };
-            draft.push(&bytes, hash, debug_size(&*bytes));
+            draft.push(&code.bytes, code.hash, debug_size(&*code.bytes));
         }
         Ok(Some(draft))
     }
 }
 
-fn compress(draft: Draft, encoder: &mut Encoder, is_sampled: bool) -> Result<EncodedUnit> {
+fn compress(draft: Draft, encoder: &mut Encoder, is_sampled: bool) -> Result<EncodedUnit<'static>> {
     let mut apart = None;
     if is_sampled {
         let first = draft.object(0);
@@ -287,5 +353,5 @@ fn compress(draft: Draft, encoder: &mut Encoder, is_sampled: bool) -> Result<Enc
         together: bundle.stored_size(),
         apart,
     });
-    Ok(EncodedUnit::Bundle(bundle, sample))
+    Ok(EncodedUnit::CompressedBundle(bundle, sample))
 }
