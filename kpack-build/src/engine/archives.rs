@@ -26,6 +26,8 @@ const MAX_WAITING: u64 = 64 << 20;
 
 /// An archive with less code than this is made in memory, which spares most of its system calls.
 const SMALL_SIZE: u64 = 256 << 10;
+/// Room for all but the code of most small archives, so that they need not grow.
+const SMALL_TOC_SIZE: usize = 2 << 10;
 /// Small archives are made in memory until together they have this much code.
 const MAX_IN_MEMORY: u64 = 32 << 20;
 
@@ -142,7 +144,7 @@ fn sinks<'a>(
             Body::Discarded
         } else if code_size < SMALL_SIZE && in_memory < MAX_IN_MEMORY {
             in_memory += code_size;
-            Body::Memory(Vec::new())
+            Body::Memory(Vec::with_capacity(least_size as usize + SMALL_TOC_SIZE))
         } else {
             Body::Unwritten {
                 folder: folder.clone(),
