@@ -124,17 +124,21 @@ impl TreeWriter {
     /// The earlier record, with `outputs` and the run's folders added.
     fn record_with(&self, outputs: &[Output]) -> Record {
         let mut record = self.with_folders(self.record.clone());
-        for output in outputs {
-            let Some(content) = output.content else {
-                continue;
-            };
+        let entry = |output: &Output| {
+            let content = output.content?;
             let mut written = self.written(content, output.binaries.clone());
             written.is_generated = output.is_generated && output.staged.is_some();
             written.identity = match &output.staged {
                 Some(staged) => identity(staged.path()),
                 None => identity(&output.path),
             };
-            record.add(&output.path, written);
+            Some(written)
+        };
+        let entries: Vec<_> = outputs.par_iter().map(entry).collect();
+        for (output, written) in outputs.iter().zip(entries) {
+            if let Some(written) = written {
+                record.add(&output.path, written);
+            }
         }
         record
     }
