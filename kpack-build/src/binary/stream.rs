@@ -160,7 +160,10 @@ struct LastInput<'a>(Option<(&'a Input, Arc<File>)>);
 impl<'a> LastInput<'a> {
     fn open(&mut self, input: &'a Input) -> Result<Arc<File>> {
         let file = match self.0.take() {
-            Some((last, file)) if std::ptr::eq(last, input) => file,
+            Some((last, file)) if std::ptr::eq(last, input) => {
+                input.check(&file.metadata().at(&input.source)?)?;
+                file
+            }
             _ => Arc::new(input.open()?),
         };
         self.0 = Some((input, file.clone()));
@@ -337,31 +340,49 @@ mod tests {
     use crate::binary::code_file::{CodeFile, DeviceCode};
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+    const SAMPLE: &str = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../tests/sample/tree/bin/sample"
+    );
+
     #[test]
     fn a_batch_stays_in_its_budget_but_for_two_pieces() {
         let batches = super::batches(&[4, 0, 4, 2, 1, 30, 0, 30, 0, 30], 10, |&size| size);
         assert_eq!(batches, [&[4, 0, 4, 2][..], &[1, 30, 0], &[30, 0, 30]]);
     }
 
+    /// `count` times the first code object of `file`.
+    fn read_again(file: &CodeFile, count: usize) -> Vec<ObjectToRead<'_>> {
+        let DeviceCode::Fat(fat) = &file.code else {
+            panic!("the sample is fat")
+        };
+        let bundle = &fat.bundles[0];
+        let object = ObjectToRead {
+            input: &file.input,
+            bundle,
+            entry: &bundle.entries[1],
+        };
+        vec![object; count]
+    }
+
+    #[test]
+    fn a_change_between_two_objects_is_an_error() {
+        let copy = tempfile::NamedTempFile::new().unwrap();
+        std::fs::copy(SAMPLE, &copy).unwrap();
+        let file = CodeFile::open(copy.path()).unwrap();
+        let wanted = read_again(&file, 2);
+        let change = |_: &mut (), _, _: super::Payload<'_>| file.input.backdate();
+        let run = || for_each(&wanted, || false, || Ok(()), change);
+        let error = crate::fs::with_threads(Some(1), run).unwrap_err();
+        assert!(error.to_string().ends_with("it changed while it was read"));
+    }
+
     #[test]
     fn few_results_wait_behind_a_slow_object() {
         const THREADS: usize = 4;
         const ROOM: usize = 10;
-        let sample = concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/../tests/sample/tree/bin/sample"
-        );
-        let file = CodeFile::open(sample).unwrap();
-        let DeviceCode::Fat(fat) = &file.code else {
-            panic!("the sample is fat")
-        };
-        let bundles = vec![fat.bundles[0].clone(); 500];
-        let wanted = bundles.iter().map(|bundle| ObjectToRead {
-            input: &file.input,
-            bundle,
-            entry: &bundle.entries[1],
-        });
-        let wanted: Vec<_> = wanted.collect();
+        let file = CodeFile::open(SAMPLE).unwrap();
+        let wanted = read_again(&file, 500);
 
         let (done, ahead_of_the_first) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let visit = |_: &mut (), index: usize, _: super::Payload<'_>| {
