@@ -91,9 +91,9 @@ struct State<'a> {
     in_work: BTreeSet<usize>,
     /// The buffers that no thread is using, smallest first.
     spare: Vec<Vec<u8>>,
-    /// The run that has ended last. The next to begin may take over its memory.
+    /// A run that has ended, and whose memory the next to begin will take over.
     ended: Option<Box<Run<'a>>>,
-    /// The bytes of all buffers, and of the decoders of the runs that have begun.
+    /// The bytes of all buffers, and of the decoders of the runs that have begun or are in `ended`.
     held: u64,
     /// How many threads wait. Waking none would still cost a system call.
     waiting: usize,
@@ -131,7 +131,7 @@ pub(crate) fn for_each<S>(
         while let Some((mut run, mut buffer)) = queue.take(wanted, &is_full) {
             let index = run.objects.start;
             let place = run.read(&wanted[index], &mut last, &mut buffer);
-            queue.put_back(place.is_ok().then_some(run));
+            queue.put_back(place.is_ok().then_some(run), wanted);
             let mut own = state.take().map_or_else(&new_state, Ok)?;
             visit(
                 &mut own,
@@ -208,7 +208,7 @@ pub(crate) fn window(bundle: &Bundle) -> u64 {
 }
 
 impl<'a> State<'a> {
-    /// Makes a run of the next objects. The caller has added its window to `held`.
+    /// Makes a run of the next objects. The caller has added its [`growth`](Self::growth) to `held`.
     fn begin_run(&mut self, wanted: &[ObjectToRead<'a>]) -> Box<Run<'a>> {
         let start = self.next;
         let bundle = wanted[start].bundle;
@@ -221,13 +221,9 @@ impl<'a> State<'a> {
             window: window(bundle),
             memory: DecoderMemory::default(),
         });
-        if let Some(ended) = self.ended.take()
-            && ended.window <= run.window * MAX_OVERSIZE
-        {
-            let unneeded = ended.window.saturating_sub(run.window);
+        if let Some(ended) = self.ended.take() {
             run.memory = ended.memory;
-            run.window += unneeded;
-            self.held += unneeded;
+            run.window = run.window.max(ended.window);
         }
         run
     }
@@ -247,12 +243,12 @@ impl<'a> State<'a> {
         let at_hand = self
             .buffer_for(next.entry.size)
             .map_or(0, |at| self.spare[at].len() as u64);
-        next.entry.size.saturating_sub(at_hand)
-            + if self.ready.is_empty() {
-                window(next.bundle)
-            } else {
-                0
-            }
+        let mut growth = next.entry.size.saturating_sub(at_hand);
+        if self.ready.is_empty() {
+            let taken_over = self.ended.as_ref().map_or(0, |run| run.window);
+            growth += window(next.bundle).saturating_sub(taken_over);
+        }
+        growth
     }
 }
 
@@ -300,16 +296,29 @@ impl<'a> Queue<'a> {
         Some((run, buffer))
     }
 
-    fn put_back(&self, run: Option<Box<Run<'a>>>) {
+    fn put_back(&self, run: Option<Box<Run<'a>>>, wanted: &[ObjectToRead<'a>]) {
         let mut state = self.state.lock().unwrap();
         state.being_read -= 1;
+        let next_window = wanted.get(state.next).map_or(0, |next| window(next.bundle));
         match run {
-            Some(run) if run.objects.is_empty() => {
-                state.held -= run.window;
+            Some(run) if !run.objects.is_empty() => {
+                state.ready.insert(run.objects.start, run);
+            }
+            Some(run)
+                if state.ended.is_none()
+                    && (1..=next_window * MAX_OVERSIZE).contains(&run.window) =>
+            {
                 state.ended = Some(run);
             }
-            Some(run) => drop(state.ready.insert(run.objects.start, run)),
-            None => {}
+            Some(run) if run.window > 0 => {
+                // Freeing a window takes too long for the others to wait.
+                let window = run.window;
+                drop(state);
+                drop(run);
+                state = self.state.lock().unwrap();
+                state.held -= window;
+            }
+            _ => {}
         }
         self.wake(&state);
     }
