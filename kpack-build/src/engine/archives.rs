@@ -132,10 +132,11 @@ fn sinks<'a>(
         for &unit in &archive.contents.units {
             let unit = &plan.units[unit];
             for &object in &unit.objects {
-                let size = plan.objects[object].entry.size;
-                code_size += size;
-                if plan.is_stored_unchanged(unit) {
-                    least_size += size;
+                let object = &plan.objects[object];
+                code_size += object.entry.size;
+                // A size in a compressed bundle is only a claim until it is decoded.
+                if plan.is_stored_unchanged(unit) && !object.bundle.is_compressed() {
+                    least_size += object.entry.size;
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 
-/// Allocates `range` of `file`, if that makes writing it faster. It is for a range without large holes.
+/// Allocates `range` of `file`, if that makes writing it faster. The caller must have the bytes to fill it.
 ///
 /// ext4 otherwise reserves each block as it is written, which takes longer than copying its bytes. Other file
 /// systems gain little, and btrfs would not compress the file.

@@ -238,11 +238,12 @@ impl BundleSection {
 
     /// Writes the section at `offset` of `new`.
     fn write(&self, file: &CodeFile, new: &File, offset: u64) -> Result<()> {
-        fs::allocate(new, offset..offset + self.size);
         let output = Mutex::new(new);
         let write_at = |start: u64, bytes: &[u8]| -> Result<()> {
+            let start = offset + start;
             let mut output = output.lock().unwrap();
-            output.seek(SeekFrom::Start(offset + start))?;
+            fs::allocate(new, start..start + bytes.len() as u64);
+            output.seek(SeekFrom::Start(start))?;
             Ok(output.write_all(bytes)?)
         };
         for bundle in self.bundles.values() {
