@@ -1,8 +1,8 @@
 //! A rerun gives what a first run gives.
 
-use crate::support::synthetic::version;
+use crate::support::synthetic::{PAGE, bundle, code, library, version};
 use crate::support::tools::ZOO;
-use crate::support::{Sandbox, output};
+use crate::support::{Sandbox, assert_has, output};
 
 fn tree() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -112,4 +112,20 @@ fn after_a_kill_at_any_point_and_new_families() {
         sandbox.shell("rm -r fat; cp -a second fat");
         assert_as_fresh(&sandbox, "split fat", &format!("a kill at call {at}"));
     }
+}
+
+#[test]
+fn the_record_knows_a_large_archive_until_it_is_changed() {
+    let sandbox = Sandbox::new();
+    let large = |seed| library(&[bundle(&[("gfx90a", code(seed, 2 << 20))], PAGE)]);
+    sandbox.write("fat/lib/liba.so", large(0));
+    sandbox.ok("pack fat --output out");
+    sandbox.write("fat/lib/liba.so", large(1));
+    assert_as_fresh(&sandbox, "pack fat", "a change of the code");
+
+    sandbox.shell("printf mine | dd of=$(echo out/lib/kpack/*) bs=1k seek=1000 conv=notrunc");
+    assert_has(
+        &sandbox.fails("pack fat --output out"),
+        "it has changed since",
+    );
 }
