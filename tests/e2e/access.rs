@@ -1,6 +1,6 @@
 //! What a file has besides its bytes, and the limits that a run meets.
 
-use crate::support::synthetic::{bundle_for, library, version};
+use crate::support::synthetic::{PAGE, bundle, bundle_for, code, library, version};
 use crate::support::{PROGRAM, Sandbox, assert_has, run};
 use std::os::unix::fs::MetadataExt;
 
@@ -64,6 +64,28 @@ fn holes_stay_holes() {
     sandbox.shell("cd fat; truncate -s 40M image; echo middle >>image; truncate -s 80M image");
     sandbox.shell("$KPACK pack fat -o out; $KPACK pack fat -o out; cmp fat/image out/image");
     assert!(sandbox.path("out/image").metadata().unwrap().blocks() * 512 < 1 << 20);
+}
+
+#[test]
+fn an_archive_takes_no_more_disk_than_its_size() {
+    let sandbox = Sandbox::new();
+    let same = bundle(&[("gfx90a", code(0, 2 << 20))], PAGE);
+    sandbox.write("fat/lib/liba.so", library(&[same.clone(), same]));
+    // Each but the first stores less than it reads.
+    for (compression, flag) in [("none", ""), ("zstd", ""), ("none", "--assume-runtime")] {
+        sandbox.write(
+            "kpack.toml",
+            format!("archive.compression = '{compression}'"),
+        );
+        sandbox.shell(&format!("rm -rf out; $KPACK pack fat -o out {flag}"));
+        let sizes = sandbox.shell("stat -c '%s %b' out/lib/kpack/*");
+        let (size, blocks) = sizes.trim().split_once(' ').unwrap();
+        let (size, blocks): (u64, u64) = (size.parse().unwrap(), blocks.parse().unwrap());
+        assert!(
+            blocks * 512 < size + (64 << 10),
+            "{compression} {flag}: {sizes}"
+        );
+    }
 }
 
 #[test]
