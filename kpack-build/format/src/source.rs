@@ -135,7 +135,8 @@ pub(crate) fn aligned_place(
     Ok(start..start + size)
 }
 
-fn grow(scratch: &mut Vec<u8>, size: usize) -> crate::error::Result<()> {
+/// Makes `scratch` at least `size` bytes long.
+pub(crate) fn grow(scratch: &mut Vec<u8>, size: usize) -> crate::error::Result<()> {
     if scratch.len() < size {
         scratch.try_reserve_exact(size - scratch.len())?;
         scratch.resize(size, 0);

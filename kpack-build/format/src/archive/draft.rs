@@ -4,6 +4,7 @@ use crate::bundle::Bytes;
 use crate::encode::Encoder;
 use crate::error::Result;
 use crate::object::hash;
+use crate::source::grow;
 use kpack_wire::bundle::{
     CompressedHeader, METHOD_ZSTD, OBJECT_ALIGNMENT, START_SIZE, entry_size, write_entry,
     write_start,
@@ -206,10 +207,7 @@ impl EncodedBundle {
     ) -> Result<Self> {
         let offset = header_size([id].into_iter());
         let end = (offset + extent.size) as usize;
-        if buffer.len() < end {
-            buffer.try_reserve_exact(end - buffer.len())?;
-            buffer.resize(end, 0);
-        }
+        grow(buffer, end)?;
         let code = extent.offset as usize..(extent.offset + extent.size) as usize;
         buffer.copy_within(code, offset as usize);
         let extents = vec![Extent { offset, ..extent }];
