@@ -73,20 +73,27 @@ impl<'a, S: ReadAt + Clone> PayloadReader<'a, S> {
     }
 
     /// Decodes the rest of a compressed bundle, since only its end shows whether it was intact.
-    pub fn finish(self) -> Result<()> {
-        self.finish_with_memory().map(drop)
+    pub fn finish(mut self) -> Result<()> {
+        self.expect_end()
     }
 
     /// Like [`finish`](Self::finish), and leaves the decoder's memory for another reader.
-    pub fn finish_with_memory(self) -> Result<DecoderMemory> {
-        let (Some(ccob), Some((mut decoder, position))) = (&self.bundle.ccob, self.stream) else {
-            return Ok(self.memory);
+    pub fn finish_with_memory(mut self) -> Result<DecoderMemory> {
+        self.expect_end()?;
+        match self.stream {
+            Some((decoder, _position)) => Ok(decoder.into_memory()?),
+            None => Ok(self.memory),
+        }
+    }
+
+    fn expect_end(&mut self) -> Result<()> {
+        let (Some(ccob), Some((decoder, position))) = (&self.bundle.ccob, &mut self.stream) else {
+            return Ok(());
         };
-        let rest = ccob.decoded_size - position;
+        let rest = ccob.decoded_size - *position;
         decoder
             .expect_end(rest)
-            .map_err(|error| located(self.bundle.range.start, error))?;
-        Ok(decoder.into_memory()?)
+            .map_err(|error| located(self.bundle.range.start, error))
     }
 }
 
