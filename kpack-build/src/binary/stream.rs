@@ -299,17 +299,15 @@ impl<'a> Queue<'a> {
     fn put_back(&self, run: Option<Box<Run<'a>>>, wanted: &[ObjectToRead<'a>]) {
         let mut state = self.state.lock().unwrap();
         state.being_read -= 1;
-        let next_window = wanted.get(state.next).map_or(0, |next| window(next.bundle));
+        let next = wanted.get(state.next);
+        let suits_next = |run: &Run<'_>| {
+            run.window > 0 && next.is_some_and(|it| run.window <= window(it.bundle) * MAX_OVERSIZE)
+        };
         match run {
             Some(run) if !run.objects.is_empty() => {
                 state.ready.insert(run.objects.start, run);
             }
-            Some(run)
-                if state.ended.is_none()
-                    && (1..=next_window * MAX_OVERSIZE).contains(&run.window) =>
-            {
-                state.ended = Some(run);
-            }
+            Some(run) if state.ended.is_none() && suits_next(&run) => state.ended = Some(run),
             Some(run) if run.window > 0 => {
                 // Freeing a window takes too long for the others to wait.
                 let window = run.window;
