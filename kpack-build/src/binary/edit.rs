@@ -1,4 +1,4 @@
-//! A rewrite as plain data, and the one routine that carries it out.
+//! A rewrite as plain data, and how it is carried out.
 
 use super::table;
 use crate::error::Result;
